@@ -1,0 +1,1 @@
+//! Our own driver, which runs PTX on the processor.

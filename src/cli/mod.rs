@@ -1,0 +1,1 @@
+//! The `ocannl-debug` command, one file to a subcommand.

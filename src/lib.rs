@@ -1,0 +1,19 @@
+//! A configuration-driven debug runtime for GPU programs.
+
+pub mod config;
+pub mod logging;
+
+#[cfg(feature = "trace")]
+#[doc(hidden)]
+pub mod trace;
+
+#[cfg(feature = "driver")]
+#[doc(hidden)]
+pub mod backend;
+#[cfg(feature = "driver")]
+#[doc(hidden)]
+pub mod ptx;
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;

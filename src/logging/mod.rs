@@ -1,0 +1,1 @@
+//! Levels, channels, filters, macros and the console.

@@ -1,0 +1,3 @@
+//! The `ocannl-debug` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Parses, lowers and executes PTX.

@@ -1,0 +1,1 @@
+//! Records, the journal, the run directory, formats and queries.
