@@ -1,0 +1,124 @@
+//! `verbosity`: Allen's property, for components and kernels by name or glob.
+
+use std::fmt;
+use std::str::FromStr;
+
+use wildmatch::WildMatch;
+
+use super::{SpecError, entries, split_entry, write_list};
+use crate::logging::Level;
+
+/// Verbosities from 0 to 5 by name or glob: `fit=4,seed_*=0`. A bare number stands for `*`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Verbosity {
+    entries: Vec<Entry>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Entry {
+    name: String,
+    glob: WildMatch,
+    level: Level,
+}
+
+impl Eq for Verbosity {}
+
+impl Verbosity {
+    /// Each name or glob, with its level. [`Level::verbosity`] gives the number back.
+    pub fn entries(&self) -> impl Iterator<Item = (&str, Level)> {
+        self.entries
+            .iter()
+            .map(|entry| (entry.name.as_str(), entry.level))
+    }
+
+    /// The entries that match `name`.
+    pub fn matching(&self, name: &str) -> impl Iterator<Item = (&str, Level)> {
+        let matching = self
+            .entries
+            .iter()
+            .filter(move |entry| entry.glob.matches(name));
+        matching.map(|entry| (entry.name.as_str(), entry.level))
+    }
+
+    /// The level of `name`: its own entry, else the matching glob that spells out most of it.
+    pub fn level_of(&self, name: &str) -> Option<Level> {
+        let precision = |glob: &str| (glob == name, glob.matches(|c| c != '*' && c != '?').count());
+        self.matching(name)
+            .max_by_key(|(glob, _)| precision(glob))
+            .map(|(_, level)| level)
+    }
+}
+
+fn parse_level(value: &str) -> Option<Level> {
+    match value.parse::<i8>() {
+        Ok(verbosity @ 0..=5) => Some(Level::from_i8(verbosity - 2)),
+        Ok(_) => None,
+        Err(_) if value.eq_ignore_ascii_case("verbose") => Some(Level::TRACE),
+        Err(_) => Level::parse(value),
+    }
+}
+
+impl FromStr for Verbosity {
+    type Err = SpecError;
+
+    fn from_str(text: &str) -> Result<Self, SpecError> {
+        let mut spec = Self::default();
+        for entry in entries(text) {
+            let (name, value) = split_entry(entry).unwrap_or(("*", entry));
+            if name.is_empty() {
+                return Err(SpecError::expected(
+                    "a component or kernel before `=`",
+                    text,
+                    name,
+                ));
+            }
+            let allowed = "a verbosity from 0 (off) to 5 (trace), as in `fit=4`";
+            let level =
+                parse_level(value).ok_or_else(|| SpecError::expected(allowed, text, value))?;
+            spec.entries.retain(|earlier| earlier.name != name);
+            spec.entries.push(Entry {
+                name: name.to_owned(),
+                glob: WildMatch::new(name),
+                level,
+            });
+        }
+        Ok(spec)
+    }
+}
+
+impl fmt::Display for Verbosity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_list(
+            f,
+            self.entries()
+                .map(|(name, level)| format!("{name}={}", level.verbosity())),
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_most_precise_entry_wins() {
+        let spec: Verbosity = "fit=4, fit*=1, fit_t*=verbose, 2, seed=0".parse().unwrap();
+        assert_eq!(spec.level_of("fit"), Some(Level::DEBUG));
+        assert_eq!(spec.level_of("fitter"), Some(Level::ERROR));
+        assert_eq!(spec.level_of("fit_tracks"), Some(Level::TRACE));
+        assert_eq!(spec.level_of("seed"), Some(Level::OFF));
+        assert_eq!(spec.level_of("other"), Some(Level::WARN));
+        assert_eq!(spec.to_string(), "fit=4,fit*=1,fit_t*=5,*=2,seed=0");
+    }
+
+    #[test]
+    fn errors_point_at_the_fault() {
+        for (text, offset) in [("fit=6", 4), ("fit=4,seed", 6), ("=3", 0), ("fit=-1", 4)] {
+            assert_eq!(
+                text.parse::<Verbosity>().unwrap_err().offset(),
+                offset,
+                "{text}"
+            );
+        }
+    }
+}
