@@ -5,8 +5,17 @@ pub mod logging;
 
 #[cfg(feature = "trace")]
 #[doc(hidden)]
+pub mod op;
+#[cfg(feature = "trace")]
+#[doc(hidden)]
 pub mod trace;
 
+#[cfg(feature = "driver")]
+#[doc(hidden)]
+pub mod abi;
+#[cfg(feature = "driver")]
+#[doc(hidden)]
+pub mod host;
 #[cfg(feature = "driver")]
 #[doc(hidden)]
 pub mod backend;

@@ -1,0 +1,15 @@
+//! The CUDA driver's C interface, as data: its types, result codes and functions.
+//!
+//! The driver layer and both backends are generated from, or checked against, the one table here.
+
+mod codes;
+mod function;
+mod status;
+mod table;
+mod types;
+
+pub use crate::__driver_functions as driver_functions;
+pub use function::{DefaultStream, Function, NotOffered, signature};
+pub use status::Status;
+pub use table::TABLE_VERSION;
+pub use types::*;

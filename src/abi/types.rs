@@ -1,0 +1,176 @@
+//! The driver's C types, under their C names.
+//!
+//! They are declared here because cudarc's vary with the CUDA version that the user picks. Enums
+//! are plain integers, since a program may pass a value that is newer than we are.
+
+#![allow(non_camel_case_types, missing_docs)]
+
+pub use std::ffi::{c_char, c_void};
+
+pub type CUdevice = i32;
+pub type CUdeviceptr = u64;
+/// A function pointer that we pass on and never call.
+pub type Callback = *const c_void;
+pub type CUhostFn = Option<unsafe extern "C" fn(*mut c_void)>;
+pub type CUstreamCallback = Option<unsafe extern "C" fn(CUstream, super::Status, *mut c_void)>;
+pub type CUoccupancyB2DSize = Option<unsafe extern "C" fn(i32) -> usize>;
+
+macro_rules! handles {
+    ($($name:ident)*) => {$(
+        #[repr(transparent)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub struct $name(pub usize);
+    )*};
+}
+
+handles! {
+    CUcontext CUstream CUevent CUmodule CUfunction CUlibrary CUkernel CUlinkState
+    CUgraph CUgraphExec CUgraphNode CUmemoryPool Opaque
+}
+
+impl CUstream {
+    pub const LEGACY: Self = Self(1);
+    pub const PER_THREAD: Self = Self(2);
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct CUuuid(pub [u8; 16]);
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct CUipcEventHandle(pub [u8; 64]);
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct CUipcMemHandle(pub [u8; 64]);
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct CUmemLocation {
+    pub kind: u32,
+    pub id: i32,
+}
+
+/// The values of the `memory_type` fields of a copy.
+pub mod memory_type {
+    pub const HOST: u32 = 1;
+    pub const DEVICE: u32 = 2;
+    pub const ARRAY: u32 = 3;
+    pub const UNIFIED: u32 = 4;
+}
+
+/// The source or the destination fields of a 2D copy.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Side2D {
+    pub x_in_bytes: usize,
+    pub y: usize,
+    pub memory_type: u32,
+    pub host: *mut c_void,
+    pub device: CUdeviceptr,
+    pub array: Opaque,
+    pub pitch: usize,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct CUDA_MEMCPY2D {
+    pub src: Side2D,
+    pub dst: Side2D,
+    pub width_in_bytes: usize,
+    pub height: usize,
+}
+
+/// The source or the destination fields of a 3D copy.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Side3D {
+    pub x_in_bytes: usize,
+    pub y: usize,
+    pub z: usize,
+    pub lod: usize,
+    pub memory_type: u32,
+    pub host: *mut c_void,
+    pub device: CUdeviceptr,
+    pub array: Opaque,
+    /// Reserved, except in a peer copy.
+    pub context: CUcontext,
+    pub pitch: usize,
+    pub height: usize,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct CUDA_MEMCPY3D {
+    pub src: Side3D,
+    pub dst: Side3D,
+    pub width_in_bytes: usize,
+    pub height: usize,
+    pub depth: usize,
+}
+
+pub type CUDA_MEMCPY3D_PEER = CUDA_MEMCPY3D;
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct CUlaunchAttribute {
+    pub id: u32,
+    pub value: [u64; 8],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct CUlaunchConfig {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_mem_bytes: u32,
+    pub stream: CUstream,
+    pub attrs: *mut CUlaunchAttribute,
+    pub num_attrs: u32,
+}
+
+/// The keys of a launch's `extra` list.
+pub mod launch_param {
+    pub const END: usize = 0;
+    pub const BUFFER_POINTER: usize = 1;
+    pub const BUFFER_SIZE: usize = 2;
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct CUDA_KERNEL_NODE_PARAMS_v1 {
+    pub func: CUfunction,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_mem_bytes: u32,
+    pub kernel_params: *mut *mut c_void,
+    pub extra: *mut *mut c_void,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct CUDA_KERNEL_NODE_PARAMS {
+    pub launch: CUDA_KERNEL_NODE_PARAMS_v1,
+    /// Used when `launch.func` is null.
+    pub kernel: CUkernel,
+    pub context: CUcontext,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct CUDA_MEMSET_NODE_PARAMS {
+    pub dst: CUdeviceptr,
+    pub pitch: usize,
+    pub value: u32,
+    pub element_size: u32,
+    pub width: usize,
+    pub height: usize,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct CUDA_HOST_NODE_PARAMS {
+    pub function: CUhostFn,
+    pub user_data: *mut c_void,
+}

@@ -1,0 +1,98 @@
+//! Reads the program's memory through pointers that may be wild.
+//!
+//! A launch passes its arguments as a bare array of pointers, and only the kernel says how many
+//! there should be. When the caller passed too few, the rest are whatever follows in memory.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+/// Fills `out` from `address`, or returns false if some of it is not readable.
+pub fn read(address: usize, out: &mut [u8]) -> bool {
+    let Some(end) = address.checked_add(out.len()) else {
+        return false;
+    };
+    let holds = |range: Range<usize>| range.start <= address && end <= range.end;
+    let here = &raw const end as usize;
+    if live_stack(here).is_some_and(holds) || holds(main_heap()) {
+        // SAFETY: both ranges are mapped and readable, and `out` has room.
+        unsafe { std::ptr::copy(address as *const u8, out.as_mut_ptr(), out.len()) };
+        return true;
+    }
+    let span = |start: usize| libc::iovec {
+        iov_base: start as *mut _,
+        iov_len: end - address,
+    };
+    let (to, from) = (span(out.as_mut_ptr() as usize), span(address));
+    // SAFETY: the kernel checks the source, and `to` describes `out`.
+    let copied = unsafe { libc::process_vm_readv(libc::getpid(), &to, 1, &from, 1, 0) };
+    usize::try_from(copied) == Ok(out.len())
+}
+
+/// The pointer or size at `address`, if it is readable.
+pub fn word(address: usize) -> Option<usize> {
+    let mut bytes = [0; size_of::<usize>()];
+    read(address, &mut bytes).then(|| usize::from_ne_bytes(bytes))
+}
+
+/// This thread's stack from `pointer` up, or `None` when that is on some other stack, such as a
+/// coroutine's or a signal handler's.
+pub(super) fn live_stack(pointer: usize) -> Option<Range<usize>> {
+    thread_local! {
+        static STACK: (usize, usize) = stack_bounds();
+    }
+    let (low, high) = STACK.with(|&bounds| bounds);
+    (low..high).contains(&pointer).then_some(pointer..high)
+}
+
+fn stack_bounds() -> (usize, usize) {
+    let mut attributes = std::mem::MaybeUninit::uninit();
+    let (mut low, mut size) = (std::ptr::null_mut(), 0);
+    // SAFETY: the attributes are read and destroyed only after they were filled in.
+    unsafe {
+        if libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0 {
+            libc::pthread_attr_getstack(attributes.as_ptr(), &mut low, &mut size);
+            libc::pthread_attr_destroy(attributes.as_mut_ptr());
+        }
+    }
+    (low as usize, low as usize + size)
+}
+
+/// The heap below the program break, from where the kernel says that it starts.
+fn main_heap() -> Range<usize> {
+    /// `start_brk` in proc(5), counted from the field after the command's name.
+    const FIELD: usize = 47 - 3;
+    /// A break this far from the start belongs to a loader, such as valgrind's, not to the kernel.
+    const PLAUSIBLE: usize = 1 << 36;
+    static START: OnceLock<Option<usize>> = OnceLock::new();
+    let start = START.get_or_init(|| {
+        let stat = std::fs::read_to_string("/proc/self/stat").ok()?;
+        let (_, fields) = stat.rsplit_once(')')?;
+        fields.split_whitespace().nth(FIELD)?.parse().ok()
+    });
+    // SAFETY: an increment of zero only reads the break.
+    let end = unsafe { libc::sbrk(0) } as usize;
+    match *start {
+        Some(start) if start > 0 && end.wrapping_sub(start) < PLAUSIBLE => start..end,
+        _ => 0..0,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_the_stack_the_heap_and_statics() {
+        static STATIC: usize = 3;
+        let (local, boxed) = (1usize, Box::new(2usize));
+        let addresses = [&raw const local, &raw const *boxed, &raw const STATIC];
+        assert_eq!(addresses.map(|a| word(a as usize)), [1, 2, 3].map(Some));
+    }
+
+    #[test]
+    fn refuses_wild_addresses() {
+        for address in [0, 8, 0xdead_0000_0000_0000, usize::MAX - 3] {
+            assert_eq!(word(address), None);
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! The numbers that stand for the driver's objects. They count up in order of creation and are
+//! never reused, so that two runs of a program read alike.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! ids {
+    ($($(#[$doc:meta])* $name:ident $prefix:literal,)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        pub struct $name(pub u32);
+
+        impl $name {
+            /// Stands for a handle that is null, or that we never saw being made.
+            pub const UNKNOWN: Self = Self(0);
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                match *self {
+                    Self::UNKNOWN => f.write_str(concat!($prefix, "#?")),
+                    Self(number) => write!(f, concat!($prefix, "#{}"), number),
+                }
+            }
+        }
+    )*};
+}
+
+ids! {
+    /// An allocation.
+    BufferId "buf",
+    /// A context.
+    ContextId "ctx",
+    /// An event.
+    EventId "event",
+    /// A graph, and the executable graphs made from it.
+    GraphId "graph",
+    /// A kernel of one module.
+    KernelId "kernel",
+    /// A module or a library.
+    ModuleId "module",
+}
+
+/// A stream. Each device numbers its own, from 0 for the default stream of its first context.
+#[allow(missing_docs)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct StreamId {
+    pub device: u16,
+    pub index: u32,
+}
+
+impl StreamId {
+    /// Stands for a handle that we never saw being made, and for the stream of a graph's node.
+    pub const UNKNOWN: Self = Self {
+        device: 0,
+        index: u32::MAX,
+    };
+}
+
+impl fmt::Display for StreamId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (*self, self.device) {
+            (Self::UNKNOWN, _) => f.write_str("?"),
+            (_, 0) => write!(f, "{}", self.index),
+            (_, device) => write!(f, "{}@device{device}", self.index),
+        }
+    }
+}
+
+/// Something that can have a name.
+#[allow(missing_docs)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Subject {
+    Buffer(BufferId),
+    Stream(StreamId),
+    Event(EventId),
+    Kernel(KernelId),
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Buffer(id) => id.fmt(f),
+            Self::Stream(id) => id.fmt(f),
+            Self::Event(id) => id.fmt(f),
+            Self::Kernel(id) => id.fmt(f),
+        }
+    }
+}
