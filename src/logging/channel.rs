@@ -50,6 +50,7 @@ impl Channel {
     }
 
     /// The sum of the channels' numbers.
+    #[inline]
     pub const fn bits(self) -> u8 {
         self.0 & MASK
     }
@@ -65,6 +66,7 @@ impl Channel {
     }
 
     /// `+`, for constants.
+    #[inline]
     pub const fn plus(self, other: Self) -> Self {
         if self.is_empty() {
             other
@@ -74,6 +76,7 @@ impl Channel {
     }
 
     /// Whether the set has no channel.
+    #[inline]
     pub const fn is_empty(self) -> bool {
         self.bits() == 0
     }

@@ -37,6 +37,7 @@ impl Level {
     pub const MAX: Self = Self(9);
 
     /// The level with this number. The scale ends at 9, and so do greater numbers.
+    #[inline]
     pub const fn new(number: u8) -> Self {
         Self::from_i8(if number > 9 { 9 } else { number as i8 })
     }
@@ -47,11 +48,13 @@ impl Level {
     }
 
     /// The level as it is stored: its number, -1 for `error` and -2 for `off`.
+    #[inline]
     pub const fn to_i8(self) -> i8 {
         self.0
     }
 
     /// The inverse of [`to_i8`](Self::to_i8). A value off the scale gives the nearer end.
+    #[inline]
     pub const fn from_i8(stored: i8) -> Self {
         match stored {
             ..-2 => Self::OFF,
@@ -61,6 +64,7 @@ impl Level {
     }
 
     /// The level of `vlog!(n, …)`, which is n + 2. Below 0 it is `info`, which shows no `vlog!`.
+    #[inline]
     pub const fn from_vlog(n: i32) -> Self {
         match n {
             ..0 => Self::INFO,
@@ -72,6 +76,12 @@ impl Level {
     /// The level as a verbosity from 0 (`off`) to 5 (`trace` and beyond).
     pub const fn verbosity(self) -> u8 {
         if self.0 > 3 { 5 } else { (self.0 + 2) as u8 }
+    }
+
+    /// Whether a limit at this level lets a statement at `level` through: `>=`, for constants.
+    #[inline(always)]
+    pub const fn admits(self, level: Self) -> bool {
+        self.0 >= level.0
     }
 
     /// Parses in constants too, which is how build-time gates read their variables.

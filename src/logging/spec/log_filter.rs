@@ -53,11 +53,11 @@ impl LogFilter {
         self.modules.iter().map(|&(_, level)| level).max()
     }
 
-    /// Whether a message passes the `/regex`. It is formatted only if there is one.
-    pub fn admits(&self, message: &fmt::Arguments<'_>) -> bool {
+    /// Whether a message passes the `/regex`, if there is one.
+    pub fn admits(&self, message: &str) -> bool {
         self.pattern
             .as_ref()
-            .is_none_or(|pattern| pattern.is_match(&message.to_string()))
+            .is_none_or(|pattern| pattern.is_match(message))
     }
 
     fn add_directive(&mut self, text: &str, directive: &str) -> Result<(), SpecError> {
@@ -211,8 +211,8 @@ mod tests {
     #[test]
     fn a_regex_selects_messages() {
         let filter = filter("debug/step [0-9]+,");
-        assert!(filter.admits(&format_args!("at step {},", 12)));
-        assert!(!filter.admits(&format_args!("at step one,")));
+        assert!(filter.admits("at step 12,"));
+        assert!(!filter.admits("at step one,"));
     }
 
     #[test]

@@ -11,10 +11,10 @@ use std::str::FromStr;
 pub use log_filter::LogFilter;
 pub use verbosity::Verbosity;
 pub use vlog::VlogSpec;
+pub(super) use vlog::normalize;
 
 /// What is wrong with a setting's text, and where in it.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SpecError {
     message: String,
     span: Range<usize>,
@@ -48,6 +48,14 @@ impl SpecError {
         self.span.clone()
     }
 }
+
+impl fmt::Display for SpecError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for SpecError {}
 
 /// The value of `log_detail`: how function names and paths are written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

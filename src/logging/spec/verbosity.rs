@@ -31,21 +31,18 @@ impl Verbosity {
             .map(|entry| (entry.name.as_str(), entry.level))
     }
 
-    /// The entries that match `name`.
-    pub fn matching(&self, name: &str) -> impl Iterator<Item = (&str, Level)> {
-        let matching = self
-            .entries
-            .iter()
-            .filter(move |entry| entry.glob.matches(name));
-        matching.map(|entry| (entry.name.as_str(), entry.level))
+    /// Whether there is no entry.
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
     }
 
     /// The level of `name`: its own entry, else the matching glob that spells out most of it.
     pub fn level_of(&self, name: &str) -> Option<Level> {
         let precision = |glob: &str| (glob == name, glob.matches(|c| c != '*' && c != '?').count());
-        self.matching(name)
-            .max_by_key(|(glob, _)| precision(glob))
-            .map(|(_, level)| level)
+        let matching = self.entries.iter().filter(|entry| entry.glob.matches(name));
+        matching
+            .max_by_key(|entry| precision(&entry.name))
+            .map(|entry| entry.level)
     }
 }
 

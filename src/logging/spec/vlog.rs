@@ -40,7 +40,7 @@ impl VlogSpec {
 }
 
 /// Drops everything through the last `/src/`, or a leading `src/`.
-fn normalize(path: &str) -> String {
+pub(in crate::logging) fn normalize(path: &str) -> String {
     let path = path.replace('\\', "/");
     let path = path.trim_start_matches("./");
     match path.rsplit_once("/src/") {
