@@ -3,6 +3,8 @@
 pub mod config;
 pub mod logging;
 
+pub use logging::{Channel, Level, verbosity};
+
 #[cfg(feature = "trace")]
 #[doc(hidden)]
 pub mod op;

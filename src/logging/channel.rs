@@ -9,7 +9,7 @@ use super::SpecError;
 /// A set of channels. It remembers the first that was named, which labels its lines.
 ///
 /// ```
-/// use ocannl_debug::logging::Channel;
+/// use ocannl_debug::Channel;
 ///
 /// let allocation = Channel::MEMORY + Channel::DEVICE;
 /// assert_eq!((allocation.bits(), allocation.label()), (5, "Memory"));

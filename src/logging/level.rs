@@ -9,7 +9,7 @@ use super::SpecError;
 /// How much detail a statement gives, or how much a setting lets through. Greater means more.
 ///
 /// ```
-/// use ocannl_debug::logging::Level;
+/// use ocannl_debug::Level;
 ///
 /// assert_eq!("2".parse(), Ok(Level::DEBUG));
 /// assert!(Level::ERROR < Level::WARN && Level::TRACE < Level::new(4));

@@ -9,7 +9,7 @@
 /// adds to the entry line; its arguments are evaluated only if the line is on.
 ///
 /// ```
-/// use ocannl_debug::{log_function, logging::Channel};
+/// use ocannl_debug::{Channel, log_function};
 ///
 /// fn upload(values: &[f32]) {
 ///     log_function!(Channel::MEMORY + Channel::QUEUE, "{} values", values.len());
@@ -28,7 +28,7 @@ macro_rules! log_function {
 /// The arguments are evaluated only if the line is on.
 ///
 /// ```
-/// use ocannl_debug::{log_info, logging::Channel};
+/// use ocannl_debug::{Channel, log_info};
 ///
 /// let (rows, columns) = (4, 256);
 /// log_info!(Channel::MEMORY, "extents={rows}x{columns}");

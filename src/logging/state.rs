@@ -82,7 +82,7 @@ pub fn set_sink(sink: &'static dyn Sink) -> bool {
 /// To log under a component, give its name as the target.
 ///
 /// ```
-/// if ocannl_debug::logging::verbosity("fit") >= 4 {
+/// if ocannl_debug::verbosity("fit") >= 4 {
 ///     let residual = 0.25; // Something too costly to work out on every run.
 ///     log::debug!(target: "fit", "residual {residual}");
 /// }
