@@ -1,1 +1,112 @@
 //! The `ocannl-debug` command, one file to a subcommand.
+//!
+//! A subcommand is a module with a `clap::Args` that has a method `run`, a variant of [`Command`]
+//! and an arm in [`Command::run`]. It gets every key as a flag without doing anything.
+
+mod config;
+
+use std::error::Error;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::config::{Diagnostic, Flags, Settings, Sources};
+
+/// The exit status for misuse and bad settings.
+const MISUSE: u8 = 2;
+
+/// See what a CUDA program does, with or without a GPU.
+#[derive(Parser)]
+#[command(
+    name = "ocannl-debug",
+    version,
+    after_help = "Every key is also a flag: `--help` lists them all."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show the settings in force, and where they came from
+    Config(config::Args),
+}
+
+impl Command {
+    fn run(self, sources: &Sources) -> Outcome {
+        match self {
+            Self::Config(args) => args.run(sources),
+        }
+    }
+}
+
+/// How a subcommand ended. An error is printed, and exits with 2 if it is a [`Misuse`] or bad
+/// settings, with 0 and no word if it is a closed pipe, and else with 1.
+type Outcome = Result<ExitCode, Box<dyn Error>>;
+
+/// The command was asked for something that makes no sense.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Misuse(String);
+
+/// Runs the command on this process's arguments.
+pub fn main() -> ExitCode {
+    let mut sources = Sources::from_process();
+    let (matches, flags) =
+        Flags::parse_all(command(), &sources.args).unwrap_or_else(|error| error.exit());
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    sources.flags = Some(flags);
+    cli.command
+        .run(&sources)
+        .unwrap_or_else(|error| fail(&*error))
+}
+
+/// The whole command line, with a flag for every key.
+fn command() -> clap::Command {
+    Flags::add_all_to(Cli::command())
+}
+
+/// Resolves the settings, and prints their warnings.
+fn settings(sources: &Sources) -> Result<Settings, crate::config::Error> {
+    sources
+        .resolve()
+        .inspect(|settings| report(settings.warnings()))
+}
+
+fn report(diagnostics: &[Diagnostic]) {
+    for diagnostic in diagnostics {
+        // With stderr closed there is nobody to tell.
+        let _ = writeln!(anstream::stderr(), "{}\n", diagnostic.styled());
+    }
+}
+
+fn fail(error: &(dyn Error + 'static)) -> ExitCode {
+    if let Some(error) = error.downcast_ref::<crate::config::Error>() {
+        report(error.diagnostics());
+        return MISUSE.into();
+    }
+    let mut causes = std::iter::successors(Some(error), |&error| error.source());
+    if causes.any(|cause| {
+        cause
+            .downcast_ref::<io::Error>()
+            .is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe)
+    }) {
+        return ExitCode::SUCCESS;
+    }
+    let _ = writeln!(io::stderr(), "error: {error}");
+    if error.is::<Misuse>() {
+        MISUSE.into()
+    } else {
+        ExitCode::FAILURE
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_subcommand_has_a_flag_with_the_name_of_a_key() {
+        super::command().debug_assert();
+    }
+}

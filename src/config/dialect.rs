@@ -1,0 +1,103 @@
+//! OCANNL's `ocannl_config`: one `key=value` to a line.
+
+use std::ops::Range;
+
+use super::diagnostic::Diagnostic;
+use super::files::Tables;
+use super::layer::Entry;
+use super::names::Name;
+use super::text::Text;
+
+pub(super) fn parse(text: &Text, report: &mut Vec<Diagnostic>) -> Tables {
+    let mut tables = Tables::default();
+    let mut start = 0;
+    for line in text.content.split('\n') {
+        let span = trim(text, start..start + line.len());
+        start += line.len() + 1;
+        let line = line.trim();
+        if line.is_empty() || line.starts_with('#') || line.starts_with("~~") {
+            continue;
+        }
+        match parse_line(text, span, report) {
+            Ok(entry) => tables.main.push(entry),
+            Err(error) => report.push(error),
+        }
+    }
+    tables
+}
+
+fn parse_line(
+    text: &Text,
+    span: Range<usize>,
+    report: &mut Vec<Diagnostic>,
+) -> Result<Entry, Diagnostic> {
+    let line = &text.content[span.clone()];
+    let error = |message: &str, span| Diagnostic::error(message).at(text.excerpt(span, None));
+    if line.starts_with('[') {
+        return Err(
+            error("this file has `key=value` lines, and no sections", span)
+                .help("tables and profiles belong in `ocannl_config.toml`"),
+        );
+    }
+    // In `log_filter: app=debug` the `=` is not the one that ends the key.
+    let equals = line
+        .find('=')
+        .filter(|&equals| equals > 0 && !line[..equals].contains(':'));
+    let Some(equals) = equals else {
+        return Err(error("expected `key=value`", span).help("a comment starts with `#`"));
+    };
+    let name_span = trim(text, span.start..span.start + equals);
+    let name = Name::new(&text.content[name_span.clone()]);
+    let mut value_span = trim(text, span.start + equals + 1..span.end);
+    let value = &text.content[value_span.clone()];
+
+    if let Some(inner) = quoted(value) {
+        value_span = value_span.start + 1..value_span.start + 1 + inner.len();
+    } else if let Name::Key(key) = name {
+        if value.starts_with(['“', '‘'])
+            || value.starts_with(['"', '\'']) && !key.spec().shape.is_free_text()
+        {
+            return Err(error(
+                &format!("the value of `{key}` is not properly quoted"),
+                value_span,
+            )
+            .help("put it between two plain `\"`, or leave the quotes out"));
+        } else if !key.spec().shape.is_free_text() {
+            let end = value.find('#').unwrap_or(value.len());
+            value_span = trim(text, value_span.start..value_span.start + end);
+        } else if let Some(comment) = comment_in(value) {
+            report.push(
+                Diagnostic::warning(format!(
+                    "this `#` is part of the value of `{key}`, which is free text"
+                ))
+                .at(text.excerpt(value_span.start + comment..value_span.end, None))
+                .help("put the value in quotes, with or without it"),
+            );
+        }
+    }
+    let value = &text.content[value_span.clone()];
+    Ok(text.entry(name, value, [name_span, value_span], None))
+}
+
+/// What is between the quotes, if `value` is a quoted string with at most a comment after it.
+fn quoted(value: &str) -> Option<&str> {
+    let quote = value
+        .chars()
+        .next()
+        .filter(|first| ['"', '\''].contains(first))?;
+    let (inner, rest) = value[1..].split_once(quote)?;
+    let rest = rest.trim_start();
+    (rest.is_empty() || rest.starts_with('#')).then_some(inner)
+}
+
+/// Where something that looks like a comment starts.
+fn comment_in(value: &str) -> Option<usize> {
+    let mut marks = value.match_indices('#').map(|(offset, _)| offset);
+    marks.find(|&offset| offset == 0 || value[..offset].ends_with(char::is_whitespace))
+}
+
+fn trim(text: &Text, span: Range<usize>) -> Range<usize> {
+    let rest = text.content[span.clone()].trim_start();
+    let start = span.end - rest.len();
+    start..start + rest.trim_end().len()
+}

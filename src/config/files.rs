@@ -1,0 +1,303 @@
+//! Presence and reading config files, and deciding how far each is trusted.
+
+use std::collections::hash_map::Entry as Slot;
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::fs::{self, Metadata};
+use std::path::{Component, Path, PathBuf};
+
+use super::diagnostic::Diagnostic;
+use super::keys::Key;
+use super::layer::{Anchor, Entry, Layer};
+use super::names::Name;
+use super::origin::Origin;
+use super::text::Text;
+use super::value::Invalid;
+use super::{dialect, toml_file};
+
+/// The names looked for in a project's directories and in the user's own. The first wins.
+const PROJECT_FILES: [&str; 2] = ["ocannl_config.toml", "ocannl_config"];
+const USER_FILES: [&str; 2] = ["config.toml", "ocannl_config"];
+
+/// A place where a config file was looked for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// The file's path.
+    pub path: PathBuf,
+    /// What was found there.
+    pub presence: Presence,
+}
+
+/// What came of looking for a config file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence {
+    /// The file was read.
+    Read,
+    /// There is none.
+    Absent,
+    /// The file is another user's, in a directory that everyone shares.
+    Skipped,
+}
+
+impl fmt::Display for Presence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Read => "read",
+            Self::Absent => "absent",
+            Self::Skipped => "skipped",
+        })
+    }
+}
+
+/// What one file says.
+pub(super) struct ConfigFile {
+    pub main: Layer,
+    /// By normalized name.
+    pub profiles: BTreeMap<String, Layer>,
+}
+
+/// A file's entries as its format's parser found them.
+#[derive(Default)]
+pub(super) struct Tables {
+    pub main: Vec<Entry>,
+    pub profiles: BTreeMap<String, Vec<Entry>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Trust {
+    /// The user named the file, or keeps it in their own directory.
+    Chosen,
+    /// It lies in or above the working directory, and may have come with a download.
+    Discovered,
+}
+
+/// Collects files, from the highest to the lowest.
+pub(super) struct Search<'a> {
+    home: Option<&'a Path>,
+    report: &'a mut Vec<Diagnostic>,
+    files: Vec<ConfigFile>,
+    places: Vec<Place>,
+    /// The real path of the file that `config` names, so that it is not read twice.
+    named: Option<PathBuf>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(anchor: Anchor<'a>, report: &'a mut Vec<Diagnostic>) -> Self {
+        Self {
+            home: anchor.home,
+            report,
+            files: Vec::new(),
+            places: Vec::new(),
+            named: None,
+        }
+    }
+
+    pub fn finish(self) -> (Vec<ConfigFile>, Vec<Place>) {
+        (self.files, self.places)
+    }
+
+    /// Reads the file that the key `config` names.
+    pub fn named(&mut self, path: PathBuf, origin: &Origin) {
+        self.named = fs::canonicalize(&path).ok();
+        if let Err(error) = self.load(path, Trust::Chosen) {
+            self.report
+                .push(error.help(format!("it is named by {origin}")));
+        }
+    }
+
+    /// Reads the files in `start` and above it, then the user's own.
+    pub fn discover(&mut self, start: &Path, user_directory: Option<&Path>, nearest_only: bool) {
+        // The ancestors of a path with `..` in it are not the directories above it.
+        let goes_up = start.components().any(|part| part == Component::ParentDir);
+        let real = goes_up.then(|| fs::canonicalize(start).ok()).flatten();
+        let start = real.as_deref().unwrap_or(start);
+        let before = self.files.len();
+        for directory in start
+            .ancestors()
+            .filter(|directory| directory.is_absolute())
+        {
+            let found_root = self.files.iter().any(|file| file.main.is_on(Key::root));
+            if found_root || nearest_only && self.files.len() > before {
+                break;
+            }
+            for name in PROJECT_FILES {
+                if Some(directory) != user_directory || !USER_FILES.contains(&name) {
+                    self.try_place(directory.join(name), Trust::Discovered);
+                }
+            }
+        }
+        if let Some(directory) = user_directory {
+            for name in USER_FILES {
+                self.try_place(directory.join(name), Trust::Chosen);
+            }
+        }
+    }
+
+    fn try_place(&mut self, path: PathBuf, trust: Trust) {
+        // This also fails in a directory that we may not enter, where we cannot know of any file.
+        let Ok(metadata) = fs::symlink_metadata(&path) else {
+            return self.places.push(Place {
+                path,
+                presence: Presence::Absent,
+            });
+        };
+        if self.named.is_some() && self.named == fs::canonicalize(&path).ok() {
+            return;
+        }
+        if trust == Trust::Discovered && is_a_strangers(&path, &metadata) {
+            let message = format!(
+                "skipped {}: it is another user's, in a directory that everyone can write to",
+                path.display()
+            );
+            self.report
+                .push(Diagnostic::warning(message).help("to read it, name it with `config`"));
+            return self.places.push(Place {
+                path,
+                presence: Presence::Skipped,
+            });
+        }
+        if let Err(error) = self.load(path, trust) {
+            self.report.push(error);
+        }
+    }
+
+    fn load(&mut self, path: PathBuf, trust: Trust) -> Result<(), Diagnostic> {
+        let text = Text::read(&path).map_err(|error| {
+            Diagnostic::error(format!("cannot read {}: {error}", path.display()))
+        })?;
+        let mut report = Vec::new();
+        let tables = if path
+            .extension()
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+        {
+            toml_file::parse(&text, &mut report)
+        } else {
+            dialect::parse(&text, &mut report)
+        };
+        let anchor = Anchor {
+            directory: path.parent().unwrap_or(&path),
+            home: self.home,
+        };
+        let mut layer =
+            |entries| Layer::new(admit(entries, trust, &mut report), anchor, &mut report);
+        self.files.push(ConfigFile {
+            main: layer(tables.main),
+            profiles: tables
+                .profiles
+                .into_iter()
+                .map(|(name, entries)| (name, layer(entries)))
+                .collect(),
+        });
+        report.sort_by_key(|diagnostic| diagnostic.origin().map(line_of));
+        self.report.append(&mut report);
+        self.places.push(Place {
+            path,
+            presence: Presence::Read,
+        });
+        Ok(())
+    }
+}
+
+fn line_of(origin: &Origin) -> usize {
+    match origin {
+        Origin::File { line, .. } => *line,
+        _ => 0,
+    }
+}
+
+/// Keeps the entries of one table that a file may have, and reports the others.
+fn admit(mut entries: Vec<Entry>, trust: Trust, report: &mut Vec<Diagnostic>) -> Vec<Entry> {
+    let mut first_lines = HashMap::new();
+    entries.retain(|entry| {
+        if entry.is_unset() || matches!(entry.name, Name::Unknown(_)) {
+            return true;
+        }
+        match first_lines.entry(entry.name.clone()) {
+            Slot::Vacant(slot) => drop(slot.insert(line_of(&entry.origin))),
+            Slot::Occupied(first) => {
+                let twice = Diagnostic::error(format!("`{}` is set twice", entry.name.as_str()));
+                report.push(
+                    twice
+                        .at(entry.at_name())
+                        .help(format!("it is also set on line {}", first.get())),
+                );
+                return false;
+            }
+        }
+        let Name::Key(key) = entry.name else {
+            return true;
+        };
+        let objection = objection(key, entry, trust);
+        let admitted = objection.is_none();
+        report.extend(objection);
+        admitted
+    });
+    entries
+}
+
+fn objection(key: Key, entry: &Entry, trust: Trust) -> Option<Diagnostic> {
+    let spec = key.spec();
+    let ignored = |place: &str, help: String| {
+        Some(
+            Diagnostic::warning(format!("`{key}` is ignored in {place}"))
+                .at(entry.at_name())
+                .help(help),
+        )
+    };
+    if entry
+        .value
+        .to_string_lossy()
+        .contains(char::REPLACEMENT_CHARACTER)
+    {
+        Some(entry.invalid(
+            key,
+            Invalid::because("this is not UTF-8; save the file as UTF-8"),
+        ))
+    } else if spec.runs_code && trust == Trust::Discovered {
+        let help = format!(
+            "it loads or runs code, so it counts only from a flag, {}, your own config.toml or a file named by `config`",
+            key.variable()
+        );
+        ignored("a discovered file", help)
+    } else if spec.before_files && !spec.parse(&entry.value).is_ok_and(|value| value == false) {
+        ignored(
+            "a file",
+            format!(
+                "it is needed before any file is read: use a flag or {}",
+                key.variable()
+            ),
+        )
+    } else if spec.outside_profiles
+        && matches!(
+            entry.origin,
+            Origin::File {
+                profile: Some(_),
+                ..
+            }
+        )
+    {
+        ignored("a profile", "move it to the top of the file".to_owned())
+    } else {
+        None
+    }
+}
+
+/// Whether the file is another user's, in a directory that is sticky and world-writable.
+#[cfg(unix)]
+fn is_a_strangers(path: &Path, metadata: &Metadata) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    const SHARED: u32 = 0o1002;
+    // SAFETY: `geteuid` has no preconditions and cannot fail.
+    let user = unsafe { libc::geteuid() };
+    let directory = || {
+        path.parent()
+            .and_then(|directory| directory.metadata().ok())
+    };
+    metadata.uid() != user
+        && directory().is_some_and(|directory| directory.mode() & SHARED == SHARED)
+}
+
+#[cfg(not(unix))]
+fn is_a_strangers(_: &Path, _: &Metadata) -> bool {
+    false
+}

@@ -1,0 +1,175 @@
+//! The table of keys. One entry gives a key its field in [`Settings`], its parser, flags, variable
+//! and help, and its place in the example file, the schema and the reference page.
+//!
+//! An entry is `name: Type = "default"`, then any of the marks that [`Spec`] has methods for. The
+//! default of an `Option` says in words what happens while the key is unset. After a change, run
+//! `OCANNL_TOOL_BLESS=1 cargo test generated` to rewrite the generated files.
+
+use std::path::PathBuf;
+
+use bytesize::ByteSize;
+
+use super::choices::{Backend, DebugBackend, ElapsedTimes, LocationFormat, TimeTagged};
+use super::settings::Provenance;
+use super::spec::{Spec, keys};
+use super::value::{FileName, Program, Terms, Value};
+use crate::logging::{Channel, Detail, Level, LogFilter, Verbosity, VlogSpec};
+
+keys! {
+    "Levels and channels" {
+        /// How much is logged. From `debug` up, every channel shows and a trace is recorded.
+        log_level: Level = "1", live(), unprefixed();
+        /// A limit for the terminal alone, to record much and print little.
+        console_level: Option<Level> = "no limit", live();
+        /// The channels that show, whatever the level.
+        log_channels: Option<Channel> = "all from `debug` up, none below",
+            live(), unprefixed(), alias("ALPAKA_LOG_DYNAMIC_LVL");
+        /// Levels for modules. A bare level counts unless `log_level` comes from a higher source. A
+        /// filter turns on no channel and writes no file.
+        log_filter: LogFilter = "", live(), alias("RUST_LOG");
+        /// Levels of `vlog!` for source files.
+        vlog: VlogSpec = "", live(), alias("TVM_LOG_DEBUG");
+        /// Verbosity for named components, and for kernels by name or glob.
+        verbosity: Verbosity = "", live();
+    }
+
+    "The console" {
+        /// Show the `[+]` and `[-]` lines of scopes.
+        log_functions: bool = "true", live();
+        /// Show info lines.
+        log_info: bool = "true", live();
+        /// Indent lines by the depth of their scope.
+        log_indent: bool = "true", live();
+        /// How function names and paths are written.
+        log_detail: Detail = "short", live();
+        /// Send the main thread's lines to stdout instead of stderr.
+        log_main_domain_to_stdout: bool = "false";
+        /// Leave out the line that, from `debug` up, names the config files read.
+        suppress_welcome_message: bool = "false";
+        /// At startup, print each value that is set, with its origin.
+        log_config_sourcing: bool = "false";
+    }
+
+    "Backends" {
+        /// What answers driver calls. `auto` is `cuda`, or `cpu` with a warning when there is no
+        /// driver or no device. OCANNL's `cc`, `sync_cc`, `multicore_cc` and `multidev_cc` mean
+        /// `cpu`, the first two on one thread.
+        backend: Backend = "auto", unprefixed();
+        /// How many devices the `cpu` backend has.
+        cpu_devices: usize = "1", within(1, 64);
+        /// How many threads run a launch on the `cpu` backend.
+        cpu_threads: Option<usize> = "all cores", within(1, 4096);
+        /// The memory of a device on the `cpu` backend.
+        cpu_memory: Option<ByteSize> = "half of RAM";
+        /// Wait for each launch, so that a fault is reported by the launch that caused it.
+        launch_blocking: bool = "false";
+        /// The real CUDA driver library.
+        cuda_driver_path: Option<PathBuf> = "the system's", runs_code();
+        /// The NVRTC library, or its directory.
+        nvrtc_path: Option<PathBuf> = "the toolkit's, or one installed by pip", runs_code();
+        /// The debugger to start a program under.
+        debugger: Option<Program> = "cuda-gdb, rust-gdb or gdb", runs_code();
+    }
+
+    "The trace" {
+        /// The formats that the trace is written in. Setting this records a trace at any level.
+        debug_backend: Vec<DebugBackend> = "db";
+        /// Where each program gets the directory for its run.
+        log_dir: PathBuf = "log_files", shared_by_run();
+        /// The name of the trace's files, before the extension.
+        log_file_stem: FileName = "debug";
+        /// The most that a run's journal holds. Beyond it, the oldest records go.
+        log_max_size: ByteSize = "1GiB";
+        /// How many earlier runs of a program are kept.
+        keep_runs: usize = "1", within(0, 1000);
+        /// At startup, remove what earlier runs wrote under `log_dir`, apart from the runs kept.
+        clean_up_log_files_on_startup: bool = "true";
+        /// The time shown with each record: none, the clock's, or the time since the start.
+        time_tagged: TimeTagged = "elapsed";
+        /// The unit that durations are shown in.
+        elapsed_times: ElapsedTimes = "milliseconds";
+        /// How much of a source location is shown.
+        location_format: LocationFormat = "beg_line";
+        /// What goes before a source path to make a link of it, such as `vscode://file/home/me/app/`.
+        hyperlink_prefix: Option<String> = "none";
+        /// Terms to highlight in the trace.
+        debug_highlights: Option<Terms> = "none";
+    }
+
+    "Routine logs and build files" {
+        /// Log what each kernel was given, printed and stored.
+        debug_log_from_routines: bool = "false";
+        /// Write routine logs to `<backend>-<device>-<stream>.log` instead of the main trace.
+        debug_log_to_stream_files: bool = "true";
+        /// Leave a kernel's `printf` output on stdout.
+        never_capture_stdout: bool = "false";
+        /// The size of the device's `printf` buffer, `CU_LIMIT_PRINTF_FIFO_SIZE`.
+        cuda_printf_fifo_size: Option<ByteSize> = "the driver's";
+        /// How many decimals a tensor's entries are printed with.
+        print_decimals_precision: usize = "2", within(0, 100);
+        /// Save the code of each module, at every stage, under `build_dir`.
+        output_debug_files_in_build_directory: bool = "false";
+        /// Where each program gets the directory for its generated code.
+        build_dir: PathBuf = "build_files", shared_by_run();
+        /// The name of this program's directory under `build_dir`.
+        build_files_prefix: Option<FileName> = "the executable's name";
+        /// At startup, remove what earlier runs wrote in this program's build directory.
+        clean_up_build_files_on_startup: bool = "true";
+    }
+
+    "Config files" {
+        /// A file to read before all others: TOML if its name ends in `.toml`, else `key=value`
+        /// lines.
+        config: Option<PathBuf> = "none", before_files();
+        /// Look for no config file. One that `config` names is still read.
+        no_config_file: bool = "false", before_files();
+        /// Do not look in the directories above this file's. Set outside a file, it ends the search
+        /// at the nearest directory that has one.
+        root: bool = "false", outside_profiles();
+        /// Apply the `[profile.NAME]` table of each TOML file over the rest of that file.
+        profile: Option<String> = "none", outside_profiles(), one_word();
+        /// Apply edits to levels, filters and channels while the program runs.
+        watch_config: bool = "false";
+    }
+}
+
+/// OCANNL's keys that mean nothing here. They are accepted so that one file serves both.
+pub(super) const INERT_KEYS: &[&str] = &[
+    "big_models",
+    "cd_ident_style",
+    "check_half_prec_constants_cutoff",
+    "debug_highlight_pcre",
+    "debug_log_prune_upto",
+    "debug_log_truncate_children",
+    "debug_scope_id_pairs",
+    "default_prec",
+    "default_prng_variant",
+    "diff_ignore_pattern_pcre",
+    "diff_max_distance_factor",
+    "enable_device_only",
+    "fixed_state_for_init",
+    "inline_complex_computations",
+    "inline_scalar_constexprs",
+    "inline_simple_computations",
+    "large_models",
+    "limit_constant_fill_size",
+    "ll_ident_style",
+    "logs_print_scope_ids",
+    "logs_verbose_scope_ids",
+    "max_shape_error_origins",
+    "output_dlls_in_build_directory",
+    "output_prec_in_ll_files",
+    "prefer_backend_uniformity",
+    "prev_run_prefix",
+    "snapshot_every_sec",
+    "stack_threshold_in_bytes",
+    "toc_entry_minimal_depth",
+    "toc_entry_minimal_size",
+    "toc_entry_minimal_span",
+];
+
+/// Every key that starts with one of these is inert too.
+pub(super) const INERT_FAMILIES: &[&str] = &["cc_backend_", "virtualize_"];
+
+/// OCANNL's built-in profiles, which set only inert keys.
+pub(super) const INERT_PROFILES: &[&str] = &["approximate", "performance", "reproducible"];
