@@ -1,3 +1,5 @@
 //! The `ocannl-debug` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    ocannl_debug::cli::main()
+}
