@@ -77,7 +77,7 @@ pub const fn compiles_channels(compiled: Level, channels: Channel) -> bool {
 }
 
 /// One module's `log_gate!`.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Gate {
     /// The build-time variable.
     pub variable: &'static str,
@@ -89,7 +89,7 @@ pub struct Gate {
     pub level: Level,
 }
 
-inventory::collect!(Gate);
+static GATES: Mutex<Vec<Gate>> = Mutex::new(Vec::new());
 
 impl Gate {
     /// The level that a variable's value or else the default gives. It fails the build with
@@ -100,6 +100,14 @@ impl Gate {
             _ => default,
         };
         Level::parse(text).expect(complaint)
+    }
+
+    /// Makes the gate known. (`inventory` would do, but its macro warns in the calling crate.)
+    pub fn register(self) {
+        GATES
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(self);
     }
 
     fn complaint(&self, options: &Options) -> Option<String> {
@@ -133,9 +141,8 @@ fn is_denied(asked: Level, compiled: Level) -> bool {
 pub(super) fn warn_of_compiled_out(options: &Options) {
     static WARNED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
-    let gates = inventory::iter::<Gate>
-        .into_iter()
-        .filter_map(|gate| gate.complaint(options));
+    let gates = GATES.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    let gates = gates.iter().filter_map(|gate| gate.complaint(options));
     for complaint in build_complaint(options).into_iter().chain(gates) {
         let is_new = WARNED
             .lock()

@@ -3,6 +3,7 @@
 //!
 //! `log`'s macros have no static of their own, so each gets a [`Site`] here when it is first seen.
 
+use std::ptr;
 use std::sync::OnceLock;
 
 use log::{LevelFilter, Log, Metadata, Record};
@@ -55,11 +56,18 @@ impl Log for Logger {
         Level::from(metadata.level()) <= state::heard(&options, limit)
     }
 
+    /// The usual record is off, in its first slot, and has the very strings that its site kept.
+    /// That case makes no call and saves no register.
     fn log(&self, record: &Record<'_>) {
-        match site_of(record) {
-            Some(site) if site.is_on(record.level().into()) => emit(record, site.describe("")),
-            Some(_) => {}
-            None => log_without_site(record),
+        let (target, file, line) = place_of(record);
+        let is_off = SITES[first_slot(record)].get().is_some_and(|site| {
+            site.line == line
+                && ptr::eq(site.file, file)
+                && ptr::eq(site.target, target)
+                && site.is_known_off(record.level().into())
+        });
+        if !is_off {
+            filter_and_emit(record);
         }
     }
 
@@ -67,6 +75,14 @@ impl Log for Logger {
 }
 
 #[inline(never)]
+fn filter_and_emit(record: &Record<'_>) {
+    match site_of(record) {
+        Some(site) if site.is_on(record.level().into()) => emit(record, site.describe("")),
+        Some(_) => {}
+        None => log_without_site(record),
+    }
+}
+
 fn emit(record: &Record<'_>, site: CallSite<'_>) {
     let message = Message {
         key_values: record.key_values(),
@@ -110,12 +126,16 @@ fn kind_of(record: &Record<'_>) -> Kind {
     }
 }
 
-#[inline]
+fn first_slot(record: &Record<'_>) -> usize {
+    let (target, file, line) = place_of(record);
+    let key = u64::from(line) << 32 | (file.len() as u64) << 16 | target.len() as u64;
+    (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOTS.ilog2())) as usize
+}
+
 fn site_of(record: &Record<'_>) -> Option<&'static Site> {
     let (target, file, line) = place_of(record);
-    let same = |a: &str, b: &str| std::ptr::eq(a, b) || a == b;
-    let key = u64::from(line) << 32 | (file.len() as u64) << 16 | target.len() as u64;
-    let first = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOTS.ilog2())) as usize;
+    let same = |a: &str, b: &str| ptr::eq(a, b) || a == b;
+    let first = first_slot(record);
     (first..first + PROBES)
         .map(|slot| *SITES[slot % SLOTS].get_or_init(|| new_site(record)))
         .find(|site| site.line == line && same(site.file, file) && same(site.target, target))

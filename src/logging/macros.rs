@@ -152,13 +152,31 @@ macro_rules! log_gate {
                 " must be off, error, warn, info, debug, trace, or 0 to 9"
             ),
         );
-        $crate::logging::__private::submit!($crate::logging::__private::Gate {
-            variable: $variable,
-            module: ::core::module_path!(),
-            file: ::core::file!(),
-            // `self::` refuses a gate inside a function, where no statement would see it.
-            level: self::OCANNL_LOG_GATE,
-        });
+        const _: () = {
+            extern "C" fn register() {
+                $crate::logging::__private::Gate {
+                    variable: $variable,
+                    module: ::core::module_path!(),
+                    file: ::core::file!(),
+                    // `self::` refuses a gate inside a function, where no statement would see it.
+                    level: self::OCANNL_LOG_GATE,
+                }
+                .register();
+            }
+            // SAFETY: each section is the loader's list of `extern "C" fn()` to call before `main`,
+            // and `register` needs nothing that `main` sets up.
+            #[used]
+            #[cfg_attr(
+                target_vendor = "apple",
+                unsafe(link_section = "__DATA,__mod_init_func")
+            )]
+            #[cfg_attr(
+                all(unix, not(target_vendor = "apple")),
+                unsafe(link_section = ".init_array")
+            )]
+            #[cfg_attr(windows, unsafe(link_section = ".CRT$XCU"))]
+            static REGISTER: extern "C" fn() = register;
+        };
     };
 }
 

@@ -51,5 +51,4 @@ pub mod __private {
     pub use super::scope::{Arguments, Scope, call, function};
     pub use super::site::{Kind, Site};
     pub use super::state::{INFO_CHANNELS, SCOPE_CHANNELS};
-    pub use inventory::submit;
 }

@@ -66,6 +66,12 @@ impl Site {
         limit != UNREGISTERED || level.to_i8() <= self.register()
     }
 
+    /// Like `!is_on`, but false for a site that is yet to register.
+    #[inline(always)]
+    pub(super) fn is_known_off(&self, level: Level) -> bool {
+        level.to_i8() > self.limit.load(Relaxed)
+    }
+
     #[cold]
     fn register(&'static self) -> i8 {
         let mut registry = registry();

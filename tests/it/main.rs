@@ -1,1 +1,3 @@
 //! The integration tests: one binary, with a module for each feature.
+
+mod logging;

@@ -1,0 +1,3 @@
+//! Levels, channels, filters, macros and the console, as a program that logs sees them.
+
+mod builds;
