@@ -23,6 +23,9 @@ pub mod host;
 pub mod backend;
 #[cfg(feature = "driver")]
 #[doc(hidden)]
+pub mod image;
+#[cfg(feature = "driver")]
+#[doc(hidden)]
 pub mod ptx;
 
 #[cfg(feature = "cli")]

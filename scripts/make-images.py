@@ -1,0 +1,68 @@
+#!/usr/bin/env python3
+"""Regenerate the cubin and fatbins in tests/data/image with NVIDIA's own tools.
+
+Needs `pip install cuda-bindings nvidia-cuda-nvrtc nvidia-nvfatbin`.
+"""
+
+import importlib
+from pathlib import Path
+
+nvfatbin = importlib.import_module("cuda.bindings.nvfatbin")
+nvrtc = importlib.import_module("cuda.bindings.nvrtc")
+
+DIRECTORY = Path(__file__).resolve().parent.parent / "tests/data/image"
+
+# Stores the architecture that it is written for, which tells a test which entry was loaded.
+PTX = """.version 7.8
+.target sm_{0}
+.address_size 64
+.visible .entry architecture(.param .u64 out)
+{{
+    .reg .b64 %address;
+    ld.param.u64 %address, [out];
+    st.u32 [%address], {0};
+    ret;
+}}
+"""
+
+
+def cubin(architecture: int) -> bytes:
+    source = b'extern "C" __global__ void architecture(int *out) { *out = __CUDA_ARCH__ / 10; }'
+    _, program = nvrtc.nvrtcCreateProgram(source, b"architecture.cu", 0, [], [])
+    (status,) = nvrtc.nvrtcCompileProgram(program, 1, [b"-arch=sm_%d" % architecture])
+    if status:
+        raise SystemExit(f"NVRTC failed for sm_{architecture}: {status}")
+    image = b" " * int(nvrtc.nvrtcGetCUBINSize(program)[1])
+    nvrtc.nvrtcGetCUBIN(program, image)
+    return image
+
+
+def fatbin(options: list[str], ptx: list[int], machine_code: list[int]) -> bytes:
+    handle = nvfatbin.create(options, len(options))
+    for architecture in ptx:
+        text = PTX.format(architecture).encode() + b"\0"
+        nvfatbin.add_ptx(handle, text, len(text), str(architecture), "architecture", "")
+    for architecture in machine_code:
+        code = cubin(architecture)
+        nvfatbin.add_cubin(handle, code, len(code), str(architecture), "architecture")
+    image = bytearray(nvfatbin.size(handle))
+    nvfatbin.get(handle, image)
+    nvfatbin.destroy(handle)
+    return bytes(image)
+
+
+def main() -> None:
+    ptx = [75, 90, 80]
+    images = {
+        "sm_80.cubin": cubin(80),
+        "plain.fatbin": fatbin(["-compress=false"], ptx, []),
+        "lz4.fatbin": fatbin(["-compress-all", "-compress-mode=speed"], ptx, [75]),
+        "zstd.fatbin": fatbin(["-compress-all", "-compress-mode=size"], ptx, [75]),
+        "machine-code.fatbin": fatbin(["-compress-all"], [], [90, 75]),
+    }
+    for name, image in images.items():
+        (DIRECTORY / name).write_bytes(image)
+
+
+if __name__ == "__main__":
+    main()

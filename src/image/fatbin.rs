@@ -1,0 +1,107 @@
+//! Fatbins: a header, then entries of PTX or machine code, each perhaps compressed.
+//!
+//! NVIDIA does not document the layout. The tests hold it to the output of its nvFatbin library.
+
+use std::borrow::Cow;
+use std::io::Read;
+
+use super::{Architecture, Error, field};
+
+pub(super) const MAGIC: &[u8] = &0xBA55_ED50_u32.to_le_bytes();
+/// Starts the record through which nvcc's host code refers to an embedded fatbin.
+pub(super) const WRAPPER_MAGIC: &[u8] = &0x4662_43B1_u32.to_le_bytes();
+pub(super) const HEADER_SIZE: usize = 16;
+
+const ENTRY_HEADER_SIZE: usize = 64;
+const KIND_PTX: usize = 1;
+const FLAG_LZ4: usize = 0x2000;
+const FLAG_ZSTD: usize = 0x8000;
+/// The most PTX that one entry may expand to.
+const MAX_PTX_SIZE: usize = 1 << 30;
+
+pub(super) fn length(header: &[u8]) -> Result<usize, Error> {
+    Ok((field::<2>(header, 6)? + field::<8>(header, 8)?).max(HEADER_SIZE))
+}
+
+pub(super) fn ptx(fatbin: &[u8], device: Architecture) -> Result<Cow<'_, [u8]>, Error> {
+    let entries = entries(fatbin)?;
+    let ptx = || entries.iter().filter(|entry| entry.is_ptx);
+    let runnable = ptx().filter(|entry| entry.architecture <= device);
+    let best = runnable
+        .max_by_key(|entry| entry.architecture)
+        .or_else(|| ptx().min_by_key(|entry| entry.architecture));
+    match best {
+        Some(entry) => entry.contents(),
+        None => {
+            let mut found: Vec<_> = entries.iter().map(|entry| entry.architecture).collect();
+            found.sort();
+            found.dedup();
+            Err(Error::MachineCode(found))
+        }
+    }
+}
+
+struct Entry<'a> {
+    is_ptx: bool,
+    architecture: Architecture,
+    header: &'a [u8],
+    payload: &'a [u8],
+}
+
+fn entries(fatbin: &[u8]) -> Result<Vec<Entry<'_>>, Error> {
+    let mut rest = fatbin
+        .get(field::<2>(fatbin, 6)?..length(fatbin)?)
+        .ok_or_else(|| damaged("the fatbin is shorter than its header says"))?;
+    let mut entries = Vec::new();
+    while !rest.is_empty() {
+        let (header_size, payload_size) = (field::<4>(rest, 4)?, field::<8>(rest, 8)?);
+        if header_size < ENTRY_HEADER_SIZE || header_size + payload_size > rest.len() {
+            return Err(damaged("an entry does not fit in the fatbin"));
+        }
+        let (entry, after) = rest.split_at(header_size + payload_size);
+        let (header, payload) = entry.split_at(header_size);
+        entries.push(Entry {
+            is_ptx: field::<2>(header, 0)? == KIND_PTX,
+            architecture: Architecture(field::<4>(header, 28)? as u32),
+            header,
+            payload,
+        });
+        rest = after;
+    }
+    Ok(entries)
+}
+
+impl<'a> Entry<'a> {
+    fn contents(&self) -> Result<Cow<'a, [u8]>, Error> {
+        let flags = field::<4>(self.header, 40)?;
+        if flags & (FLAG_LZ4 | FLAG_ZSTD) == 0 {
+            return Ok(self.payload.into());
+        }
+        let packed = self
+            .payload
+            .get(..field::<4>(self.header, 16)?)
+            .ok_or_else(|| damaged("compressed PTX is longer than its entry"))?;
+        let size = field::<8>(self.header, 56)?;
+        if size > MAX_PTX_SIZE {
+            return Err(damaged("compressed PTX expands to more than 1 GiB"));
+        }
+        let mut text = vec![0; size];
+        let unpacked = if flags & FLAG_LZ4 != 0 {
+            lz4_flex::block::decompress_into(packed, &mut text)
+                .map(|length| text.truncate(length))
+                .map_err(|error| error.to_string())
+        } else {
+            ruzstd::decoding::StreamingDecoder::new(packed)
+                .map_err(std::io::Error::other)
+                .and_then(|mut decoder| decoder.read_exact(&mut text))
+                .map_err(|error| error.to_string())
+        };
+        unpacked
+            .map_err(|error| Error::Damaged(format!("its PTX does not decompress: {error}")))?;
+        Ok(text.into())
+    }
+}
+
+fn damaged(reason: &str) -> Error {
+    Error::Damaged(reason.into())
+}

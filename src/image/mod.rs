@@ -1,0 +1,157 @@
+//! What a module image is: PTX text, a fatbin or a cubin.
+//!
+//! `cuModuleLoadData` takes a pointer and no length, so an image's kind and extent have to be
+//! read from the image itself. Both the CPU backend and the driver layer want its PTX, or the
+//! reason why there is none.
+
+mod cubin;
+mod fatbin;
+
+use std::borrow::Cow;
+use std::ffi::{CStr, c_void};
+use std::{fmt, slice};
+
+/// How the bytecode of CUDA Tile starts.
+const TILE_IR_MAGIC: &[u8] = b"\x7fTileIR";
+
+/// The line between the units of a linked image.
+const UNIT_SEPARATOR: &str = "\n// ocannl-debug: next linked unit, format 1\n";
+
+/// A module image, as a program hands it to the driver.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Image<'a> {
+    /// PTX text, without its final NUL. Whatever has no known magic number counts as this.
+    Ptx(&'a [u8]),
+    /// A container of PTX and machine code for several architectures.
+    Fatbin(&'a [u8]),
+    /// Machine code for one architecture, in an ELF file.
+    Cubin(&'a [u8]),
+}
+
+/// A compute capability as one number: `sm_86` is 86.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Architecture(pub u32);
+
+impl fmt::Display for Architecture {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "sm_{}", self.0)
+    }
+}
+
+/// Why an image gives no PTX.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// The image is sound, but holds only machine code, for these architectures.
+    #[error("the image holds only machine code{} and no PTX", in_parentheses(.0))]
+    MachineCode(Vec<Architecture>),
+    /// The image is CUDA Tile bytecode.
+    #[error("the image is Tile IR, not PTX")]
+    TileIr,
+    /// The image contradicts itself.
+    #[error("the image is damaged: {0}")]
+    Damaged(String),
+}
+
+fn in_parentheses(architectures: &[Architecture]) -> String {
+    if architectures.is_empty() {
+        return String::new();
+    }
+    let names: Vec<_> = architectures.iter().map(ToString::to_string).collect();
+    format!(" ({})", names.join(", "))
+}
+
+impl<'a> Image<'a> {
+    /// Finds the image at `start`, following a fatbin wrapper. `None` for a null pointer.
+    ///
+    /// # Safety
+    /// `start` is null or points to what `cuModuleLoadData` accepts: NUL-terminated text, or a
+    /// binary image that is as long as its header says. It stays unchanged for `'a`.
+    pub unsafe fn from_ptr(start: *const c_void) -> Option<Self> {
+        if start.is_null() {
+            return None;
+        }
+        // SAFETY: text ends in a NUL, and every binary header has one right after its magic
+        // number, so this never reads past a short text as a fixed-size read would.
+        let text = unsafe { CStr::from_ptr(start.cast()) }.to_bytes();
+        // SAFETY: called below only for a header whose magic number was seen, or for the length
+        // that this header states.
+        let first = |length| unsafe { slice::from_raw_parts(start.cast::<u8>(), length) };
+        if text.starts_with(fatbin::WRAPPER_MAGIC) {
+            // SAFETY: a wrapper is two 32-bit words, and then the address of its fatbin.
+            unsafe { Self::from_ptr(start.byte_add(8).cast::<*const c_void>().read_unaligned()) }
+        } else if text.starts_with(fatbin::MAGIC) {
+            let header = first(fatbin::HEADER_SIZE);
+            Some(Self::Fatbin(fatbin::length(header).map_or(header, first)))
+        } else if text.starts_with(cubin::MAGIC) {
+            let header = first(cubin::HEADER_SIZE);
+            Some(Self::Cubin(cubin::length(header).map_or(header, first)))
+        } else {
+            Some(Self::Ptx(text))
+        }
+    }
+
+    /// Classifies an image whose length is known, such as a file's contents.
+    pub fn from_bytes(bytes: &'a [u8]) -> Self {
+        if bytes.starts_with(fatbin::MAGIC) {
+            Self::Fatbin(bytes)
+        } else if bytes.starts_with(cubin::MAGIC) {
+            Self::Cubin(bytes)
+        } else {
+            Self::Ptx(until_nul(bytes))
+        }
+    }
+
+    /// The image as it was given.
+    pub fn bytes(self) -> &'a [u8] {
+        let (Self::Ptx(bytes) | Self::Fatbin(bytes) | Self::Cubin(bytes)) = self;
+        bytes
+    }
+
+    /// The PTX that suits `device` best. Of a fatbin's entries that is the newest one that the
+    /// device can run, or failing that the oldest.
+    pub fn ptx(self, device: Architecture) -> Result<Cow<'a, str>, Error> {
+        match self {
+            Self::Ptx(bytes) if bytes.starts_with(TILE_IR_MAGIC) => Err(Error::TileIr),
+            Self::Ptx(bytes) => Ok(text(bytes)),
+            Self::Fatbin(bytes) => Ok(text(&fatbin::ptx(bytes, device)?).into_owned().into()),
+            Self::Cubin(bytes) => Err(Error::MachineCode(vec![cubin::architecture(bytes)?])),
+        }
+    }
+}
+
+/// The image that the CPU backend's `cuLinkComplete` gives: its PTX inputs, one after another.
+pub fn join_units(units: &[&str]) -> String {
+    units.join(UNIT_SEPARATOR)
+}
+
+/// The compilation units of an image's PTX: one, unless it came from [`join_units`].
+pub fn units(ptx: &str) -> Vec<&str> {
+    ptx.split(UNIT_SEPARATOR).collect()
+}
+
+fn text(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8
+        .decode_with_bom_removal(until_nul(bytes))
+        .0
+}
+
+fn until_nul(bytes: &[u8]) -> &[u8] {
+    CStr::from_bytes_until_nul(bytes).map_or(bytes, CStr::to_bytes)
+}
+
+/// The little-endian integer of `N` bytes at `offset` in a header.
+fn field<const N: usize>(header: &[u8], offset: usize) -> Result<usize, Error> {
+    let bytes = header
+        .get(offset..offset + N)
+        .ok_or_else(|| Error::Damaged("it ends inside a header".into()))?;
+    let mut value = [0; 8];
+    value[..N].copy_from_slice(bytes);
+    // Far above any real size, and low enough that sums of fields are valid lengths.
+    match u64::from_le_bytes(value) {
+        value if value < 1 << 40 => Ok(value as usize),
+        value => Err(Error::Damaged(format!("a header states a size of {value}"))),
+    }
+}
+
+#[cfg(test)]
+mod tests;
