@@ -14,6 +14,7 @@ use crate::config::{
 
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
+const VALUE_WIDTH: usize = 31;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -120,7 +121,10 @@ fn list(out: &mut impl Write, settings: &Settings) -> io::Result<()> {
         for &key in keys {
             let style = if settings.is_set(key) { BOLD } else { DIM };
             let (value, origin) = (shown(key, settings), settings.origin(key));
-            writeln!(out, "  {key:width$}  {style}{value:24}  {origin}{style:#}")?;
+            writeln!(
+                out,
+                "  {key:width$}  {style}{value:VALUE_WIDTH$}  {origin}{style:#}"
+            )?;
         }
         writeln!(out)?;
     }
@@ -128,7 +132,11 @@ fn list(out: &mut impl Write, settings: &Settings) -> io::Result<()> {
         writeln!(out, "{BOLD}OCANNL's, with no effect here{BOLD:#}")?;
         for (name, winner) in settings.inert() {
             let (name, value) = (printable(name), printable(&winner.value()));
-            writeln!(out, "  {name:width$}  {value:24}  {}", winner.origin())?;
+            writeln!(
+                out,
+                "  {name:width$}  {value:VALUE_WIDTH$}  {}",
+                winner.origin()
+            )?;
         }
         writeln!(out)?;
     }

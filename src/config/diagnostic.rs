@@ -45,6 +45,10 @@ impl Diagnostic {
     }
 
     pub(super) fn at(mut self, mut excerpt: Excerpt) -> Self {
+        // The renderer shows the ASCII controls as pictures, but lets these through. `¿` is as long.
+        excerpt.line = excerpt
+            .line
+            .replace(|c| ('\u{80}'..='\u{9f}').contains(&c), "¿");
         let line = &excerpt.line;
         let start = line.floor_char_boundary(excerpt.span.start);
         excerpt.span = start..line.ceil_char_boundary(excerpt.span.end.clamp(start, line.len()));

@@ -104,6 +104,9 @@ impl<'a> Flag<'a> {
             return None;
         }
         let equals = text.find('=');
+        if equals.is_none() && text.len() < arg.len() {
+            return None;
+        }
         let head = &text[..equals.unwrap_or(text.len())];
         let normalized = normalize(&head[dashes..]);
         let unprefixed = normalized.strip_prefix(PREFIX);

@@ -66,7 +66,7 @@ keys! {
         /// The real CUDA driver library.
         cuda_driver_path: Option<PathBuf> = "the system's", runs_code();
         /// The NVRTC library, or its directory.
-        nvrtc_path: Option<PathBuf> = "the toolkit's, or one installed by pip", runs_code();
+        nvrtc_path: Option<PathBuf> = "the toolkit's, or pip's", runs_code();
         /// The debugger to start a program under.
         debugger: Option<Program> = "cuda-gdb, rust-gdb or gdb", runs_code();
     }

@@ -1,7 +1,7 @@
 //! `ocannl_config.toml`. Each value is turned into the text that a flag would have, so that one
 //! parser serves every source, and keeps the place where it was written.
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
 
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
@@ -21,7 +21,7 @@ pub(super) fn parse(text: &Text, report: &mut Vec<Diagnostic>) -> Tables {
     let mut reader = Reader {
         text,
         report,
-        broken_lines: HashSet::new(),
+        broken_lines: BTreeMap::new(),
     };
     for error in errors {
         reader.syntax_error(&error);
@@ -37,22 +37,24 @@ pub(super) fn parse(text: &Text, report: &mut Vec<Diagnostic>) -> Tables {
             _ => tables.main.extend(reader.entry((name, value), None)),
         }
     }
+    reader.report.extend(reader.broken_lines.into_values());
     tables
 }
 
 struct Reader<'a> {
     text: &'a Text,
     report: &'a mut Vec<Diagnostic>,
-    /// What the parser made of these lines is a guess, and one error for each is enough.
-    broken_lines: HashSet<usize>,
+    /// The first syntax error of each line that has any. What the parser made of those is a guess.
+    broken_lines: BTreeMap<usize, Diagnostic>,
 }
 
 impl Reader<'_> {
     fn syntax_error(&mut self, error: &toml::de::Error) {
         let span = error.span().unwrap_or_default();
-        if !self.broken_lines.insert(self.text.line_at(span.start).0) {
-            return;
-        }
+        let (line, extent) = self.text.line_at(span.start);
+        let odd_space = self.text.content[extent]
+            .chars()
+            .find(|c| c.is_whitespace() && !c.is_ascii());
         let is_profile = self.text.content.get(span.clone()) == Some("profile");
         let mut diagnostic = Diagnostic::error(error.message()).at(self.text.excerpt(span, None));
         if is_profile {
@@ -60,7 +62,12 @@ impl Reader<'_> {
                 "beside `[profile.NAME]` tables, choose one with `ocannl_profile = \"NAME\"`",
             );
         }
-        self.report.push(diagnostic);
+        if let Some(space) = odd_space.map(u32::from) {
+            diagnostic = diagnostic.help(format!(
+                "the line has U+{space:04X}, which looks like a space but is none to TOML"
+            ));
+        }
+        self.broken_lines.entry(line).or_insert(diagnostic);
     }
 
     fn profile(&mut self, (name, table): Pair, tables: &mut Tables) {
@@ -79,10 +86,13 @@ impl Reader<'_> {
     }
 
     fn entry(&mut self, (name, value): Pair, profile: Option<&str>) -> Option<Entry> {
-        if self
-            .broken_lines
-            .contains(&self.text.line_at(name.span().start).0)
-        {
+        let (line, _) = self.text.line_at(name.span().start);
+        if let Some(error) = self.broken_lines.get_mut(&line) {
+            if let Name::Key(key) = Name::new(name.get_ref()) {
+                *error = error
+                    .clone()
+                    .help(format!("`{key}` takes {}", key.spec().expected()));
+            }
             return None;
         }
         let written = &self.text.content[value.span()];

@@ -1,3 +1,4 @@
 //! The integration tests: one binary, with a module for each feature.
 
+mod config;
 mod logging;
