@@ -5,7 +5,8 @@
 use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::console::{Line, Mark};
+use super::console::Line;
+use super::layout::Mark;
 use super::message::with_formatted;
 use super::state::{self, ANY_CALL, RECORDED, SHOWN, TRACING};
 use super::{Channel, Level, Options, scope, unmatched};

@@ -1,22 +1,13 @@
-//! The layout of a line, which is alpaka's, and its way to the terminal or to the program's logger.
+//! A line's way to the terminal or to the program's logger.
 
 use std::fmt::Write;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use env_logger::fmt::style::{AnsiColor, Style};
+use env_logger::fmt::style::Style;
 
+use super::layout::{self, LABEL_WIDTH, Mark};
 use super::terminal::{Escaped, Stream};
 use super::{CallSite, Channel, Level, logger, notice, state};
-
-/// Deeper lines are indented no further, or a runaway recursion would print quadratically much.
-const MAX_INDENT: u32 = 100;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Mark {
-    Enter,
-    Exit,
-    None,
-}
 
 /// One line for the console. Its texts are not yet escaped.
 pub(super) struct Line<'a> {
@@ -35,16 +26,16 @@ pub(super) struct Line<'a> {
 impl Line<'_> {
     pub(super) fn write(&self) {
         let options = state::current();
-        let margin = self.margin(options.indent);
+        let margin = layout::margin(self.mark, self.depth, options.indent).to_string();
         if logger::is_foreign() {
             return self.forward(&margin);
         }
-        let (label, style) = self.label();
-        let mut line = format!("{style}[{label:6}]{style:#}{margin}");
+        let (label, style) = layout::label(self.level, self.channels);
+        let mut line = format!("{style}[{label:LABEL_WIDTH$}]{style:#}{margin}");
         // A text's later lines stand under its first, where they cannot pass for lines of ours.
         for (index, text) in self.text.lines().enumerate() {
             if index > 0 {
-                let _ = write!(line, "\n{:1$}", "", "[Label ]".len() + margin.len());
+                let _ = write!(line, "\n{:1$}", "", LABEL_WIDTH + "[]".len() + margin.len());
             }
             let _ = write!(line, "{}", Escaped(text));
         }
@@ -59,40 +50,6 @@ impl Line<'_> {
             Stream::Stderr
         }
         .write_line(&line);
-    }
-
-    /// What stands between the label and the text: the mark, then 2d − 1 dashes at depth d.
-    fn margin(&self, indent: bool) -> String {
-        let mark = match self.mark {
-            Mark::Enter => "[+]",
-            Mark::Exit => "[-]",
-            Mark::None => "   ",
-        };
-        if indent {
-            format!(
-                "{mark}|-{} ",
-                "--".repeat(self.depth.min(MAX_INDENT) as usize)
-            )
-        } else {
-            format!("{mark} ")
-        }
-    }
-
-    fn label(&self) -> (String, Style) {
-        use AnsiColor::*;
-        if !self.channels.is_empty() {
-            let colour = [Blue, Yellow, Green, Cyan, Magenta][self.channels.first()];
-            return (self.channels.label().to_owned(), colour.on_default());
-        }
-        let (label, style) = match self.level {
-            Level::ERROR => ("Error", Red.on_default().bold()),
-            Level::WARN => ("Warn", Yellow.on_default().bold()),
-            Level::INFO => ("Info", Style::new().bold()),
-            Level::DEBUG => ("Debug", Style::new()),
-            Level::TRACE => ("Trace", Style::new().dimmed()),
-            level => return (format!("Log {level}"), Style::new().dimmed()),
-        };
-        (label.to_owned(), style)
     }
 
     /// Hands the line to the program's own logger, whose target and level stand for our label.

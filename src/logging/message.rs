@@ -5,7 +5,8 @@ use std::fmt::{self, Write};
 
 use log::kv::{self, Key, Source, Value, VisitSource};
 
-use super::console::{Line, Mark};
+use super::console::Line;
+use super::layout::Mark;
 use super::sink::NO_KEY_VALUES;
 use super::site::Site;
 use super::{CallSite, Channel, Event, Level, context, scope, state};

@@ -11,6 +11,8 @@ mod channel;
 mod console;
 mod context;
 mod gate;
+#[doc(hidden)]
+pub mod layout;
 mod level;
 mod logger;
 mod macros;

@@ -5,12 +5,10 @@
 
 use std::fmt::Display;
 
-use env_logger::fmt::style::{AnsiColor, Style};
-
 use super::message::with_formatted;
 use super::sink::NO_KEY_VALUES;
 use super::terminal::{Escaped, Stream};
-use super::{CallSite, Channel, Event, Level, console, logger, scope, state};
+use super::{CallSite, Channel, Event, Level, console, layout, logger, scope, state};
 
 /// The target of our own records, and the stem of each channel's.
 pub(super) const TARGET: &str = "ocannl_debug";
@@ -79,10 +77,6 @@ fn show(level: Level, heading: &str, text: &str) {
         ("", Some(colon)) => text.split_at(colon + 1),
         _ => (heading, text.as_str()),
     };
-    let style = match level {
-        Level::ERROR => AnsiColor::Red.on_default().bold(),
-        Level::WARN => AnsiColor::Yellow.on_default().bold(),
-        _ => Style::new().bold(),
-    };
+    let (_, style) = layout::label(level, Channel::NONE);
     Stream::Stderr.write_line(&format!("{style}{heading}{style:#}{text}"));
 }

@@ -8,7 +8,8 @@ use std::marker::PhantomData;
 use std::thread::{self, LocalKey};
 use std::time::Instant;
 
-use super::console::{Line, Mark};
+use super::console::Line;
+use super::layout::Mark;
 use super::message::with_formatted;
 use super::sink::NO_KEY_VALUES;
 use super::site::{Kind, Site};

@@ -15,6 +15,14 @@ pub struct Escaped<'a>(pub &'a str);
 
 impl fmt::Display for Escaped<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Nearly all text is printable ASCII. A fold, unlike `all`, checks many bytes at a time.
+        if self
+            .0
+            .bytes()
+            .fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'))
+        {
+            return f.write_str(self.0);
+        }
         // The bidirectional overrides count too: they reorder the rest of a line.
         let is_control = |c: char| {
             c.is_control() && c != '\t'
