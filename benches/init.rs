@@ -101,4 +101,6 @@ fn read_files() {
 fn resolve() {
     let settings = Sources::from_process().resolve().expect("valid settings");
     assert!(settings.files().count() >= LEVELS);
+    // A program keeps them.
+    std::mem::forget(settings);
 }

@@ -107,6 +107,11 @@ fn fail(error: &(dyn Error + 'static)) -> ExitCode {
 mod tests {
     #[test]
     fn no_subcommand_has_a_flag_with_the_name_of_a_key() {
-        super::command().debug_assert();
+        let command = super::command();
+        command.clone().debug_assert();
+        // Where a subcommand has taken a key's flag, the key is left with the prefixed one.
+        for flag in command.get_arguments().filter_map(clap::Arg::get_long) {
+            assert!(!flag.starts_with("ocannl"), "{flag}");
+        }
     }
 }

@@ -147,11 +147,9 @@ impl Live {
             .map(|(_, layer)| layer.clone())
             .collect();
         let mut provenance = self.resolved.provenance.clone();
-        for (name, mut changes) in merge(&layers) {
-            // Negative ranks put them above every resolved source.
-            for change in &mut changes {
-                change.rank -= layers.len().cast_signed();
-            }
+        // Negative ranks put the changes above every resolved source.
+        let top_rank = -layers.len().cast_signed();
+        for (name, changes) in merge(layers, top_rank) {
             provenance
                 .histories
                 .entry(name)

@@ -24,16 +24,7 @@ fn kebab(name: &str) -> String {
 
 /// Adds a flag for each key. Each has the prefixed names, and the bare ones if `is_bare` says so.
 fn add_flags(command: Command, is_bare: impl Fn(Key) -> bool) -> Command {
-    let taken: Vec<String> = command
-        .get_arguments()
-        .flat_map(|arg| {
-            arg.get_all_aliases()
-                .unwrap_or_default()
-                .into_iter()
-                .chain(arg.get_long())
-        })
-        .map(str::to_owned)
-        .collect();
+    let taken = long_names(&command);
     command.args(Key::ALL.iter().map(|&key| {
         let dashed = kebab(key.name());
         let mut names = vec![dashed.clone(), key.to_string()];
@@ -48,6 +39,19 @@ fn add_flags(command: Command, is_bare: impl Fn(Key) -> bool) -> Command {
         names.retain(|name| seen.insert(name.clone()));
         argument(key).long(names.remove(0)).aliases(names)
     }))
+}
+
+/// The long flags of `command` and of its subcommands, which ours reach too.
+fn long_names(command: &Command) -> Vec<String> {
+    let own = command.get_arguments().flat_map(|arg| {
+        arg.get_all_aliases()
+            .unwrap_or_default()
+            .into_iter()
+            .chain(arg.get_long())
+    });
+    own.map(str::to_owned)
+        .chain(command.get_subcommands().flat_map(long_names))
+        .collect()
 }
 
 fn argument(key: Key) -> Arg {

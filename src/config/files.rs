@@ -99,7 +99,7 @@ impl<'a> Search<'a> {
     /// Reads the file that the key `config` names.
     pub fn named(&mut self, path: PathBuf, origin: &Origin) {
         self.named = fs::canonicalize(&path).ok();
-        if let Err(error) = self.load(path, Trust::Chosen) {
+        if let Err(error) = self.load(path, None, Trust::Chosen) {
             self.report
                 .push(error.help(format!("it is named by {origin}")));
         }
@@ -156,13 +156,18 @@ impl<'a> Search<'a> {
                 presence: Presence::Skipped,
             });
         }
-        if let Err(error) = self.load(path, trust) {
+        if let Err(error) = self.load(path, Some(metadata), trust) {
             self.report.push(error);
         }
     }
 
-    fn load(&mut self, path: PathBuf, trust: Trust) -> Result<(), Diagnostic> {
-        let text = Text::read(&path).map_err(|error| {
+    fn load(
+        &mut self,
+        path: PathBuf,
+        metadata: Option<Metadata>,
+        trust: Trust,
+    ) -> Result<(), Diagnostic> {
+        let text = Text::read(&path, metadata).map_err(|error| {
             Diagnostic::error(format!("cannot read {}: {error}", path.display()))
         })?;
         let mut report = Vec::new();

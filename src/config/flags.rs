@@ -14,7 +14,8 @@ use super::value::Shape;
 
 /// Our flags, parsed by clap.
 ///
-/// With the `clap` feature this is a `clap::Args`. Flatten it after the program's own arguments:
+/// With the `clap` feature this is a `clap::Args`. Flatten it after the program's own arguments
+/// and subcommands:
 /// where the program has a flag of the same name, such as `--backend`, ours keeps only its
 /// prefixed form.
 ///

@@ -6,7 +6,7 @@ use std::ffi::{OsStr, OsString};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use figment::value::{Dict, Map};
+use figment::value::{Dict, Map, Tag, Value as Node};
 use figment::{Figment, Metadata, Profile, Provider};
 
 use super::diagnostic::{Diagnostic, Excerpt, quote};
@@ -225,55 +225,56 @@ fn anchored(key: Key, value: OsString, anchor: Anchor) -> OsString {
 /// For each name that was set, every value that it was given, the winner first.
 pub(super) type Histories = BTreeMap<String, Vec<Assignment>>;
 
-/// Stacks `layers`, which go from the highest to the lowest.
-pub(super) fn merge(layers: &[Layer]) -> Histories {
-    let ranked = layers
-        .iter()
-        .enumerate()
-        .map(|(rank, layer)| Ranked { rank, layer });
-    let stacks: BTreeMap<String, Vec<(usize, usize)>> = ranked
-        .filter(|ranked| !ranked.layer.0.is_empty())
-        .fold(Figment::new(), Figment::adjoin)
-        .extract()
-        .expect("every layer provides lists of positions");
-    let assignment = |(rank, index): (usize, usize)| {
-        let (_, text, origin) = layers[rank].0[index].clone();
-        Assignment {
-            text,
-            origin,
-            rank: rank.cast_signed(),
-        }
+/// Stacks `layers`, which go from the highest to the lowest. The highest gets `top_rank`.
+pub(super) fn merge(layers: Vec<Layer>, top_rank: isize) -> Histories {
+    let mut figment = Figment::new();
+    let mut assignments = Vec::new();
+    for (rank, layer) in (top_rank..)
+        .zip(layers)
+        .filter(|(_, layer)| !layer.0.is_empty())
+    {
+        figment = figment.adjoin(Positions {
+            layer: &layer,
+            first: assignments.len(),
+        });
+        let ranked = |(_, text, origin)| Some(Assignment { text, origin, rank });
+        assignments.extend(layer.0.into_iter().map(ranked));
+    }
+    let stacks: BTreeMap<String, Vec<usize>> = figment.extract().expect("lists of positions");
+    let mut take = |stack: Vec<usize>| {
+        stack
+            .iter()
+            .filter_map(|&at| assignments[at].take())
+            .collect()
     };
     stacks
         .into_iter()
-        .map(|(name, stack)| (name, stack.into_iter().map(assignment).collect()))
+        .map(|(name, stack)| (name, take(stack)))
         .collect()
 }
 
 /// A layer as figment sees it. Each key has a list, so that adjoining keeps what was overridden.
-/// The lists hold positions, since figment's own values have no room for a line number or for a
-/// path that is not UTF-8.
-struct Ranked<'a> {
-    rank: usize,
+/// The lists hold positions among all assignments, since figment's own values have no room for a
+/// line number or for a path that is not UTF-8.
+struct Positions<'a> {
     layer: &'a Layer,
+    first: usize,
 }
 
-impl Provider for Ranked<'_> {
+impl Provider for Positions<'_> {
     fn metadata(&self) -> Metadata {
         Metadata::named("a layer of settings")
     }
 
     fn data(&self) -> figment::Result<Map<Profile, Dict>> {
-        let mut lists = BTreeMap::<&str, Vec<Vec<usize>>>::new();
+        let mut dict = Dict::new();
         for (index, (name, ..)) in self.layer.0.iter().enumerate().rev() {
-            lists
-                .entry(name.as_str())
-                .or_default()
-                .push(vec![self.rank, index]);
+            let empty = || Node::Array(Tag::Default, Vec::with_capacity(1));
+            if let Node::Array(_, list) = dict.entry(name.as_str().to_owned()).or_insert_with(empty)
+            {
+                list.push((self.first + index).into());
+            }
         }
-        let dict = lists
-            .into_iter()
-            .map(|(name, list)| (name.to_owned(), list.into()));
-        Ok(Profile::Default.collect(dict.collect()))
+        Ok(Profile::Default.collect(dict))
     }
 }

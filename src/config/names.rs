@@ -14,9 +14,13 @@ pub(crate) enum Name {
 impl Name {
     /// Letter case, dashes for underscores, leading dashes and the prefix make no difference.
     pub fn new(written: &str) -> Self {
+        let key_named = |name: &str| Key::ALL.iter().copied().find(|key| key.name() == name);
+        if let Some(key) = key_named(written) {
+            return Self::Key(key);
+        }
         let name = normalize(written.trim().trim_start_matches('-'));
         let name = name.strip_prefix(PREFIX).unwrap_or(&name);
-        if let Some(&key) = Key::ALL.iter().find(|key| key.name() == name) {
+        if let Some(key) = key_named(name) {
             Self::Key(key)
         } else if INERT_KEYS.contains(&name) || INERT_FAMILIES.iter().any(|f| name.starts_with(f)) {
             Self::Inert(name.to_owned())
@@ -52,7 +56,9 @@ pub(super) const PREFIX: &str = "ocannl_";
 
 /// Lower case with underscores. Every byte keeps its offset.
 pub(super) fn normalize(name: &str) -> String {
-    name.to_ascii_lowercase().replace('-', "_")
+    let mut name = name.replace('-', "_");
+    name.make_ascii_lowercase();
+    name
 }
 
 pub(super) fn known_names() -> impl Iterator<Item = &'static str> {

@@ -127,7 +127,7 @@ impl Sources {
 
         Ok(Settings::new(Provenance {
             warnings: Error::check(report)?,
-            histories: merge(&layers),
+            histories: merge(layers, 0),
             places,
             inert_profile,
             directory: self.directory.clone(),

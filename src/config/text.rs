@@ -1,6 +1,6 @@
 //! A config file as text: read within limits, decoded, and indexed by line for diagnostics.
 
-use std::fs;
+use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
 use std::path::Path;
@@ -21,10 +21,12 @@ pub(super) struct Text {
 }
 
 impl Text {
-    pub fn read(path: &Path) -> io::Result<Self> {
+    /// `known` is what the search has already learned about the path, without following a link.
+    pub fn read(path: &Path, known: Option<Metadata>) -> io::Result<Self> {
         let refuse = |reason| Err(io::Error::new(ErrorKind::InvalidData, reason));
         // Opening a FIFO would wait for a writer.
-        let metadata = fs::metadata(path)?;
+        let known = known.filter(|metadata| !metadata.is_symlink());
+        let metadata = known.map_or_else(|| fs::metadata(path), Ok)?;
         if metadata.is_dir() {
             return refuse("it is a directory");
         } else if !metadata.is_file() {
@@ -41,7 +43,11 @@ impl Text {
         if content.contains('\0') {
             return refuse("it is not text in UTF-8, or in UTF-16 with a byte order mark");
         }
-        let content = content.replace("\r\n", "\n").replace('\r', "\n");
+        let content = if content.contains('\r') {
+            content.replace("\r\n", "\n").replace('\r', "\n")
+        } else {
+            content.into_owned()
+        };
         let later_starts = content.match_indices('\n').map(|(end, _)| end + 1);
         let line_starts = [0].into_iter().chain(later_starts).collect();
         Ok(Self {

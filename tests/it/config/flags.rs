@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
-use clap::Parser;
+use clap::{Args, FromArgMatches, Parser};
 use ocannl_debug::config::{Backend, Flags, Key};
 use ocannl_debug::logging::Level;
 
@@ -210,4 +210,25 @@ fn flattened_into_clap_our_flags_give_way_to_the_programs() {
         (Level::DEBUG, Backend::Cpu)
     );
     assert!(settings.launch_blocking && !settings.is_set(Key::config));
+}
+
+#[test]
+fn they_give_way_to_a_subcommands_too() {
+    let serve = clap::Command::new("serve").arg(clap::Arg::new("level").long("log-level"));
+    let command = Flags::augment_args(clap::Command::new("app").subcommand(serve));
+    let matches = command.get_matches_from([
+        "app",
+        "serve",
+        "--log-level=critical",
+        "--ocannl_log_level=2",
+    ]);
+    let flags = Flags::from_arg_matches(&matches).ok();
+    assert_eq!(
+        quiet(&Sources {
+            flags,
+            ..Sources::default()
+        })
+        .log_level,
+        Level::DEBUG
+    );
 }
