@@ -143,6 +143,19 @@ impl Reader<'_> {
             let entry =
                 self.text
                     .entry(Name::Key(key), &part, [name.span(), value.span()], profile);
+            // A one-word key such as `backend` is also a likely name for a module or a component.
+            let stray = Name::new(&full_name);
+            if matches!(stray, Name::Key(stray) if stray.name().contains('_') || entry.check(key).is_err())
+            {
+                let warning = Diagnostic::warning(format!(
+                    "`{full_name}` is in the table `{key}`, so it does not set that key"
+                ));
+                self.report.push(
+                    warning
+                        .at(entry.at_name())
+                        .help("move it above the first `[table]`"),
+                );
+            }
             match entry.check(key) {
                 Ok(()) => parts.push(part),
                 Err(error) => self.report.push(error),

@@ -169,6 +169,17 @@ fn toml_values_take_tomls_own_forms() {
 }
 
 #[test]
+fn a_key_appended_below_a_table_gets_a_warning() {
+    let project = Project::with(
+        "ocannl_config.toml",
+        "[verbosity]\nbackend = 4\nlog_level = 2",
+    );
+    let report = project.report(&[], &[]);
+    assert_mentions(&report, &["`log_level` is in the table `verbosity`"]);
+    assert_eq!(report.matches("warning").count(), 1);
+}
+
+#[test]
 fn a_value_in_another_encoding_is_refused() {
     let project = Project::with("ocannl_config", b"log_dir=caf\xe9");
     assert_mentions(
