@@ -1,1 +1,22 @@
-//! Records, the journal, the run directory, formats and queries.
+//! The record of a run: a journal that survives any crash, and all that is made from it.
+//!
+//! `write` appends binary records to a shared file mapping in the run's `directory`, in the layout
+//! that `store` defines. `read` merges them back into one stream of events, whether the run has
+//! ended, died or is still going. Each `format` and each `query` is a pass over that stream, so
+//! memory does not grow with the length of a run. This module knows nothing of CUDA beyond
+//! [`Op`](crate::op::Op).
+
+mod directory;
+mod format;
+mod options;
+mod read;
+mod store;
+mod write;
+
+pub use directory::{RunDir, rank_from_env};
+pub use format::conclude;
+pub use options::{Options, Style};
+pub use read::{Event, Trace};
+pub use store::catalog::{Ending, RunInfo, Setting};
+pub use store::record::{Body, FunctionId, SiteId, Work};
+pub use write::{Call, Code, Journal};

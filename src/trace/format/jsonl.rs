@@ -1,0 +1,145 @@
+//! JSON Lines: an object for each call, scope or message, in order of time.
+
+use std::io::{self, Write};
+
+use serde::{Serialize, Serializer};
+
+use crate::op::{Op, StreamId};
+use crate::trace::read::{Kind, ScopeEnds};
+use crate::trace::{Event, Trace};
+
+#[derive(Serialize)]
+struct Object<'a> {
+    id: u64,
+    parent: Option<u64>,
+    kind: Kind,
+    name: &'a str,
+    text: &'a str,
+    channels: Vec<&'static str>,
+    level: i8,
+    time_ns: u64,
+    duration_ns: Option<u64>,
+    thread: u32,
+    depth: u16,
+    #[serde(flatten)]
+    site: Option<Frame<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    stack: Vec<Frame<'a>>,
+    #[serde(skip_serializing_if = "Fields::is_empty")]
+    fields: Fields<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    result: Option<&'a str>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    failed: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    in_flight: bool,
+    #[serde(flatten)]
+    stream: Option<Stream>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kernel: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bytes: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct Frame<'a> {
+    function: &'a str,
+    file: &'a str,
+    line: u32,
+}
+
+#[derive(Serialize)]
+struct Stream {
+    device: u16,
+    stream: u32,
+}
+
+/// A message's key-values, as a JSON object.
+pub struct Fields<'a>(pub &'a [(&'a str, &'a str)]);
+
+impl Fields<'_> {
+    fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl Serialize for Fields<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().copied())
+    }
+}
+
+impl Event<'_> {
+    /// The stream that a call is about, if it is one that we know.
+    pub fn stream(&self) -> Option<StreamId> {
+        self.op()?
+            .stream()
+            .filter(|&stream| stream != StreamId::UNKNOWN)
+    }
+
+    /// The bytes that a call allocates, frees, copies or fills.
+    pub fn bytes(&self) -> Option<u64> {
+        match *self.op()? {
+            Op::Alloc(allocation) => Some(allocation.bytes),
+            Op::Free { bytes, .. } => Some(bytes),
+            Op::Copy(copy) => Some(copy.bytes),
+            Op::Fill(fill) => Some(fill.bytes),
+            _ => None,
+        }
+    }
+}
+
+pub fn write(trace: &Trace, out: &mut impl Write) -> io::Result<()> {
+    let ends = ScopeEnds::of(trace)?;
+    let mut text = String::new();
+    trace.each(|event| {
+        let Some(kind) = event.kind() else {
+            return Ok(());
+        };
+        text.clear();
+        event.write_text(&mut text);
+        let end = ends.get(event);
+        let duration_ns = event.duration.or(end.map(|end| end.duration));
+        let stack = event
+            .site()
+            .into_iter()
+            .flat_map(|site| trace.catalog.stack(site));
+        let object = Object {
+            id: event.id,
+            parent: event.parent,
+            kind,
+            name: event.name(),
+            text: &text,
+            channels: event.channels().names().collect(),
+            level: event.level().to_i8(),
+            time_ns: event.time,
+            duration_ns,
+            thread: event.thread.get(),
+            depth: event.depth(),
+            site: event.site().map(|it| Frame {
+                function: &it.function,
+                file: &it.file,
+                line: it.line,
+            }),
+            stack: stack
+                .map(|it| Frame {
+                    function: &it.function,
+                    file: &it.file,
+                    line: it.line,
+                })
+                .collect(),
+            fields: Fields(event.fields()),
+            result: ends.result(event),
+            failed: event.is_failure() || end.is_some_and(|end| end.panicked),
+            in_flight: kind != Kind::Message && duration_ns.is_none(),
+            stream: event.stream().map(|it| Stream {
+                device: it.device,
+                stream: it.index,
+            }),
+            kernel: event.kernel(),
+            bytes: event.bytes(),
+        };
+        serde_json::to_writer(&mut *out, &object)?;
+        out.write_all(b"\n")
+    })
+}

@@ -1,0 +1,246 @@
+//! The reading side: a [`Trace`] is a run as it stood when it was opened.
+//!
+//! It copies from the journal and never maps it, so a file that shrinks or a writer that goes on
+//! can do it no harm. Damage costs the records that it touches, and is reported.
+
+mod cursor;
+mod event;
+mod memory;
+mod scopes;
+mod streams;
+
+use std::cell::Cell;
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+pub use cursor::Bookmark;
+pub use event::{Event, Kind, Tree};
+pub use memory::{Change, Memory};
+pub use scopes::ScopeEnds;
+pub use streams::{Streams, direction_name};
+
+use super::directory;
+use super::store::catalog::Catalog;
+use super::store::piece::{self, Fill, HEADER, LARGEST, SMALLEST};
+use super::store::{CATALOG, JOURNAL, VERSION};
+
+/// A run, ready to be read.
+pub struct Trace {
+    /// What is known of the run as a whole.
+    pub catalog: Catalog,
+    journal: PathBuf,
+    file: File,
+    /// In the order in which they were opened.
+    pieces: Vec<Extent>,
+    is_live: bool,
+    catalog_is_damaged: bool,
+    journal_is_damaged: Cell<bool>,
+    progress: Option<Box<dyn Fn(u64, u64)>>,
+}
+
+/// The committed part of a piece.
+#[derive(Clone, Copy)]
+struct Extent {
+    offset: u64,
+    opened: u64,
+    /// With the header.
+    length: usize,
+    /// `None` when the header is damaged, and the frames must speak for themselves.
+    records: Option<u32>,
+}
+
+impl Trace {
+    /// Opens a run's directory, or any of the trace's files in it.
+    pub fn open(run: &Path) -> io::Result<Self> {
+        let journal = find_journal(run)?;
+        let named = |error: io::Error| {
+            io::Error::new(
+                error.kind(),
+                format!("cannot read {}: {error}", journal.display()),
+            )
+        };
+        let is_held = directory::is_in_use(journal.parent().unwrap_or(run));
+        let file = File::open(&journal).map_err(named)?;
+        // The pieces come first, so that the catalog has all that they refer to.
+        let pieces = list_pieces(&file).map_err(named)?;
+        let bytes = fs::read(journal.with_extension(CATALOG)).unwrap_or_default();
+        if let Some(version) = Catalog::version(&bytes)
+            .filter(|&it| it != VERSION && pieces.iter().all(|it| it.records.is_none()))
+        {
+            let message =
+                format!("it has format version {version}, and this build reads version {VERSION}");
+            return Err(named(io::Error::other(message)));
+        }
+        let (catalog, whole) = Catalog::load(&bytes);
+        let is_live = is_held && catalog.ending.is_none();
+        let is_short = file.metadata()?.len() < catalog.length;
+        Ok(Self {
+            catalog,
+            journal,
+            file,
+            pieces,
+            is_live,
+            catalog_is_damaged: !whole && !is_live,
+            journal_is_damaged: Cell::new(is_short),
+            progress: None,
+        })
+    }
+
+    /// Has each pass report the bytes that it has read, and the bytes that there are.
+    pub fn report_progress(&mut self, progress: impl Fn(u64, u64) + 'static) {
+        self.progress = Some(Box::new(progress));
+    }
+
+    /// The path of the journal's file.
+    pub fn journal(&self) -> &Path {
+        &self.journal
+    }
+
+    /// Whether the program was still running.
+    pub fn is_live(&self) -> bool {
+        self.is_live
+    }
+
+    /// The number of calls, scopes and messages, going by the headers.
+    pub fn record_count(&self) -> u64 {
+        self.pieces
+            .iter()
+            .filter_map(|piece| piece.records)
+            .map(u64::from)
+            .sum()
+    }
+
+    /// How the run ended, in words.
+    pub fn ending(&self) -> String {
+        match &self.catalog.ending {
+            Some(ending) => ending.to_string(),
+            None if self.is_live => "still running".into(),
+            None if self.catalog_is_damaged => "unknown".into(),
+            None => "did not exit: it crashed or was killed".into(),
+        }
+    }
+
+    /// What the trace lacks by design: the records that went to make room.
+    pub fn omission(&self) -> Option<String> {
+        let dropped = self.catalog.dropped;
+        let cause = if self.catalog.starved {
+            "the disk had no more room"
+        } else {
+            "the journal reached log_max_size"
+        };
+        match dropped.records {
+            0 => self
+                .catalog
+                .starved
+                .then(|| format!("records may be missing, since {cause}")),
+            count => Some(format!(
+                "the oldest {count} records, up to {:.6} s, were dropped when {cause}",
+                dropped.until as f64 / 1e9
+            )),
+        }
+    }
+
+    /// The damage found so far. Only a whole pass finds all of it.
+    pub fn damage(&self) -> Vec<String> {
+        let journal = (
+            self.journal_is_damaged.get() && !self.is_live,
+            JOURNAL,
+            "records",
+        );
+        let catalog = (self.catalog_is_damaged, CATALOG, "names and call sites");
+        let damaged = [journal, catalog].into_iter().filter(|it| it.0);
+        damaged
+            .map(|(_, extension, lost)| {
+                let path = self.journal.with_extension(extension);
+                format!(
+                    "{} is damaged or truncated, so some {lost} may be missing",
+                    path.display()
+                )
+            })
+            .collect()
+    }
+
+    /// The omission and the damage.
+    pub fn notices(&self) -> Vec<String> {
+        self.omission().into_iter().chain(self.damage()).collect()
+    }
+
+    /// Visits every event in order of time.
+    pub fn each(&self, mut visit: impl FnMut(&Event<'_>) -> io::Result<()>) -> io::Result<()> {
+        let mut cursor = self.cursor(Bookmark::default());
+        while let Some(event) = cursor.next()? {
+            visit(&event)?;
+        }
+        Ok(())
+    }
+}
+
+/// Up to `length` bytes from `offset`, in place of what `bytes` held.
+fn read_at(mut file: &File, offset: u64, length: usize, bytes: &mut Vec<u8>) -> io::Result<()> {
+    bytes.clear();
+    bytes.reserve_exact(length);
+    file.seek(SeekFrom::Start(offset))?;
+    file.take(length as u64).read_to_end(bytes).map(drop)
+}
+
+fn list_pieces(file: &File) -> io::Result<Vec<Extent>> {
+    let length = file.metadata()?.len();
+    let mut header = Vec::new();
+    // Every piece states the size. Taking the word of two, where there are two, outvotes damage.
+    let mut sizes = Vec::new();
+    for offset in (0..length).step_by(SMALLEST) {
+        read_at(file, offset, HEADER, &mut header)?;
+        sizes.extend(piece::size(&header));
+        if sizes.len() == 3 {
+            break;
+        }
+    }
+    let size = sizes
+        .last()
+        .copied()
+        .filter(|_| sizes.len() > 1 && sizes[0] != sizes[1]);
+    let size = size.or(sizes.first().copied()).unwrap_or(LARGEST);
+
+    let mut pieces = Vec::new();
+    for offset in (0..length).step_by(size) {
+        read_at(file, offset, HEADER, &mut header)?;
+        match Fill::read(&header) {
+            Some((_, Fill { bytes: 0, .. })) => {}
+            Some((opened, fill)) => pieces.push(Extent {
+                offset,
+                opened,
+                length: HEADER + fill.bytes,
+                records: Some(fill.records),
+            }),
+            None => pieces.push(Extent {
+                offset,
+                opened: 0,
+                length: size,
+                records: None,
+            }),
+        }
+    }
+    pieces.sort_by_key(|piece| piece.opened);
+    Ok(pieces)
+}
+
+fn find_journal(run: &Path) -> io::Result<PathBuf> {
+    let problem = |what: String| {
+        io::Error::new(
+            io::ErrorKind::NotFound,
+            format!("{} is not a run: {what}", run.display()),
+        )
+    };
+    let metadata = run.metadata().map_err(|error| problem(error.to_string()))?;
+    let found = if metadata.is_dir() {
+        let files = fs::read_dir(run)?.flatten().map(|entry| entry.path());
+        let journals = files.filter(|path| path.extension().is_some_and(|it| it == JOURNAL));
+        journals.max_by_key(|path| path.metadata().and_then(|it| it.modified()).ok())
+    } else {
+        Some(run.with_extension(JOURNAL))
+    };
+    found
+        .filter(|path| path.is_file())
+        .ok_or_else(|| problem(format!("it has no .{JOURNAL} file")))
+}

@@ -1,0 +1,18 @@
+//! The journal's layout on disk, which the writer and the reader share.
+//!
+//! A journal is two files. `<stem>.journal` is a row of equal [pieces](piece), each filled by one
+//! thread at a time with [records](record). `<stem>.catalog` holds [what records refer to](catalog)
+//! and must outlive them. Both are made of checksummed [frames](frame) of `postcard` data, which
+//! stores variants by position: a new kind goes at the end of its enum.
+
+pub mod catalog;
+pub mod frame;
+pub mod piece;
+pub mod record;
+
+/// The version of both files.
+pub const VERSION: u8 = 1;
+/// The extension of the file of records.
+pub const JOURNAL: &str = "journal";
+/// The extension of the file of definitions.
+pub const CATALOG: &str = "catalog";

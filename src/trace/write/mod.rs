@@ -1,0 +1,370 @@
+//! The writing side: [`Journal`], which the driver layer and the logging macros record into.
+//!
+//! Recording takes no lock and makes no system call, except to get a new piece or to define
+//! something for the first time. Nothing here fails or panics: trouble gives one warning.
+
+mod definitions;
+mod flushing;
+mod mapped;
+mod ring;
+mod sink;
+pub(super) mod system;
+mod thread;
+
+use std::io;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use self::definitions::Definitions;
+pub(super) use self::definitions::append_fact;
+use self::flushing::Flushing;
+use self::ring::Ring;
+use self::system::Process;
+use super::store::JOURNAL;
+use super::store::catalog::{Buffer, Fact, Function, Site, Status};
+use super::store::frame::{HAS_LEGACY, HAS_OUTCOME};
+use super::store::record::{Head, Outcome, Span, ThreadId};
+use super::{Body, Ending, FunctionId, Options, RunDir, RunInfo, SiteId, Work, format};
+use crate::config::DebugBackend;
+use crate::logging::{self, Channel, Level};
+use crate::op::{Allocation, Op, Subject};
+
+/// The journal of this process's run.
+pub struct Journal {
+    /// Itself, for the thread-locals that refer to it.
+    this: OnceLock<&'static Journal>,
+    options: Options,
+    directory: &'static RunDir,
+    process: Process,
+    stopped: AtomicBool,
+    warned: AtomicBool,
+    timed: AtomicBool,
+    threads: AtomicU32,
+    clock: quanta::Clock,
+    origin: u64,
+    ring: Ring,
+    definitions: Mutex<Definitions>,
+    flushing: Option<Mutex<Flushing>>,
+}
+
+/// A call that has been recorded and not yet finished.
+#[derive(Clone, Copy, Debug)]
+pub struct Call(Option<Written>);
+
+/// Where a record went.
+#[derive(Clone, Copy, Debug)]
+struct Written {
+    thread: ThreadId,
+    time: u64,
+    /// The offset in its piece of its last word.
+    last_word: usize,
+}
+
+/// A result other than success.
+#[derive(Clone, Copy, Debug)]
+pub struct Code<'a> {
+    /// The driver's number for it.
+    pub number: u32,
+    /// Its name.
+    pub name: &'a str,
+    /// Whether the call went wrong, as opposed to giving an answer such as "not ready".
+    pub failure: bool,
+}
+
+impl Call {
+    /// The work that this call of `op` put on a stream, for [`Journal::ran`].
+    pub fn work(self, op: &Op) -> Option<Work> {
+        self.0.and_then(|call| Work::of(op, call.thread, call.time))
+    }
+}
+
+impl Journal {
+    /// Claims a run directory and starts recording, or warns and returns `None`.
+    pub fn start(options: Options, run: RunInfo) -> Option<&'static Self> {
+        let (warn, place) = (options.warn, options.log_dir.clone());
+        system::survive_size_limit(|| Self::create(options, run))
+            .inspect_err(|error| {
+                warn(&format!(
+                    "no trace is recorded: cannot write to {}: {error}",
+                    place.display()
+                ))
+            })
+            .ok()
+    }
+
+    fn create(options: Options, run: RunInfo) -> io::Result<&'static Self> {
+        let clock = quanta::Clock::new();
+        let origin = clock.raw();
+        let directory = RunDir::claim(
+            &options.log_dir,
+            &run.program,
+            options.rank,
+            options.keep_runs,
+        )?;
+        let open = || {
+            let flushing = options.formats.contains(&DebugBackend::Flushing);
+            let flushing = flushing
+                .then(|| Flushing::create(&directory, &options, &run))
+                .transpose()?;
+            let definitions = Definitions::create(&directory, &options.stem, run)?;
+            io::Result::Ok((
+                flushing,
+                definitions,
+                directory.create(&format!("{}.{JOURNAL}", options.stem))?,
+            ))
+        };
+        let (flushing, definitions, file) = open().inspect_err(|_| directory.vacate())?;
+        let directory = &*Box::leak(Box::new(directory));
+        let journal = &*Box::leak(Box::new(Self {
+            this: OnceLock::new(),
+            ring: Ring::new(file, options.max_size),
+            options,
+            directory,
+            process: Process::holding(directory.lock_file()),
+            stopped: AtomicBool::new(false),
+            warned: AtomicBool::new(false),
+            timed: AtomicBool::new(false),
+            threads: AtomicU32::new(0),
+            clock,
+            origin,
+            definitions: Mutex::new(definitions),
+            flushing: flushing.map(Mutex::new),
+        }));
+        Ok(journal.this.get_or_init(|| journal))
+    }
+
+    /// The run's directory, for other files.
+    pub fn directory(&self) -> &RunDir {
+        self.directory
+    }
+
+    /// Nanoseconds since the run began.
+    #[inline]
+    pub fn now(&self) -> u64 {
+        self.clock.delta_as_nanos(self.origin, self.clock.raw())
+    }
+
+    /// Notes one of the run's devices.
+    pub fn describe_device(&self, backend: &str, device: &str) {
+        self.note(vec![Fact::Device {
+            backend: backend.into(),
+            device: device.into(),
+        }]);
+    }
+
+    /// The id of a driver function.
+    pub fn function(&self, name: &str, channels: Channel) -> FunctionId {
+        let function = Function {
+            name: name.into(),
+            channels: channels.to_byte(),
+        };
+        self.define(|it| it.function(function))
+            .unwrap_or(FunctionId::after(0))
+    }
+
+    /// The id of a call site. `file` is empty when it is not known.
+    pub fn site(&self, function: &str, file: &str, line: u32) -> SiteId {
+        self.statement_site(
+            &logging::options().detail.function(function),
+            "",
+            file,
+            line,
+        )
+    }
+
+    fn statement_site(&self, function: &str, target: &str, file: &str, line: u32) -> SiteId {
+        let site = Site {
+            function: function.into(),
+            target: target.into(),
+            file: logging::options().detail.path(file).into(),
+            path: file.into(),
+            line,
+            stack: Vec::new(),
+        };
+        self.define(|it| it.site(site)).unwrap_or(SiteId::after(0))
+    }
+
+    /// The id of `site` together with a stack, whose `frames` are innermost first.
+    pub fn stack(&self, site: SiteId, frames: &[SiteId]) -> SiteId {
+        self.define(|it| it.stack(site, frames)).unwrap_or(site)
+    }
+
+    /// Names something, in earlier records too.
+    pub fn name(&self, subject: Subject, name: &str) {
+        self.note(vec![Fact::Name(subject, name.into())]);
+    }
+
+    /// Notes a buffer that was allocated before the journal started.
+    pub fn preexisting(&self, allocation: Allocation) {
+        self.note(vec![Fact::Inherited(Buffer {
+            allocation,
+            site: None,
+            time: 0,
+        })]);
+    }
+
+    /// Records a call that is about to be made, inside `depth` scopes.
+    #[inline]
+    pub fn begin(
+        &self,
+        function: FunctionId,
+        level: Level,
+        site: Option<SiteId>,
+        depth: u16,
+        op: &Op,
+    ) -> Call {
+        let head = Head {
+            level: level.to_i8(),
+            depth,
+            site,
+        };
+        let flags = HAS_OUTCOME | if ring::has_legacy(op) { HAS_LEGACY } else { 0 };
+        Call(self.record(flags, Body::Call { head, function, op }))
+    }
+
+    /// Records that `call` returned, on the thread that began it. `None` is success.
+    #[inline]
+    pub fn end(&self, call: Call, code: Option<Code<'_>>) {
+        let Some(call) = call.0.filter(|_| self.is_recording()) else {
+            return;
+        };
+        let duration = self.now().saturating_sub(call.time);
+        let status = code.and_then(
+            |Code {
+                 number,
+                 name,
+                 failure,
+             }| {
+                self.define(|it| {
+                    it.status(Status {
+                        number,
+                        name: name.into(),
+                        failure,
+                    })
+                })
+            },
+        );
+        let outcome = Outcome { duration, status };
+        if !thread::complete(self, call, outcome) {
+            self.note(vec![Fact::Returned(call.thread, call.time, outcome)]);
+        }
+        self.flush(|log| log.complete(call, outcome));
+    }
+
+    /// Records when `work` really ran, on the clock of [`now`](Self::now).
+    pub fn ran(&self, work: Work, start: u64, end: u64) {
+        if !self.timed.load(Relaxed) {
+            self.timed.store(true, Relaxed);
+            self.note(vec![Fact::Timed]);
+        }
+        self.record(
+            0,
+            Body::Ran(Span {
+                work,
+                start,
+                duration: end.saturating_sub(start),
+            }),
+        );
+    }
+
+    /// Stops recording, and writes the chosen formats. Only the first call does anything.
+    pub fn finish(&self, ending: Ending) {
+        self.note(vec![Fact::Ended {
+            time: Some(self.now()),
+            ending: ending.clone(),
+        }]);
+        self.flush(|log| log.finish(&ending));
+        if !self.process.is_current() || self.stopped.swap(true, Relaxed) {
+            return;
+        }
+        if let Err(error) = format::write_chosen(self.directory, &self.options) {
+            self.warn(format_args!("{error}"));
+        }
+        self.directory.release();
+    }
+
+    /// Makes way for another copy of the library, if nothing has been recorded: the files go, and
+    /// the directory is free again. Otherwise it returns false, and recording goes on.
+    pub fn withdraw(&self) -> bool {
+        let is_empty = self.is_recording() && self.ring.is_unused();
+        if is_empty {
+            self.stopped.store(true, Relaxed);
+            self.directory.vacate();
+        }
+        is_empty
+    }
+
+    /// A forked child must touch neither the mapping nor a lock that some lost thread may hold.
+    #[inline]
+    fn is_recording(&self) -> bool {
+        self.process.is_current() && !self.stopped.load(Relaxed)
+    }
+
+    #[inline]
+    fn record(&self, flags: u8, body: Body<'_, &Op>) -> Option<Written> {
+        if !self.is_recording() {
+            return None;
+        }
+        let written = thread::append(self, flags, &body)?;
+        self.flush(|log| log.write(written, &body));
+        Some(written)
+    }
+
+    #[inline]
+    fn flush(&self, write: impl FnOnce(&mut Flushing) -> io::Result<()>) {
+        if let Some(log) = &self.flushing
+            && self.is_recording()
+            && let Err(error) = system::survive_size_limit(|| write(&mut lock(log)))
+        {
+            self.warn(format_args!(
+                "cannot write {}.log: {error}",
+                self.options.stem
+            ));
+        }
+    }
+
+    /// Looks something up or defines it, and saves the facts that come of that.
+    #[cold]
+    fn define<T>(&self, change: impl FnOnce(&mut Definitions) -> T) -> Option<T> {
+        if !self.is_recording() {
+            return None;
+        }
+        let mut definitions = lock(&self.definitions);
+        let result = change(&mut definitions);
+        let facts = std::mem::take(&mut definitions.unsaved);
+        if !facts.is_empty() {
+            let saved = system::survive_size_limit(|| definitions.save(&facts, self.directory));
+            if let Some(log) = &self.flushing {
+                lock(log).learn(facts);
+            }
+            drop(definitions);
+            if let Err(error) = saved {
+                self.warn(format_args!(
+                    "the trace may lack names and call sites: {error}"
+                ));
+            }
+        }
+        Some(result)
+    }
+
+    fn note(&self, facts: Vec<Fact>) {
+        self.define(|it| it.unsaved = facts);
+    }
+
+    fn out_of_room(&self, error: &io::Error) {
+        self.warn(format_args!(
+            "the trace cannot grow, and keeps only its newest records: {error}"
+        ));
+        self.note(vec![Fact::Starved]);
+    }
+
+    fn warn(&self, text: std::fmt::Arguments<'_>) {
+        if !self.warned.swap(true, Relaxed) {
+            (self.options.warn)(&format!("{}: {text}", self.directory.path().display()));
+        }
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
