@@ -1,0 +1,548 @@
+//! Runs one gang: the loop over operations, and the choice of which lanes go next.
+//!
+//! Lanes that diverge become *paths*. The path with the lowest program counter runs, and paths that
+//! reach the same place merge, which with the order that lowering gives the code is where the source
+//! program's branches join. A path that keeps polling memory steps aside, so that whichever lane it
+//! waits for gets to run.
+
+use std::sync::atomic::{self, Ordering};
+
+use super::affine::Affine;
+use super::grid::{Job, Worker};
+use super::mask::{Active, Geometry, Mask, bits};
+use super::memory::Window;
+use super::registers::Registers;
+use super::{Shortcuts, coordinates};
+use crate::ptx::error::{Fault, FaultKind};
+use crate::ptx::ir::{Action, Constant, Op, Reg, Special, Target};
+use crate::ptx::math::Function;
+use crate::ptx::observer::BlockId;
+use crate::ptx::types::Space;
+
+/// A loop that polls steps aside after this many turns.
+const POLLING_TURNS: u32 = 16;
+/// The gang pauses this often in any loop, so that the launch can be watched and stopped.
+const PAUSE_TURNS: u32 = 1 << 12;
+/// A loop may be waiting even though its loads are plain, so any steps aside this often.
+const PATIENT_TURNS: u32 = 1 << 20;
+
+pub type Fallible<T = ()> = Result<T, Box<Fault>>;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Path {
+    pub pc: usize,
+    pub mask: Mask,
+    pub state: State,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Ready,
+    /// Ready once everything else has had its turn.
+    Aside,
+    Barrier {
+        id: u32,
+        threads: u32,
+    },
+    Collective,
+}
+
+/// Why a gang stopped running, from the least urgent to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Status {
+    Done,
+    /// All of its lanes wait.
+    Blocked,
+    Paused,
+    /// It seems to wait for another thread's store.
+    Spinning,
+}
+
+pub struct Gang {
+    pub registers: Registers,
+    pub paths: Vec<Path>,
+    /// The lanes that have not exited.
+    pub live: Mask,
+    /// The number in the block of the first lane's thread.
+    pub first_thread: usize,
+    lanes: usize,
+    /// Each lane's stack, one after the other.
+    stacks: Vec<u128>,
+    /// For each lane, what its calls will need in order to return.
+    pub calls: Vec<Vec<u64>>,
+    turns: u32,
+    polling_turns: u32,
+    /// Whether it has looked for another thread's store since a loop last turned.
+    pub polled: bool,
+}
+
+/// The distance between two lanes' stacks. An odd number of cache lines keeps them in different sets.
+fn stack_stride(stack_bytes: u64) -> usize {
+    if stack_bytes < 64 {
+        stack_bytes.next_multiple_of(16) as usize
+    } else {
+        (stack_bytes.div_ceil(64) as usize | 1) * 64
+    }
+}
+
+impl Gang {
+    pub fn new() -> Gang {
+        let (paths, live, stacks, calls) = Default::default();
+        Gang {
+            registers: Registers::new(),
+            paths,
+            live,
+            first_thread: 0,
+            lanes: 0,
+            stacks,
+            calls,
+            turns: 0,
+            polling_turns: 0,
+            polled: false,
+        }
+    }
+
+    /// Gets ready to run these threads of any block of the job.
+    pub fn prepare(&mut self, job: &Job<'_>, first_thread: usize, lanes: usize) {
+        let (code, launch) = (&job.executable.code, job.launch);
+        (self.first_thread, self.lanes) = (first_thread, lanes);
+        self.stacks = vec![0; lanes * stack_stride(code.stack_bytes) / 16];
+        self.calls.clear();
+        self.calls
+            .resize(if code.callees.is_empty() { 0 } else { lanes }, Vec::new());
+
+        let [first, last] = [first_thread, first_thread + lanes - 1]
+            .map(|thread| coordinates(thread as u64, launch.block));
+        let width = launch.block[0] as usize;
+        let one_row = first[1..] == last[1..];
+        let whole_rows = first[0] == 0 && lanes % width == 0;
+        self.registers.reset(
+            &code.slots,
+            if whole_rows {
+                Geometry {
+                    width,
+                    rows: lanes / width,
+                }
+            } else {
+                Geometry {
+                    width: lanes,
+                    rows: 1,
+                }
+            },
+        );
+
+        for (index, slot) in code.slots.iter().enumerate() {
+            let reg = Reg::new(index);
+            let value = match slot.constant {
+                Some(Constant::Bits(bits)) => Affine::uniform(bits),
+                Some(Constant::Param { offset, ty }) => {
+                    let bytes = launch
+                        .params
+                        .iter()
+                        .skip(offset as usize)
+                        .take(ty.bytes() as usize);
+                    Affine::uniform(
+                        ty.extend(bytes.rfold(0, |value, &byte| value << 8 | u64::from(byte))),
+                    )
+                }
+                Some(Constant::Special(Special::Thread(0))) if one_row || whole_rows => Affine {
+                    base: first[0].into(),
+                    dx: 1,
+                    dy: 0,
+                },
+                Some(Constant::Special(Special::Thread(1)))
+                    if one_row || whole_rows && first[2] == last[2] =>
+                {
+                    Affine {
+                        base: first[1].into(),
+                        dx: 0,
+                        dy: (!one_row).into(),
+                    }
+                }
+                Some(Constant::Special(Special::Thread(2))) if first[2] == last[2] => {
+                    Affine::uniform(first[2].into())
+                }
+                Some(Constant::Special(Special::Lane)) if lanes <= 32 => Affine {
+                    base: 0,
+                    dx: 1,
+                    dy: self.registers.geometry.width as u64,
+                },
+                Some(Constant::Special(
+                    special @ (Special::Thread(_)
+                    | Special::Lane
+                    | Special::Warp
+                    | Special::LaneMask { .. }),
+                )) => {
+                    self.registers.write_lanes(reg, Mask::first(lanes), |lane| {
+                        job.special(special, first_thread + lane)
+                    });
+                    continue;
+                }
+                Some(Constant::Special(special)) => Affine::uniform(job.special(special, 0)),
+                _ => continue,
+            };
+            self.registers.set(reg, value);
+        }
+    }
+
+    pub fn start(&mut self, job: &Job<'_>, block: BlockId) {
+        let executable = job.executable;
+        executable
+            .lasting
+            .iter()
+            .for_each(|&reg| self.registers.set(reg, Affine::default()));
+        for &(reg, axis) in &executable.block_coordinates {
+            self.registers
+                .set(reg, Affine::uniform(block.coordinates[axis].into()));
+        }
+        self.calls.iter_mut().for_each(Vec::clear);
+        (self.live, self.turns, self.polling_turns, self.polled) =
+            (Mask::first(self.lanes), 0, 0, false);
+        self.paths.clear();
+        self.paths.push(Path {
+            pc: executable.code.entry.index(),
+            mask: self.live,
+            state: State::Ready,
+        });
+    }
+
+    /// Frees what the next launch cannot reuse, and returns the size of the rest.
+    pub fn retire(&mut self) -> usize {
+        (self.stacks, self.calls) = Default::default();
+        self.registers.bytes()
+    }
+
+    /// Sets lanes aside, with any that are in the same state at the same place.
+    pub fn park(&mut self, pc: usize, mask: Mask, state: State) {
+        match self
+            .paths
+            .iter_mut()
+            .find(|path| path.pc == pc && path.state == state)
+        {
+            Some(path) => path.mask = path.mask | mask,
+            None => self.paths.push(Path { pc, mask, state }),
+        }
+    }
+
+    /// Lets those of `lanes` that wait in a state that `waits` accepts go on to the next operation.
+    pub fn resume(&mut self, lanes: Mask, waits: impl Fn(&Path) -> bool) {
+        while let Some(index) = self
+            .paths
+            .iter()
+            .position(|path| waits(path) && !(path.mask & lanes).is_empty())
+        {
+            let path = self.paths.swap_remove(index);
+            if !(path.mask & !lanes).is_empty() {
+                self.paths.push(Path {
+                    mask: path.mask & !lanes,
+                    ..path
+                });
+            }
+            self.park(path.pc + 1, path.mask & lanes, State::Ready);
+        }
+    }
+
+    fn earliest(&self) -> Option<usize> {
+        let ready = self
+            .paths
+            .iter()
+            .enumerate()
+            .filter(|(_, path)| path.state == State::Ready);
+        ready
+            .min_by_key(|(_, path)| path.pc)
+            .map(|(index, _)| index)
+    }
+
+    /// Runs until every lane has exited or waits, or it is time for a pause.
+    pub fn run(
+        &mut self,
+        worker: &mut Worker<'_>,
+        block: BlockId,
+        shared: Window,
+    ) -> Fallible<Status> {
+        let stack_bytes = worker.job.executable.code.stack_bytes;
+        let local = Window {
+            space: Space::Local,
+            start: 0,
+            len: stack_bytes,
+            host: self.stacks.as_mut_ptr().cast(),
+            lane_stride: stack_stride(stack_bytes),
+        };
+        let mut run = Run {
+            job: worker.job,
+            worker,
+            gang: self,
+            block,
+            shared,
+            local,
+            active: Active::default(),
+            pc: 0,
+            meeting: 0,
+        };
+        let paused = if run.worker.observer.is_some() {
+            run.paths::<true>()
+        } else {
+            run.paths::<false>()
+        }?;
+
+        let mut status = if paused {
+            Status::Paused
+        } else if self.paths.is_empty() {
+            Status::Done
+        } else {
+            Status::Blocked
+        };
+        while let Some(index) = self
+            .paths
+            .iter()
+            .position(|path| path.state == State::Aside)
+        {
+            let path = self.paths.swap_remove(index);
+            self.park(path.pc, path.mask, State::Ready);
+            status = Status::Spinning;
+        }
+        Ok(status)
+    }
+}
+
+/// A gang while it runs.
+pub struct Run<'r, 'a> {
+    pub job: &'a Job<'a>,
+    pub worker: &'r mut Worker<'a>,
+    pub gang: &'r mut Gang,
+    pub block: BlockId,
+    pub shared: Window,
+    pub local: Window,
+    pub active: Active,
+    pub pc: usize,
+    /// Where the earliest of the other ready paths is.
+    meeting: usize,
+}
+
+/// Where the active lanes go after an operation.
+pub enum Next {
+    Following,
+    /// They have been parked or have exited.
+    Elsewhere,
+    To(usize),
+    /// As `Elsewhere`, and the gang should pause.
+    Pause,
+}
+
+impl Run<'_, '_> {
+    /// Runs paths until none is ready, or until a pause, which it reports.
+    fn paths<const OBSERVED: bool>(&mut self) -> Fallible<bool> {
+        let executable = self.job.executable;
+        while let Some(index) = self.gang.earliest() {
+            let path = self.gang.paths.swap_remove(index);
+            self.meeting = self
+                .gang
+                .earliest()
+                .map_or(usize::MAX, |index| self.gang.paths[index].pc);
+            self.pc = path.pc;
+            self.activate(path.mask);
+            loop {
+                let op = &executable.code.ops[self.pc];
+                if OBSERVED {
+                    self.before_step(op);
+                }
+                let next = self.step(op)?;
+                if OBSERVED {
+                    self.after_step(op);
+                }
+                self.pc = match next {
+                    Next::Following => self.pc + 1,
+                    Next::To(pc) => pc,
+                    Next::Elsewhere => break,
+                    Next::Pause => return Ok(true),
+                };
+                if self.pc >= self.meeting {
+                    self.gang.park(self.pc, self.active.mask, State::Ready);
+                    break;
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    fn activate(&mut self, mask: Mask) {
+        self.active = Active::new(mask, &self.gang.live, self.gang.registers.geometry);
+    }
+
+    #[inline(always)]
+    fn step(&mut self, op: &Op) -> Fallible<Next> {
+        match &op.action {
+            Action::Compute(function) => self.compute(function, op),
+            Action::Load(access) => self.load(access, op)?,
+            Action::Store(access) => self.store(access, op)?,
+            &Action::Branch { taken, other } => return Ok(self.branch(op.src[0], taken, other)),
+            &Action::Jump(target) => return Ok(self.jump(target)),
+            _ => return self.rare_step(op),
+        }
+        Ok(Next::Following)
+    }
+
+    fn rare_step(&mut self, op: &Op) -> Fallible<Next> {
+        match &op.action {
+            Action::Atomic(access, function) => self.atomic(access, function, op)?,
+            Action::LoadPrefix(access) => self.load_prefix(access, op)?,
+            &Action::Call(callee) => return self.call(callee, op),
+            Action::Return => return Ok(self.return_from_call()),
+            Action::Exit => {
+                self.exit(self.pc, self.active.mask);
+                return Ok(Next::Elsewhere);
+            }
+            &Action::Barrier(barrier) => return self.arrive(barrier, op),
+            &Action::Collective(collective) => return Ok(self.collective(collective, op)),
+            Action::ActiveMask => {
+                let mask = self.active.mask;
+                self.gang
+                    .registers
+                    .write_lanes(op.dst[0], mask, |lane| mask.0[lane / 32].into());
+            }
+            Action::Clock => self.gang.registers.write(
+                op.dst[0],
+                Affine::uniform(self.job.nanoseconds()),
+                &self.active,
+            ),
+            &Action::Fence(order, scope) => {
+                atomic::fence(Ordering::SeqCst);
+                self.gang.polled = true;
+                self.report(self.pc, self.active.mask, |observer, site| {
+                    observer.fence(site, order, scope)
+                });
+            }
+            Action::Sleep => self.gang.polled = true,
+            Action::Trap => return Err(self.fault(FaultKind::Trap, self.active.mask)),
+            _ => return Err(self.unsupported(op, None, self.active.mask)),
+        }
+        Ok(Next::Following)
+    }
+
+    #[inline(always)]
+    fn compute(&mut self, function: &Function, op: &Op) {
+        let Shortcuts { rule, lanes } = &self.job.executable.shortcuts[self.pc];
+        let (registers, active, dst) = (&mut self.gang.registers, &self.active, op.dst[0]);
+        if self.job.plain || op.src.len() > 3 {
+            return self.compute_each(function, op);
+        }
+        let mut operands = [Affine::default(); 3];
+        let linear = op.src.iter().zip(&mut operands).all(|(&src, operand)| {
+            registers
+                .linear(src)
+                .map(|value| *operand = value)
+                .is_some()
+        });
+        if linear {
+            if let Some(result) = rule.and_then(|rule| rule.apply(operands, &active.extent)) {
+                return registers.write(dst, result, active);
+            }
+            if operands.iter().all(Affine::is_uniform) {
+                let [a, b, c] = operands;
+                return registers.write(
+                    dst,
+                    Affine::uniform(function.apply([a.base, b.base, c.base, 0])),
+                    active,
+                );
+            }
+        }
+        let Some(lanes) = lanes else {
+            return self.compute_each(function, op);
+        };
+        let (out, sources) = registers.operands(registers.is_wide(dst), &op.src);
+        lanes(out, &sources, active.warps);
+        registers.commit(dst, active);
+    }
+
+    /// The plain way, which serves every function.
+    #[inline(never)]
+    fn compute_each(&mut self, function: &Function, op: &Op) {
+        let registers = &mut self.gang.registers;
+        let mut operands = [[0; 32]; 4];
+        for warp in bits(self.active.warps) {
+            operands
+                .iter_mut()
+                .zip(op.src.iter())
+                .for_each(|(operand, &src)| *operand = registers.read_warp(src, warp));
+            let lanes = Mask::of_warp(warp, self.active.mask.0[warp]);
+            registers.write_lanes(op.dst[0], lanes, |lane| {
+                function.apply(std::array::from_fn(|index| operands[index][lane % 32]))
+            });
+        }
+    }
+
+    #[inline(always)]
+    fn branch(&mut self, predicate: Reg, taken: Target, other: Target) -> Next {
+        match self.gang.registers.uniform(predicate) {
+            Some(holds) => self.jump(if holds != 0 { taken } else { other }),
+            None => self.diverge(predicate, taken, other),
+        }
+    }
+
+    fn diverge(&mut self, predicate: Reg, taken: Target, other: Target) -> Next {
+        let holds = self.gang.registers.true_lanes(predicate, self.active.warps);
+        let (yes, no) = (
+            (taken, self.active.mask & holds),
+            (other, self.active.mask & !holds),
+        );
+        if yes.1.is_empty() || no.1.is_empty() {
+            return self.jump(if no.1.is_empty() { taken } else { other });
+        }
+        let ((early, going), (late, staying)) = if taken <= other { (yes, no) } else { (no, yes) };
+        if matches!(
+            self.job.executable.code.ops[late.index()].action,
+            Action::Exit
+        ) {
+            // Lanes that are gone need no registers kept, and hold up no barrier.
+            self.exit(late.index(), staying);
+            self.meeting = self
+                .gang
+                .earliest()
+                .map_or(usize::MAX, |index| self.gang.paths[index].pc);
+        } else {
+            self.gang.park(late.index(), staying, State::Ready);
+            self.meeting = self.meeting.min(late.index());
+        }
+        self.activate(going);
+        self.jump(early)
+    }
+
+    #[inline(always)]
+    fn jump(&mut self, target: Target) -> Next {
+        if target.index() > self.pc {
+            return Next::To(target.index());
+        }
+        let gang = &mut *self.gang;
+        gang.polling_turns += u32::from(std::mem::take(&mut gang.polled));
+        if gang.polling_turns >= POLLING_TURNS || gang.turns % PATIENT_TURNS == PATIENT_TURNS - 1 {
+            (gang.polling_turns, gang.turns) = (0, gang.turns.wrapping_add(1));
+            gang.park(target.index(), self.active.mask, State::Aside);
+            return Next::Elsewhere;
+        }
+        if self.time_to_pause() {
+            self.gang
+                .park(target.index(), self.active.mask, State::Ready);
+            return Next::Pause;
+        }
+        Next::To(target.index())
+    }
+
+    /// Counts a turn of a loop or a call.
+    #[inline(always)]
+    pub fn time_to_pause(&mut self) -> bool {
+        self.gang.turns = self.gang.turns.wrapping_add(1);
+        self.gang.turns.is_multiple_of(PAUSE_TURNS)
+    }
+
+    fn exit(&mut self, pc: usize, lanes: Mask) {
+        self.gang.live = self.gang.live & !lanes;
+        self.report(pc, lanes, |observer, site| observer.exit(site));
+        self.complete_collectives();
+    }
+
+    /// The fault of some lanes at the current operation.
+    #[cold]
+    pub fn fault(&self, kind: FaultKind, lanes: Mask) -> Box<Fault> {
+        self.job.fault(kind, self.block, self.gang, self.pc, lanes)
+    }
+}

@@ -1,0 +1,101 @@
+//! What depends on the host's processor: its vector instructions and its floating-point mode.
+
+/// Proof of which vector instructions the host has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Vectors {
+    avx2: bool,
+}
+
+impl Vectors {
+    pub fn best() -> Vectors {
+        #[cfg(target_arch = "x86_64")]
+        let avx2 = is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("fma")
+            && is_x86_feature_detected!("bmi2")
+            && is_x86_feature_detected!("lzcnt")
+            && is_x86_feature_detected!("popcnt");
+        #[cfg(not(target_arch = "x86_64"))]
+        let avx2 = false;
+        Vectors { avx2 }
+    }
+
+    /// Calls `work`, which must be `#[inline(always)]`, compiled for these instructions. Passing
+    /// `out` as an argument tells the compiler that nothing else points into it, so it can vectorize.
+    #[inline(always)]
+    pub fn run<T: ?Sized, R>(self, out: &mut T, work: impl FnOnce(&mut T) -> R) -> R {
+        #[cfg_attr(
+            target_arch = "x86_64",
+            target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")
+        )]
+        unsafe fn with_avx2<T: ?Sized, R>(out: &mut T, work: impl FnOnce(&mut T) -> R) -> R {
+            work(out)
+        }
+        #[inline(never)]
+        fn portably<T: ?Sized, R>(out: &mut T, work: impl FnOnce(&mut T) -> R) -> R {
+            work(out)
+        }
+        if cfg!(target_arch = "x86_64") && self.avx2 {
+            // SAFETY: only `best` sets `avx2`, and it found these features.
+            unsafe { with_avx2(out, work) }
+        } else {
+            portably(out, work)
+        }
+    }
+}
+
+/// A bit for each of a warp's predicates.
+#[inline(always)]
+pub fn true_lanes(predicates: &[u32; 32]) -> u32 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE2 is part of x86-64, and both types are 128 bytes of plain integers.
+    unsafe {
+        use std::arch::x86_64::{__m128i, _mm_movemask_epi8, _mm_packs_epi16, _mm_packs_epi32};
+        let halves: [[__m128i; 4]; 2] = std::mem::transmute(*predicates);
+        let gather = |[a, b, c, d]: [__m128i; 4]| {
+            _mm_movemask_epi8(_mm_packs_epi16(
+                _mm_packs_epi32(a, b),
+                _mm_packs_epi32(c, d),
+            )) as u32
+        };
+        gather(halves[0]) | gather(halves[1]) << 16
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    predicates
+        .iter()
+        .enumerate()
+        .fold(0, |lanes, (lane, predicate)| lanes | predicate & 1 << lane)
+}
+
+/// While this lives, the thread rounds to nearest and keeps subnormal numbers, whatever the program
+/// around us has chosen. Code built with `-ffast-math` flushes them for the whole process.
+pub struct StandardFloats {
+    #[cfg(target_arch = "x86_64")]
+    saved: u32,
+}
+
+impl StandardFloats {
+    #[cfg(target_arch = "x86_64")]
+    pub fn enter() -> StandardFloats {
+        let (mut saved, standard) = (0_u32, 0x1f80_u32);
+        // SAFETY: this writes `saved`, and sets the mode that Rust assumes.
+        unsafe {
+            std::arch::asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &raw mut saved, in(reg) &raw const standard, options(nostack))
+        };
+        StandardFloats { saved }
+    }
+
+    #[cfg(not(target_arch = "x86_64"))]
+    pub fn enter() -> StandardFloats {
+        StandardFloats {}
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+impl Drop for StandardFloats {
+    fn drop(&mut self) {
+        // SAFETY: this restores the mode in which we were called.
+        unsafe {
+            std::arch::asm!("ldmxcsr [{}]", in(reg) &raw const self.saved, options(nostack, readonly))
+        };
+    }
+}

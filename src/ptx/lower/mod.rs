@@ -1,0 +1,228 @@
+//! From a kernel's functions to one array of operations on one set of registers.
+//!
+//! The executor always runs the lanes that are furthest behind, so the order of the code decides
+//! where diverged lanes meet again. A function therefore precedes its callers, and within it a loop
+//! precedes whatever follows it.
+
+mod allocate;
+mod layout;
+mod reach;
+mod simplify;
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::error::Unsupported;
+use super::ir::{Action, Constant, FunctionId, InstructionId, Op, Origin, Symbol, Target};
+use super::limits;
+use super::module::{KernelId, Module};
+use super::program::Program;
+use super::translate::{self, Body, FRAME_ALIGNMENT};
+use allocate::Allocator;
+
+pub use allocate::Slot;
+pub use reach::{Reach, SharedLayout};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Style {
+    Optimized,
+    /// Every instruction is kept, for an observer to see.
+    Faithful,
+}
+
+#[derive(Debug)]
+pub struct Code {
+    pub ops: Vec<Op>,
+    pub entry: Target,
+    pub slots: Vec<Slot>,
+    pub origins: Vec<Origin>,
+    pub callees: FxHashMap<FunctionId, Callee>,
+    pub shared: SharedLayout,
+    /// The local memory that each thread needs.
+    pub stack_bytes: u64,
+}
+
+#[derive(Clone, Debug)]
+pub enum Callee {
+    Defined {
+        entry: Target,
+        /// The local memory that it touches above the start of its frame.
+        frame_bytes: u64,
+        /// The registers to save, in case the caller is inside the same function.
+        saved: Range<usize>,
+    },
+    Printf,
+    AssertFail,
+    /// Declared only.
+    Missing,
+}
+
+pub fn kernel(program: &Program, id: KernelId, style: Style) -> Result<Code, Unsupported> {
+    let module = program.module();
+    let kernel = &module.kernels()[id.index()];
+    let reach = Reach::of(module, kernel.function);
+    let mut code = Code {
+        ops: Vec::new(),
+        entry: Target::default(),
+        slots: Vec::new(),
+        origins: Vec::new(),
+        callees: FxHashMap::default(),
+        shared: reach.shared_layout(module),
+        stack_bytes: stack_bytes(module, &reach),
+    };
+    let mut allocator = Allocator::new();
+    for &id in &reach.order {
+        let function = module.function(id);
+        let Some(mut body) =
+            translate::body(module, id).expect("the module was checked when it was loaded")
+        else {
+            let callee = match function.signature.name.as_str() {
+                "vprintf" => Callee::Printf,
+                "__assertfail" => Callee::AssertFail,
+                _ => Callee::Missing,
+            };
+            code.callees.insert(id, callee);
+            continue;
+        };
+        resolve_addresses(program, id, &code.shared, &mut body);
+        let mut blocks = layout::blocks(&body);
+        if style == Style::Optimized {
+            simplify::simplify(&mut blocks, &mut body.values);
+        }
+        let own = allocator.assign(&mut blocks, &body.values);
+
+        code.entry = Target::new(code.ops.len());
+        layout::flatten(blocks, &mut code.ops);
+        for op in &mut code.ops[code.entry.index()..] {
+            op.instruction = InstructionId::new(code.origins.len() + op.instruction.index());
+        }
+        code.origins.extend(body.origins);
+        let frame_bytes = function
+            .summary
+            .frame_bytes
+            .next_multiple_of(FRAME_ALIGNMENT)
+            + function.summary.outgoing_bytes;
+        if !function.signature.is_kernel {
+            code.callees.insert(
+                id,
+                Callee::Defined {
+                    entry: code.entry,
+                    frame_bytes,
+                    saved: if reach.recursive { own } else { 0..0 },
+                },
+            );
+        }
+    }
+    code.slots = allocator.slots;
+
+    // What only an indirect call can reach fails if it is reached.
+    let certain = Reach::directly(module, kernel.function);
+    let in_certain_code =
+        |op: &&Op| certain.contains(&code.origins[op.instruction.index()].function);
+    let lacking = |op: &&Op| match op.action {
+        Action::Call(Some(callee)) => matches!(code.callees[&callee], Callee::Missing),
+        action => action == Action::Unsupported,
+    };
+    match code
+        .ops
+        .iter()
+        .filter(lacking)
+        .filter(in_certain_code)
+        .min_by_key(|op| op.instruction)
+    {
+        Some(op) => Err(code.unsupported(
+            module,
+            id,
+            op,
+            if let Action::Call(callee) = op.action {
+                callee
+            } else {
+                None
+            },
+        )),
+        None => Ok(code),
+    }
+}
+
+impl Code {
+    /// Names the instruction `op`, or the missing function that it calls.
+    pub fn unsupported(
+        &self,
+        module: &Module,
+        kernel: KernelId,
+        op: &Op,
+        callee: Option<FunctionId>,
+    ) -> Unsupported {
+        let origin = &self.origins[op.instruction.index()];
+        let feature = match callee {
+            Some(callee) => format!(
+                "the external function `{}`",
+                module.function(callee).signature.name
+            ),
+            None => format!("`{}`", module.opcode_of(origin)),
+        };
+        Unsupported {
+            kernel: module.kernels()[kernel.index()].name.clone(),
+            feature,
+            location: module.locate(origin),
+        }
+    }
+}
+
+fn resolve_addresses(program: &Program, id: FunctionId, shared: &SharedLayout, body: &mut Body) {
+    let own = &program.module().function(id).own_variables;
+    for constant in body
+        .values
+        .iter_mut()
+        .filter_map(|value| value.constant.as_mut())
+    {
+        let symbol = match *constant {
+            Constant::Address(symbol) => symbol,
+            Constant::OwnVariable(index) => Symbol::Variable(own[index as usize]),
+            _ => continue,
+        };
+        let in_shared = || {
+            shared
+                .offsets
+                .iter()
+                .find(|&&(id, _)| Symbol::Variable(id) == symbol)
+                .map(|&(_, offset)| offset)
+        };
+        *constant = Constant::Bits(
+            program
+                .address_of(symbol)
+                .or_else(in_shared)
+                .unwrap_or_default(),
+        );
+    }
+}
+
+/// The most stack that a thread can use, where that is known, and else the limit.
+fn stack_bytes(module: &Module, reach: &Reach) -> u64 {
+    if reach.recursive
+        || reach
+            .order
+            .iter()
+            .any(|&id| module.function(id).summary.uses_alloca)
+    {
+        return limits::STACK_BYTES;
+    }
+    let mut needs = FxHashMap::<FunctionId, u64>::default();
+    let mut need = 0;
+    for &id in &reach.order {
+        let summary = &module.function(id).summary;
+        let deepest = reach::callees(module, id, true)
+            .map(|callee| needs[&callee].next_multiple_of(FRAME_ALIGNMENT))
+            .max();
+        need = match deepest {
+            Some(deepest) => {
+                summary.frame_bytes.next_multiple_of(FRAME_ALIGNMENT)
+                    + deepest.max(summary.outgoing_bytes)
+            }
+            None => summary.frame_bytes,
+        };
+        needs.insert(id, need);
+    }
+    need.min(limits::STACK_BYTES)
+}

@@ -1,0 +1,297 @@
+//! What each arithmetic instruction computes, for one lane.
+//!
+//! This is the plain definition, written for every type at once and with no thought of speed. The
+//! executor's lane loops are tested against it.
+
+mod convert;
+mod float;
+mod integer;
+mod softfloat;
+
+pub use float::exp2;
+pub use integer::mbarrier;
+
+use super::types::{Space, Type};
+use softfloat::Format;
+
+/// An operation with its types and modifiers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Function {
+    pub operation: Operation,
+    /// The type that the instruction names first.
+    pub ty: Type,
+    /// The type that it names second, or `ty` again.
+    pub from: Type,
+    pub rounding: Rounding,
+    pub flags: Flags,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    Move,
+    /// `a` if `c`, else `b`.
+    Select,
+    /// `a` in the low half of `ty`, and `b` in the high half.
+    Pack,
+    /// The bits of `a` from this one up.
+    Extract(u8),
+    Convert,
+    /// A conversion that first rounds to an integer.
+    ConvertIntegral,
+    /// `cvt.pack`, to fields of so many bits, signed as `ty` is.
+    ConvertPack(u8),
+    InSpace(Space),
+    Compare(Comparison),
+    Add,
+    Sub,
+    Mul,
+    /// `a * b + c`: the low half for integers, and fused for floats.
+    Mad,
+    Div,
+    Abs,
+    Neg,
+    Min,
+    Max,
+    MulHigh,
+    MulWide,
+    MadWide,
+    Mul24,
+    Rem,
+    Sad,
+    /// `a + b + c`, where `c` is the carry.
+    AddCarry,
+    SubBorrow,
+    CarryOut,
+    BorrowOut,
+    And,
+    Or,
+    Xor,
+    Not,
+    LogicalNot,
+    Lop3(u8),
+    Shl,
+    Shr,
+    FunnelLeft,
+    FunnelRight,
+    /// `prmt`, with the selectors of a special mode for each value of `c`.
+    Permute(Option<&'static [u16; 4]>),
+    PopCount,
+    LeadingZeros,
+    FindHighest,
+    FindNth,
+    Reverse,
+    FieldExtract,
+    FieldInsert,
+    FieldMask,
+    ExtendField,
+    Dot4,
+    Dot2,
+    /// A SIMD video instruction on elements of so many bits. `ty` and `from` are the sources' types.
+    Video(Video, u8),
+    /// The new value of an atomic whose old value is `a`.
+    Exchange,
+    CompareAndSwap,
+    Increment,
+    Decrement,
+    /// The state of an `mbarrier` after `b` arrivals, of which `c` leave it for good.
+    Arrive,
+    Test(Class),
+    CopySign,
+    Rcp,
+    Sqrt,
+    Rsqrt,
+    Sin,
+    Cos,
+    Lg2,
+    Ex2,
+    Tanh,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Video {
+    Add,
+    Sub,
+    Average,
+    AbsDiff,
+    Min,
+    Max,
+    Set(Comparison),
+}
+
+/// The outcomes of comparing two numbers for which a comparison holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Comparison(u8);
+
+impl Comparison {
+    pub const LT: Comparison = Comparison(1);
+    pub const EQ: Comparison = Comparison(2);
+    pub const LE: Comparison = Comparison(3);
+    pub const GT: Comparison = Comparison(4);
+    pub const NE: Comparison = Comparison(5);
+    pub const GE: Comparison = Comparison(6);
+    pub const NUM: Comparison = Comparison(7);
+    pub const NAN: Comparison = Comparison(8);
+    pub const LTU: Comparison = Comparison(9);
+    pub const EQU: Comparison = Comparison(10);
+    pub const LEU: Comparison = Comparison(11);
+    pub const GTU: Comparison = Comparison(12);
+    pub const NEU: Comparison = Comparison(13);
+    pub const GEU: Comparison = Comparison(14);
+
+    pub fn holds(self, ordering: Option<std::cmp::Ordering>) -> bool {
+        self.0 >> ordering.map_or(3, |ordering| ordering as i8 + 1) & 1 != 0
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    Finite,
+    Infinite,
+    Number,
+    NotANumber,
+    Normal,
+    Subnormal,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rounding {
+    Nearest,
+    NearestAway,
+    Zero,
+    Down,
+    Up,
+}
+
+/// The modifiers that are either there or not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Flags(u16);
+
+impl Flags {
+    pub const NONE: Flags = Flags(0);
+    pub const FTZ: Flags = Flags(1);
+    pub const SAT: Flags = Flags(1 << 1);
+    pub const RELU: Flags = Flags(1 << 2);
+    pub const SATFINITE: Flags = Flags(1 << 3);
+    pub const NAN: Flags = Flags(1 << 4);
+    pub const XORSIGN: Flags = Flags(1 << 5);
+    pub const ABS: Flags = Flags(1 << 6);
+    pub const APPROX: Flags = Flags(1 << 7);
+    pub const CLAMP: Flags = Flags(1 << 8);
+    pub const HIGH: Flags = Flags(1 << 9);
+    pub const SHIFT_AMOUNT: Flags = Flags(1 << 10);
+    /// A video instruction's `.add`.
+    pub const ACCUMULATE: Flags = Flags(1 << 11);
+    /// A video instruction's result is signed.
+    pub const SIGNED: Flags = Flags(1 << 12);
+
+    pub fn has(self, flag: Flags) -> bool {
+        self.0 & flag.0 != 0
+    }
+
+    pub const fn with(self, flag: Flags) -> Flags {
+        Flags(self.0 | flag.0)
+    }
+
+    pub fn without(self, flag: Flags) -> Flags {
+        Flags(self.0 & !flag.0)
+    }
+}
+
+/// How a register holds a truth value.
+pub fn predicate(holds: bool) -> u64 {
+    if holds { u32::MAX.into() } else { 0 }
+}
+
+/// The nearest value of the floating-point type `ty`.
+pub fn from_f64(ty: Type, value: f64) -> u64 {
+    Format::of(ty).encode(Format::F64.decode(value.to_bits()), Rounding::Nearest)
+}
+
+/// The number that `bits` stand for in the floating-point type `ty`, or in the low half of a pair.
+pub fn to_f64(ty: Type, bits: u64) -> f64 {
+    Format::of(ty).to_f64(bits)
+}
+
+impl Function {
+    pub fn new(operation: Operation, ty: Type) -> Function {
+        Function {
+            operation,
+            ty,
+            from: ty,
+            rounding: Rounding::Nearest,
+            flags: Flags::NONE,
+        }
+    }
+
+    pub fn convert(ty: Type, from: Type) -> Function {
+        Function {
+            from,
+            ..Function::new(Operation::Convert, ty)
+        }
+    }
+
+    /// The result for one lane. Only the bits of each operand's type count, and likewise of the
+    /// result, except that a conversion extends an integer to 64 bits.
+    pub fn apply(&self, operands: [u64; 4]) -> u64 {
+        let [a, b, c, _] = operands;
+        let half = self.ty.bits() / 2;
+        let join = |low: u64, high: u64| low & !(u64::MAX << half) | high << half;
+        match self.operation {
+            Operation::Move => a,
+            Operation::Select => {
+                if c as u32 != 0 {
+                    a
+                } else {
+                    b
+                }
+            }
+            Operation::Pack => join(a, b),
+            Operation::Extract(shift) => a >> shift,
+            Operation::Exchange => b,
+            Operation::InSpace(space) => predicate(Space::of_generic(a) == space),
+            Operation::Convert | Operation::ConvertIntegral => convert::apply(self, a, b),
+            _ if self.ty.is_pair() => {
+                let each = Function {
+                    ty: self.ty.element(),
+                    ..*self
+                };
+                join(
+                    each.apply(operands),
+                    each.apply(operands.map(|operand| operand >> half)),
+                )
+            }
+            _ if self.ty.is_float() => float::apply(self, a, b, c),
+            _ => integer::apply(self, operands),
+        }
+    }
+
+    /// The type of the result.
+    pub fn result_type(&self) -> Type {
+        use Operation::*;
+        match (self.operation, self.ty) {
+            (Compare(_) | Test(_) | InSpace(_), _) => Type::Pred,
+            (PopCount | LeadingZeros | FindHighest | CarryOut | BorrowOut | ConvertPack(_), _) => {
+                Type::U32
+            }
+            (MulWide | MadWide, Type::U16) => Type::U32,
+            (MulWide | MadWide, Type::S16) => Type::S32,
+            (MulWide | MadWide, Type::U32) => Type::U64,
+            (MulWide | MadWide, _) => Type::S64,
+            (_, ty) => ty,
+        }
+    }
+
+    /// The type of the operand at `index`.
+    pub fn operand_type(&self, index: usize) -> Type {
+        use Operation::*;
+        match (self.operation, index) {
+            (Convert | ConvertIntegral | Pack | Extract(_), _) | (Dot4 | Dot2, 1) => self.from,
+            (Select, 2) => Type::Pred,
+            (MadWide, 2) => self.result_type(),
+            (Shl | Shr | FieldExtract, 1..)
+            | (FieldInsert | AddCarry | SubBorrow | CarryOut | BorrowOut, 2..) => Type::U32,
+            (ConvertPack(_), _) => Type::S32,
+            _ => self.ty,
+        }
+    }
+}

@@ -1,0 +1,590 @@
+//! A function's body, from text to operations, in one pass.
+//!
+//! It runs once when a module is loaded, to find mistakes, and again when a kernel is lowered. So
+//! what loads is exactly what lowers, and a large module keeps no code that it never runs.
+
+mod arithmetic;
+mod calls;
+mod conversion;
+mod memory;
+mod modifiers;
+mod operands;
+mod scopes;
+mod synchronization;
+
+use rustc_hash::FxHashMap;
+
+use super::ir::{
+    Access, Action, Constant, FunctionId, InstructionId, Op, Origin, Reg, Regs, SourcePlace,
+    Target, Value, VariableId,
+};
+use super::limits;
+use super::math::{Comparison, Function, Operation};
+use super::module::{Input, Module};
+use super::parse::{
+    Cursor, Declaration, Kind, Position, Result, Signature, Storage, Token, invalid,
+};
+use super::types::{Space, Type};
+use modifiers::Modifiers;
+use scopes::{Binding, Scopes};
+
+pub use calls::argument_offsets;
+
+/// Every frame starts at a multiple of this.
+pub const FRAME_ALIGNMENT: u64 = 64;
+
+#[derive(Debug, Default)]
+pub struct Body {
+    pub ops: Vec<Op>,
+    pub values: Vec<Value>,
+    pub origins: Vec<Origin>,
+    pub labels: usize,
+    pub own_variables: Vec<Declaration>,
+    pub summary: Summary,
+}
+
+/// What the rest of the module must know about a function.
+#[derive(Debug, Default)]
+pub struct Summary {
+    pub callees: Vec<FunctionId>,
+    pub calls_indirectly: bool,
+    pub addressed: Vec<FunctionId>,
+    /// The module's shared variables that it names.
+    pub shared: Vec<VariableId>,
+    pub frame_bytes: u64,
+    /// The most that the arguments and results of one of its calls take.
+    pub outgoing_bytes: u64,
+    pub uses_alloca: bool,
+}
+
+/// Each of a kernel's parameters with its offset.
+pub fn kernel_offsets(params: &[Declaration]) -> impl Iterator<Item = (&Declaration, u64)> {
+    params.iter().scan(0_u64, |end, param| {
+        let offset = end.next_multiple_of(param.align.into());
+        *end = offset + param.size;
+        Some((param, offset))
+    })
+}
+
+/// Translates a function, unless it is only declared.
+pub fn body(module: &Module, id: FunctionId) -> Result<Option<Body>> {
+    let function = module.function(id);
+    let Some(start) = function.signature.body else {
+        return Ok(None);
+    };
+    let text = &module.texts()[function.input];
+    let mut translator = Translator {
+        module,
+        input: &module.inputs[function.input],
+        id,
+        signature: &function.signature,
+        text,
+        cursor: Cursor::new(text, start),
+        scopes: Scopes::default(),
+        body: Body::default(),
+        source: None,
+        inlined: FxHashMap::default(),
+        target_lists: Vec::new(),
+        frame: Reg::FRAME,
+        stack_top: Reg::FRAME,
+        carry: Reg::FRAME,
+        results: Vec::new(),
+        modifiers: Modifiers::default(),
+        operands_read: 0,
+        afterwards: Vec::new(),
+        lacking: false,
+    };
+    translator.function(start)?;
+    Ok(Some(translator.body))
+}
+
+struct Translator<'a> {
+    module: &'a Module,
+    input: &'a Input,
+    id: FunctionId,
+    signature: &'a Signature,
+    text: &'a str,
+    cursor: Cursor<'a>,
+    scopes: Scopes<'a>,
+    body: Body,
+    /// The latest `.loc`.
+    source: Option<SourcePlace>,
+    /// For places in CUDA's headers, the user's line that they were last inlined at.
+    inlined: FxHashMap<SourcePlace, SourcePlace>,
+    /// The labels of each `.branchtargets`.
+    target_lists: Vec<Vec<Target>>,
+    /// The local address of this function's frame.
+    frame: Reg,
+    /// Where the frames of its callees start.
+    stack_top: Reg,
+    carry: Reg,
+    /// The results that are registers, and where in the frame the caller expects each.
+    results: Vec<(Reg, Access)>,
+
+    modifiers: Modifiers<'a>,
+    operands_read: usize,
+    /// What completes the current instruction.
+    afterwards: Vec<Op>,
+    /// Whether the current instruction needs something that we lack.
+    lacking: bool,
+}
+
+impl<'a> Translator<'a> {
+    fn function(&mut self, start: Position) -> Result<()> {
+        self.register(true);
+        (self.frame, self.stack_top, self.carry) = (
+            self.register(true),
+            self.register(true),
+            self.register(false),
+        );
+        self.begin_instruction(self.signature.at);
+        let (zero, frame_bytes) = (self.bits(0, Type::U64), self.bits(0, Type::U64));
+        if self.signature.is_kernel {
+            self.frame = zero;
+        } else {
+            self.compute(Operation::Move, Type::U64, self.frame, &[Reg::FRAME]);
+        }
+        self.compute(
+            Operation::Add,
+            Type::U64,
+            self.stack_top,
+            &[self.frame, frame_bytes],
+        );
+        self.scopes.open(start)?;
+        self.declare_parameters()?;
+
+        loop {
+            let at = self.cursor.token.at;
+            match self.cursor.token.kind {
+                Kind::Punctuation(b'{') => {
+                    self.scopes.open(at)?;
+                    self.cursor.advance();
+                }
+                Kind::Punctuation(b'}') => {
+                    self.scopes.close();
+                    if self.scopes.depth() == 1 {
+                        break;
+                    }
+                    self.cursor.advance();
+                }
+                Kind::Punctuation(b';') => _ = self.cursor.advance(),
+                Kind::Dotted => self.directive()?,
+                _ => self.statement()?,
+            }
+            if self.body.ops.len() > limits::OPERATIONS {
+                return invalid(
+                    at,
+                    format!(
+                        "the function is longer than the limit of {} operations",
+                        limits::OPERATIONS
+                    ),
+                );
+            }
+        }
+
+        self.begin_instruction(self.cursor.token.at);
+        self.leave();
+        let rounded = self
+            .body
+            .summary
+            .frame_bytes
+            .next_multiple_of(FRAME_ALIGNMENT);
+        self.body.values[frame_bytes.index()].constant = Some(Constant::Bits(rounded));
+        let meanings = self.scopes.resolve_labels(self.body.labels)?;
+        for target in self
+            .body
+            .ops
+            .iter_mut()
+            .flat_map(|op| op.action.targets_mut())
+        {
+            *target = meanings[target.index()];
+        }
+        Ok(())
+    }
+
+    fn directive(&mut self) -> Result<()> {
+        if self.cursor.eat_dotted("loc") {
+            return self.loc();
+        }
+        if self.cursor.eat_dotted("pragma") {
+            return self.cursor.pragma();
+        }
+        let is_extern = self.cursor.eat_dotted("extern");
+        if !self.cursor.at_declaration() {
+            return self.cursor.expected("a declaration or an instruction");
+        }
+        for mut declared in self.cursor.declarations()? {
+            let binding = match declared.storage {
+                Storage::Register => self.declare_registers(&declared)?,
+                Storage::Memory(space @ (Space::Local | Space::Param)) => {
+                    self.allocate(&declared, space)?
+                }
+                storage => Binding::Own {
+                    index: self.body.own_variables.len() as u32,
+                    storage,
+                },
+            };
+            self.declare(&declared, binding)?;
+            if let Binding::Own { .. } = binding {
+                declared.size = if is_extern { 0 } else { declared.size };
+                self.body.own_variables.push(declared);
+            }
+        }
+        Ok(())
+    }
+
+    fn declare(&mut self, declared: &Declaration, binding: Binding) -> Result<()> {
+        let name = &self.text[declared.at.offset as usize..][..declared.name.len()];
+        self.scopes
+            .declare(name, declared.range, binding, declared.at)
+    }
+
+    fn declare_registers(&mut self, declared: &Declaration) -> Result<Binding> {
+        let (ty, vector) = if declared.ty == Type::B128 {
+            (Type::B64, 2)
+        } else {
+            (declared.ty, declared.vector)
+        };
+        let first = self.body.values.len();
+        let end = first + (declared.range.unwrap_or(1) * vector) as usize;
+        if end > limits::REGISTERS + self.body.ops.len() * 8 {
+            return invalid(
+                declared.at,
+                format!(
+                    "the function declares more registers than the limit of {}",
+                    limits::REGISTERS
+                ),
+            );
+        }
+        self.body.values.resize(
+            end,
+            Value {
+                wide: ty.is_wide(),
+                constant: None,
+            },
+        );
+        Ok(Binding::Register {
+            first: Reg::new(first),
+            ty,
+            vector,
+        })
+    }
+
+    fn loc(&mut self) -> Result<()> {
+        let mut place = self.source_place()?;
+        while self.cursor.eat(b',') {
+            if self
+                .cursor
+                .expect_kind(Kind::Name, "`function_name` or `inlined_at`")?
+                .text
+                != "inlined_at"
+            {
+                self.cursor.advance();
+                self.cursor.displacement()?;
+                continue;
+            }
+            let caller = self.source_place()?;
+            if self
+                .input
+                .files
+                .get(&place.file)
+                .is_some_and(|path| is_cuda_header(path))
+            {
+                let caller = self.inlined.get(&caller).copied().unwrap_or(caller);
+                self.inlined
+                    .insert(std::mem::replace(&mut place, caller), caller);
+            }
+        }
+        // Line 0 marks code that belongs to no line in particular.
+        if place.line > 0 {
+            self.source = Some(place);
+        }
+        Ok(())
+    }
+
+    fn source_place(&mut self) -> Result<SourcePlace> {
+        let file = self.cursor.literal_u32("a file number")?;
+        let line = self.cursor.literal_u32("a line")?;
+        Ok(SourcePlace {
+            file,
+            line,
+            column: self.cursor.literal_u32("a column")?,
+        })
+    }
+
+    /// A label or an instruction.
+    fn statement(&mut self) -> Result<()> {
+        let at = self.cursor.token.at;
+        let mut guard = None;
+        if self.cursor.eat(b'@') {
+            let negated = self.cursor.eat(b'!');
+            guard = Some((self.named_register(Type::Pred, false)?.0, negated));
+        }
+        let name = self.cursor.expect_kind(Kind::Name, "an instruction")?;
+        if guard.is_none() && self.cursor.eat(b':') {
+            return self.labelled(name);
+        }
+        self.begin_instruction(at);
+        self.lacking = self.modifiers.read(name, &mut self.cursor)?;
+
+        let mut skip = None;
+        if name.text == "bra" {
+            self.modifiers.take("uni");
+            let target = self.label_operand()?;
+            match guard {
+                Some((predicate, negated)) => self.branch_if(predicate, !negated, target),
+                None => self.emit(Action::Jump(target), &[], &[]),
+            }
+        } else {
+            if let Some((predicate, negated)) = guard {
+                let after = self.label();
+                self.branch_if(predicate, negated, after);
+                skip = Some(after);
+            }
+            if !self.lacking {
+                self.instruction(name)?;
+            }
+        }
+        if self.lacking {
+            self.cursor.skip_statement();
+            self.emit(Action::Unsupported, &[], &[]);
+        } else {
+            self.modifiers.finish()?;
+        }
+        self.body.ops.append(&mut self.afterwards);
+        if let Some(after) = skip {
+            self.emit(Action::Label(after), &[], &[]);
+        }
+        if self.cursor.at(b',') {
+            return invalid(
+                self.cursor.token.at,
+                format!("too many operands for `{}`", name.text),
+            );
+        }
+        self.cursor.expect(b';')
+    }
+
+    fn instruction(&mut self, opcode: Token<'a>) -> Result<()> {
+        match opcode.text {
+            "mov" => self.mov(),
+            "ld" | "ldu" => self.load(),
+            "st" => self.store(),
+            "cvt" => self.cvt(),
+            "cvta" => self.cvta(),
+            "isspacep" => self.isspacep(),
+            "setp" => self.setp(),
+            "set" => self.set(),
+            "slct" => self.slct(),
+            "atom" => self.atomic(true),
+            "red" => self.atomic(false),
+            "cp" => self.copy_async(),
+            "call" => self.call(),
+            "brx" => self.indexed_branch(),
+            "alloca" | "stacksave" | "stackrestore" => self.stack(opcode.text),
+            "bar" | "barrier" => self.barrier(),
+            "mbarrier" => self.mbarrier(),
+            "shfl" => self.shuffle(),
+            "vote" => self.vote(),
+            "match" => self.match_lanes(),
+            "redux" => self.redux(),
+            "elect" => self.elect(),
+            "membar" | "fence" => self.fence(),
+            "activemask" | "nanosleep" | "ret" | "exit" | "trap" | "brkpt" => {
+                self.control(opcode.text)
+            }
+            // Hints, which change no result.
+            "prefetch" | "prefetchu" | "applypriority" | "discard" | "createpolicy" | "pmevent"
+            | "setmaxnreg" | "griddepcontrol" => {
+                self.ignore();
+                Ok(())
+            }
+            _ => self.arithmetic(opcode),
+        }
+    }
+
+    fn control(&mut self, opcode: &str) -> Result<()> {
+        match opcode {
+            "activemask" => {
+                let ty = self.modifiers.ty(&[Type::B32])?;
+                let dst = self.destination(ty)?;
+                self.emit(Action::ActiveMask, &[dst], &[]);
+            }
+            "nanosleep" => {
+                let ty = self.modifiers.ty(&[Type::U32])?;
+                self.source(ty)?;
+                self.emit(Action::Sleep, &[], &[]);
+            }
+            "ret" => {
+                self.modifiers.take("uni");
+                self.leave();
+            }
+            "exit" => self.emit(Action::Exit, &[], &[]),
+            _ => self.emit(Action::Trap, &[], &[]),
+        }
+        Ok(())
+    }
+
+    /// Passes over the rest of an instruction that has no effect here.
+    fn ignore(&mut self) {
+        self.modifiers = Modifiers::default();
+        self.cursor.skip_statement();
+    }
+
+    /// What follows `name:`.
+    fn labelled(&mut self, name: Token<'a>) -> Result<()> {
+        if self.cursor.eat_dotted("branchtargets") {
+            let mut targets = Vec::new();
+            self.operands_read = 0;
+            while !self.cursor.eat(b';') {
+                targets.push(self.label_operand()?);
+            }
+            self.target_lists.push(targets);
+            return self.scopes.declare(
+                name.text,
+                None,
+                Binding::Targets(self.target_lists.len() - 1),
+                name.at,
+            );
+        }
+        if self.cursor.eat_dotted("callprototype") || self.cursor.eat_dotted("calltargets") {
+            self.cursor.skip_statement();
+            return Ok(());
+        }
+        let label = self.label();
+        self.emit(Action::Label(label), &[], &[]);
+        self.scopes.define_label(name, label)
+    }
+
+    fn label_operand(&mut self) -> Result<Target> {
+        self.next_operand()?;
+        let name = self.cursor.expect_kind(Kind::Name, "a label")?;
+        let placeholder = self.label();
+        self.scopes.use_label(name, placeholder);
+        Ok(placeholder)
+    }
+
+    fn indexed_branch(&mut self) -> Result<()> {
+        self.modifiers.require("idx")?;
+        self.modifiers.take("uni");
+        let index = self.source(Type::U32)?;
+        self.next_operand()?;
+        let name = self.cursor.expect_kind(Kind::Name, "a list of targets")?;
+        let Some(Binding::Targets(list)) = self.scopes.find(name.text) else {
+            return invalid(
+                name.at,
+                format!("`{}` is not a `.branchtargets` list", name.text),
+            );
+        };
+        for (case, target) in self.target_lists[list].clone().into_iter().enumerate() {
+            let case = self.bits(case as u64, Type::U32);
+            let chosen = self.value(
+                Operation::Compare(Comparison::EQ),
+                Type::U32,
+                &[index, case],
+            );
+            self.branch_if(chosen, true, target);
+        }
+        self.emit(Action::Trap, &[], &[]);
+        Ok(())
+    }
+
+    fn begin_instruction(&mut self, at: Position) {
+        self.body.origins.push(Origin {
+            function: self.id,
+            at,
+            source: self.source,
+        });
+        self.operands_read = 0;
+    }
+
+    fn op(&self, action: Action, dst: &[Reg], src: &[Reg]) -> Op {
+        Op {
+            action,
+            dst: Regs::new(dst),
+            src: Regs::new(src),
+            instruction: InstructionId::new(self.body.origins.len() - 1),
+        }
+    }
+
+    fn emit(&mut self, action: Action, dst: &[Reg], src: &[Reg]) {
+        self.body.ops.push(self.op(action, dst, src));
+    }
+
+    fn compute(&mut self, operation: Operation, ty: Type, dst: Reg, src: &[Reg]) {
+        self.emit(Action::Compute(Function::new(operation, ty)), &[dst], src);
+    }
+
+    /// Computes into a new register.
+    fn value(&mut self, operation: Operation, ty: Type, src: &[Reg]) -> Reg {
+        self.value_of(Function::new(operation, ty), src)
+    }
+
+    fn value_of(&mut self, function: Function, src: &[Reg]) -> Reg {
+        let dst = self.register(function.result_type().is_wide());
+        self.emit(Action::Compute(function), &[dst], src);
+        dst
+    }
+
+    /// Goes to `target` if `predicate` is `wanted`.
+    fn branch_if(&mut self, predicate: Reg, wanted: bool, target: Target) {
+        let next = self.label();
+        let (taken, other) = if wanted {
+            (target, next)
+        } else {
+            (next, target)
+        };
+        self.emit(Action::Branch { taken, other }, &[], &[predicate]);
+        self.emit(Action::Label(next), &[], &[]);
+    }
+
+    fn label(&mut self) -> Target {
+        self.body.labels += 1;
+        Target::new(self.body.labels - 1)
+    }
+
+    fn register(&mut self, wide: bool) -> Reg {
+        self.body.values.push(Value {
+            wide,
+            constant: None,
+        });
+        Reg::new(self.body.values.len() - 1)
+    }
+
+    fn constant(&mut self, constant: Constant, ty: Type) -> Reg {
+        self.body.values.push(Value {
+            wide: ty.is_wide(),
+            constant: Some(constant),
+        });
+        Reg::new(self.body.values.len() - 1)
+    }
+
+    fn bits(&mut self, bits: u64, ty: Type) -> Reg {
+        self.constant(Constant::Bits(bits), ty)
+    }
+}
+
+/// Whether a source file comes with CUDA, so that a line in it tells the user little.
+fn is_cuda_header(path: &str) -> bool {
+    let name = path.rsplit(['/', '\\']).next().unwrap_or(path);
+    let builtin = [
+        "cuda_fp",
+        "cuda_bf16",
+        "cuda_pipeline",
+        "cuda_awbarrier",
+        "sm_",
+        "device_atomic_functions",
+        "device_functions",
+        "__nv_",
+        "__clang_cuda",
+    ];
+    builtin.iter().any(|prefix| name.starts_with(prefix))
+        && (name.ends_with(".h") || name.ends_with(".hpp"))
+        || [
+            "/cooperative_groups",
+            "/include/crt/",
+            "/cuda/std/",
+            "/cuda/__",
+        ]
+        .iter()
+        .any(|part| path.contains(part))
+}

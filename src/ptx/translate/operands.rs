@@ -1,0 +1,461 @@
+//! Operands. An instruction asks for each in turn, with the type it expects, and gets a [`Reg`] of
+//! the right width whatever was written: a register, a number, a symbol or a special register.
+
+use super::Translator;
+use super::scopes::Binding;
+use crate::ptx::ir::{Action, Constant, Reg, Regs, Special, Symbol};
+use crate::ptx::math::{Function, Operation};
+use crate::ptx::parse::{Kind, Result, Storage, Token, invalid};
+use crate::ptx::types::{Space, Type, window};
+
+/// The elements of a vector operand.
+pub type Elements = Regs<8>;
+
+/// A memory operand.
+pub struct Address {
+    pub base: Reg,
+    pub offset: u64,
+    /// `None` if it is generic.
+    pub space: Option<Space>,
+    /// If it names a kernel's parameter, the offset at which that ends.
+    pub parameter_end: Option<u64>,
+}
+
+impl<'a> Translator<'a> {
+    /// Passes the comma before an operand.
+    pub(super) fn next_operand(&mut self) -> Result<()> {
+        self.operands_read += 1;
+        if self.operands_read == 1 || self.cursor.eat(b',') {
+            Ok(())
+        } else {
+            self.cursor.expected("`,` and another operand")
+        }
+    }
+
+    pub(super) fn has_operand(&self) -> bool {
+        self.cursor.at(b',')
+    }
+
+    /// The declared type of the operand after the comma at the cursor, if it is a register.
+    pub(super) fn next_register_type(&self) -> Option<Type> {
+        let mut ahead = self.cursor.clone();
+        ahead.advance();
+        ahead.eat(b'!');
+        match self.scopes.find(ahead.token.text)? {
+            Binding::Register { ty, .. } => Some(ty),
+            _ => None,
+        }
+    }
+
+    pub(super) fn destination(&mut self, ty: Type) -> Result<Reg> {
+        self.next_operand()?;
+        self.written(ty, false)
+    }
+
+    /// The `|p` after a destination.
+    pub(super) fn second_destination(&mut self) -> Result<Option<Reg>> {
+        if self.cursor.eat(b'|') {
+            self.written(Type::Pred, false).map(Some)
+        } else {
+            Ok(None)
+        }
+    }
+
+    pub(super) fn source(&mut self, ty: Type) -> Result<Reg> {
+        self.next_operand()?;
+        self.read(ty, false)
+    }
+
+    /// `count` destinations, in braces or as a vector register. With `wider`, a register may be
+    /// wider than `ty`, as `ld` and `cvt` allow.
+    pub(super) fn destinations(&mut self, ty: Type, count: usize, wider: bool) -> Result<Elements> {
+        self.elements(ty, count, |this| this.written(ty, wider))
+    }
+
+    pub(super) fn sources(&mut self, ty: Type, count: usize, wider: bool) -> Result<Elements> {
+        self.elements(ty, count, |this| this.read(ty, wider))
+    }
+
+    /// How many elements an operand has, looking past so many others.
+    pub(super) fn vector_length(&self, operands_ahead: usize) -> usize {
+        let mut ahead = self.cursor.clone();
+        for _ in 0..operands_ahead {
+            while !ahead.eat(b',') && !ahead.at(b';') && ahead.advance().kind != Kind::End {}
+        }
+        let first = ahead.advance();
+        if first.kind != Kind::Punctuation(b'{') {
+            return match self.scopes.find(first.text) {
+                Some(Binding::Register { vector, .. }) if ahead.token.kind != Kind::Dotted => {
+                    vector as usize
+                }
+                _ => 1,
+            };
+        }
+        let inside = std::iter::from_fn(|| Some(ahead.advance().kind))
+            .take_while(|kind| !matches!(kind, Kind::Punctuation(b'}' | b';') | Kind::End));
+        1 + inside
+            .filter(|&kind| kind == Kind::Punctuation(b','))
+            .count()
+    }
+
+    fn elements(
+        &mut self,
+        ty: Type,
+        count: usize,
+        element: impl Fn(&mut Self) -> Result<Reg>,
+    ) -> Result<Elements> {
+        self.next_operand()?;
+        let mut elements = Elements::new(&[]);
+        if self.cursor.eat(b'{') {
+            for index in 0..count {
+                if index > 0 {
+                    self.cursor.expect(b',')?;
+                }
+                elements.push(element(self)?);
+            }
+            self.cursor.expect(b'}')?;
+        } else if count == 1 {
+            elements.push(element(self)?);
+        } else {
+            match self.scopes.find(self.cursor.token.text) {
+                Some(Binding::Register {
+                    first,
+                    ty: declared,
+                    vector,
+                }) if vector as usize == count && declared.bytes() == ty.bytes() => {
+                    (0..count).for_each(|index| elements.push(Reg::new(first.index() + index)));
+                    self.cursor.advance();
+                }
+                _ => {
+                    return self
+                        .cursor
+                        .expected(&format!("a vector of {count} `.{ty}` elements"));
+                }
+            }
+        }
+        Ok(elements)
+    }
+
+    fn written(&mut self, ty: Type, wider: bool) -> Result<Reg> {
+        if self.cursor.token.text == "_" {
+            self.cursor.advance();
+            return Ok(self.register(ty.is_wide()));
+        }
+        let (reg, declared) = self.named_register(ty, wider)?;
+        if declared.is_wide() == ty.is_wide() {
+            return Ok(reg);
+        }
+        let narrow = self.register(false);
+        let extend = if ty.is_signed() {
+            Function::convert(Type::S64, Type::S32)
+        } else {
+            Function::convert(Type::U64, Type::U32)
+        };
+        self.afterwards
+            .push(self.op(Action::Compute(extend), &[reg], &[narrow]));
+        Ok(narrow)
+    }
+
+    /// A declared register that can hold a `ty`, and its declared type.
+    pub(super) fn named_register(&mut self, ty: Type, wider: bool) -> Result<(Reg, Type)> {
+        let name = self.cursor.expect_kind(Kind::Name, "a register")?;
+        match self.scopes.find(name.text) {
+            Some(Binding::Register {
+                first,
+                ty: declared,
+                vector,
+            }) => {
+                check_fit(name, declared, ty, wider)?;
+                Ok((self.component(name, first, vector)?, declared))
+            }
+            Some(_) => invalid(name.at, format!("`{}` is not a register", name.text)),
+            None => invalid(
+                name.at,
+                format!("`{}` is not a declared register", name.text),
+            ),
+        }
+    }
+
+    /// The register itself, or the `.x` of a vector register.
+    fn component(&mut self, name: Token<'a>, first: Reg, vector: u32) -> Result<Reg> {
+        if vector == 1 {
+            return Ok(first);
+        }
+        match self.axis() {
+            Some(axis) if u32::from(axis) < vector => {
+                Ok(Reg::new(first.index() + usize::from(axis)))
+            }
+            _ => invalid(
+                name.at,
+                format!("`{}` is a vector, and one value is needed here", name.text),
+            ),
+        }
+    }
+
+    fn axis(&mut self) -> Option<u8> {
+        let axis = ["x", "y", "z", "w", "r", "g", "b", "a"]
+            .iter()
+            .position(|name| self.cursor.eat_dotted(name))?;
+        Some(axis as u8 % 4)
+    }
+
+    pub(super) fn read(&mut self, ty: Type, wider: bool) -> Result<Reg> {
+        let token = self.cursor.token;
+        if ty == Type::Pred && self.cursor.eat(b'!') {
+            let predicate = self.read_unnegated(ty)?;
+            return Ok(self.value(Operation::Not, Type::Pred, &[predicate]));
+        }
+        if token.kind != Kind::Name || token.text == "WARP_SZ" {
+            return self.immediate(ty);
+        }
+        self.cursor.advance();
+        let binding = self.scopes.find(token.text);
+        if let Some(Binding::Register {
+            first,
+            ty: declared,
+            vector,
+        }) = binding
+        {
+            check_fit(token, declared, ty, wider)?;
+            let reg = self.component(token, first, vector)?;
+            return Ok(self.narrowed(reg, declared, ty));
+        }
+        if binding.is_none()
+            && let Some((reg, held)) = self.special(token)
+        {
+            check_fit(token, held, ty, true)?;
+            return Ok(self.narrowed(reg, held, ty));
+        }
+
+        let address = self.symbol(token, binding)?;
+        if ty.bytes() < 4 || ty.is_float() || ty == Type::Pred {
+            return invalid(
+                token.at,
+                format!("the address of `{}` cannot be a `.{ty}`", token.text),
+            );
+        }
+        self.lacking |=
+            !ty.is_wide() && !matches!(address.space, Some(Space::Shared | Space::Local));
+        let offset = address.offset.wrapping_add(self.cursor.displacement()?);
+        let offset = self.bits(offset, Type::U64);
+        let sum = self.value(Operation::Add, Type::U64, &[address.base, offset]);
+        Ok(self.narrowed(sum, Type::U64, ty))
+    }
+
+    fn read_unnegated(&mut self, ty: Type) -> Result<Reg> {
+        if self.cursor.at(b'!') {
+            self.cursor.expected("a predicate")
+        } else {
+            self.read(ty, false)
+        }
+    }
+
+    fn immediate(&mut self, ty: Type) -> Result<Reg> {
+        let at = self.cursor.token.at;
+        if matches!(
+            self.cursor.token.kind,
+            Kind::Punctuation(b';' | b',' | b'[' | b'{' | b'}')
+        ) {
+            return self.cursor.expected("a register or a number");
+        }
+        let bits = self.cursor.expression()?.bits(ty, at)?;
+        Ok(self.bits(bits, ty))
+    }
+
+    fn narrowed(&mut self, reg: Reg, held: Type, ty: Type) -> Reg {
+        if held.is_wide() && !ty.is_wide() {
+            self.value_of(Function::convert(Type::U32, Type::U64), &[reg])
+        } else {
+            reg
+        }
+    }
+
+    /// The special register of that name, and its type.
+    fn special(&mut self, name: Token<'a>) -> Option<(Reg, Type)> {
+        let name = name.text.strip_prefix('%')?;
+        let lanes = |below, own, above| Constant::Special(Special::LaneMask { below, own, above });
+        let mut along = |special: fn(u8) -> Special| {
+            self.axis().map(|axis| {
+                if axis < 3 {
+                    Constant::Special(special(axis))
+                } else {
+                    Constant::Bits(0)
+                }
+            })
+        };
+        let constant = match name {
+            "tid" => along(Special::Thread)?,
+            "ntid" => along(Special::BlockSize)?,
+            "ctaid" | "clusterid" => along(Special::Block)?,
+            "nctaid" | "nclusterid" => along(Special::GridSize)?,
+            "cluster_ctaid" => self.axis().map(|_| Constant::Bits(0))?,
+            "cluster_nctaid" => self.axis().map(|_| Constant::Bits(1))?,
+            "laneid" => Constant::Special(Special::Lane),
+            "warpid" => Constant::Special(Special::Warp),
+            "lanemask_eq" => lanes(false, true, false),
+            "lanemask_lt" => lanes(true, false, false),
+            "lanemask_le" => lanes(true, true, false),
+            "lanemask_gt" => lanes(false, false, true),
+            "lanemask_ge" => lanes(false, true, true),
+            "dynamic_smem_size" => Constant::Special(Special::DynamicSharedBytes),
+            "total_smem_size" | "aggr_smem_size" => Constant::Special(Special::TotalSharedBytes),
+            "envreg1" => Constant::Special(Special::GridWorkspace { high: true }),
+            "envreg2" => Constant::Special(Special::GridWorkspace { high: false }),
+            "nwarpid" => Constant::Bits(64),
+            "nsmid" | "cluster_nctarank" => Constant::Bits(1),
+            "smid" | "cluster_ctarank" => Constant::Bits(0),
+            "is_explicit_cluster" => return Some((self.bits(0, Type::Pred), Type::Pred)),
+            "gridid" | "current_graph_exec" => return Some((self.bits(0, Type::B64), Type::B64)),
+            "clock" | "clock64" | "clock_hi" | "globaltimer" | "globaltimer_lo"
+            | "globaltimer_hi" => {
+                let now = self.register(true);
+                self.emit(Action::Clock, &[now], &[]);
+                let high = Function {
+                    from: Type::B64,
+                    ..Function::new(Operation::Extract(32), Type::B32)
+                };
+                return Some(if name.ends_with("_hi") {
+                    (self.value_of(high, &[now]), Type::B32)
+                } else {
+                    (now, Type::B64)
+                });
+            }
+            _ if name.starts_with("envreg") || name.starts_with("reserved_smem_offset") => {
+                Constant::Bits(0)
+            }
+            _ if name
+                .strip_prefix("pm")
+                .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit())) =>
+            {
+                return Some((self.bits(0, Type::B64), Type::B64));
+            }
+            _ => return None,
+        };
+        Some((self.constant(constant, Type::B32), Type::B32))
+    }
+
+    /// Where a variable, a parameter or a function is, in its own space.
+    fn symbol(&mut self, name: Token<'a>, binding: Option<Binding>) -> Result<Address> {
+        let (constant, storage) = match (binding, self.input.symbols.get(name.text)) {
+            (Some(Binding::Frame { offset, .. }), _) => {
+                return Ok(Address {
+                    base: self.frame,
+                    offset,
+                    space: Some(Space::Local),
+                    parameter_end: None,
+                });
+            }
+            (Some(Binding::KernelParam { offset, size }), _) => {
+                let base = self.bits(window::PARAM, Type::U64);
+                return Ok(Address {
+                    base,
+                    offset,
+                    space: Some(Space::Param),
+                    parameter_end: Some(offset + size),
+                });
+            }
+            (Some(Binding::Own { index, storage }), _) => (Constant::OwnVariable(index), storage),
+            (None, Some(&symbol @ Symbol::Variable(id))) => {
+                let storage = self.module.variable(id).declaration.storage;
+                if storage == Storage::Memory(Space::Shared) {
+                    self.body.summary.shared.push(id);
+                }
+                (Constant::Address(symbol), storage)
+            }
+            (None, Some(&symbol @ Symbol::Function(id))) => {
+                self.body.summary.addressed.push(id);
+                (Constant::Address(symbol), Storage::Memory(Space::Global))
+            }
+            (Some(_), _) => return invalid(name.at, format!("`{}` has no address", name.text)),
+            (None, None) => return invalid(name.at, format!("`{}` is not declared", name.text)),
+        };
+        let space = if let Storage::Memory(space) = storage {
+            Some(space)
+        } else {
+            None
+        };
+        self.lacking |= space.is_none();
+        Ok(Address {
+            base: self.constant(constant, Type::U64),
+            offset: 0,
+            space,
+            parameter_end: None,
+        })
+    }
+
+    /// `[base + offset]`, for an instruction on `space`.
+    pub(super) fn address(&mut self, space: Option<Space>) -> Result<Address> {
+        self.next_operand()?;
+        self.cursor.expect(b'[')?;
+        let name = self.cursor.token;
+        let binding = self.scopes.find(name.text);
+        let mut address = if name.kind != Kind::Name {
+            Address {
+                base: self.immediate(Type::U64)?,
+                offset: 0,
+                space,
+                parameter_end: None,
+            }
+        } else if let Some(Binding::Register { ty, .. }) = binding {
+            let short =
+                !ty.is_wide() && matches!(space, Some(Space::Shared | Space::Local | Space::Const));
+            let base = self
+                .named_register(if short { Type::U32 } else { Type::U64 }, false)?
+                .0;
+            // The address of a function's own parameter is a local one.
+            let space = if space == Some(Space::Param) && !self.signature.is_kernel {
+                Some(Space::Local)
+            } else {
+                space
+            };
+            Address {
+                base,
+                offset: 0,
+                space,
+                parameter_end: None,
+            }
+        } else {
+            self.cursor.advance();
+            let address = self.symbol(name, binding)?;
+            let declared = if let Some(Binding::Frame { space, .. }) = binding {
+                Some(space)
+            } else {
+                address.space
+            };
+            if let (Some(wanted), Some(declared)) = (space, declared)
+                && wanted != declared
+                && Some(wanted) != address.space
+            {
+                return invalid(
+                    name.at,
+                    format!(
+                        "`{}` is in {declared} memory, not {wanted} memory",
+                        name.text
+                    ),
+                );
+            }
+            address
+        };
+        address.offset = address.offset.wrapping_add(self.cursor.displacement()?);
+        self.cursor.expect(b']')?;
+        self.cursor.eat_dotted("unified");
+        Ok(address)
+    }
+}
+
+fn check_fit(name: Token<'_>, declared: Type, ty: Type, wider: bool) -> Result<()> {
+    let is_real = |ty| matches!(ty, Type::F32 | Type::F64);
+    let kinds_clash = (declared == Type::Pred) != (ty == Type::Pred)
+        || is_real(declared) && ty.is_integer()
+        || declared.is_integer() && is_real(ty);
+    if kinds_clash || declared.bytes() < ty.bytes() || declared.bytes() > ty.bytes() && !wider {
+        return invalid(
+            name.at,
+            format!(
+                "`{}` is a `.{declared}` register, but a `.{ty}` is needed here",
+                name.text
+            ),
+        );
+    }
+    Ok(())
+}
