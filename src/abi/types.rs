@@ -174,3 +174,101 @@ pub struct CUDA_HOST_NODE_PARAMS {
     pub function: CUhostFn,
     pub user_data: *mut c_void,
 }
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct CUDA_MEMCPY_NODE_PARAMS {
+    pub flags: i32,
+    pub reserved: i32,
+    pub context: CUcontext,
+    pub copy: CUDA_MEMCPY3D,
+}
+
+/// The values of [`CUmemLocation::kind`].
+pub mod location_type {
+    pub const DEVICE: u32 = 1;
+    pub const HOST: u32 = 2;
+    pub const HOST_NUMA_CURRENT: u32 = 4;
+}
+
+/// The `CUmemAllocationType` of memory that stays in one place.
+pub const ALLOCATION_TYPE_PINNED: u32 = 1;
+
+/// The fields that `CUmemPoolProps` and `CUmemAllocationProp` both start with.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct MemoryProperties {
+    pub allocation_type: u32,
+    pub handle_types: u32,
+    pub location: CUmemLocation,
+    pub win32_attributes: usize,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct CUmemAllocationProp {
+    pub memory: MemoryProperties,
+    pub flags: [u8; 8],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct CUmemPoolProps {
+    pub memory: MemoryProperties,
+    pub max_size: usize,
+    pub reserved: [u8; 56],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct CUmemAccessDesc {
+    pub location: CUmemLocation,
+    pub flags: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct CUDA_MEM_ALLOC_NODE_PARAMS {
+    pub pool_props: CUmemPoolProps,
+    pub access_descs: *const CUmemAccessDesc,
+    pub access_desc_count: usize,
+    pub bytesize: usize,
+    pub dptr: CUdeviceptr,
+}
+
+/// The flags of a graph's instantiation.
+pub mod graph_instantiate {
+    pub const AUTO_FREE_ON_LAUNCH: u64 = 1;
+    pub const UPLOAD: u64 = 2;
+    pub const DEVICE_LAUNCH: u64 = 4;
+    pub const USE_NODE_PRIORITY: u64 = 8;
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct CUDA_GRAPH_INSTANTIATE_PARAMS {
+    pub flags: u64,
+    pub upload_stream: CUstream,
+    pub error_node: CUgraphNode,
+    pub result: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CUgraphExecUpdateResultInfo {
+    pub result: u32,
+    pub error_node: CUgraphNode,
+    pub error_from_node: CUgraphNode,
+}
+
+/// The values of [`CUlaunchAttribute::id`] that are more than hints.
+pub mod launch_attribute {
+    pub const COOPERATIVE: u32 = 2;
+    pub const CLUSTER_DIMENSION: u32 = 4;
+    pub const PROGRAMMATIC_EVENT: u32 = 7;
+    pub const PRIORITY: u32 = 8;
+    pub const LAUNCH_COMPLETION_EVENT: u32 = 12;
+    pub const DEVICE_UPDATABLE_KERNEL_NODE: u32 = 13;
+    /// The highest that the table's CUDA version defines.
+    pub const LAST: u32 = 18;
+}
