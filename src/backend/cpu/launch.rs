@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::device::*;
-use super::listener::{self, Notice, Origin};
+use super::listener::{self, Cause, Notice, Origin};
 use super::memory::{self, Kind, Owner, View};
 use super::module::{Entry, Tuning};
 use super::state::Driver;
@@ -26,6 +26,7 @@ pub struct Launch {
     device: CUdevice,
     program: Arc<ptx::Program>,
     arguments: Vec<u8>,
+    described: Cause,
 }
 
 #[derive(Clone, Copy)]
@@ -66,6 +67,7 @@ impl Driver {
             device: loaded.device,
             program: Arc::clone(&loaded.program),
             arguments: Vec::new(),
+            described: listener::current().cause(),
         };
         let checked = (launch.check_shape(tuning))
             .and_then(|()| launch.check_residency())
@@ -246,34 +248,34 @@ impl Launch {
             workspace: workspace.as_ref().map_or(0, |workspace| workspace.start),
             threads: setting.threads,
         };
-        let outcome = self.program.launch(
-            &launch,
-            &View::new(self.context, self.device, &setting.peers),
-        );
+        let origin = Origin {
+            kernel: Arc::clone(&self.entry.name),
+            device: setting.stream.device,
+            context: setting.stream.context,
+            stream: setting.stream.handle,
+            described: self.described.clone(),
+            submitted: setting.submitted.clone(),
+        };
+        let listener = listener::current();
+        let view = View::new(self.context, self.device, &setting.peers);
+        let outcome = listener.execute(&origin, &self.program, &launch, &view);
         if let Some(workspace) = workspace {
             memory::free(&workspace);
         }
-
-        let stream = setting.stream;
-        let origin = || Origin {
-            kernel: Arc::clone(&self.entry.name),
-            device: stream.device,
-            context: stream.context,
-            stream: stream.handle,
-        };
         let fault = outcome.fault.map(|fault| {
             let status = status_of(&fault.kind);
-            listener::current().fault(&origin(), &fault, status);
+            listener.fault(&origin, &fault, status);
             status
         });
         Effects {
             fault,
-            printed: (!outcome.printed.is_empty()).then(|| (origin(), outcome.printed)),
+            printed: (!outcome.printed.is_empty()).then_some((origin, outcome.printed)),
         }
     }
 }
 
-fn status_of(fault: &ptx::FaultKind) -> Status {
+/// The error that a GPU's driver gives for such a fault.
+pub fn status_of(fault: &ptx::FaultKind) -> Status {
     use ptx::FaultKind::*;
     match fault {
         OutOfBounds(_) => Status::ILLEGAL_ADDRESS,

@@ -1,5 +1,6 @@
 //! How the backend speaks to the outside: it has no console or files of its own.
 
+use std::any::Any;
 use std::io::{self, Write};
 use std::sync::{Arc, LazyLock};
 
@@ -8,8 +9,31 @@ use arc_swap::ArcSwap;
 use crate::abi::{CUcontext, CUdevice, CUstream, Status};
 use crate::{image, ptx};
 
-/// Hears what a status code cannot say. It is never called while the backend holds a lock.
+/// The listener's own record of a driver call, which the backend keeps with the work it led to.
+pub type Cause = Option<Arc<dyn Any + Send + Sync>>;
+
+/// Hears what a status code cannot say. Only [`Self::cause`] is called with the backend locked.
 pub trait Listener: Send + Sync {
+    /// The driver call that this thread is in.
+    fn cause(&self) -> Cause {
+        None
+    }
+
+    /// Runs a kernel, each time that a stream or a graph gets to it.
+    fn execute(
+        &self,
+        _origin: &Origin,
+        program: &ptx::Program,
+        launch: &ptx::Launch,
+        memory: &dyn ptx::Memory,
+    ) -> ptx::Outcome {
+        program.launch(launch, memory)
+    }
+
+    /// A copy or fill that has a cause has just written one contiguous row. An end is `None` when
+    /// it is pageable memory, or a fill's source.
+    fn moved(&self, _submitted: &Cause, _from: Option<u64>, _to: Option<u64>, _bytes: u64) {}
+
     /// A call is about to fail, for this reason.
     fn notice(&self, notice: &Notice);
 
@@ -37,6 +61,10 @@ pub struct Origin {
     pub context: CUcontext,
     /// The stream. It is never null: a default stream appears as its special handle.
     pub stream: CUstream,
+    /// The call that gave the arguments: the launch, or what made the graph's node.
+    pub described: Cause,
+    /// The call that put it in the stream: the launch, or `cuGraphLaunch`.
+    pub submitted: Cause,
 }
 
 /// Why a call fails. The first three kinds are given only once.

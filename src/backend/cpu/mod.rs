@@ -30,7 +30,8 @@ use std::sync::Arc;
 
 pub use device::Options;
 pub use entry::symbol;
-pub use listener::{Listener, Notice, Origin};
+pub use launch::status_of;
+pub use listener::{Cause, Listener, Notice, Origin};
 
 use crate::abi::Status;
 

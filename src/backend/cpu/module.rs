@@ -196,7 +196,7 @@ impl State {
         }
         let program = ptx::Program::new(Arc::clone(ptx), addresses);
         for (index, allocation) in fresh {
-            Transfer::from_bytes(allocation.start, program.initializer(index)).run()?;
+            Transfer::from_bytes(allocation.start, program.initializer(index)).run(drop)?;
             if let (Some(shared), None) = (&mut shared, allocation.owner.context) {
                 shared.insert(index, allocation.start);
             }

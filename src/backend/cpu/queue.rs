@@ -11,6 +11,7 @@ use std::thread;
 
 use rustc_hash::FxHashMap;
 
+use super::listener::{self, Cause};
 use super::state::Driver;
 use super::stream::Stream;
 use super::work::{Effects, Setting, Work};
@@ -40,7 +41,7 @@ pub struct Queue {
     /// The last job of each stream that has any unfinished.
     tails: FxHashMap<Stream, JobId>,
     /// The work of deferred jobs, until a worker takes it.
-    parked: FxHashMap<JobId, Work>,
+    parked: FxHashMap<JobId, (Work, Cause)>,
     ready: VecDeque<JobId>,
     idle_workers: usize,
     /// Threads asleep on `JOB_FINISHED`. Notifying nobody would still cost a system call.
@@ -149,14 +150,14 @@ fn serve() {
             driver.sleep(&JOB_READY);
             continue;
         };
-        let work = driver
+        let (work, cause) = driver
             .queue
             .parked
             .remove(&id)
             .expect("a ready job is parked");
         let stream = driver.queue.unfinished[&id].stream;
         driver.queue.idle_workers -= 1;
-        driver.run(stream, work);
+        driver.run(stream, work, cause);
         driver.queue.idle_workers += 1;
         driver.queue.finish(id);
     }
@@ -165,18 +166,19 @@ fn serve() {
 impl Driver {
     /// Puts `work` at the end of `stream`, and runs it now unless it has to be deferred.
     pub fn submit(&mut self, stream: Stream, work: Work, also_after: Option<JobId>) -> JobId {
+        let cause = listener::current().cause();
         let id = self.queue.add(stream, work.may_wait_for_host(), also_after);
         let Job {
             deferred, blockers, ..
         } = self.queue.unfinished[&id];
         if deferred {
-            self.queue.parked.insert(id, work);
+            self.queue.parked.insert(id, (work, cause));
             if blockers == 0 {
                 self.queue.hand_to_worker(id);
             }
         } else {
             self.wait_until(|queue| queue.unfinished[&id].blockers == 0);
-            self.run(stream, work);
+            self.run(stream, work, cause);
             self.queue.finish(id);
         }
         id
@@ -194,7 +196,7 @@ impl Driver {
         }
     }
 
-    fn run(&mut self, stream: Stream, work: Work) {
+    fn run(&mut self, stream: Stream, work: Work, submitted: Cause) {
         if matches!(work, Work::Nothing) {
             return;
         }
@@ -209,6 +211,7 @@ impl Driver {
                 .map(|context| context.peers.clone())
                 .unwrap_or_default(),
             threads: self.options.threads.max(1),
+            submitted,
         };
         // The job has to finish whatever happens, or its stream would hang.
         let effects = self

@@ -4,8 +4,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::launch::Launch;
-use super::listener::{self, Notice, Origin};
-use super::memory::{self, Allocation, Fill, GraphAllocation, Transfer, Word};
+use super::listener::{self, Cause, Notice, Origin};
+use super::memory::{self, Allocation, Fill, GraphAllocation, Row, Transfer, Word};
 use super::state::IN_HOST_FUNCTION;
 use super::stream::Stream;
 use crate::abi::*;
@@ -31,6 +31,15 @@ pub struct Setting {
     pub fault: Option<Status>,
     pub peers: Vec<CUcontext>,
     pub threads: usize,
+    pub submitted: Cause,
+}
+
+impl Setting {
+    fn moved(&self, row: Row) {
+        if self.submitted.is_some() {
+            listener::current().moved(&self.submitted, row.from, row.to, row.bytes);
+        }
+    }
 }
 
 /// What some work leaves to its context.
@@ -64,8 +73,10 @@ impl Work {
             Self::Host(function) => function.call(setting.fault),
             _ if setting.fault.is_some() => {}
             Self::Launch(launch) => return launch.run(setting),
-            Self::Copy(transfer) => return checked("a copy", transfer.run()),
-            Self::Fill(fill) => return checked("a fill", fill.run()),
+            Self::Copy(transfer) => {
+                return checked("a copy", transfer.run(|row| setting.moved(row)));
+            }
+            Self::Fill(fill) => return checked("a fill", fill.run(|row| setting.moved(row))),
             Self::WaitValue(word, condition) => return checked("a wait", condition.wait(word)),
         }
         Effects::default()

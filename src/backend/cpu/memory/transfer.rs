@@ -59,6 +59,11 @@ impl Span {
         .map(|()| self)
     }
 
+    /// The device address of a row, if it has one.
+    fn address(&self, layout: Layout, row: usize) -> Option<u64> {
+        self.allocation.as_ref().map(|_| layout.first + row as u64)
+    }
+
     fn place(&self) -> Place {
         match self.allocation.as_ref().map(|allocation| &allocation.kind) {
             None => Place::Pageable,
@@ -79,6 +84,13 @@ enum Place {
     Device,
     Pinned,
     Pageable,
+}
+
+/// Contiguous bytes that have been written. An end that is not a device's memory is `None`.
+pub struct Row {
+    pub from: Option<u64>,
+    pub to: Option<u64>,
+    pub bytes: u64,
 }
 
 /// Where the rows of one side of a copy are.
@@ -265,7 +277,7 @@ impl Transfer {
         Ok(())
     }
 
-    pub fn run(&self) -> Result {
+    pub fn run(&self, moved: impl Fn(Row)) -> Result {
         if self.is_empty() {
             return Ok(());
         }
@@ -281,10 +293,15 @@ impl Transfer {
             None => from.locate()?.live()?,
         };
         let target = to.locate()?.live()?;
-        for (from, to) in from.rows(extent).zip(to.rows(extent)) {
+        for (from_row, to_row) in from.rows(extent).zip(to.rows(extent)) {
             // SAFETY: each row is within its span: checked for an allocation, and the program's
             // promise for pageable memory. The two may overlap.
-            unsafe { ptr::copy(source.host.add(from), target.host.add(to), width) };
+            unsafe { ptr::copy(source.host.add(from_row), target.host.add(to_row), width) };
+            moved(Row {
+                from: source.address(from, from_row),
+                to: target.address(to, to_row),
+                bytes: width as u64,
+            });
         }
         Ok(())
     }
@@ -351,7 +368,7 @@ impl Fill {
         shape(self) == shape(other)
     }
 
-    pub fn run(&self) -> Result {
+    pub fn run(&self, moved: impl Fn(Row)) -> Result {
         let Some((layout, extent)) = self.layout()? else {
             return Ok(());
         };
@@ -372,6 +389,11 @@ impl Fill {
                     _ => std::slice::from_raw_parts_mut(row.cast(), width).fill(value),
                 }
             }
+            moved(Row {
+                from: None,
+                to: target.address(layout, row),
+                bytes: extent[0] as u64,
+            });
         }
         Ok(())
     }
