@@ -1,0 +1,67 @@
+#!/usr/bin/env bash
+# Runs cudarc's own driver and NVRTC tests and its driver examples, unchanged, on the CPU backend.
+#
+#   scripts/test-cudarc.sh [COMMAND [FLAG...]]
+#
+# COMMAND is the ocannl-debug to test, by default target/debug/ocannl-debug, and the flags go to
+# its `run`. cudarc comes from the registry, in the version that Cargo.lock names. NVRTC and the
+# CUDA headers come from the `python3` on PATH:
+#
+#   pip install nvidia-cuda-nvrtc nvidia-cuda-runtime nvidia-cuda-crt nvidia-cuda-cccl
+set -euo pipefail
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+target=$(realpath -m "${CARGO_TARGET_DIR:-$root/target}")
+run=("$(realpath "${1:-$target/debug/ocannl-debug}")" run --backend=cpu --cpu-devices=2 "${@:2}" --)
+
+# These compare the hardware's timings.
+exempt=(
+    test_par_launch
+    test_multi_stream_concurrent_reads
+    test_pinned_copy_is_faster
+    test_default_pinned_host_reads_are_faster_than_write_combined
+)
+examples=(
+    01-allocate 02-copy 03-launch-kernel 04-streams 05-device-repr 06-threading
+    09-constant-memory 10-function-attributes 12-context-config 13-copy-multi-gpu
+    matmul-kernel nvrtc-compile
+)
+
+source=$(cargo metadata --format-version=1 --locked --manifest-path="$root/Cargo.toml" | python3 -c '
+import json, os, sys
+packages = json.load(sys.stdin)["packages"]
+print(next(os.path.dirname(p["manifest_path"]) for p in packages if p["name"] == "cudarc"))')
+toolkit=$(python3 -c 'import nvidia.cu13 as toolkit; print(toolkit.__path__[0])')
+
+# A copy, so that the build writes nothing among the registry's files.
+work=$target/cudarc/$(basename "$source")
+mkdir -p "$work"
+cp -Rp "$source/." "$work"
+cd "$work"
+
+export CARGO_TARGET_DIR=$work/target CARGO_PROFILE_DEV_DEBUG=false
+
+# Built for CUDA 12, cudarc would not look for NVRTC 13 by its own name.
+mkdir -p "$work/lib"
+ln -sf "$toolkit/lib/libnvrtc.so.13" "$work/lib/libnvrtc.so"
+export LD_LIBRARY_PATH=$work/lib:$toolkit/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+
+# cudarc has the most tests for CUDA 12.9, and calls newer entry points for its latest version.
+for version in cuda-12090 fallback-latest,cuda-version-from-build-system; do
+    options=(--locked --no-default-features "--features=std,driver,nvrtc,dynamic-loading,$version")
+    tests=$(cargo test "${options[@]}" --lib --no-run --message-format=json | python3 -c '
+import json, sys
+print(*filter(None, (json.loads(line).get("executable") for line in sys.stdin)))')
+    "${run[@]}" "$tests" "${exempt[@]/#/--skip=}"
+
+    # The ignored tests want two devices, or a process to themselves.
+    for test in $("$tests" --ignored --list --format=terse | sed 's/: test$//'); do
+        "${run[@]}" "$tests" --ignored --exact "$test"
+    done
+done
+
+cargo build "${options[@]}" "${examples[@]/#/--example=}"
+for example in "${examples[@]}"; do
+    echo "example $example"
+    "${run[@]}" "target/debug/examples/$example" >/dev/null
+done
