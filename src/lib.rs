@@ -27,6 +27,9 @@ pub mod image;
 #[cfg(feature = "driver")]
 #[doc(hidden)]
 pub mod ptx;
+#[cfg(feature = "driver")]
+#[doc(hidden)]
+pub mod source;
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]
