@@ -4,6 +4,14 @@ pub mod config;
 pub mod logging;
 
 pub use logging::{Channel, Level, verbosity};
+#[cfg(feature = "driver")]
+pub use names::{Nameable, name};
+pub use runtime::{Builder, Error, Scoped, args, builder, init, scoped, set, settings};
+
+#[cfg(feature = "driver")]
+mod names;
+#[doc(hidden)]
+pub mod runtime;
 
 #[cfg(feature = "trace")]
 #[doc(hidden)]
@@ -17,7 +25,12 @@ pub mod trace;
 pub mod abi;
 #[cfg(feature = "driver")]
 #[doc(hidden)]
+pub mod driver;
+#[cfg(feature = "driver")]
+#[doc(hidden)]
 pub mod host;
+#[cfg(feature = "driver")]
+mod observers;
 #[cfg(feature = "driver")]
 #[doc(hidden)]
 pub mod backend;

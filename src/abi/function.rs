@@ -107,11 +107,21 @@ impl Function {
         self.row().importance == Importance::Chatter
     }
 
+    /// The function that is exported as `symbol`.
+    pub fn from_symbol(symbol: &str) -> Option<Self> {
+        let name = symbol.split('_').next()?;
+        Self::variants(name).iter().copied().find(|f| f.symbol() == symbol)
+    }
+
+    /// The table is sorted by name, then by version, with per-thread variants last.
+    fn variants(name: &str) -> &'static [Self] {
+        let from = &Self::ALL[Self::ALL.partition_point(|f| f.name() < name)..];
+        &from[..from.partition_point(|f| f.name() == name)]
+    }
+
     /// What `cuGetProcAddress` offers: the newest variant of `name` that `version` has.
     pub fn offered(name: &str, version: i32, stream: DefaultStream) -> Result<Self, NotOffered> {
-        // The table is sorted by name, then by version, with per-thread variants last.
-        let from = &Self::ALL[Self::ALL.partition_point(|f| f.name() < name)..];
-        let variants = &from[..from.partition_point(|f| f.name() == name)];
+        let variants = Self::variants(name);
         let fits = |f: &&Self| {
             f.row().since <= version
                 && [DefaultStream::Legacy, stream].contains(&f.default_stream())

@@ -2,14 +2,20 @@
 //!
 //! The driver layer and both backends are generated from, or checked against, the one table here.
 
+#[cfg(test)]
+mod against_cudarc;
 mod codes;
+mod dispatch;
 mod function;
+mod query;
 mod status;
 mod table;
 mod types;
 
 pub use crate::__driver_functions as driver_functions;
 pub use function::{DefaultStream, Function, NotOffered, signature};
+pub use dispatch::Driver;
+pub use query::{DeviceAttribute, KernelAttribute, MAX_PARAMETER_BYTES};
 pub use status::Status;
 pub use table::TABLE_VERSION;
 pub use types::*;

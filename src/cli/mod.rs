@@ -4,6 +4,7 @@
 //! and an arm in [`Command::run`]. It gets every key as a flag without doing anything.
 
 mod config;
+mod run;
 
 use std::error::Error;
 use std::io::{self, Write};
@@ -32,12 +33,15 @@ struct Cli {
 enum Command {
     /// Show the settings in force, and where they came from
     Config(config::Args),
+    /// Run a CUDA program, unchanged, under the debug runtime
+    Run(run::Args),
 }
 
 impl Command {
     fn run(self, sources: &Sources) -> Outcome {
         match self {
             Self::Config(args) => args.run(sources),
+            Self::Run(args) => args.run(sources),
         }
     }
 }

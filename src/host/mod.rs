@@ -1,3 +1,11 @@
 //! The process that we are a guest in: its memory, its stacks and its loaded libraries.
 
+pub mod alias;
+pub mod objects;
 pub mod peek;
+mod stack;
+mod symbols;
+mod unwind;
+
+pub use stack::Stack;
+pub use symbols::{Frame, SourceLine, demangle};

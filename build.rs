@@ -1,0 +1,36 @@
+//! Links the command so that the same file is also a shared library; see src/main.rs.
+
+use std::path::PathBuf;
+use std::{env, fs};
+
+/// What a program under `run` may see of us. Anything more could displace its own symbols.
+const EXPORTS: &str = "{ global: cu[A-Z]*; ocannl_debug_*; local: *; };";
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo::rerun-if-changed=build.rs");
+    if env::var_os("CARGO_FEATURE_CLI").is_none() {
+        return Ok(());
+    }
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    fs::write(out.join("interpreter"), interpreter()? + "\0")?;
+    fs::write(out.join("exports"), EXPORTS)?;
+    let exports = format!("-Wl,--version-script={}", out.join("exports").display());
+    for argument in ["-shared", "-l:Scrt1.o", "-Wl,-e,_start", "-Wl,-Bsymbolic", &exports] {
+        println!("cargo::rustc-link-arg-bins={argument}");
+    }
+    Ok(())
+}
+
+/// The path of the target's dynamic loader.
+fn interpreter() -> Result<String, env::VarError> {
+    // This script's own loader is the right one even where it has an odd path, as under Nix.
+    let maps = fs::read_to_string("/proc/self/maps").unwrap_or_default();
+    let own = maps.lines().filter_map(|line| Some(&line[line.find('/')?..])).find(|path| path.contains("/ld-linux"));
+    let standard = match env::var("CARGO_CFG_TARGET_ARCH")?.as_str() {
+        "aarch64" => "/lib/ld-linux-aarch64.so.1",
+        _ => "/lib64/ld-linux-x86-64.so.2",
+    };
+    let is_native = env::var("HOST")? == env::var("TARGET")?;
+    let differs = |own: &&str| is_native && fs::canonicalize(standard).ok() != Some(own.into());
+    Ok(own.filter(differs).unwrap_or(standard).into())
+}

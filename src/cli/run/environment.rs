@@ -1,0 +1,80 @@
+//! The variables and files that make every way of finding the CUDA driver lead to us.
+//!
+//! A library with no symbols takes the driver's name. It needs the command's own file and then the
+//! real driver, so a lookup finds our function if we have one, and the driver's otherwise.
+
+use std::error::Error;
+use std::ffi::{OsStr, OsString};
+use std::hash::BuildHasher;
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use crate::backend::cuda::{LINK_NAME, SONAME};
+use crate::config::Settings;
+use crate::host::alias::Alias;
+use crate::runtime::layer::load_real_driver;
+use crate::runtime::preload::DRIVER_VARIABLE;
+
+/// What to add to a program's environment to put it under the driver layer.
+pub(in crate::cli) fn variables(settings: &Settings) -> Result<Vec<(OsString, OsString)>, Box<dyn Error>> {
+    let real = load_real_driver(settings)?.map(|library| library.path().as_os_str());
+    let runtime = env::current_exe()?;
+    let needed: Vec<&OsStr> = [runtime.as_os_str()].into_iter().chain(real).collect();
+    let root = private_directory()?;
+    let directory = root.join(format!("{:016x}", rustc_hash::FxBuildHasher.hash_one(&needed)));
+    let mut libraries = Vec::new();
+    for soname in [SONAME, LINK_NAME] {
+        let path = directory.join(soname);
+        let elf = Alias { soname, needed: &needed, symbols: &[] }.to_elf()?;
+        write(&path, &elf).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+        libraries.push(path);
+    }
+
+    // Those of an outer `run` make way for ours.
+    let inherited = |variable| {
+        let list = env::var_os(variable).filter(|list| !list.is_empty());
+        let paths: Vec<_> = list.iter().flat_map(env::split_paths).collect();
+        paths.into_iter().filter(|path| !path.starts_with(&root))
+    };
+    // A sanitizer's runtime insists on being preloaded first. Preloading beats an RPATH, and the
+    // search path serves those who look for the file themselves.
+    let preload = env::join_paths(inherited("LD_PRELOAD").chain(libraries))?;
+    let search = env::join_paths([directory].into_iter().chain(inherited("LD_LIBRARY_PATH")))?;
+    Ok(vec![
+        ("LD_PRELOAD".into(), preload),
+        ("LD_LIBRARY_PATH".into(), search),
+        (DRIVER_VARIABLE.into(), real.unwrap_or_default().into()),
+    ])
+}
+
+/// A directory that only this user can write, since what is in it gets loaded. It outlives the
+/// command, as the program's children may.
+fn private_directory() -> Result<PathBuf, String> {
+    // SAFETY: this call has no preconditions.
+    let user = unsafe { libc::geteuid() };
+    // The loader splits its lists at these, and has no way to quote them.
+    let is_usable = |path: &PathBuf| path.is_absolute() && !path.to_string_lossy().contains([' ', ':', ';', '$']);
+    let temporary = Some(env::temp_dir()).filter(is_usable).unwrap_or("/tmp".into());
+    let path = temporary.join(format!("ocannl-debug-{user}"));
+    let made = fs::DirBuilder::new().mode(0o700).create(&path);
+    match (fs::symlink_metadata(&path), made) {
+        (Ok(found), _) if found.is_dir() && found.uid() == user && found.mode() & 0o022 == 0 => Ok(path),
+        (Ok(_), _) => Err(format!("{} is not a directory that only you can write; remove it, or set TMPDIR", path.display())),
+        (Err(error), made) => Err(format!("cannot create {}: {}; set TMPDIR to a writable directory", path.display(), made.err().unwrap_or(error))),
+    }
+}
+
+/// Replaces the file whole, as another run may be loading it.
+fn write(path: &Path, contents: &[u8]) -> io::Result<()> {
+    if fs::read(path).is_ok_and(|old| old == contents) {
+        return Ok(());
+    }
+    let directory = path.parent().unwrap_or(path);
+    fs::create_dir_all(directory)?;
+    let mut file = tempfile::NamedTempFile::new_in(directory)?;
+    file.write_all(contents)?;
+    file.persist(path)?;
+    Ok(())
+}

@@ -1,0 +1,80 @@
+//! Runs a program as a child, in such a way that whoever started us cannot tell.
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitCode, ExitStatus};
+use std::ptr::null_mut;
+
+/// How the program ended.
+pub struct Ended {
+    pub status: ExitStatus,
+}
+
+/// Runs `command` to its end, passing on the signals that are sent to us.
+pub fn run(mut command: Command) -> io::Result<Ended> {
+    let (mut awaited, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: each set is filled before it is read, and this process has one thread.
+    let (awaited, before, on_child) = unsafe {
+        libc::sigfillset(awaited.as_mut_ptr());
+        // Job control stops us together with the program.
+        for signal in [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU] {
+            libc::sigdelset(awaited.as_mut_ptr(), signal);
+        }
+        libc::sigprocmask(libc::SIG_BLOCK, awaited.as_ptr(), before.as_mut_ptr());
+        (awaited.assume_init(), before.assume_init(), libc::signal(libc::SIGCHLD, libc::SIG_DFL))
+    };
+    // SAFETY: between fork and exec, these three are async-signal-safe.
+    unsafe {
+        command.pre_exec(move || {
+            libc::signal(libc::SIGCHLD, on_child);
+            libc::sigprocmask(libc::SIG_SETMASK, &before, null_mut());
+            // The one signal that we cannot pass on.
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+            Ok(())
+        });
+    }
+    let mut child = command.spawn()?;
+    // Whoever is at the other end of a pipe sees it close when the program closes it.
+    // SAFETY: we read no input and write no output from here on.
+    unsafe {
+        libc::close(libc::STDIN_FILENO);
+        libc::close(libc::STDOUT_FILENO);
+    }
+    loop {
+        if let Some(status) = child.try_wait()? {
+            return Ok(Ended { status });
+        }
+        let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
+        // SAFETY: `info` is zeroed, and the child is ours until it has been waited for.
+        unsafe {
+            let signal = libc::sigwaitinfo(&awaited, info.as_mut_ptr());
+            let info = info.assume_init();
+            // What the kernel sends, from the terminal say, goes to the program by itself.
+            if signal > 0 && info.si_code <= libc::SI_USER && info.si_pid() as u32 != child.id() {
+                libc::kill(child.id() as libc::pid_t, signal);
+            }
+        }
+    }
+}
+
+impl Ended {
+    /// Ends this process the same way.
+    pub fn repeat(self) -> ExitCode {
+        let Some(signal) = self.status.signal() else {
+            return ExitCode::from(self.status.code().unwrap_or(1) as u8);
+        };
+        let mut only = MaybeUninit::uninit();
+        // SAFETY: the set is filled before it is read.
+        unsafe {
+            // The core dump that matters is the program's.
+            libc::prctl(libc::PR_SET_DUMPABLE, 0);
+            libc::signal(signal, libc::SIG_DFL);
+            libc::sigemptyset(only.as_mut_ptr());
+            libc::sigaddset(only.as_mut_ptr(), signal);
+            libc::sigprocmask(libc::SIG_UNBLOCK, only.as_ptr(), null_mut());
+            libc::raise(signal);
+        }
+        ExitCode::from(128 + signal as u8)
+    }
+}

@@ -1,0 +1,105 @@
+//! The path of a call that someone listens to.
+
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::decode::{Decoder, Named};
+use super::{Call, Observer, Outcome, model, routes};
+use crate::abi::{Function, Status};
+use crate::host::Stack;
+use crate::op::{Op, Subject};
+
+thread_local! {
+    /// Set during a call, so that the calls which a driver makes of itself are not taken for the
+    /// program's.
+    static INSIDE: Cell<bool> = const { Cell::new(false) };
+    static SKIP_WAITS: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Decodes a call and passes it through the observers. `made` is the result of one that went
+/// straight to the backend and did not succeed.
+#[inline(never)]
+pub(super) fn observed(
+    function: Function,
+    made: Option<Status>,
+    forward: &dyn Fn(usize) -> Status,
+    decode: &dyn Fn(&mut Decoder<'_>) -> Op,
+) -> Status {
+    if let Some(status) = made
+        && (!status.is_failure() || routes::is_handed_over())
+    {
+        return status;
+    }
+    let Ok(Some(driver)) = catch_unwind(|| routes::connect(function)) else {
+        return Status::NOT_INITIALIZED;
+    };
+    if function == Function::cuStreamWaitEvent && SKIP_WAITS.get() {
+        return Status::SUCCESS;
+    }
+    let status = Cell::new(made);
+    let call_once = || {
+        let result = status.get().unwrap_or_else(|| forward(driver.target(function)));
+        status.set(Some(result));
+        result
+    };
+    if INSIDE.replace(true) {
+        return call_once();
+    }
+    // A panic of ours has been reported by the hook. The program's call goes ahead regardless.
+    let _ = catch_unwind(AssertUnwindSafe(|| {
+        let mut decoder = Decoder::new(function, driver, Stack::capture());
+        let op = decode(&mut decoder);
+        let (call, commit, names) = decoder.finish(op);
+        let observers = routes::observers();
+        for (subject, name) in &names {
+            observers.iter().for_each(|observer| observer.named(*subject, name));
+        }
+        let commit = Cell::new(commit);
+        pass_down(&observers, &call, &|| {
+            let start = Instant::now();
+            let status = call_once();
+            let elapsed = start.elapsed();
+            if let Some(commit) = commit.take().filter(|_| status.is_success()) {
+                commit();
+            }
+            Outcome { status, elapsed }
+        });
+    }));
+    INSIDE.set(false);
+    call_once()
+}
+
+fn pass_down(observers: &[Arc<dyn Observer>], call: &Call<'_>, backend: &dyn Fn() -> Outcome) -> Outcome {
+    let Some((observer, rest)) = observers.split_first() else {
+        return backend();
+    };
+    let outcome = std::cell::OnceCell::new();
+    let proceed = || *outcome.get_or_init(|| pass_down(rest, call, backend));
+    let _ = catch_unwind(AssertUnwindSafe(|| observer.observe(call, &proceed)));
+    proceed()
+}
+
+/// Runs `ask` with its stream waits dropped. cudarc tells a buffer's address only together with a
+/// wait for the buffer's last writer, and an added wait could hide the very race being looked for.
+pub fn without_waits<T>(ask: impl FnOnce() -> T) -> T {
+    routes::follow_lifetimes();
+    let before = SKIP_WAITS.replace(true);
+    let answer = ask();
+    SKIP_WAITS.set(before);
+    answer
+}
+
+/// Gives an object of the program's a name, for every later output. Does nothing while no backend
+/// is connected, as the object is then not one that we can see.
+pub fn name(object: Named, name: &str) {
+    let Some(driver) = routes::connected() else { return };
+    routes::follow_lifetimes();
+    let mut decoder = Decoder::new(Function::cuInit, driver, Stack::capture());
+    let subject: Option<Subject> = decoder.subject(object);
+    if let Some(subject) = subject {
+        model().set_name(subject, name);
+        routes::observers().iter().for_each(|observer| observer.named(subject, name));
+    }
+}

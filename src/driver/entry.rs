@@ -1,0 +1,47 @@
+//! The C entry points, one for each row of the table.
+
+use super::decode::{self, Decoder};
+use super::{dispatch, routes};
+use crate::abi::*;
+
+macro_rules! entries {
+    ($($symbol:ident = $plain:ident($($name:ident: $type:ty),*),
+        $since:literal, $stream:ident, $importance:ident, $channels:tt;)*) => {
+        $(
+            #[allow(missing_docs, clippy::missing_safety_doc)]
+            #[inline(never)]
+            pub unsafe extern "C" fn $symbol($($name: $type),*) -> Status {
+                // SAFETY: targets come from a `Driver`, and the arguments are the caller's own.
+                let forward = move |target| unsafe {
+                    std::mem::transmute::<usize, signature::$symbol>(target)($($name),*)
+                };
+                let direct = routes::direct(Function::$symbol).map(forward);
+                if direct == Some(Status::SUCCESS) {
+                    return Status::SUCCESS;
+                }
+                let decode = move |decoder: &mut Decoder<'_>| {
+                    // A function that has a decoder of its own shadows the default.
+                    #[allow(unused_imports)]
+                    use decode::default::*;
+                    {
+                        #[allow(unused_imports)]
+                        use decode::functions::*;
+                        // SAFETY: a decoder reads only what the driver itself would.
+                        unsafe { $plain(decoder, $($name),*) }
+                    }
+                };
+                dispatch::observed(Function::$symbol, direct, &forward, &decode)
+            }
+        )*
+
+        /// The address of our entry point for `function`.
+        pub fn address(function: Function) -> usize {
+            struct Addresses([*const (); Function::COUNT]);
+            // SAFETY: they are addresses of functions.
+            unsafe impl Sync for Addresses {}
+            static ALL: Addresses = Addresses([$($symbol as *const (),)*]);
+            ALL.0[function as usize] as usize
+        }
+    };
+}
+driver_functions!(entries);

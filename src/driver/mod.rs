@@ -1,0 +1,20 @@
+//! The layer between a program and its driver.
+//!
+//! Every driver function has an entry point here. While nobody listens, it loads one pointer and
+//! calls the backend. Otherwise it decodes its arguments into an [`Op`](crate::op::Op), passes
+//! the call down a chain of [`Observer`]s to the backend, and keeps a [`Model`] of what is alive.
+//! It never knows which backend answers.
+
+mod call;
+mod decode;
+mod dispatch;
+pub mod entry;
+pub mod model;
+mod proc_address;
+mod routes;
+
+pub use call::{Call, Detail, LaunchDetail, Observer, Outcome, Proceed};
+pub use decode::Named;
+pub use dispatch::{name, without_waits};
+pub use model::{Model, model};
+pub use routes::{Attention, attend, connect_with, connected, follow_lifetimes, follows_lifetimes, hand_over, has_served};

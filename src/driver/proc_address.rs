@@ -1,0 +1,26 @@
+//! Keeps the calls of a client that resolves functions through `cuGetProcAddress` in our sight.
+
+use super::entry;
+use crate::abi::{DefaultStream, Driver, Function, TABLE_VERSION};
+
+const PER_THREAD_DEFAULT_STREAM: u64 = 2;
+
+/// Our entry point in place of the function that the driver `offered` for `name`.
+///
+/// The driver decides what exists. Its answer stands when we have no function that is sure to have
+/// the same signature: one that is newer than we are stays reachable, though unlogged.
+pub(super) fn substitute(driver: &Driver, name: &str, version: i32, flags: u64, offered: usize) -> usize {
+    let stream = match flags & PER_THREAD_DEFAULT_STREAM {
+        0 => DefaultStream::Legacy,
+        _ => DefaultStream::PerThread,
+    };
+    let Ok(function) = Function::offered(name, version, stream) else {
+        return offered;
+    };
+    match driver.find(function) {
+        Some(exported) if offered != 0 && (version <= TABLE_VERSION || exported == offered) => {
+            entry::address(function)
+        }
+        _ => offered,
+    }
+}

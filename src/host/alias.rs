@@ -1,0 +1,165 @@
+//! Makes shared libraries that hold no code: a name, other libraries to load, and symbols that
+//! stand for addresses in this process.
+//!
+//! The dynamic loader matches a `dlopen` by name against the SONAMEs already loaded before it
+//! looks at the disk, so such a library takes the place of a real one.
+
+use std::ffi::OsStr;
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
+use std::os::unix::ffi::OsStrExt;
+
+use libloading::os::unix::{Library, RTLD_LAZY, RTLD_LOCAL};
+use object::write::elf::{FileHeader, ProgramHeader, Sym, Writer};
+use object::{Endianness, elf};
+
+const MACHINE: elf::Machine = if cfg!(target_arch = "aarch64") {
+    elf::EM_AARCH64
+} else {
+    elf::EM_X86_64
+};
+/// The largest page size of the processors that we run on.
+const PAGE: u64 = 0x10000;
+
+/// A library with no code.
+pub struct Alias<'a> {
+    /// The name that it answers to.
+    pub soname: &'a str,
+    /// The libraries in which any other symbol is looked up, in order.
+    pub needed: &'a [&'a OsStr],
+    /// Functions, with their addresses in this process.
+    pub symbols: &'a [(&'a str, usize)],
+}
+
+impl Alias<'_> {
+    /// The library as an ELF file.
+    pub fn to_elf(&self) -> io::Result<Vec<u8>> {
+        let mut file = Vec::new();
+        self.write(Writer::new(Endianness::Little, true, &mut file))
+            .map_err(io::Error::other)?;
+        Ok(file)
+    }
+
+    /// Loads it for good, without touching the disk.
+    pub fn load(&self) -> io::Result<()> {
+        // SAFETY: the name is NUL-terminated, and a descriptor that comes back is ours alone.
+        let mut file = unsafe {
+            match libc::memfd_create(c"ocannl-debug".as_ptr(), libc::MFD_CLOEXEC) {
+                -1 => return Err(io::Error::last_os_error()),
+                descriptor => std::fs::File::from_raw_fd(descriptor),
+            }
+        };
+        file.write_all(&self.to_elf()?)?;
+        // A debugger opens this path too, and would take `/proc/self` for its own. The link gives
+        // our number as /proc knows it, which in a PID namespace may not be `getpid`'s.
+        let process = std::fs::read_link("/proc/self")?;
+        let path = format!("/proc/{}/fd/{}", process.display(), file.as_raw_fd());
+        // SAFETY: the library has no initializer, and the caller chose the ones that it needs.
+        let library = unsafe { Library::open(Some(&path), RTLD_LAZY | RTLD_LOCAL) };
+        library.map_err(io::Error::other)?.into_raw();
+        // The loader knows the library by its path, so the descriptor's number must stay taken.
+        let _ = file.into_raw_fd();
+        Ok(())
+    }
+
+    fn write<'w>(&'w self, mut writer: Writer<'w>) -> object::write::Result<()> {
+        writer.reserve_file_header();
+        writer.reserve_program_headers(3);
+
+        let soname = writer.add_dynamic_string(self.soname.as_bytes());
+        let needed = self.needed.iter();
+        let needed: Vec<_> = needed.map(|n| writer.add_dynamic_string(n.as_bytes())).collect();
+        writer.reserve_null_dynamic_symbol_index();
+        let mut names = Vec::with_capacity(self.symbols.len());
+        for (name, _) in self.symbols {
+            writer.reserve_dynamic_symbol_index();
+            names.push(writer.add_dynamic_string(name.as_bytes()));
+        }
+        let count = writer.dynamic_symbol_count();
+        let symbol_table = writer.reserve_dynsym();
+        let strings = writer.reserve_dynstr()?;
+        let hash_table = writer.reserve_hash(count, count);
+        let tags = [
+            (elf::DT_HASH, hash_table),
+            (elf::DT_SYMTAB, symbol_table),
+            (elf::DT_SYMENT, size_of::<elf::Sym64<Endianness>>() as u64),
+            (elf::DT_STRTAB, strings),
+            (elf::DT_STRSZ, writer.dynstr_len().into()),
+            (elf::DT_NULL, 0),
+        ];
+        let dynamic = writer.reserve_dynamic(1 + needed.len() + tags.len());
+        let end = writer.reserved_len();
+
+        // Debuggers and valgrind complain about a library that has no section headers.
+        writer.reserve_null_section_index();
+        writer.reserve_dynsym_section_index();
+        writer.reserve_dynstr_section_index();
+        writer.reserve_hash_section_index();
+        writer.reserve_dynamic_section_index();
+        writer.reserve_shstrtab_section_index();
+        writer.reserve_shstrtab()?;
+        writer.reserve_section_headers();
+
+        writer.write_file_header(&FileHeader {
+            os_abi: elf::ELFOSABI_NONE,
+            abi_version: 0,
+            e_type: elf::ET_DYN,
+            e_machine: MACHINE,
+            e_entry: 0,
+            e_flags: Default::default(),
+        })?;
+        writer.write_align_program_headers();
+        // Without `PT_GNU_STACK`, the loader would make every stack executable.
+        for (p_type, range, p_align) in [
+            (elf::PT_LOAD, 0..end, PAGE),
+            (elf::PT_DYNAMIC, dynamic..end, 8),
+            (elf::PT_GNU_STACK, 0..0, 16),
+        ] {
+            writer.write_program_header(&ProgramHeader {
+                p_type,
+                p_flags: elf::PF_R | elf::PF_W,
+                p_offset: range.start,
+                p_vaddr: range.start,
+                p_paddr: range.start,
+                p_filesz: range.end - range.start,
+                p_memsz: range.end - range.start,
+                p_align,
+            });
+        }
+
+        writer.write_null_dynamic_symbol();
+        for (&name, &(_, address)) in names.iter().zip(self.symbols) {
+            writer.write_dynamic_symbol(&Sym {
+                section: None,
+                st_name: writer.dynamic_string_offset(Some(name)),
+                st_info: elf::SymbolInfo::new(elf::STB_GLOBAL, elf::STT_FUNC),
+                st_other: Default::default(),
+                st_shndx: elf::SHN_ABS,
+                st_value: address as u64,
+                st_size: 0,
+            });
+        }
+        writer.write_dynstr();
+        writer.write_hash(count, count, |index| {
+            let (name, _) = self.symbols[index.checked_sub(1)? as usize];
+            Some(elf::hash(name.as_bytes()))
+        });
+        writer.write_align_dynamic();
+        writer.write_dynamic_string(elf::DT_SONAME, soname)?;
+        for name in needed {
+            writer.write_dynamic_string(elf::DT_NEEDED, name)?;
+        }
+        for (tag, value) in tags {
+            writer.write_dynamic(tag, value)?;
+        }
+
+        writer.write_shstrtab();
+        writer.write_null_section_header();
+        writer.write_dynsym_section_header(symbol_table, 1);
+        writer.write_dynstr_section_header(strings);
+        writer.write_hash_section_header(hash_table);
+        writer.write_dynamic_section_header(dynamic);
+        writer.write_shstrtab_section_header();
+        Ok(())
+    }
+}

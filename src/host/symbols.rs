@@ -1,0 +1,137 @@
+//! Turns a return address into functions, files and lines.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+use addr2line::Loader;
+
+use super::objects::Object;
+
+/// One function on a stack.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Frame {
+    /// Its name; for stripped code, the object's name and an offset.
+    pub function: String,
+    /// Where in the source it makes the call, given debug information.
+    pub line: Option<SourceLine>,
+}
+
+/// A line of the program's source.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SourceLine {
+    /// The full path.
+    pub file: String,
+    /// Counted from 1.
+    pub number: u32,
+    short_from: usize,
+}
+
+impl SourceLine {
+    fn new(file: &str, number: u32) -> Self {
+        let path = Path::new(file);
+        let root = match file.split_once("/registry/src/") {
+            // The package's directory stays, since it has the name and the version.
+            Some((_, rest)) => path.ancestors().nth(rest.matches('/').count()),
+            None => path.ancestors().find(|directory| directory.join("Cargo.lock").is_file()),
+        };
+        let root = root.map(Path::to_path_buf).or_else(|| std::env::current_dir().ok());
+        let short = root.and_then(|root| path.strip_prefix(root).ok()?.to_str());
+        Self {
+            file: file.into(),
+            number,
+            short_from: short.filter(|short| file.ends_with(short)).map_or(0, |short| file.len() - short.len()),
+        }
+    }
+
+    /// The path from the root of its cargo workspace, or else from the working directory.
+    pub fn short_file(&self) -> &str {
+        &self.file[self.short_from..]
+    }
+}
+
+/// Shows the line, or else the function. The alternate form has the full path.
+impl fmt::Display for Frame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.line {
+            Some(line) if f.alternate() => write!(f, "{}:{}", line.file, line.number),
+            Some(line) => write!(f, "{}:{}", line.short_file(), line.number),
+            None => f.write_str(&self.function),
+        }
+    }
+}
+
+/// The frames at a return address: more than one where functions were inlined, innermost first.
+pub fn frames_at(return_address: usize) -> Vec<Frame> {
+    static LOADERS: LazyLock<Mutex<HashMap<PathBuf, Option<Loader>>>> = LazyLock::new(Mutex::default);
+
+    // The return address may already belong to the next line.
+    let address = return_address - 1;
+    let Some(object) = Object::holding(address) else {
+        return Vec::new();
+    };
+    let is_program = object.path.as_os_str().is_empty();
+    // This link leads to the file that is running, even after a rebuild has replaced it.
+    let path = if is_program { Path::new("/proc/self/exe") } else { &object.path };
+    let offset = (address - object.bias) as u64;
+
+    let mut loaders = LOADERS.lock().unwrap_or_else(PoisonError::into_inner);
+    let loader = loaders.entry(path.into()).or_insert_with(|| Loader::new(path).ok());
+    let mut frames = loader.as_ref().map_or(Vec::new(), |loader| described(loader, offset));
+    if frames.is_empty() {
+        let file = std::fs::canonicalize(path).unwrap_or_else(|_| path.into());
+        let function = format!("{}+{offset:#x}", file.file_name().unwrap_or_default().display());
+        frames.push(Frame { function, line: None });
+    }
+    frames
+}
+
+fn described(loader: &Loader, offset: u64) -> Vec<Frame> {
+    let mut frames = Vec::new();
+    if let Ok(mut found) = loader.find_frames(offset) {
+        while let Ok(Some(frame)) = found.next() {
+            let name = frame.function.as_ref().and_then(|f| f.raw_name().ok());
+            frames.push(Frame {
+                function: demangle(&name.unwrap_or_default()).into_owned(),
+                line: frame.location.and_then(|at| Some(SourceLine::new(at.file?, at.line?))),
+            });
+        }
+    }
+    // Line tables alone name a function without its module, and the symbol has both.
+    if let Some(symbol) = loader.find_symbol(offset) {
+        let function = demangle(symbol).into_owned();
+        match frames.last_mut() {
+            Some(outermost) => outermost.function = function,
+            None => frames.push(Frame { function, line: None }),
+        }
+    }
+    frames
+}
+
+/// A Rust or C++ symbol as its source spells it, without parameter or return types.
+pub fn demangle(symbol: &str) -> Cow<'_, str> {
+    if let Ok(name) = rustc_demangle::try_demangle(symbol) {
+        return format!("{name:#}").into();
+    }
+    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+    // A plain name such as `f` or `i` would be read as the code of a C++ type.
+    let mangled = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok());
+    let name = mangled.flatten().and_then(|name| name.demangle_with_options(&options).ok());
+    name.map_or(symbol.into(), Cow::Owned)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::demangle;
+
+    #[test]
+    fn kernel_names_read_as_in_their_source() {
+        // The first two as c++filt -p prints them.
+        assert_eq!(demangle("_Z5saxpyfPKfPfi"), "saxpy");
+        assert_eq!(demangle("_ZN3ops5scaleIfLi4EEEvPT_"), "ops::scale<float, 4>");
+        assert_eq!(demangle("_ZN7kernels3add17h0123456789abcdefE"), "kernels::add");
+        assert_eq!(demangle("f"), "f");
+    }
+}

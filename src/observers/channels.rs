@@ -1,0 +1,35 @@
+//! Writes each driver call as a line on its channel.
+
+use std::fmt::Write;
+
+use super::{route, site};
+use crate::driver::{Call, Observer, Proceed, model};
+use crate::logging::calls;
+use crate::op::Op;
+
+/// The channel log on the console.
+pub struct ChannelLines;
+
+impl Observer for ChannelLines {
+    fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
+        let (channels, name) = (call.function.channels(), call.function.name());
+        let planned = route(call, false);
+        let _scope = planned.bracketed.then(|| calls::bracket(channels, name));
+        let outcome = proceed();
+        if !(planned.shown || outcome.status.is_failure() && route(call, true).shown) {
+            return;
+        }
+        let mut text = String::from(name);
+        if call.op != Op::Plain {
+            let _ = write!(text, " {}", call.op.text(&*model()));
+        }
+        if let Some(graph) = call.captured_in {
+            let _ = write!(text, " into {graph}");
+        }
+        if !outcome.status.is_success() {
+            let _ = write!(text, " = {}", outcome.status);
+        }
+        let milliseconds = outcome.elapsed.as_secs_f64() * 1e3;
+        calls::write_line(channels, format_args!("{text}  {milliseconds:.3} ms"), &site(call.stack));
+    }
+}

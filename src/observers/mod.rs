@@ -1,0 +1,49 @@
+//! The observers of driver calls that log them and explain their failures.
+
+mod channels;
+pub mod failures;
+mod progress;
+mod suspects;
+
+pub use channels::ChannelLines;
+pub use suspects::Suspects;
+
+use crate::driver::Call;
+use crate::logging::calls::{self, Route};
+use crate::logging::{self, Detail};
+
+/// Where a call's line goes. A failure is never chatter.
+fn route(call: &Call<'_>, failed: bool) -> Route {
+    let channels = call.function.channels();
+    match call.launch() {
+        Some(launch) => calls::route_kernel(channels, &launch.kernel.name),
+        None => calls::route(channels, call.is_chatter() && !failed),
+    }
+}
+
+/// A call site, in as much detail as the user wants.
+pub fn site(stack: &crate::host::Stack) -> String {
+    let Some(frame) = stack.site() else {
+        return stack.to_string();
+    };
+    match (logging::options().detail, &frame.line) {
+        (detail, None) => {
+            hint_at_debug_information();
+            detail.function(&frame.function).to_string()
+        }
+        (Detail::Short, _) => format!("{frame}"),
+        (Detail::Long, _) => format!("{frame:#}"),
+    }
+}
+
+fn hint_at_debug_information() {
+    static HINT: std::sync::Once = std::sync::Once::new();
+    HINT.call_once(|| {
+        logging::report(
+            logging::Level::INFO,
+            "ocannl-debug: hint: call sites are function names, as the program has no debug \
+             information. For files and lines, set `debug = \"line-tables-only\"` in its cargo \
+             profile, or compile C and C++ with `-g`.",
+        );
+    });
+}

@@ -1,0 +1,51 @@
+//! What happens when the process exits.
+
+use std::sync::OnceLock;
+
+use crate::logging;
+
+static PROCESS: OnceLock<u32> = OnceLock::new();
+
+pub fn register() {
+    PROCESS.get_or_init(std::process::id);
+    hook::register();
+}
+
+/// `status` is the exit status, where the C library tells it.
+fn finish(_status: Option<i32>) {
+    // A forked child inherits the hook, but the run is its parent's.
+    if PROCESS.get() != Some(&std::process::id()) {
+        return;
+    }
+    let _ = std::panic::catch_unwind(|| {
+        logging::warn_of_unmatched_entries();
+    });
+}
+
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod hook {
+    use std::ffi::{c_int, c_void};
+
+    unsafe extern "C" {
+        fn on_exit(hook: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    }
+
+    pub fn register() {
+        extern "C" fn hook(status: c_int, _: *mut c_void) {
+            super::finish(Some(status));
+        }
+        // SAFETY: the hook does not unwind, and ignores its argument.
+        unsafe { on_exit(hook, std::ptr::null_mut()) };
+    }
+}
+
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+mod hook {
+    pub fn register() {
+        extern "C" fn hook() {
+            super::finish(None);
+        }
+        // SAFETY: the hook does not unwind.
+        unsafe { libc::atexit(hook) };
+    }
+}

@@ -1,0 +1,138 @@
+//! Sets the driver layer up: puts it in the program's way, picks its backend and its observers.
+
+use std::sync::{Arc, OnceLock};
+
+use super::cpu_listener::CpuListener;
+use super::{Error, preload};
+use crate::abi::{Driver, Function};
+use crate::backend::cuda::{self, Library, LoadError};
+use crate::backend::{cpu, cpu_driver};
+use crate::config::{Backend, Key, Settings};
+use crate::driver::{self, Attention, Observer, entry};
+use crate::host::alias::Alias;
+use crate::host::objects::{self, address_of};
+use crate::logging::{self, Channel, calls};
+use crate::observers::failures::Failures;
+use crate::observers::{ChannelLines, Suspects};
+
+/// The real driver, or why there is none. Unset when `cpu` was asked for.
+static REAL_DRIVER: OnceLock<Result<Library, LoadError>> = OnceLock::new();
+static CHOSEN: OnceLock<Backend> = OnceLock::new();
+
+/// The backend that answers, once the program has made a driver call.
+pub fn backend() -> Option<Backend> {
+    CHOSEN.get().copied()
+}
+
+/// Loads the real driver, unless `backend=cpu`. That there is none is an error only when a setting
+/// asked for it.
+pub fn load_real_driver(settings: &Settings) -> Result<Option<&'static Library>, Error> {
+    if settings.backend == Backend::Cpu {
+        return Ok(None);
+    }
+    let loaded = REAL_DRIVER.get_or_init(|| match &settings.cuda_driver_path {
+        Some(path) => Library::open(Some(path)),
+        None => preload::system_driver(),
+    });
+    let key = match loaded {
+        Ok(library) => return Ok(Some(library)),
+        Err(_) if settings.cuda_driver_path.is_some() => Key::cuda_driver_path,
+        Err(_) if settings.backend == Backend::Cuda => Key::backend,
+        Err(_) => return Ok(None),
+    };
+    Err(Error::NoDriver {
+        asked_by: format!("`{key}` is `{}` ({})", settings.get(key), settings.origin(key)),
+        reason: loaded.as_ref().err().map(ToString::to_string).unwrap_or_default(),
+    })
+}
+
+/// Makes cudarc's calls reach our entry points.
+pub(super) fn get_beneath_cudarc(settings: &Settings) -> Result<(), Error> {
+    // Whoever has the driver open already goes around us.
+    let too_late = objects::any_named(cuda::LINK_NAME) && REAL_DRIVER.get().is_none();
+    let real = load_real_driver(settings)?;
+    if preload::take_over() {
+        return Ok(());
+    }
+    let symbols: Vec<_> = Function::ALL.iter().map(|&f| (f.symbol(), entry::address(f))).collect();
+    let needed: Vec<_> = real.iter().map(|library| library.path().as_os_str()).collect();
+    let alias = Alias { soname: cuda::LINK_NAME, needed: &needed, symbols: &symbols };
+    alias.load().map_err(Error::Interception)?;
+
+    let opened = objects::loaded(cuda::LINK_NAME).and_then(|library| address_of(&library, "cuInit"));
+    let unseen = if too_late || opened != Some(entry::address(Function::cuInit)) {
+        Some("the program links the CUDA driver, or used it before `init()`")
+    } else if objects::any_named("libcudart.so") {
+        Some("the program uses the CUDA runtime (cudart)")
+    } else {
+        None
+    };
+    if let Some(why) = unseen.filter(|_| is_debugging(settings) || settings.backend == Backend::Cpu) {
+        logging::warn(format_args!(
+            "{why}, so those calls go around ocannl-debug. To catch them all, start it with \
+             `ocannl-debug run -- PROGRAM`"
+        ));
+    }
+    Ok(())
+}
+
+fn is_debugging(settings: &Settings) -> bool {
+    calls::any_wanted() || super::wants_files(settings) || settings.launch_blocking
+}
+
+/// Sets the observers, and how much is decoded for them.
+pub(super) fn attend(settings: &Settings) {
+    static OBSERVERS: OnceLock<Vec<Arc<dyn Observer>>> = OnceLock::new();
+    driver::connect_with(connect);
+    // Outermost first, so that a failure is explained after its line.
+    let observers = OBSERVERS.get_or_init(|| {
+        vec![
+            Arc::new(Failures::default()),
+            Arc::new(Suspects::new(settings.launch_blocking)),
+            Arc::new(ChannelLines),
+        ]
+    });
+    let chatter = calls::route(Channel::ALL, true);
+    let attention = match () {
+        _ if chatter.shown || chatter.recorded => Attention::Chatter,
+        _ if is_debugging(settings) => Attention::Calls,
+        // On the CPU a fault names its buffer at any level, and a file may turn the log on.
+        _ if backend() == Some(Backend::Cpu) || settings.watch_config => Attention::Lifetimes,
+        _ => Attention::Modules,
+    };
+    let listening = if attention >= Attention::Calls { observers.len() } else { 1 };
+    driver::attend(attention, observers[..listening].to_vec());
+}
+
+/// Picks the backend, at the program's first driver call.
+pub(super) fn connect(first_call: Function) -> Driver {
+    let settings = super::settings();
+    let why_not_cuda = match REAL_DRIVER.get() {
+        Some(Ok(library)) => {
+            let driver = library.driver();
+            // Only `cuInit` tells for sure. But a program that has not called it yet may still
+            // mean to fork, or to set `CUDA_VISIBLE_DEVICES`.
+            let trust = settings.backend == Backend::Cuda || (first_call != Function::cuInit && cuda::device_is_likely());
+            if trust || !cuda::lacks_devices(&driver) {
+                CHOSEN.get_or_init(|| Backend::Cuda);
+                return driver;
+            }
+            Some("the CUDA driver has no device")
+        }
+        Some(Err(_)) => Some("there is no CUDA driver"),
+        None => None,
+    };
+    if let Some(why) = why_not_cuda {
+        logging::warn(format_args!("{why}, so kernels run on the CPU (`backend=cpu` silences this)"));
+    }
+    let defaults = cpu::Options::default();
+    let options = cpu::Options {
+        devices: settings.cpu_devices,
+        threads: settings.cpu_threads.unwrap_or(defaults.threads),
+        memory: settings.cpu_memory.map_or(defaults.memory, |size| size.as_u64()),
+    };
+    cpu::configure(options, Arc::new(CpuListener));
+    CHOSEN.get_or_init(|| Backend::Cpu);
+    driver::follow_lifetimes();
+    cpu_driver()
+}

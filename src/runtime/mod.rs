@@ -1,0 +1,165 @@
+//! Wires the settings to logging, the trace and the driver layer. There is one runtime in a process.
+
+mod builder;
+mod changes;
+#[cfg(feature = "driver")]
+mod cpu_listener;
+mod exit;
+#[cfg(feature = "driver")]
+pub mod layer;
+#[cfg(feature = "driver")]
+pub mod preload;
+
+use std::ffi::OsString;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use arc_swap::ArcSwapOption;
+
+pub use builder::{Builder, builder, init};
+pub use changes::{Scoped, scoped, set};
+
+use crate::config::{self, Diagnostic, Live, Settings, Sources, Update, Watcher};
+use crate::logging::{self, Level};
+
+/// Why [`init`] or a change of settings failed.
+///
+/// Its `Debug` form is its message, so that it reads well when `main` returns it.
+#[derive(thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A setting is wrong, or a config file cannot be read.
+    #[error(transparent)]
+    Settings(#[from] config::Error),
+    /// The real driver was asked for, and cannot be loaded.
+    #[error(
+        "{asked_by}, but the CUDA driver cannot be loaded: {reason}\n  \
+         = help: install NVIDIA's driver, point `cuda_driver_path` at its libcuda.so.1, or set \
+         `backend=cpu` to run without a GPU"
+    )]
+    NoDriver {
+        /// The setting that needs it, and where that came from.
+        asked_by: String,
+        /// What the dynamic loader said.
+        reason: String,
+    },
+    /// The library that catches cudarc's calls could not be put in place.
+    #[error("cannot get beneath cudarc: {0}\n  = help: this needs /proc and `memfd_create`; `ocannl-debug run` needs neither")]
+    Interception(std::io::Error),
+    /// Settings were changed before there were any.
+    #[error("`ocannl_debug::init()` has not been called")]
+    NotInitialized,
+}
+
+impl std::fmt::Debug for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        std::fmt::Display::fmt(self, f)
+    }
+}
+
+struct Runtime {
+    live: Live,
+    _watcher: Option<Watcher>,
+}
+
+static RUNTIME: Mutex<Option<Runtime>> = Mutex::new(None);
+static SETTINGS: ArcSwapOption<Settings> = ArcSwapOption::const_empty();
+static PROGRAM_ARGS: OnceLock<Vec<OsString>> = OnceLock::new();
+
+fn runtime() -> MutexGuard<'static, Option<Runtime>> {
+    RUNTIME.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The settings in force; before [`init`], the defaults.
+///
+/// ```
+/// ocannl_debug::init()?;
+/// println!("the trace goes under {}", ocannl_debug::settings().log_dir.display());
+/// # Ok::<(), ocannl_debug::Error>(())
+/// ```
+pub fn settings() -> Arc<Settings> {
+    SETTINGS.load_full().unwrap_or_default()
+}
+
+/// The program's command line without our flags, its own name first.
+///
+/// ```
+/// let own: Vec<_> = ocannl_debug::args().skip(1).collect();
+/// assert!(!own.contains(&"--log-level=debug".into()));
+/// ```
+pub fn args() -> impl ExactSizeIterator<Item = OsString> {
+    let args = PROGRAM_ARGS.get().cloned();
+    args.unwrap_or_else(|| Sources::from_process().program_args()).into_iter()
+}
+
+/// Starts the runtime, unless it is running. `attach` puts the driver layer in place.
+fn start(sources: Sources, attach: impl FnOnce(&Settings) -> Result<(), Error>) -> Result<(), Error> {
+    let mut runtime = runtime();
+    if runtime.is_some() {
+        return Ok(());
+    }
+    let settings = sources.resolve()?;
+    logging::install(logging_options(&settings));
+    attach(&settings)?;
+    PROGRAM_ARGS.get_or_init(|| sources.program_args());
+    exit::register();
+    apply(settings.clone());
+    warn(settings.warnings());
+    for line in settings.startup_lines() {
+        logging::report(Level::INFO.min(settings.log_level.max(Level::ERROR)), line);
+    }
+    let watcher = settings.watch_config.then(|| Watcher::start(sources, &settings, reload));
+    let watcher = watcher.and_then(|started| {
+        started.inspect_err(|error| logging::warn(format_args!("cannot watch the config files: {error}"))).ok()
+    });
+    *runtime = Some(Runtime { live: Live::new(settings), _watcher: watcher });
+    Ok(())
+}
+
+fn reload(update: Update) {
+    warn(&update.warnings);
+    if let Some((settings, runtime)) = update.settings.zip(runtime().as_mut()) {
+        runtime.live.reload(settings);
+        apply(runtime.live.settings());
+    }
+}
+
+/// Puts `settings` in force. The caller holds the runtime's lock, so changes keep their order.
+fn apply(settings: Settings) {
+    let settings = Arc::new(settings);
+    SETTINGS.store(Some(settings.clone()));
+    let options = logging_options(&settings);
+    if *logging::options() != options {
+        logging::install(options);
+    }
+    #[cfg(feature = "driver")]
+    layer::attend(&settings);
+}
+
+fn warn(warnings: &[Diagnostic]) {
+    for warning in warnings {
+        logging::report(Level::WARN, warning);
+    }
+}
+
+/// Whether the settings ask for a run directory.
+#[cfg(feature = "driver")]
+pub fn wants_files(settings: &Settings) -> bool {
+    let asked = settings.log_level >= Level::DEBUG || settings.is_set(config::Key::debug_backend);
+    asked && !settings.debug_backend.is_empty()
+}
+
+fn logging_options(settings: &Settings) -> logging::Options {
+    logging::Options {
+        level: settings.log_level,
+        console_level: settings.console_level.unwrap_or(Level::MAX),
+        channels: settings.log_channels,
+        filter: settings.log_filter.clone(),
+        vlog: settings.vlog.clone(),
+        verbosity: settings.verbosity.clone(),
+        functions: settings.log_functions,
+        info: settings.log_info,
+        indent: settings.log_indent,
+        detail: settings.log_detail,
+        main_thread_to_stdout: settings.log_main_domain_to_stdout,
+    }
+}

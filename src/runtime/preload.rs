@@ -1,0 +1,100 @@
+//! The runtime under `ocannl-debug run`, where the command's own file is loaded into the program.
+//!
+//! That copy sleeps until the first driver call, so a process that never uses CUDA never notices
+//! it. A program that calls `init()` has a second copy, which takes over from it.
+
+use std::ffi::{CString, c_char};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use libloading::os::unix::Library as Loaded;
+
+use super::layer;
+use crate::abi::{Driver, Function, Status};
+use crate::backend::cuda::{Library, LoadError};
+use crate::config::Sources;
+use crate::driver::{self, entry};
+use crate::host::objects::address_of;
+use crate::logging;
+
+/// Set by `run` to the path of the system's driver, whose name now leads to us. It is empty when
+/// there is none.
+pub const DRIVER_VARIABLE: &str = "OCANNL_TOOL_DRIVER";
+/// The symbol through which a program's own copy takes over. Its version covers [`Resolve`].
+const HAND_OVER: &str = "ocannl_debug_hand_over_v1";
+
+/// Gives the successor's entry point for a symbol, or 0. Going by name lets the two copies be of
+/// different versions.
+pub type Resolve = unsafe extern "C" fn(symbol: *const c_char) -> usize;
+
+static STANDS_ASIDE: AtomicBool = AtomicBool::new(false);
+
+/// The driver that the program would have found by name.
+pub fn system_driver() -> Result<Library, LoadError> {
+    match std::env::var_os(DRIVER_VARIABLE) {
+        None => Library::open(None),
+        Some(path) if path.is_empty() => Err(LoadError("`ocannl-debug run` did not load one".into())),
+        Some(path) => Library::open(Some(Path::new(&path))),
+    }
+}
+
+/// Arms the preloaded copy. It does nothing else, as it runs in every process under `run`.
+pub fn arm() {
+    driver::connect_with(wake);
+}
+
+fn wake(first_call: Function) -> Driver {
+    extern "C" fn not_initialized() -> Status {
+        Status::NOT_INITIALIZED
+    }
+    match super::start(Sources::from_process(), |settings| layer::load_real_driver(settings).map(drop)) {
+        Ok(()) => layer::connect(first_call),
+        Err(error) => {
+            // Carrying on with other settings than were asked for would mislead.
+            logging::report(logging::Level::ERROR, error);
+            // SAFETY: in the C calling convention, a function may ignore its arguments.
+            unsafe { Driver::new(|_| Some(not_initialized as *const () as usize)) }
+        }
+    }
+}
+
+/// The preloaded copy's side of the change of hands. False if it has served the program already.
+///
+/// # Safety
+/// `resolve` gives the address of a function with its symbol's signature, or 0.
+pub unsafe fn hand_over(resolve: Resolve) -> bool {
+    let find = |function: Function| {
+        let symbol = CString::new(function.symbol()).ok()?;
+        // SAFETY: the name is NUL-terminated.
+        Some(unsafe { resolve(symbol.as_ptr()) })
+    };
+    // SAFETY: by the caller's promise.
+    driver::hand_over(unsafe { Driver::new(find) })
+}
+
+/// The program's side of it. False if there is no preloaded copy.
+pub(super) fn take_over() -> bool {
+    unsafe extern "C" fn resolve(symbol: *const c_char) -> usize {
+        // SAFETY: `hand_over` passes a NUL-terminated name.
+        let symbol = unsafe { std::ffi::CStr::from_ptr(symbol) }.to_str();
+        symbol.ok().and_then(Function::from_symbol).map_or(0, entry::address)
+    }
+    let Some(address) = address_of(&Loaded::this(), HAND_OVER) else {
+        return false;
+    };
+    // SAFETY: a symbol of that name and version has this signature.
+    let taken = unsafe { std::mem::transmute::<usize, unsafe extern "C" fn(Resolve) -> bool>(address)(resolve) };
+    if !taken {
+        STANDS_ASIDE.store(true, Ordering::Relaxed);
+        logging::warn(
+            "`init()` came after the program's first driver call. Driver calls are logged all the \
+             same, but the program's own scopes and messages reach only the console",
+        );
+    }
+    true
+}
+
+/// Whether the preloaded copy stays in charge of the driver and the run directory.
+pub(super) fn stands_aside() -> bool {
+    STANDS_ASIDE.load(Ordering::Relaxed)
+}

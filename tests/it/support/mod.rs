@@ -1,0 +1,105 @@
+//! What the tests share: a context, processes of their own, and the programs that cargo built.
+
+#![allow(dead_code)]
+
+mod child;
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::sync::Arc;
+
+use cudarc::driver::CudaContext;
+use serde::{Deserialize, Serialize};
+
+pub use child::{Child, child, in_child};
+
+/// Starts the runtime on the CPU backend, unless `OCANNL_BACKEND` says otherwise.
+pub fn init() {
+    let builder = ocannl_debug::builder().prefixed_flags_only();
+    builder.default("backend", "cpu").default("no_config_file", true).init().unwrap();
+}
+
+/// The primary context of device 0, after [`init`].
+pub fn context() -> Arc<CudaContext> {
+    init();
+    CudaContext::new(0).unwrap()
+}
+
+/// The directory that cargo built into. The tests run from its `deps`, here or on another machine.
+fn built() -> PathBuf {
+    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().into()
+}
+
+/// The `ocannl-debug` command's file.
+pub fn command_path() -> PathBuf {
+    built().join("ocannl-debug")
+}
+
+/// The file of an example. `cargo test` builds them, but `cargo test --test it` does not.
+pub fn example_path(name: &str) -> PathBuf {
+    let path = built().join("examples").join(name);
+    assert!(path.exists(), "build {} with `cargo build --examples`", path.display());
+    path
+}
+
+/// `program`, to be run in `directory` with none of this machine's settings.
+pub fn isolated(program: impl AsRef<Path>, directory: &Path) -> Command {
+    let mut command = Command::new(program.as_ref());
+    for (name, _) in std::env::vars_os() {
+        let name = name.to_string_lossy().into_owned();
+        let is_ours = name.to_uppercase().starts_with("OCANNL_") && !name.starts_with("OCANNL_TOOL_FULL");
+        let aliases = ["RUST_LOG", "TVM_LOG_DEBUG", "ALPAKA_LOG_DYNAMIC_LVL", "RANK", "CLICOLOR_FORCE"];
+        if is_ours || aliases.contains(&name.as_str()) {
+            command.env_remove(name);
+        }
+    }
+    command.current_dir(directory).env("XDG_CONFIG_HOME", directory.join(".config"));
+    command
+}
+
+/// How a process ended, and what it wrote.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ran {
+    raw_status: i32,
+    pub stdout: String,
+    pub stderr: String,
+    /// Its working directory.
+    pub directory: PathBuf,
+}
+
+/// Runs `command` to its end.
+pub fn run(command: &mut Command) -> Ran {
+    use std::os::unix::process::ExitStatusExt;
+    let output = command.output().unwrap();
+    Ran {
+        raw_status: output.status.into_raw(),
+        stdout: String::from_utf8_lossy(&output.stdout).into(),
+        stderr: String::from_utf8_lossy(&output.stderr).into(),
+        directory: command.get_current_dir().unwrap_or(Path::new(".")).into(),
+    }
+}
+
+impl Ran {
+    pub fn status(&self) -> ExitStatus {
+        std::os::unix::process::ExitStatusExt::from_raw(self.raw_status)
+    }
+
+    /// Asserts that it exited with 0.
+    #[track_caller]
+    pub fn success(self) -> Self {
+        assert!(self.status().success(), "{}\n{}\n{}", self.status(), self.stdout, self.stderr);
+        self
+    }
+
+    /// Asserts that each of `pieces` is in its stderr, in this order.
+    #[track_caller]
+    pub fn assert_logged(&self, pieces: &[&str]) {
+        let mut rest = self.stderr.as_str();
+        for piece in pieces {
+            let Some((_, after)) = rest.split_once(piece) else {
+                panic!("`{piece}` is missing, or out of order, in:\n{}", self.stderr);
+            };
+            rest = after;
+        }
+    }
+}
