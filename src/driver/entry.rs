@@ -8,7 +8,7 @@ macro_rules! entries {
     ($($symbol:ident = $plain:ident($($name:ident: $type:ty),*),
         $since:literal, $stream:ident, $importance:ident, $channels:tt;)*) => {
         $(
-            #[allow(missing_docs, clippy::missing_safety_doc)]
+            #[allow(non_snake_case, missing_docs, clippy::missing_safety_doc)]
             #[inline(never)]
             pub unsafe extern "C" fn $symbol($($name: $type),*) -> Status {
                 // SAFETY: targets come from a `Driver`, and the arguments are the caller's own.
@@ -19,6 +19,7 @@ macro_rules! entries {
                 if direct == Some(Status::SUCCESS) {
                     return Status::SUCCESS;
                 }
+                #[allow(unused_unsafe)]
                 let decode = move |decoder: &mut Decoder<'_>| {
                     // A function that has a decoder of its own shadows the default.
                     #[allow(unused_imports)]

@@ -47,11 +47,6 @@ pub fn connected() -> Option<&'static Driver> {
     DRIVER.get()
 }
 
-/// Whether a program's call has reached this copy of the library.
-pub fn has_served() -> bool {
-    connected().is_some() && !is_handed_over()
-}
-
 pub(super) fn connect(first_call: Function) -> Option<&'static Driver> {
     connected().or_else(|| {
         let connect = CONNECT.get()?;
@@ -81,10 +76,13 @@ pub fn follow_lifetimes() {
 
 /// Passes every call to another copy of this library from now on, unless one was served already.
 pub fn hand_over(successor: Driver) -> bool {
-    let attention = attention();
-    let handed_over = DRIVER.set(successor).is_ok();
-    HANDED_OVER.fetch_or(handed_over, Ordering::AcqRel);
-    reroute(attention);
+    let mut handed_over = false;
+    DRIVER.get_or_init(|| {
+        handed_over = true;
+        HANDED_OVER.store(true, Ordering::Release);
+        successor
+    });
+    reroute(attention());
     handed_over
 }
 

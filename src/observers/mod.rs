@@ -3,14 +3,19 @@
 mod channels;
 pub mod failures;
 mod progress;
+mod recorder;
 mod suspects;
 
 pub use channels::ChannelLines;
+pub use recorder::Recorder;
 pub use suspects::Suspects;
 
+use std::sync::Once;
+
 use crate::driver::Call;
+use crate::host::Stack;
 use crate::logging::calls::{self, Route};
-use crate::logging::{self, Detail};
+use crate::logging::{self, Detail, Level};
 
 /// Where a call's line goes. A failure is never chatter.
 fn route(call: &Call<'_>, failed: bool) -> Route {
@@ -22,28 +27,22 @@ fn route(call: &Call<'_>, failed: bool) -> Route {
 }
 
 /// A call site, in as much detail as the user wants.
-pub fn site(stack: &crate::host::Stack) -> String {
+pub fn site(stack: &Stack) -> String {
+    const NO_LINES: &str = "ocannl-debug: hint: call sites are function names, as the program has \
+        no debug information. For files and lines, set `debug = \"line-tables-only\"` in its cargo \
+        profile, or compile C and C++ with `-g`.";
+    static FIRST: Once = Once::new();
     let Some(frame) = stack.site() else {
         return stack.to_string();
     };
-    match (logging::options().detail, &frame.line) {
-        (detail, None) => {
-            hint_at_debug_information();
-            detail.function(&frame.function).to_string()
+    FIRST.call_once(|| {
+        if frame.line.is_none() {
+            logging::report(Level::INFO, NO_LINES);
         }
+    });
+    match (logging::options().detail, &frame.line) {
+        (detail, None) => detail.function(&frame.function).to_string(),
         (Detail::Short, _) => format!("{frame}"),
         (Detail::Long, _) => format!("{frame:#}"),
     }
-}
-
-fn hint_at_debug_information() {
-    static HINT: std::sync::Once = std::sync::Once::new();
-    HINT.call_once(|| {
-        logging::report(
-            logging::Level::INFO,
-            "ocannl-debug: hint: call sites are function names, as the program has no debug \
-             information. For files and lines, set `debug = \"line-tables-only\"` in its cargo \
-             profile, or compile C and C++ with `-g`.",
-        );
-    });
 }

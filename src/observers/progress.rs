@@ -33,8 +33,9 @@ pub struct Progress {
 impl Progress {
     pub fn submit(&mut self, stream: StreamId, context: ContextId) -> Ticket {
         self.submitted += 1;
-        self.stream(stream, context).0.insert(stream, self.submitted);
-        Ticket(stream, self.submitted)
+        let number = self.submitted;
+        self.stream(stream, context).0.insert(stream, number);
+        Ticket(stream, number)
     }
 
     pub fn is_done(&self, Ticket(stream, number): Ticket) -> bool {

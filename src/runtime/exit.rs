@@ -12,13 +12,16 @@ pub fn register() {
 }
 
 /// `status` is the exit status, where the C library tells it.
-fn finish(_status: Option<i32>) {
+#[cfg_attr(not(feature = "trace"), allow(unused_variables))]
+fn finish(status: Option<i32>) {
     // A forked child inherits the hook, but the run is its parent's.
     if PROCESS.get() != Some(&std::process::id()) {
         return;
     }
     let _ = std::panic::catch_unwind(|| {
         logging::warn_of_unmatched_entries();
+        #[cfg(feature = "trace")]
+        super::recording::finish(status);
     });
 }
 

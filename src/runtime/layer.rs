@@ -1,9 +1,9 @@
 //! Sets the driver layer up: puts it in the program's way, picks its backend and its observers.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use super::cpu_listener::CpuListener;
-use super::{Error, preload};
+use super::{Error, preload, recording};
 use crate::abi::{Driver, Function};
 use crate::backend::cuda::{self, Library, LoadError};
 use crate::backend::{cpu, cpu_driver};
@@ -13,7 +13,7 @@ use crate::host::alias::Alias;
 use crate::host::objects::{self, address_of};
 use crate::logging::{self, Channel, calls};
 use crate::observers::failures::Failures;
-use crate::observers::{ChannelLines, Suspects};
+use crate::observers::{ChannelLines, Recorder, Suspects};
 
 /// The real driver, or why there is none. Unset when `cpu` was asked for.
 static REAL_DRIVER: OnceLock<Result<Library, LoadError>> = OnceLock::new();
@@ -77,31 +77,38 @@ pub(super) fn get_beneath_cudarc(settings: &Settings) -> Result<(), Error> {
 }
 
 fn is_debugging(settings: &Settings) -> bool {
-    calls::any_wanted() || super::wants_files(settings) || settings.launch_blocking
+    calls::any_wanted() || recording::wants_files(settings) || settings.launch_blocking
 }
 
 /// Sets the observers, and how much is decoded for them.
 pub(super) fn attend(settings: &Settings) {
-    static OBSERVERS: OnceLock<Vec<Arc<dyn Observer>>> = OnceLock::new();
-    driver::connect_with(connect);
-    // Outermost first, so that a failure is explained after its line.
-    let observers = OBSERVERS.get_or_init(|| {
-        vec![
-            Arc::new(Failures::default()),
-            Arc::new(Suspects::new(settings.launch_blocking)),
-            Arc::new(ChannelLines),
-        ]
-    });
+    static FAILURES: LazyLock<Arc<Failures>> = LazyLock::new(Arc::default);
+    static SUSPECTS: OnceLock<Arc<Suspects>> = OnceLock::new();
+    static RECORDER: OnceLock<Arc<Recorder>> = OnceLock::new();
+
     let chatter = calls::route(Channel::ALL, true);
-    let attention = match () {
-        _ if chatter.shown || chatter.recorded => Attention::Chatter,
-        _ if is_debugging(settings) => Attention::Calls,
-        // On the CPU a fault names its buffer at any level, and a file may turn the log on.
-        _ if backend() == Some(Backend::Cpu) || settings.watch_config => Attention::Lifetimes,
-        _ => Attention::Modules,
+    let attention = if chatter.shown || chatter.recorded {
+        Attention::Chatter
+    } else if is_debugging(settings) {
+        Attention::Calls
+    } else if settings.watch_config {
+        // An edit may turn the log on at any moment.
+        Attention::Lifetimes
+    } else {
+        Attention::Modules
     };
-    let listening = if attention >= Attention::Calls { observers.len() } else { 1 };
-    driver::attend(attention, observers[..listening].to_vec());
+    // Outermost first, so that a failure is explained after its line.
+    let mut observers: Vec<Arc<dyn Observer>> = vec![FAILURES.clone()];
+    if attention >= Attention::Calls {
+        observers.push(SUSPECTS.get_or_init(|| Suspects::new(settings.launch_blocking).into()).clone());
+        observers.push(Arc::new(ChannelLines));
+    }
+    if let Some(journal) = recording::journal() {
+        let name = || backend().unwrap_or(Backend::Auto).to_string();
+        observers.push(RECORDER.get_or_init(|| Recorder::new(journal, name).into()).clone());
+    }
+    driver::attend(attention, observers);
+    driver::connect_with(connect);
 }
 
 /// Picks the backend, at the program's first driver call.
@@ -133,6 +140,7 @@ pub(super) fn connect(first_call: Function) -> Driver {
     };
     cpu::configure(options, Arc::new(CpuListener));
     CHOSEN.get_or_init(|| Backend::Cpu);
+    // So that a fault can name its buffer at any level.
     driver::follow_lifetimes();
     cpu_driver()
 }

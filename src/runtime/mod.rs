@@ -9,6 +9,8 @@ mod exit;
 pub mod layer;
 #[cfg(feature = "driver")]
 pub mod preload;
+#[cfg(feature = "trace")]
+pub mod recording;
 
 use std::ffi::OsString;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -131,6 +133,8 @@ fn apply(settings: Settings) {
     if *logging::options() != options {
         logging::install(options);
     }
+    #[cfg(feature = "trace")]
+    recording::start_if_wanted(&settings);
     #[cfg(feature = "driver")]
     layer::attend(&settings);
 }
@@ -139,13 +143,6 @@ fn warn(warnings: &[Diagnostic]) {
     for warning in warnings {
         logging::report(Level::WARN, warning);
     }
-}
-
-/// Whether the settings ask for a run directory.
-#[cfg(feature = "driver")]
-pub fn wants_files(settings: &Settings) -> bool {
-    let asked = settings.log_level >= Level::DEBUG || settings.is_set(config::Key::debug_backend);
-    asked && !settings.debug_backend.is_empty()
 }
 
 fn logging_options(settings: &Settings) -> logging::Options {

@@ -5,14 +5,15 @@ mod supervise;
 
 use std::ffi::OsString;
 use std::io;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode};
 
 pub(super) use environment::variables;
 
 use super::{Misuse, Outcome};
 use crate::config::{Diagnostic, Sources};
-use crate::runtime;
+use crate::runtime::recording;
+use crate::trace::{self, Ending};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -35,9 +36,14 @@ impl Args {
         command.args(&self.command[1..]).envs(outer.hand_down());
         command.envs(variables(&settings).map_err(|error| Misuse(error.to_string()))?);
         // With nothing to do after it, the program takes our place, process number and all.
-        let ended = if runtime::wants_files(&settings) { supervise::run(command) } else { Err(command.exec()) };
+        let ended = if recording::wants_files(&settings) { supervise::run(command) } else { Err(command.exec()) };
         match ended {
-            Ok(ended) => Ok(ended.repeat()),
+            Ok(ended) => {
+                if let Some(signal) = ended.status.signal() {
+                    trace::conclude(&(&settings).into(), ended.process, Ending::Signalled(signal));
+                }
+                Ok(ended.repeat())
+            }
             Err(error) => Ok(cannot_start(&self.command[0], &error)),
         }
     }

@@ -8,6 +8,7 @@ use std::ptr::null_mut;
 
 /// How the program ended.
 pub struct Ended {
+    pub process: u32,
     pub status: ExitStatus,
 }
 
@@ -43,7 +44,7 @@ pub fn run(mut command: Command) -> io::Result<Ended> {
     }
     loop {
         if let Some(status) = child.try_wait()? {
-            return Ok(Ended { status });
+            return Ok(Ended { process: child.id(), status });
         }
         let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
         // SAFETY: `info` is zeroed, and the child is ours until it has been waited for.

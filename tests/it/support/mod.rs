@@ -1,6 +1,6 @@
 //! What the tests share: a context, processes of their own, and the programs that cargo built.
 
-#![allow(dead_code)]
+#![allow(dead_code, unused_imports)]
 
 mod child;
 

@@ -1,0 +1,102 @@
+//! Records each driver call in the journal, before it is made.
+
+use std::cell::RefCell;
+use std::sync::Once;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use super::route;
+use crate::abi::{Driver, Function};
+use crate::driver::{Call, Observer, Proceed, model};
+use crate::host::{Frame, Stack};
+use crate::logging::{Level, calls};
+use crate::op::{Op, Subject};
+use crate::trace::{self, Code, FunctionId, Journal, SiteId};
+
+/// Writes to the journal.
+pub struct Recorder {
+    journal: &'static Journal,
+    /// The name of the backend, once there is one.
+    backend: fn() -> String,
+    devices: Once,
+    /// The journal's id of each function, or 0 before its first call.
+    functions: Box<[AtomicU32]>,
+}
+
+impl Recorder {
+    /// Starts by telling the journal what the program already holds.
+    pub fn new(journal: &'static Journal, backend: fn() -> String) -> Self {
+        let model = model();
+        model.names().for_each(|(subject, name)| journal.name(subject, name));
+        model.buffers.live().for_each(|buffer| journal.preexisting(buffer.new));
+        let functions = Function::ALL.iter().map(|_| AtomicU32::new(0)).collect();
+        Self { journal, backend, devices: Once::new(), functions }
+    }
+
+    fn begin(&self, call: &Call<'_>) -> trace::Call {
+        let level = if call.is_chatter() { Level::TRACE } else { Level::DEBUG };
+        // Under a framework, one frame says little about whose memory it is.
+        let site = self.site(call.stack, matches!(call.op, Op::Alloc(_)));
+        self.journal.begin(self.function(call.function), level, site, calls::recorded_depth(), &call.op)
+    }
+
+    fn function(&self, function: Function) -> FunctionId {
+        let cached = &self.functions[function as usize];
+        FunctionId::from_raw(cached.load(Ordering::Relaxed)).unwrap_or_else(|| {
+            let id = self.journal.function(function.name(), function.channels());
+            cached.store(id.get(), Ordering::Relaxed);
+            id
+        })
+    }
+
+    fn site(&self, stack: &Stack, with_callers: bool) -> Option<SiteId> {
+        thread_local! {
+            static SITES: RefCell<Vec<Option<SiteId>>> = RefCell::default();
+        }
+        let define = || {
+            let frame = |frame: &Frame| match &frame.line {
+                Some(line) => self.journal.site(&frame.function, &line.file, line.number),
+                None => self.journal.site(&frame.function, "", 0),
+            };
+            let site = frame(stack.site()?);
+            let callers = || stack.short().iter().map(frame).collect::<Vec<_>>();
+            Some(if with_callers { self.journal.stack(site, &callers()) } else { site })
+        };
+        let index = 2 * stack.index + usize::from(with_callers);
+        let cached = SITES.try_with(|sites| {
+            let mut sites = sites.borrow_mut();
+            if sites.len() <= index {
+                sites.resize(index + 1, None);
+            }
+            sites[index] = sites[index].or_else(define);
+            sites[index]
+        });
+        cached.unwrap_or_else(|_dying_thread| define())
+    }
+
+    fn describe_devices(&self, driver: &Driver) {
+        for device in 0..driver.count_devices().unwrap_or(0) {
+            self.journal.describe_device(&(self.backend)(), &driver.describe_device(device));
+        }
+    }
+}
+
+impl Observer for Recorder {
+    fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
+        let begun = route(call, false).recorded.then(|| self.begin(call));
+        let status = proceed().status;
+        let failed_chatter = || (status.is_failure() && route(call, true).recorded).then(|| self.begin(call));
+        if let Some(begun) = begun.or_else(failed_chatter) {
+            let name = (!status.is_success()).then(|| status.to_string());
+            let code = name.as_deref().map(|name| Code { number: status.0, name, failure: status.is_failure() });
+            self.journal.end(begun, code);
+        }
+        // By now the program has initialized the driver itself.
+        if status.is_success() && (call.function == Function::cuInit || call.op.stream().is_some()) {
+            self.devices.call_once(|| self.describe_devices(call.driver));
+        }
+    }
+
+    fn named(&self, subject: Subject, name: &str) {
+        self.journal.name(subject, name);
+    }
+}

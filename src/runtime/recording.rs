@@ -1,0 +1,58 @@
+//! Starts the journal when the settings first ask for files, and ends it at exit.
+
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use crate::config::{Key, Settings};
+use crate::logging::{self, Level};
+use crate::trace::{Ending, Journal, Options, RunInfo};
+
+/// `None` inside when it could not be started, which is not tried again.
+static JOURNAL: OnceLock<Option<&'static Journal>> = OnceLock::new();
+static LAST_PANIC: Mutex<Option<String>> = Mutex::new(None);
+
+/// Whether the settings ask for a run directory.
+pub fn wants_files(settings: &Settings) -> bool {
+    let asked = settings.log_level >= Level::DEBUG || settings.is_set(Key::debug_backend);
+    asked && !settings.debug_backend.is_empty()
+}
+
+/// This run's journal, if it has one.
+pub fn journal() -> Option<&'static Journal> {
+    *JOURNAL.get()?
+}
+
+pub(super) fn start_if_wanted(settings: &Settings) {
+    #[cfg(feature = "driver")]
+    if super::preload::stands_aside() {
+        return;
+    }
+    if wants_files(settings) {
+        JOURNAL.get_or_init(|| {
+            let journal = Journal::start(Options::from(settings), RunInfo::from(settings))?;
+            logging::set_sink(journal);
+            remember_panics();
+            Some(journal)
+        });
+    }
+}
+
+fn remember_panics() {
+    if std::thread::panicking() {
+        return;
+    }
+    let previous = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        *LAST_PANIC.lock().unwrap_or_else(PoisonError::into_inner) = Some(panic.to_string());
+        previous(panic);
+    }));
+}
+
+pub(super) fn finish(status: Option<i32>) {
+    /// What a Rust program exits with when `main` panics.
+    const PANICKED: i32 = 101;
+    let panic = LAST_PANIC.lock().unwrap_or_else(PoisonError::into_inner).take();
+    let ending = panic.filter(|_| status == Some(PANICKED)).map_or(Ending::Exited(status), Ending::Panicked);
+    if let Some(journal) = journal() {
+        journal.finish(ending);
+    }
+}
