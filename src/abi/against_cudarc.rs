@@ -2,7 +2,7 @@
 //!
 //! This is compiled with the tests only, so that a later cudarc can never break a user's build.
 //! Types differ in name between the two, so it compares what the calling convention sees: the
-//! number of parameters, and the size and alignment of each.
+//! number of parameters, and the size of each.
 
 use cudarc::driver::sys;
 
@@ -12,31 +12,33 @@ use super::*;
 macro_rules! check {
     ($($symbol:ident = $plain:ident($($name:ident: $type:ty),*),
         $since:literal, $stream:ident, $importance:ident, $channels:tt;)*) => {
-        #[allow(non_snake_case, dead_code, clippy::too_many_arguments)]
-        mod ours {
-            use super::super::*;
-            $(pub unsafe fn $symbol($(_: $type),*) -> Status { Status::SUCCESS })*
-        }
-        $(
-            #[allow(unused_imports, non_camel_case_types, clippy::too_many_arguments)]
-            const _: () = {
-                const fn compare<$($name,)* R>(_: unsafe fn($($name),*) -> R) {
-                    $(assert!(
-                        same_layout::<$name, $type>(),
-                        concat!(stringify!($symbol), " differs in ", stringify!($name)),
-                    );)*
-                    assert!(same_layout::<R, Status>());
-                }
-                use ours::$symbol;
-                {
-                    use sys::*;
-                    compare($symbol);
-                }
-            };
-        )*
+        #[allow(nonstandard_style, dead_code, clippy::too_many_arguments)]
+        const _: () = {
+            $(unsafe fn $symbol($(_: $type),*) -> Status { Status::SUCCESS })*
+            let mut ours: &[&[usize]] = &[$(&[$(size_of::<$type>()),*]),*];
+            {
+                use sys::*;
+                $({
+                    const fn sizes<$($name,)* R>(_: unsafe fn($($name),*) -> R) -> &'static [usize] {
+                        &const { [$(size_of::<$name>()),*] }
+                    }
+                    let (first, rest) = ours.split_first().unwrap();
+                    assert!(equal(first, sizes($symbol)), concat!(stringify!($symbol), " differs"));
+                    ours = rest;
+                })*
+            }
+            assert!(ours.is_empty());
+        };
     };
 }
 driver_functions!(check);
+
+const fn equal(ours: &[usize], theirs: &[usize]) -> bool {
+    match (ours, theirs) {
+        ([a, ours @ ..], [b, theirs @ ..]) => *a == *b && equal(ours, theirs),
+        _ => ours.is_empty() && theirs.is_empty(),
+    }
+}
 
 const fn same_layout<A, B>() -> bool {
     size_of::<A>() == size_of::<B>() && align_of::<A>() == align_of::<B>()

@@ -1,6 +1,6 @@
 //! The C entry points, one for each row of the table.
 
-use super::decode::{self, Decoder};
+use super::decode::Decoder;
 use super::{dispatch, routes};
 use crate::abi::*;
 
@@ -19,18 +19,8 @@ macro_rules! entries {
                 if direct == Some(Status::SUCCESS) {
                     return Status::SUCCESS;
                 }
-                #[allow(unused_unsafe)]
-                let decode = move |decoder: &mut Decoder<'_>| {
-                    // A function that has a decoder of its own shadows the default.
-                    #[allow(unused_imports)]
-                    use decode::default::*;
-                    {
-                        #[allow(unused_imports)]
-                        use decode::functions::*;
-                        // SAFETY: a decoder reads only what the driver itself would.
-                        unsafe { $plain(decoder, $($name),*) }
-                    }
-                };
+                // SAFETY: a decoder reads only what the driver itself would.
+                let decode = move |decoder: &mut Decoder<'_>| unsafe { decoder.$plain($($name),*) };
                 dispatch::observed(Function::$symbol, direct, &forward, &decode)
             }
         )*

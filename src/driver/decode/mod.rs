@@ -20,34 +20,28 @@ use crate::abi::*;
 use crate::host::{Stack, peek};
 use crate::op::*;
 
-/// The functions that have a decoder of their own.
-pub mod functions {
-    pub use super::contexts::*;
-    pub use super::copies::*;
-    pub use super::graphs::*;
-    pub use super::launches::*;
-    pub use super::memory::*;
-    pub use super::modules::*;
-    pub use super::streams::*;
-}
-
-macro_rules! defaults {
+/// Gives `Decoder` a method for each function, which calls its decoder if it has one.
+macro_rules! decoders {
     ($($symbol:ident = $plain:ident($($name:ident: $type:ty),*),
         $since:literal, $stream:ident, $importance:ident, $channels:tt;)*) => {
-        /// For the other functions, their name is all that is logged.
-        #[allow(dead_code)]
-        pub mod default {
-            use super::*;
-            $(
-                #[inline(always)]
-                pub fn $symbol(_: &mut Decoder<'_> $(, _: $type)*) -> Op {
-                    Op::Plain
-                }
-            )*
-        }
+        #[allow(dead_code, unused_unsafe, non_local_definitions)]
+        const _: () = {
+            // Without a decoder, a function's name is all that is logged.
+            $(fn $symbol(_: &mut Decoder<'_> $(, _: $type)*) -> Op { Op::Plain })*
+            {
+                use {contexts::*, copies::*, graphs::*, launches::*, memory::*, modules::*, streams::*};
+                impl Decoder<'_> {$(
+                    #[inline]
+                    pub unsafe fn $symbol(&mut self, $($name: $type),*) -> Op {
+                        // SAFETY: the arguments are ones that the driver's function accepts.
+                        unsafe { $symbol(self, $($name),*) }
+                    }
+                )*}
+            }
+        };
     };
 }
-driver_functions!(defaults);
+driver_functions!(decoders);
 
 /// What to do once a call has succeeded.
 pub type Commit = Option<Box<dyn FnOnce()>>;
