@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Installs the command from a git URL and from the packaged crate, deletes all that it was built
+# from, and runs another program under each copy. Arguments go to `cargo install`.
+set -euo pipefail
+checkout=$(cd "$(dirname "$0")/.." && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+export CARGO_TARGET_DIR=$work/target
+
+git clone -q "$checkout" clone
+cp clone/examples/kernels/saxpy.ptx .
+cc -DOPEN='"libcuda.so.1"' clone/tests/data/clients/saxpy.c -ldl -o client
+
+cargo install --locked --git "file://$work/clone" --root from-git "$@" ocannl-debug
+cargo package --no-verify --manifest-path clone/Cargo.toml
+mkdir package
+tar -xf target/package/ocannl-debug-*.crate -C package --strip-components=1
+cargo install --locked --path package --root from-package "$@"
+rm -rf clone package target
+
+for root in from-git from-package; do
+    result=$("$root/bin/ocannl-debug" run --backend=cpu --log-channels=kernel -- ./client 2>log)
+    [ "$result" = "12 24 36 48" ]
+    grep -F 'saxpy<<<1, 32>>>(2.0, buf#1, buf#2, 4)' log
+done
+echo "2 passed, 0 failed"
