@@ -15,7 +15,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     fs::write(out.join("interpreter"), interpreter()? + "\0")?;
     fs::write(out.join("exports"), EXPORTS)?;
     let exports = format!("-Wl,--version-script={}", out.join("exports").display());
-    for argument in ["-shared", "-l:Scrt1.o", "-Wl,-e,_start", "-Wl,-Bsymbolic", &exports] {
+    for argument in [
+        "-shared",
+        "-l:Scrt1.o",
+        "-Wl,-e,_start",
+        "-Wl,-Bsymbolic",
+        &exports,
+    ] {
         println!("cargo::rustc-link-arg-bins={argument}");
     }
     Ok(())
@@ -25,7 +31,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 fn interpreter() -> Result<String, env::VarError> {
     // This script's own loader is the right one even where it has an odd path, as under Nix.
     let maps = fs::read_to_string("/proc/self/maps").unwrap_or_default();
-    let own = maps.lines().filter_map(|line| Some(&line[line.find('/')?..])).find(|path| path.contains("/ld-linux"));
+    let own = maps
+        .lines()
+        .filter_map(|line| Some(&line[line.find('/')?..]))
+        .find(|path| path.contains("/ld-linux"));
     let standard = match env::var("CARGO_CFG_TARGET_ARCH")?.as_str() {
         "aarch64" => "/lib/ld-linux-aarch64.so.1",
         _ => "/lib64/ld-linux-x86-64.so.2",

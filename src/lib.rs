@@ -25,18 +25,18 @@ pub mod trace;
 pub mod abi;
 #[cfg(feature = "driver")]
 #[doc(hidden)]
+pub mod backend;
+#[cfg(feature = "driver")]
+#[doc(hidden)]
 pub mod driver;
 #[cfg(feature = "driver")]
 #[doc(hidden)]
 pub mod host;
 #[cfg(feature = "driver")]
-mod observers;
-#[cfg(feature = "driver")]
-#[doc(hidden)]
-pub mod backend;
-#[cfg(feature = "driver")]
 #[doc(hidden)]
 pub mod image;
+#[cfg(feature = "driver")]
+mod observers;
 #[cfg(feature = "driver")]
 #[doc(hidden)]
 pub mod ptx;

@@ -47,7 +47,10 @@ impl<T> Nameable for CudaSlice<T> {
 
 impl Nameable for CudaStream {
     fn named(&self) -> Named {
-        Named::Stream(CUstream(self.cu_stream() as usize), CUcontext(self.context().cu_ctx() as usize))
+        Named::Stream(
+            CUstream(self.cu_stream() as usize),
+            CUcontext(self.context().cu_ctx() as usize),
+        )
     }
 }
 

@@ -20,7 +20,10 @@ impl Driver {
     /// # Safety
     /// Each address is that of a function with its row's signature, and stays valid for good.
     pub unsafe fn new(resolve: impl Fn(Function) -> Option<usize>) -> Self {
-        let addresses = Function::ALL.iter().map(|&f| resolve(f).unwrap_or(0)).collect();
+        let addresses = Function::ALL
+            .iter()
+            .map(|&f| resolve(f).unwrap_or(0))
+            .collect();
         Self { addresses }
     }
 
@@ -31,7 +34,8 @@ impl Driver {
 
     /// What to call for `function`: the driver's own, or one that says that it is not supported.
     pub fn target(&self, function: Function) -> usize {
-        self.find(function).unwrap_or(not_supported as *const () as usize)
+        self.find(function)
+            .unwrap_or(not_supported as *const () as usize)
     }
 }
 

@@ -110,7 +110,10 @@ impl Function {
     /// The function that is exported as `symbol`.
     pub fn from_symbol(symbol: &str) -> Option<Self> {
         let name = symbol.split('_').next()?;
-        Self::variants(name).iter().copied().find(|f| f.symbol() == symbol)
+        Self::variants(name)
+            .iter()
+            .copied()
+            .find(|f| f.symbol() == symbol)
     }
 
     /// The table is sorted by name, then by version, with per-thread variants last.

@@ -13,8 +13,8 @@ mod table;
 mod types;
 
 pub use crate::__driver_functions as driver_functions;
-pub use function::{DefaultStream, Function, NotOffered, signature};
 pub use dispatch::Driver;
+pub use function::{DefaultStream, Function, NotOffered, signature};
 pub use query::{DeviceAttribute, KernelAttribute, MAX_PARAMETER_BYTES};
 pub use status::Status;
 pub use table::TABLE_VERSION;

@@ -58,7 +58,9 @@ impl Driver {
 
     /// The calling thread's context.
     pub fn current_context(&self) -> Option<CUcontext> {
-        ask!(self.cuCtxGetCurrent(_)).ok().filter(|context: &CUcontext| context.0 != 0)
+        ask!(self.cuCtxGetCurrent(_))
+            .ok()
+            .filter(|context: &CUcontext| context.0 != 0)
     }
 
     /// The device of the calling thread's context.
@@ -132,7 +134,11 @@ impl Driver {
             .or_else(|_| ask!(self.cuKernelGetName(_, CUkernel(kernel.0))))
             .ok()?;
         // SAFETY: the driver gave a NUL-terminated string, which lives as long as the kernel.
-        (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) }.to_string_lossy().into_owned())
+        (!name.is_null()).then(|| {
+            unsafe { CStr::from_ptr(name) }
+                .to_string_lossy()
+                .into_owned()
+        })
     }
 
     /// The offset and size of each of a kernel's parameters. Drivers before CUDA 12.4 do not tell.
@@ -151,7 +157,9 @@ impl Driver {
             let mut parameters = Vec::new();
             loop {
                 match probe(is_kernel, parameters.len()) {
-                    Ok(parameter) if parameters.len() < MAX_PARAMETER_BYTES => parameters.push(parameter),
+                    Ok(parameter) if parameters.len() < MAX_PARAMETER_BYTES => {
+                        parameters.push(parameter)
+                    }
                     Err(Status::INVALID_VALUE) => return Some(parameters),
                     _ => return None,
                 }
@@ -165,7 +173,13 @@ impl Driver {
 
     /// How many blocks of a kernel one multiprocessor holds at a time.
     pub fn resident_blocks(&self, kernel: CUfunction, threads: u32, shared: u32) -> Option<u32> {
-        let blocks: i32 = ask!(self.cuOccupancyMaxActiveBlocksPerMultiprocessor(_, kernel, threads as i32, shared as usize)).ok()?;
+        let blocks: i32 = ask!(self.cuOccupancyMaxActiveBlocksPerMultiprocessor(
+            _,
+            kernel,
+            threads as i32,
+            shared as usize
+        ))
+        .ok()?;
         blocks.try_into().ok()
     }
 
@@ -185,11 +199,17 @@ impl Driver {
         // SAFETY: the text is NUL-terminated, and the two options describe `log`.
         unsafe {
             let (options, values) = (options.as_mut_ptr(), values.as_mut_ptr());
-            if self.cuModuleLoadDataEx(&mut module, text.as_ptr().cast(), 2, options, values).is_success() {
+            if self
+                .cuModuleLoadDataEx(&mut module, text.as_ptr().cast(), 2, options, values)
+                .is_success()
+            {
                 self.cuModuleUnload(module);
             }
         }
-        CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy().into_owned()
+        CStr::from_bytes_until_nul(&log)
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
     }
 
     /// Waits for a stream that is not being captured. This alone among these functions blocks.

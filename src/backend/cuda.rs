@@ -38,7 +38,10 @@ impl Library {
         let not_a_driver = || LoadError(format!("{} has no function `cuInit`", name.display()));
         let found = object.ok_or_else(not_a_driver)?.path;
         Ok(Self {
-            path: path.map_or_else(|| std::path::absolute(&found).unwrap_or(found), Path::to_path_buf),
+            path: path.map_or_else(
+                || std::path::absolute(&found).unwrap_or(found),
+                Path::to_path_buf,
+            ),
             handle: std::mem::ManuallyDrop::new(handle),
         })
     }
@@ -58,11 +61,18 @@ impl Library {
 /// Whether a driver has no device to offer. This initializes it. Any other trouble with it is for
 /// the program to see.
 pub fn lacks_devices(driver: &Driver) -> bool {
-    matches!(driver.count_devices(), Ok(0) | Err(Status::NO_DEVICE | Status::STUB_LIBRARY))
+    matches!(
+        driver.count_devices(),
+        Ok(0) | Err(Status::NO_DEVICE | Status::STUB_LIBRARY)
+    )
 }
 
 /// Whether the system shows signs of a usable GPU, as far as can be told without `cuInit`.
 pub fn device_is_likely() -> bool {
-    let hidden = std::env::var_os("CUDA_VISIBLE_DEVICES").is_some_and(|list| list.is_empty() || list == "-1");
-    !hidden && ["/dev/nvidiactl", "/dev/dxg"].iter().any(|node| Path::new(node).exists())
+    let hidden = std::env::var_os("CUDA_VISIBLE_DEVICES")
+        .is_some_and(|list| list.is_empty() || list == "-1");
+    !hidden
+        && ["/dev/nvidiactl", "/dev/dxg"]
+            .iter()
+            .any(|node| Path::new(node).exists())
 }

@@ -40,7 +40,9 @@ pub(super) fn observed(
     }
     let status = Cell::new(made);
     let call_once = || {
-        let result = status.get().unwrap_or_else(|| forward(driver.target(function)));
+        let result = status
+            .get()
+            .unwrap_or_else(|| forward(driver.target(function)));
         status.set(Some(result));
         result
     };
@@ -54,7 +56,9 @@ pub(super) fn observed(
         let (call, commit, names) = decoder.finish(op);
         let observers = routes::observers();
         for (subject, name) in &names {
-            observers.iter().for_each(|observer| observer.named(*subject, name));
+            observers
+                .iter()
+                .for_each(|observer| observer.named(*subject, name));
         }
         let commit = Cell::new(commit);
         pass_down(&observers, &call, &|| {
@@ -71,7 +75,11 @@ pub(super) fn observed(
     call_once()
 }
 
-fn pass_down(observers: &[Arc<dyn Observer>], call: &Call<'_>, backend: &dyn Fn() -> Outcome) -> Outcome {
+fn pass_down(
+    observers: &[Arc<dyn Observer>],
+    call: &Call<'_>,
+    backend: &dyn Fn() -> Outcome,
+) -> Outcome {
     let Some((observer, rest)) = observers.split_first() else {
         return backend();
     };
@@ -94,12 +102,16 @@ pub fn without_waits<T>(ask: impl FnOnce() -> T) -> T {
 /// Gives an object of the program's a name, for every later output. Does nothing while no backend
 /// is connected, as the object is then not one that we can see.
 pub fn name(object: Named, name: &str) {
-    let Some(driver) = routes::connected() else { return };
+    let Some(driver) = routes::connected() else {
+        return;
+    };
     routes::follow_lifetimes();
     let mut decoder = Decoder::new(Function::cuInit, driver, Stack::capture());
     let subject: Option<Subject> = decoder.subject(object);
     if let Some(subject) = subject {
         model().set_name(subject, name);
-        routes::observers().iter().for_each(|observer| observer.named(subject, name));
+        routes::observers()
+            .iter()
+            .for_each(|observer| observer.named(subject, name));
     }
 }

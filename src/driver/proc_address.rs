@@ -9,7 +9,13 @@ const PER_THREAD_DEFAULT_STREAM: u64 = 2;
 ///
 /// The driver decides what exists. Its answer stands when we have no function that is sure to have
 /// the same signature: one that is newer than we are stays reachable, though unlogged.
-pub(super) fn substitute(driver: &Driver, name: &str, version: i32, flags: u64, offered: usize) -> usize {
+pub(super) fn substitute(
+    driver: &Driver,
+    name: &str,
+    version: i32,
+    flags: u64,
+    offered: usize,
+) -> usize {
     let stream = match flags & PER_THREAD_DEFAULT_STREAM {
         0 => DefaultStream::Legacy,
         _ => DefaultStream::PerThread,

@@ -138,7 +138,21 @@ fn needs(function: Function) -> Attention {
         "cuEventRecord" | "cuEventRecordWithFlags" | "cuStreamWaitEvent" => Attention::Lifetimes,
         _ if function.is_chatter() => Attention::Chatter,
         _ if is_loading => Attention::Modules,
-        _ if has(&["Alloc", "Free", "Create", "Destroy", "PrimaryCtx", "egister", "MemMap", "MemUnmap", "MemHandle", "Capture", "Instantiate", "Clone"]) => {
+        _ if has(&[
+            "Alloc",
+            "Free",
+            "Create",
+            "Destroy",
+            "PrimaryCtx",
+            "egister",
+            "MemMap",
+            "MemUnmap",
+            "MemHandle",
+            "Capture",
+            "Instantiate",
+            "Clone",
+        ]) =>
+        {
             Attention::Lifetimes
         }
         _ => Attention::Calls,

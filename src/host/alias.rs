@@ -68,7 +68,9 @@ impl Alias<'_> {
 
         let soname = writer.add_dynamic_string(self.soname.as_bytes());
         let needed = self.needed.iter();
-        let needed: Vec<_> = needed.map(|n| writer.add_dynamic_string(n.as_bytes())).collect();
+        let needed: Vec<_> = needed
+            .map(|n| writer.add_dynamic_string(n.as_bytes()))
+            .collect();
         writer.reserve_null_dynamic_symbol_index();
         let mut names = Vec::with_capacity(self.symbols.len());
         for (name, _) in self.symbols {

@@ -18,14 +18,19 @@ pub struct Object {
 impl Object {
     /// Every loaded object.
     fn all() -> Vec<Self> {
-        unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, all: *mut c_void) -> c_int {
+        unsafe extern "C" fn visit(
+            info: *mut libc::dl_phdr_info,
+            _: usize,
+            all: *mut c_void,
+        ) -> c_int {
             // SAFETY: the loader describes one object, and `all` is the list made below.
             unsafe {
                 let info = &*info;
                 (*all.cast::<Vec<Object>>()).push(Object {
                     path: OsStr::from_bytes(CStr::from_ptr(info.dlpi_name).to_bytes()).into(),
                     bias: info.dlpi_addr as usize,
-                    segments: std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()).to_vec(),
+                    segments: std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into())
+                        .to_vec(),
                 });
             }
             0
@@ -38,7 +43,9 @@ impl Object {
 
     /// The object that `address` lies in.
     pub fn holding(address: usize) -> Option<Self> {
-        Self::all().into_iter().find(|object| object.segment_end(address).is_some())
+        Self::all()
+            .into_iter()
+            .find(|object| object.segment_end(address).is_some())
     }
 
     /// The address of its first segment of type `kind`.
@@ -51,7 +58,12 @@ impl Object {
     pub(super) fn segment_end(&self, address: usize) -> Option<usize> {
         let loaded = self.segments.iter().filter(|s| s.p_type == libc::PT_LOAD);
         loaded
-            .map(|s| (self.bias.wrapping_add(s.p_vaddr as usize), s.p_memsz as usize))
+            .map(|s| {
+                (
+                    self.bias.wrapping_add(s.p_vaddr as usize),
+                    s.p_memsz as usize,
+                )
+            })
             .find(|&(start, size)| address.wrapping_sub(start) < size)
             .map(|(start, size)| start + size)
     }
@@ -60,7 +72,9 @@ impl Object {
 /// Whether a library is loaded whose file's name starts with `prefix`.
 pub fn any_named(prefix: &str) -> bool {
     let is_match = |name: &OsStr| name.as_bytes().starts_with(prefix.as_bytes());
-    Object::all().iter().any(|object| object.path.file_name().is_some_and(is_match))
+    Object::all()
+        .iter()
+        .any(|object| object.path.file_name().is_some_and(is_match))
 }
 
 /// The library that answers to `name`, if one is loaded already.

@@ -86,13 +86,19 @@ impl Stack {
 
     fn resolved(&self) -> &Frames {
         self.frames.get_or_init(|| {
-            let frames = self.addresses.iter().flat_map(|&address| frames_at(address));
+            let frames = self
+                .addresses
+                .iter()
+                .flat_map(|&address| frames_at(address));
             let mut frames: Vec<_> = frames.filter(|frame| !is_plumbing(frame)).collect();
             let own = frames.iter().position(is_users_own).unwrap_or(0);
             let site = own.min(1);
             frames.drain(site..own);
             frames.truncate(SHORT_DEPTH);
-            Frames { short: frames, site }
+            Frames {
+                short: frames,
+                site,
+            }
         })
     }
 }
@@ -104,15 +110,21 @@ fn is_plumbing(frame: &Frame) -> bool {
     const OURS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/");
     if let Some(SourceLine { file, .. }) = &frame.line {
         let is_cudarc = |part: &str| part == "cudarc" || part.starts_with("cudarc-0.");
-        let in_cudarc = file.rsplit_once("/src/").is_some_and(|(package, _)| {
-            package.rsplit('/').next().is_some_and(is_cudarc)
-        });
+        let in_cudarc = file
+            .rsplit_once("/src/")
+            .is_some_and(|(package, _)| package.rsplit('/').next().is_some_and(is_cudarc));
         return file.starts_with(OURS) || is_standard(file) || in_cudarc;
     }
     // The command's file exports the driver's functions under their own names.
     let name = frame.function.trim_start_matches(['<', '&']);
-    let is_export = name.strip_prefix("cu").is_some_and(|rest| rest.starts_with(char::is_uppercase));
-    is_export || CRATES.iter().chain(&C_RUNTIME).any(|prefix| name.starts_with(prefix))
+    let is_export = name
+        .strip_prefix("cu")
+        .is_some_and(|rest| rest.starts_with(char::is_uppercase));
+    is_export
+        || CRATES
+            .iter()
+            .chain(&C_RUNTIME)
+            .any(|prefix| name.starts_with(prefix))
 }
 
 fn is_standard(file: &str) -> bool {
@@ -120,7 +132,12 @@ fn is_standard(file: &str) -> bool {
 }
 
 fn is_users_own(frame: &Frame) -> bool {
-    const ELSEWHERE: [&str; 4] = ["/registry/src/", "/git/checkouts/", "/usr/include/", "/usr/local/cuda"];
+    const ELSEWHERE: [&str; 4] = [
+        "/registry/src/",
+        "/git/checkouts/",
+        "/usr/include/",
+        "/usr/local/cuda",
+    ];
     let file = frame.line.as_ref().map(|line| &line.file);
     file.is_some_and(|file| !ELSEWHERE.iter().any(|place| file.contains(place)))
 }

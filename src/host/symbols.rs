@@ -35,14 +35,20 @@ impl SourceLine {
         let root = match file.split_once("/registry/src/") {
             // The package's directory stays, since it has the name and the version.
             Some((_, rest)) => path.ancestors().nth(rest.matches('/').count()),
-            None => path.ancestors().find(|directory| directory.join("Cargo.lock").is_file()),
+            None => path
+                .ancestors()
+                .find(|directory| directory.join("Cargo.lock").is_file()),
         };
-        let root = root.map(Path::to_path_buf).or_else(|| std::env::current_dir().ok());
+        let root = root
+            .map(Path::to_path_buf)
+            .or_else(|| std::env::current_dir().ok());
         let short = root.and_then(|root| path.strip_prefix(root).ok()?.to_str());
         Self {
             file: file.into(),
             number,
-            short_from: short.filter(|short| file.ends_with(short)).map_or(0, |short| file.len() - short.len()),
+            short_from: short
+                .filter(|short| file.ends_with(short))
+                .map_or(0, |short| file.len() - short.len()),
         }
     }
 
@@ -65,7 +71,8 @@ impl fmt::Display for Frame {
 
 /// The frames at a return address: more than one where functions were inlined, innermost first.
 pub fn frames_at(return_address: usize) -> Vec<Frame> {
-    static LOADERS: LazyLock<Mutex<HashMap<PathBuf, Option<Loader>>>> = LazyLock::new(Mutex::default);
+    static LOADERS: LazyLock<Mutex<HashMap<PathBuf, Option<Loader>>>> =
+        LazyLock::new(Mutex::default);
 
     // The return address may already belong to the next line.
     let address = return_address - 1;
@@ -74,16 +81,30 @@ pub fn frames_at(return_address: usize) -> Vec<Frame> {
     };
     let is_program = object.path.as_os_str().is_empty();
     // This link leads to the file that is running, even after a rebuild has replaced it.
-    let path = if is_program { Path::new("/proc/self/exe") } else { &object.path };
+    let path = if is_program {
+        Path::new("/proc/self/exe")
+    } else {
+        &object.path
+    };
     let offset = (address - object.bias) as u64;
 
     let mut loaders = LOADERS.lock().unwrap_or_else(PoisonError::into_inner);
-    let loader = loaders.entry(path.into()).or_insert_with(|| Loader::new(path).ok());
-    let mut frames = loader.as_ref().map_or(Vec::new(), |loader| described(loader, offset));
+    let loader = loaders
+        .entry(path.into())
+        .or_insert_with(|| Loader::new(path).ok());
+    let mut frames = loader
+        .as_ref()
+        .map_or(Vec::new(), |loader| described(loader, offset));
     if frames.is_empty() {
         let file = std::fs::canonicalize(path).unwrap_or_else(|_| path.into());
-        let function = format!("{}+{offset:#x}", file.file_name().unwrap_or_default().display());
-        frames.push(Frame { function, line: None });
+        let function = format!(
+            "{}+{offset:#x}",
+            file.file_name().unwrap_or_default().display()
+        );
+        frames.push(Frame {
+            function,
+            line: None,
+        });
     }
     frames
 }
@@ -95,7 +116,9 @@ fn described(loader: &Loader, offset: u64) -> Vec<Frame> {
             let name = frame.function.as_ref().and_then(|f| f.raw_name().ok());
             frames.push(Frame {
                 function: demangle(&name.unwrap_or_default()).into_owned(),
-                line: frame.location.and_then(|at| Some(SourceLine::new(at.file?, at.line?))),
+                line: frame
+                    .location
+                    .and_then(|at| Some(SourceLine::new(at.file?, at.line?))),
             });
         }
     }
@@ -104,7 +127,10 @@ fn described(loader: &Loader, offset: u64) -> Vec<Frame> {
         let function = demangle(symbol).into_owned();
         match frames.last_mut() {
             Some(outermost) => outermost.function = function,
-            None => frames.push(Frame { function, line: None }),
+            None => frames.push(Frame {
+                function,
+                line: None,
+            }),
         }
     }
     frames
@@ -115,10 +141,16 @@ pub fn demangle(symbol: &str) -> Cow<'_, str> {
     if let Ok(name) = rustc_demangle::try_demangle(symbol) {
         return format!("{name:#}").into();
     }
-    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+    let options = cpp_demangle::DemangleOptions::new()
+        .no_params()
+        .no_return_type();
     // A plain name such as `f` or `i` would be read as the code of a C++ type.
-    let mangled = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok());
-    let name = mangled.flatten().and_then(|name| name.demangle_with_options(&options).ok());
+    let mangled = symbol
+        .starts_with("_Z")
+        .then(|| cpp_demangle::Symbol::new(symbol).ok());
+    let name = mangled
+        .flatten()
+        .and_then(|name| name.demangle_with_options(&options).ok());
     name.map_or(symbol.into(), Cow::Owned)
 }
 
@@ -130,8 +162,14 @@ mod tests {
     fn kernel_names_read_as_in_their_source() {
         // The first two as c++filt -p prints them.
         assert_eq!(demangle("_Z5saxpyfPKfPfi"), "saxpy");
-        assert_eq!(demangle("_ZN3ops5scaleIfLi4EEEvPT_"), "ops::scale<float, 4>");
-        assert_eq!(demangle("_ZN7kernels3add17h0123456789abcdefE"), "kernels::add");
+        assert_eq!(
+            demangle("_ZN3ops5scaleIfLi4EEEvPT_"),
+            "ops::scale<float, 4>"
+        );
+        assert_eq!(
+            demangle("_ZN7kernels3add17h0123456789abcdefE"),
+            "kernels::add"
+        );
         assert_eq!(demangle("f"), "f");
     }
 }

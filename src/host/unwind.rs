@@ -74,7 +74,9 @@ mod cached {
         };
         let walked = RULES.try_with(|rules| {
             let mut rules = rules.try_borrow_mut().ok()?;
-            let filled = out.iter_mut().map_while(|slot| step(&mut rules).map(|pc| *slot = pc));
+            let filled = out
+                .iter_mut()
+                .map_while(|slot| step(&mut rules).map(|pc| *slot = pc));
             Some(filled.count())
         });
         walked.ok()?
@@ -90,7 +92,9 @@ mod cached {
         };
         let index_at = object.segment(libc::PT_GNU_EH_FRAME)?;
         let bases = BaseAddresses::default().set_eh_frame_hdr(index_at as u64);
-        let index = EhFrameHdr::new(bytes_from(index_at)?, LittleEndian).parse(&bases, 8).ok()?;
+        let index = EhFrameHdr::new(bytes_from(index_at)?, LittleEndian)
+            .parse(&bases, 8)
+            .ok()?;
         let frames_at = index.eh_frame_ptr().direct().ok()?;
         let frames = EhFrame::new(bytes_from(frames_at as usize)?, LittleEndian);
         let bases = bases.set_eh_frame(frames_at);
@@ -111,7 +115,8 @@ mod cached {
             Some(RegisterRule::Offset(offset)) => i16::try_from(offset).ok(),
             _ => None,
         };
-        let usual = [X86_64::RSP, X86_64::RBP].contains(&register) && saved_at(X86_64::RA) == Some(-8);
+        let usual =
+            [X86_64::RSP, X86_64::RBP].contains(&register) && saved_at(X86_64::RA) == Some(-8);
         usual.then_some(Rule {
             from_rbp: register == X86_64::RBP,
             offset: offset.try_into().ok()?,
@@ -146,7 +151,10 @@ mod tests {
         for _cold_then_cached in 0..2 {
             let [ours, theirs] = both_walks_below(20);
             let shared = ours.iter().rev().zip(theirs.iter().rev());
-            assert!(shared.take_while(|(a, b)| a == b).count() > 20, "{ours:x?}\n{theirs:x?}");
+            assert!(
+                shared.take_while(|(a, b)| a == b).count() > 20,
+                "{ours:x?}\n{theirs:x?}"
+            );
         }
     }
 }

@@ -30,6 +30,10 @@ impl Observer for ChannelLines {
             let _ = write!(text, " = {}", outcome.status);
         }
         let milliseconds = outcome.elapsed.as_secs_f64() * 1e3;
-        calls::write_line(channels, format_args!("{text}  {milliseconds:.3} ms"), &site(call.stack));
+        calls::write_line(
+            channels,
+            format_args!("{text}  {milliseconds:.3} ms"),
+            &site(call.stack),
+        );
     }
 }

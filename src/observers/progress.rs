@@ -55,7 +55,11 @@ impl Progress {
             }
             Op::DestroyEvent { event } => drop(self.events.remove(&event)),
             Op::Synchronize(awaited) | Op::Query(awaited) => self.finish(awaited),
-            Op::CloseContext { context, last: true, .. } => self.finish(Awaited::Context(context)),
+            Op::CloseContext {
+                context,
+                last: true,
+                ..
+            } => self.finish(Awaited::Context(context)),
             // Even an `Async` copy returns only when it is done, if it goes to pageable memory.
             Op::Copy(copy)
                 if copy.direction == Direction::DeviceToHost
@@ -83,6 +87,10 @@ impl Progress {
     }
 
     fn stream(&mut self, stream: StreamId, context: ContextId) -> &mut Frontier {
-        &mut self.streams.entry(stream).or_insert((context, Frontier::default())).1
+        &mut self
+            .streams
+            .entry(stream)
+            .or_insert((context, Frontier::default()))
+            .1
     }
 }

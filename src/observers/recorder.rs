@@ -26,17 +26,37 @@ impl Recorder {
     /// Starts by telling the journal what the program already holds.
     pub fn new(journal: &'static Journal, backend: fn() -> String) -> Self {
         let model = model();
-        model.names().for_each(|(subject, name)| journal.name(subject, name));
-        model.buffers.live().for_each(|buffer| journal.preexisting(buffer.new));
+        model
+            .names()
+            .for_each(|(subject, name)| journal.name(subject, name));
+        model
+            .buffers
+            .live()
+            .for_each(|buffer| journal.preexisting(buffer.new));
         let functions = Function::ALL.iter().map(|_| AtomicU32::new(0)).collect();
-        Self { journal, backend, devices: Once::new(), functions }
+        Self {
+            journal,
+            backend,
+            devices: Once::new(),
+            functions,
+        }
     }
 
     fn begin(&self, call: &Call<'_>) -> trace::Call {
-        let level = if call.is_chatter() { Level::TRACE } else { Level::DEBUG };
+        let level = if call.is_chatter() {
+            Level::TRACE
+        } else {
+            Level::DEBUG
+        };
         // Under a framework, one frame says little about whose memory it is.
         let site = self.site(call.stack, matches!(call.op, Op::Alloc(_)));
-        self.journal.begin(self.function(call.function), level, site, calls::recorded_depth(), &call.op)
+        self.journal.begin(
+            self.function(call.function),
+            level,
+            site,
+            calls::recorded_depth(),
+            &call.op,
+        )
     }
 
     fn function(&self, function: Function) -> FunctionId {
@@ -59,7 +79,11 @@ impl Recorder {
             };
             let site = frame(stack.site()?);
             let callers = || stack.short().iter().map(frame).collect::<Vec<_>>();
-            Some(if with_callers { self.journal.stack(site, &callers()) } else { site })
+            Some(if with_callers {
+                self.journal.stack(site, &callers())
+            } else {
+                site
+            })
         };
         let index = 2 * stack.index + usize::from(with_callers);
         let cached = SITES.try_with(|sites| {
@@ -75,7 +99,8 @@ impl Recorder {
 
     fn describe_devices(&self, driver: &Driver) {
         for device in 0..driver.count_devices().unwrap_or(0) {
-            self.journal.describe_device(&(self.backend)(), &driver.describe_device(device));
+            self.journal
+                .describe_device(&(self.backend)(), &driver.describe_device(device));
         }
     }
 }
@@ -84,15 +109,22 @@ impl Observer for Recorder {
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
         let begun = route(call, false).recorded.then(|| self.begin(call));
         let status = proceed().status;
-        let failed_chatter = || (status.is_failure() && route(call, true).recorded).then(|| self.begin(call));
+        let failed_chatter =
+            || (status.is_failure() && route(call, true).recorded).then(|| self.begin(call));
         if let Some(begun) = begun.or_else(failed_chatter) {
             let name = (!status.is_success()).then(|| status.to_string());
-            let code = name.as_deref().map(|name| Code { number: status.0, name, failure: status.is_failure() });
+            let code = name.as_deref().map(|name| Code {
+                number: status.0,
+                name,
+                failure: status.is_failure(),
+            });
             self.journal.end(begun, code);
         }
         // By now the program has initialized the driver itself.
-        if status.is_success() && (call.function == Function::cuInit || call.op.stream().is_some()) {
-            self.devices.call_once(|| self.describe_devices(call.driver));
+        if status.is_success() && (call.function == Function::cuInit || call.op.stream().is_some())
+        {
+            self.devices
+                .call_once(|| self.describe_devices(call.driver));
         }
     }
 

@@ -45,7 +45,10 @@ struct Suspect {
 impl Suspects {
     /// With `blocking`, it waits for each launch.
     pub fn new(blocking: bool) -> Self {
-        Self { blocking, state: Mutex::default() }
+        Self {
+            blocking,
+            state: Mutex::default(),
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -72,7 +75,9 @@ impl Observer for Suspects {
         let status = proceed().status;
         if status.is_sticky() {
             let report = self.state().report(call, status);
-            return report.into_iter().for_each(|text| logging::report(Level::ERROR, text));
+            return report
+                .into_iter()
+                .for_each(|text| logging::report(Level::ERROR, text));
         }
         if !status.is_success() || call.captured_in.is_some() {
             return;
@@ -102,11 +107,17 @@ impl State {
         self.pending.retain(|old| {
             let is_pending = !self.progress.is_done(old.ticket);
             let is_same = std::ptr::eq(old.stack, call.stack)
-                && (old.latest.kernel(), old.latest.stream()) == (call.op.kernel(), call.op.stream());
+                && (old.latest.kernel(), old.latest.stream())
+                    == (call.op.kernel(), call.op.stream());
             repeated |= is_pending && is_same;
             is_pending && !is_same
         });
-        self.pending.push_back(Suspect { latest: call.op.clone(), ticket, stack: call.stack, repeated });
+        self.pending.push_back(Suspect {
+            latest: call.op.clone(),
+            ticket,
+            stack: call.stack,
+            repeated,
+        });
         if self.pending.len() > LISTED {
             self.left_out = self.pending.pop_front().map(|oldest| oldest.ticket);
         }
@@ -117,21 +128,31 @@ impl State {
         if std::mem::replace(&mut self.reported, true) {
             return None;
         }
-        self.pending.retain(|suspect| !self.progress.is_done(suspect.ticket));
+        self.pending
+            .retain(|suspect| !self.progress.is_done(suspect.ticket));
         let (function, place) = (call.function.name(), site(call.stack));
-        let mut text = format!("error: {function} at {place} returned {status}, a fault in earlier work on the device");
+        let mut text = format!(
+            "error: {function} at {place} returned {status}, a fault in earlier work on the device"
+        );
         if self.pending.is_empty() {
             text += "\n  = no launch was seen since the last good synchronization, so it came \
                      from work that is not logged, such as a library's own";
             return Some(text);
         }
         text += "\n  = launched since the last good synchronization, oldest first:";
-        if self.left_out.is_some_and(|ticket| !self.progress.is_done(ticket)) {
+        if self
+            .left_out
+            .is_some_and(|ticket| !self.progress.is_done(ticket))
+        {
             text += "\n      (earlier launches are left out)";
         }
         for suspect in &self.pending {
             let launch = suspect.latest.text(&*model()).to_string();
-            let again = if suspect.repeated { " (and before, from the same place)" } else { "" };
+            let again = if suspect.repeated {
+                " (and before, from the same place)"
+            } else {
+                ""
+            };
             let _ = write!(text, "\n      {launch} at {}{again}", site(suspect.stack));
         }
         if self.pending.len() > 1 || self.pending[0].repeated {

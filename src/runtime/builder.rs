@@ -30,7 +30,9 @@ pub fn init() -> Result<(), Error> {
 /// # Ok::<(), ocannl_debug::Error>(())
 /// ```
 pub fn builder() -> Builder {
-    Builder { sources: Sources::from_process() }
+    Builder {
+        sources: Sources::from_process(),
+    }
 }
 
 /// Where the settings come from. Made by [`builder`].

@@ -27,16 +27,27 @@ impl Listener for CpuListener {
     }
 
     fn fault(&self, origin: &Origin, fault: &Fault, status: Status) {
-        let mut text = format!("error: {fault}").replace(&*origin.kernel, &demangle(&origin.kernel));
+        let mut text =
+            format!("error: {fault}").replace(&*origin.kernel, &demangle(&origin.kernel));
         if let FaultKind::OutOfBounds(access) = &fault.kind {
             let model = model();
             if let Some(buffer) = model.buffers.nearest(access.address) {
                 let name = Subject::Buffer(buffer.new.buffer).text(&*model);
-                let (offset, bytes) = (access.address.wrapping_sub(buffer.start) as i64, buffer.new.bytes);
-                let _ = write!(text, "\n  = that is offset {offset} in {name}, which has {bytes} bytes");
+                let (offset, bytes) = (
+                    access.address.wrapping_sub(buffer.start) as i64,
+                    buffer.new.bytes,
+                );
+                let _ = write!(
+                    text,
+                    "\n  = that is offset {offset} in {name}, which has {bytes} bytes"
+                );
             }
         }
-        let _ = write!(text, "\n  = launched at {}; the next synchronization returns {status}", site(Stack::capture()));
+        let _ = write!(
+            text,
+            "\n  = launched at {}; the next synchronization returns {status}",
+            site(Stack::capture())
+        );
         logging::report(Level::ERROR, text);
     }
 }

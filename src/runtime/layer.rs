@@ -41,8 +41,16 @@ pub fn load_real_driver(settings: &Settings) -> Result<Option<&'static Library>,
         Err(_) => return Ok(None),
     };
     Err(Error::NoDriver {
-        asked_by: format!("`{key}` is `{}` ({})", settings.get(key), settings.origin(key)),
-        reason: loaded.as_ref().err().map(ToString::to_string).unwrap_or_default(),
+        asked_by: format!(
+            "`{key}` is `{}` ({})",
+            settings.get(key),
+            settings.origin(key)
+        ),
+        reason: loaded
+            .as_ref()
+            .err()
+            .map(ToString::to_string)
+            .unwrap_or_default(),
     })
 }
 
@@ -54,12 +62,23 @@ pub(super) fn get_beneath_cudarc(settings: &Settings) -> Result<(), Error> {
     if preload::take_over() {
         return Ok(());
     }
-    let symbols: Vec<_> = Function::ALL.iter().map(|&f| (f.symbol(), entry::address(f))).collect();
-    let needed: Vec<_> = real.iter().map(|library| library.path().as_os_str()).collect();
-    let alias = Alias { soname: cuda::LINK_NAME, needed: &needed, symbols: &symbols };
+    let symbols: Vec<_> = Function::ALL
+        .iter()
+        .map(|&f| (f.symbol(), entry::address(f)))
+        .collect();
+    let needed: Vec<_> = real
+        .iter()
+        .map(|library| library.path().as_os_str())
+        .collect();
+    let alias = Alias {
+        soname: cuda::LINK_NAME,
+        needed: &needed,
+        symbols: &symbols,
+    };
     alias.load().map_err(Error::Interception)?;
 
-    let opened = objects::loaded(cuda::LINK_NAME).and_then(|library| address_of(&library, "cuInit"));
+    let opened =
+        objects::loaded(cuda::LINK_NAME).and_then(|library| address_of(&library, "cuInit"));
     let unseen = if too_late || opened != Some(entry::address(Function::cuInit)) {
         Some("the program links the CUDA driver, or used it before `init()`")
     } else if objects::any_named("libcudart.so") {
@@ -67,7 +86,8 @@ pub(super) fn get_beneath_cudarc(settings: &Settings) -> Result<(), Error> {
     } else {
         None
     };
-    if let Some(why) = unseen.filter(|_| is_debugging(settings) || settings.backend == Backend::Cpu) {
+    if let Some(why) = unseen.filter(|_| is_debugging(settings) || settings.backend == Backend::Cpu)
+    {
         logging::warn(format_args!(
             "{why}, so those calls go around ocannl-debug. To catch them all, start it with \
              `ocannl-debug run -- PROGRAM`"
@@ -100,12 +120,20 @@ pub(super) fn attend(settings: &Settings) {
     // Outermost first, so that a failure is explained after its line.
     let mut observers: Vec<Arc<dyn Observer>> = vec![FAILURES.clone()];
     if attention >= Attention::Calls {
-        observers.push(SUSPECTS.get_or_init(|| Suspects::new(settings.launch_blocking).into()).clone());
+        observers.push(
+            SUSPECTS
+                .get_or_init(|| Suspects::new(settings.launch_blocking).into())
+                .clone(),
+        );
         observers.push(Arc::new(ChannelLines));
     }
     if let Some(journal) = recording::journal() {
         let name = || backend().unwrap_or(Backend::Auto).to_string();
-        observers.push(RECORDER.get_or_init(|| Recorder::new(journal, name).into()).clone());
+        observers.push(
+            RECORDER
+                .get_or_init(|| Recorder::new(journal, name).into())
+                .clone(),
+        );
     }
     driver::attend(attention, observers);
     driver::connect_with(connect);
@@ -119,7 +147,8 @@ pub(super) fn connect(first_call: Function) -> Driver {
             let driver = library.driver();
             // Only `cuInit` tells for sure. But a program that has not called it yet may still
             // mean to fork, or to set `CUDA_VISIBLE_DEVICES`.
-            let trust = settings.backend == Backend::Cuda || (first_call != Function::cuInit && cuda::device_is_likely());
+            let trust = settings.backend == Backend::Cuda
+                || (first_call != Function::cuInit && cuda::device_is_likely());
             if trust || !cuda::lacks_devices(&driver) {
                 CHOSEN.get_or_init(|| Backend::Cuda);
                 return driver;
@@ -130,13 +159,17 @@ pub(super) fn connect(first_call: Function) -> Driver {
         None => None,
     };
     if let Some(why) = why_not_cuda {
-        logging::warn(format_args!("{why}, so kernels run on the CPU (`backend=cpu` silences this)"));
+        logging::warn(format_args!(
+            "{why}, so kernels run on the CPU (`backend=cpu` silences this)"
+        ));
     }
     let defaults = cpu::Options::default();
     let options = cpu::Options {
         devices: settings.cpu_devices,
         threads: settings.cpu_threads.unwrap_or(defaults.threads),
-        memory: settings.cpu_memory.map_or(defaults.memory, |size| size.as_u64()),
+        memory: settings
+            .cpu_memory
+            .map_or(defaults.memory, |size| size.as_u64()),
     };
     cpu::configure(options, Arc::new(CpuListener));
     CHOSEN.get_or_init(|| Backend::Cpu);

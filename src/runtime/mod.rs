@@ -45,7 +45,9 @@ pub enum Error {
         reason: String,
     },
     /// The library that catches cudarc's calls could not be put in place.
-    #[error("cannot get beneath cudarc: {0}\n  = help: this needs /proc and `memfd_create`; `ocannl-debug run` needs neither")]
+    #[error(
+        "cannot get beneath cudarc: {0}\n  = help: this needs /proc and `memfd_create`; `ocannl-debug run` needs neither"
+    )]
     Interception(std::io::Error),
     /// Settings were changed before there were any.
     #[error("`ocannl_debug::init()` has not been called")]
@@ -90,11 +92,15 @@ pub fn settings() -> Arc<Settings> {
 /// ```
 pub fn args() -> impl ExactSizeIterator<Item = OsString> {
     let args = PROGRAM_ARGS.get().cloned();
-    args.unwrap_or_else(|| Sources::from_process().program_args()).into_iter()
+    args.unwrap_or_else(|| Sources::from_process().program_args())
+        .into_iter()
 }
 
 /// Starts the runtime, unless it is running. `attach` puts the driver layer in place.
-fn start(sources: Sources, attach: impl FnOnce(&Settings) -> Result<(), Error>) -> Result<(), Error> {
+fn start(
+    sources: Sources,
+    attach: impl FnOnce(&Settings) -> Result<(), Error>,
+) -> Result<(), Error> {
     let mut runtime = runtime();
     if runtime.is_some() {
         return Ok(());
@@ -109,11 +115,20 @@ fn start(sources: Sources, attach: impl FnOnce(&Settings) -> Result<(), Error>) 
     for line in settings.startup_lines() {
         logging::report(Level::INFO.min(settings.log_level.max(Level::ERROR)), line);
     }
-    let watcher = settings.watch_config.then(|| Watcher::start(sources, &settings, reload));
+    let watcher = settings
+        .watch_config
+        .then(|| Watcher::start(sources, &settings, reload));
     let watcher = watcher.and_then(|started| {
-        started.inspect_err(|error| logging::warn(format_args!("cannot watch the config files: {error}"))).ok()
+        started
+            .inspect_err(|error| {
+                logging::warn(format_args!("cannot watch the config files: {error}"))
+            })
+            .ok()
     });
-    *runtime = Some(Runtime { live: Live::new(settings), _watcher: watcher });
+    *runtime = Some(Runtime {
+        live: Live::new(settings),
+        _watcher: watcher,
+    });
     Ok(())
 }
 

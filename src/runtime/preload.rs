@@ -33,7 +33,9 @@ static STANDS_ASIDE: AtomicBool = AtomicBool::new(false);
 pub fn system_driver() -> Result<Library, LoadError> {
     match std::env::var_os(DRIVER_VARIABLE) {
         None => Library::open(None),
-        Some(path) if path.is_empty() => Err(LoadError("`ocannl-debug run` did not load one".into())),
+        Some(path) if path.is_empty() => {
+            Err(LoadError("`ocannl-debug run` did not load one".into()))
+        }
         Some(path) => Library::open(Some(Path::new(&path))),
     }
 }
@@ -47,7 +49,9 @@ fn wake(first_call: Function) -> Driver {
     extern "C" fn not_initialized() -> Status {
         Status::NOT_INITIALIZED
     }
-    match super::start(Sources::from_process(), |settings| layer::load_real_driver(settings).map(drop)) {
+    match super::start(Sources::from_process(), |settings| {
+        layer::load_real_driver(settings).map(drop)
+    }) {
         Ok(()) => layer::connect(first_call),
         Err(error) => {
             // Carrying on with other settings than were asked for would mislead.
@@ -77,13 +81,18 @@ pub(super) fn take_over() -> bool {
     unsafe extern "C" fn resolve(symbol: *const c_char) -> usize {
         // SAFETY: `hand_over` passes a NUL-terminated name.
         let symbol = unsafe { std::ffi::CStr::from_ptr(symbol) }.to_str();
-        symbol.ok().and_then(Function::from_symbol).map_or(0, entry::address)
+        symbol
+            .ok()
+            .and_then(Function::from_symbol)
+            .map_or(0, entry::address)
     }
     let Some(address) = address_of(&Loaded::this(), HAND_OVER) else {
         return false;
     };
     // SAFETY: a symbol of that name and version has this signature.
-    let taken = unsafe { std::mem::transmute::<usize, unsafe extern "C" fn(Resolve) -> bool>(address)(resolve) };
+    let taken = unsafe {
+        std::mem::transmute::<usize, unsafe extern "C" fn(Resolve) -> bool>(address)(resolve)
+    };
     if !taken {
         STANDS_ASIDE.store(true, Ordering::Relaxed);
         logging::warn(

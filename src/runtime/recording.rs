@@ -50,8 +50,13 @@ fn remember_panics() {
 pub(super) fn finish(status: Option<i32>) {
     /// What a Rust program exits with when `main` panics.
     const PANICKED: i32 = 101;
-    let panic = LAST_PANIC.lock().unwrap_or_else(PoisonError::into_inner).take();
-    let ending = panic.filter(|_| status == Some(PANICKED)).map_or(Ending::Exited(status), Ending::Panicked);
+    let panic = LAST_PANIC
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .take();
+    let ending = panic
+        .filter(|_| status == Some(PANICKED))
+        .map_or(Ending::Exited(status), Ending::Panicked);
     if let Some(journal) = journal() {
         journal.finish(ending);
     }

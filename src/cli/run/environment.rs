@@ -18,16 +18,26 @@ use crate::runtime::layer::load_real_driver;
 use crate::runtime::preload::DRIVER_VARIABLE;
 
 /// What to add to a program's environment to put it under the driver layer.
-pub(in crate::cli) fn variables(settings: &Settings) -> Result<Vec<(OsString, OsString)>, Box<dyn Error>> {
+pub(in crate::cli) fn variables(
+    settings: &Settings,
+) -> Result<Vec<(OsString, OsString)>, Box<dyn Error>> {
     let real = load_real_driver(settings)?.map(|library| library.path().as_os_str());
     let runtime = env::current_exe()?;
     let needed: Vec<&OsStr> = [runtime.as_os_str()].into_iter().chain(real).collect();
     let root = private_directory()?;
-    let directory = root.join(format!("{:016x}", rustc_hash::FxBuildHasher.hash_one(&needed)));
+    let directory = root.join(format!(
+        "{:016x}",
+        rustc_hash::FxBuildHasher.hash_one(&needed)
+    ));
     let mut libraries = Vec::new();
     for soname in [SONAME, LINK_NAME] {
         let path = directory.join(soname);
-        let elf = Alias { soname, needed: &needed, symbols: &[] }.to_elf()?;
+        let elf = Alias {
+            soname,
+            needed: &needed,
+            symbols: &[],
+        }
+        .to_elf()?;
         write(&path, &elf).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
         libraries.push(path);
     }
@@ -55,14 +65,27 @@ fn private_directory() -> Result<PathBuf, String> {
     // SAFETY: this call has no preconditions.
     let user = unsafe { libc::geteuid() };
     // The loader splits its lists at these, and has no way to quote them.
-    let is_usable = |path: &PathBuf| path.is_absolute() && !path.to_string_lossy().contains([' ', ':', ';', '$']);
-    let temporary = Some(env::temp_dir()).filter(is_usable).unwrap_or("/tmp".into());
+    let is_usable = |path: &PathBuf| {
+        path.is_absolute() && !path.to_string_lossy().contains([' ', ':', ';', '$'])
+    };
+    let temporary = Some(env::temp_dir())
+        .filter(is_usable)
+        .unwrap_or("/tmp".into());
     let path = temporary.join(format!("ocannl-debug-{user}"));
     let made = fs::DirBuilder::new().mode(0o700).create(&path);
     match (fs::symlink_metadata(&path), made) {
-        (Ok(found), _) if found.is_dir() && found.uid() == user && found.mode() & 0o022 == 0 => Ok(path),
-        (Ok(_), _) => Err(format!("{} is not a directory that only you can write; remove it, or set TMPDIR", path.display())),
-        (Err(error), made) => Err(format!("cannot create {}: {}; set TMPDIR to a writable directory", path.display(), made.err().unwrap_or(error))),
+        (Ok(found), _) if found.is_dir() && found.uid() == user && found.mode() & 0o022 == 0 => {
+            Ok(path)
+        }
+        (Ok(_), _) => Err(format!(
+            "{} is not a directory that only you can write; remove it, or set TMPDIR",
+            path.display()
+        )),
+        (Err(error), made) => Err(format!(
+            "cannot create {}: {}; set TMPDIR to a writable directory",
+            path.display(),
+            made.err().unwrap_or(error)
+        )),
     }
 }
 

@@ -18,7 +18,12 @@ use crate::trace::{self, Ending};
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The program and its arguments
-    #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true, value_name = "PROGRAM")]
+    #[arg(
+        required = true,
+        trailing_var_arg = true,
+        allow_hyphen_values = true,
+        value_name = "PROGRAM"
+    )]
     command: Vec<OsString>,
 }
 
@@ -26,21 +31,40 @@ impl Args {
     pub(super) fn run(self, sources: &Sources) -> Outcome {
         // The program's own prefixed flags count too, and a bad one should stop it from starting.
         let outer = super::settings(sources)?;
-        let mut inner = Sources { args: self.command.clone(), flags: None, ..sources.clone() };
+        let mut inner = Sources {
+            args: self.command.clone(),
+            flags: None,
+            ..sources.clone()
+        };
         inner.env.splice(0..0, outer.hand_down());
         let settings = inner.resolve()?;
         let is_new = |warning: &&Diagnostic| !outer.warnings().contains(warning);
-        super::report(&settings.warnings().iter().filter(is_new).cloned().collect::<Vec<_>>());
+        super::report(
+            &settings
+                .warnings()
+                .iter()
+                .filter(is_new)
+                .cloned()
+                .collect::<Vec<_>>(),
+        );
 
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]).envs(outer.hand_down());
         command.envs(variables(&settings).map_err(|error| Misuse(error.to_string()))?);
         // With nothing to do after it, the program takes our place, process number and all.
-        let ended = if recording::wants_files(&settings) { supervise::run(command) } else { Err(command.exec()) };
+        let ended = if recording::wants_files(&settings) {
+            supervise::run(command)
+        } else {
+            Err(command.exec())
+        };
         match ended {
             Ok(ended) => {
                 if let Some(signal) = ended.status.signal() {
-                    trace::conclude(&(&settings).into(), ended.process, Ending::Signalled(signal));
+                    trace::conclude(
+                        &(&settings).into(),
+                        ended.process,
+                        Ending::Signalled(signal),
+                    );
                 }
                 Ok(ended.repeat())
             }
@@ -53,5 +77,10 @@ impl Args {
 fn cannot_start(program: &OsString, error: &io::Error) -> ExitCode {
     use io::Write;
     let _ = writeln!(io::stderr(), "error: cannot run {program:?}: {error}");
-    if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }.into()
+    if error.kind() == io::ErrorKind::NotFound {
+        127
+    } else {
+        126
+    }
+    .into()
 }

@@ -23,7 +23,11 @@ pub fn run(mut command: Command) -> io::Result<Ended> {
             libc::sigdelset(awaited.as_mut_ptr(), signal);
         }
         libc::sigprocmask(libc::SIG_BLOCK, awaited.as_ptr(), before.as_mut_ptr());
-        (awaited.assume_init(), before.assume_init(), libc::signal(libc::SIGCHLD, libc::SIG_DFL))
+        (
+            awaited.assume_init(),
+            before.assume_init(),
+            libc::signal(libc::SIGCHLD, libc::SIG_DFL),
+        )
     };
     // SAFETY: between fork and exec, these three are async-signal-safe.
     unsafe {
@@ -44,7 +48,10 @@ pub fn run(mut command: Command) -> io::Result<Ended> {
     }
     loop {
         if let Some(status) = child.try_wait()? {
-            return Ok(Ended { process: child.id(), status });
+            return Ok(Ended {
+                process: child.id(),
+                status,
+            });
         }
         let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
         // SAFETY: `info` is zeroed, and the child is ours until it has been waited for.

@@ -26,7 +26,9 @@ impl End {
         };
         match buffer {
             // The program's own allocator may be using the address again.
-            Some(b) if b.freed_at.is_some() && b.new.kind != MemoryKind::Device => (Place::Host, true),
+            Some(b) if b.freed_at.is_some() && b.new.kind != MemoryKind::Device => {
+                (Place::Host, true)
+            }
             Some(b) => {
                 let is_host = matches!(self, Self::Host(_)) || b.new.kind == MemoryKind::Pinned;
                 (b.place(address), is_host)
@@ -56,7 +58,15 @@ fn transfer(d: &Decoder, to: End, from: End, bytes: u64, stream: StreamId) -> Tr
         (true, true) => Direction::HostToHost,
     };
     let asynchronous = d.call.function.name().ends_with("Async");
-    Transfer { from, to, direction, bytes, pitched: None, stream, asynchronous }
+    Transfer {
+        from,
+        to,
+        direction,
+        bytes,
+        pitched: None,
+        stream,
+        asynchronous,
+    }
 }
 
 fn copy(d: &mut Decoder, to: End, from: End, bytes: usize, stream: CUstream) -> Op {
@@ -66,18 +76,40 @@ fn copy(d: &mut Decoder, to: End, from: End, bytes: usize, stream: CUstream) -> 
 
 pub(super) fn pitched_copy(d: &Decoder, copy: CUDA_MEMCPY3D, stream: StreamId) -> Op {
     let extent = [copy.width_in_bytes, copy.height, copy.depth].map(|n| n as u64);
-    let strides = |side: Side3D| [side.pitch, side.pitch.wrapping_mul(side.height)].map(|n| n as u64);
+    let strides =
+        |side: Side3D| [side.pitch, side.pitch.wrapping_mul(side.height)].map(|n| n as u64);
     let bytes = extent.into_iter().fold(1, u64::saturating_mul);
     Op::Copy(Transfer {
-        pitched: Some(Pitched { extent, from_strides: strides(copy.src), to_strides: strides(copy.dst) }),
+        pitched: Some(Pitched {
+            extent,
+            from_strides: strides(copy.src),
+            to_strides: strides(copy.dst),
+        }),
         ..transfer(d, End::of(&copy.dst), End::of(&copy.src), bytes, stream)
     })
 }
 
 fn as_3d(copy: CUDA_MEMCPY2D) -> CUDA_MEMCPY3D {
-    let side = |Side2D { x_in_bytes, y, memory_type, host, device, array, pitch }| Side3D {
-        x_in_bytes, y, z: 0, lod: 0, memory_type, host, device, array,
-        context: CUcontext(0), pitch, height: copy.height,
+    let side = |Side2D {
+                    x_in_bytes,
+                    y,
+                    memory_type,
+                    host,
+                    device,
+                    array,
+                    pitch,
+                }| Side3D {
+        x_in_bytes,
+        y,
+        z: 0,
+        lod: 0,
+        memory_type,
+        host,
+        device,
+        array,
+        context: CUcontext(0),
+        pitch,
+        height: copy.height,
     };
     CUDA_MEMCPY3D {
         src: side(copy.src),
@@ -89,8 +121,15 @@ fn as_3d(copy: CUDA_MEMCPY2D) -> CUDA_MEMCPY3D {
 }
 
 pub(super) fn fill(d: &Decoder, fill: CUDA_MEMSET_NODE_PARAMS, stream: StreamId) -> Op {
-    let (row, rows) = ((fill.width as u64).saturating_mul(fill.element_size.into()), fill.height as u64);
-    let pitched = Pitched { extent: [row, rows, 1], from_strides: [0; 2], to_strides: [fill.pitch as u64, 0] };
+    let (row, rows) = (
+        (fill.width as u64).saturating_mul(fill.element_size.into()),
+        fill.height as u64,
+    );
+    let pitched = Pitched {
+        extent: [row, rows, 1],
+        from_strides: [0; 2],
+        to_strides: [fill.pitch as u64, 0],
+    };
     Op::Fill(Fill {
         to: d.place(fill.dst),
         bytes: row.saturating_mul(rows),

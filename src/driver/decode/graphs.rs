@@ -32,7 +32,15 @@ pub fn cuStreamBeginCapture_v2(d: &mut Decoder, stream: CUstream, _: u32) -> Op 
     cuStreamBeginCapture(d, stream)
 }
 
-pub fn cuStreamBeginCaptureToGraph(d: &mut Decoder, stream: CUstream, graph: CUgraph, _: *const CUgraphNode, _: *const c_void, _: usize, _: u32) -> Op {
+pub fn cuStreamBeginCaptureToGraph(
+    d: &mut Decoder,
+    stream: CUstream,
+    graph: CUgraph,
+    _: *const CUgraphNode,
+    _: *const c_void,
+    _: usize,
+    _: u32,
+) -> Op {
     begin_capture(d, stream, d.graph(graph.0))
 }
 
@@ -53,19 +61,41 @@ pub fn cuGraphClone(d: &mut Decoder, out: *mut CUgraph, _: CUgraph) -> Op {
     answer_is(d, out, new_graph())
 }
 
-pub fn cuGraphInstantiateWithFlags(d: &mut Decoder, out: *mut CUgraphExec, graph: CUgraph, _: u64) -> Op {
+pub fn cuGraphInstantiateWithFlags(
+    d: &mut Decoder,
+    out: *mut CUgraphExec,
+    graph: CUgraph,
+    _: u64,
+) -> Op {
     answer_is(d, out, d.graph(graph.0))
 }
 
-pub fn cuGraphInstantiateWithParams(d: &mut Decoder, out: *mut CUgraphExec, graph: CUgraph, _: *mut c_void) -> Op {
+pub fn cuGraphInstantiateWithParams(
+    d: &mut Decoder,
+    out: *mut CUgraphExec,
+    graph: CUgraph,
+    _: *mut c_void,
+) -> Op {
     answer_is(d, out, d.graph(graph.0))
 }
 
-pub fn cuGraphInstantiate(d: &mut Decoder, out: *mut CUgraphExec, graph: CUgraph, _: *mut CUgraphNode, _: *mut c_char, _: usize) -> Op {
+pub fn cuGraphInstantiate(
+    d: &mut Decoder,
+    out: *mut CUgraphExec,
+    graph: CUgraph,
+    _: *mut CUgraphNode,
+    _: *mut c_char,
+    _: usize,
+) -> Op {
     answer_is(d, out, d.graph(graph.0))
 }
 
-pub fn cuGraphExecUpdate_v2(d: &mut Decoder, executable: CUgraphExec, graph: CUgraph, _: *mut c_void) -> Op {
+pub fn cuGraphExecUpdate_v2(
+    d: &mut Decoder,
+    executable: CUgraphExec,
+    graph: CUgraph,
+    _: *mut c_void,
+) -> Op {
     let graph = d.graph(graph.0);
     d.on_success(move |model| {
         model.graphs.insert(executable.0, graph);
@@ -73,7 +103,13 @@ pub fn cuGraphExecUpdate_v2(d: &mut Decoder, executable: CUgraphExec, graph: CUg
     Op::Graph { graph }
 }
 
-pub fn cuGraphExecUpdate(d: &mut Decoder, executable: CUgraphExec, graph: CUgraph, _: *mut CUgraphNode, _: *mut u32) -> Op {
+pub fn cuGraphExecUpdate(
+    d: &mut Decoder,
+    executable: CUgraphExec,
+    graph: CUgraph,
+    _: *mut CUgraphNode,
+    _: *mut u32,
+) -> Op {
     cuGraphExecUpdate_v2(d, executable, graph, std::ptr::null_mut())
 }
 
@@ -96,29 +132,61 @@ pub fn cuGraphExecDestroy(d: &mut Decoder, graph: CUgraphExec) -> Op {
 }
 
 pub fn cuGraphUpload(d: &mut Decoder, graph: CUgraphExec, _: CUstream) -> Op {
-    Op::Graph { graph: d.graph(graph.0) }
+    Op::Graph {
+        graph: d.graph(graph.0),
+    }
 }
 
 pub fn cuGraphLaunch(d: &mut Decoder, graph: CUgraphExec, stream: CUstream) -> Op {
-    Op::LaunchGraph { graph: d.graph(graph.0), stream: d.stream(stream) }
+    Op::LaunchGraph {
+        graph: d.graph(graph.0),
+        stream: d.stream(stream),
+    }
 }
 
 fn add_node(d: &Decoder, graph: CUgraph, node: Option<Op>) -> Op {
     let graph = d.graph(graph.0);
-    node.map_or(Op::Graph { graph }, |node| Op::AddNode { graph, node: Box::new(node) })
+    node.map_or(Op::Graph { graph }, |node| Op::AddNode {
+        graph,
+        node: Box::new(node),
+    })
 }
 
 fn kernel_node(d: &mut Decoder, node: CUDA_KERNEL_NODE_PARAMS_v1) -> Op {
-    let arguments = Arguments { list: node.kernel_params, extra: node.extra };
-    launches::launch(d, node.func, [node.grid, node.block], node.shared_mem_bytes, StreamId::UNKNOWN, arguments)
+    let arguments = Arguments {
+        list: node.kernel_params,
+        extra: node.extra,
+    };
+    launches::launch(
+        d,
+        node.func,
+        [node.grid, node.block],
+        node.shared_mem_bytes,
+        StreamId::UNKNOWN,
+        arguments,
+    )
 }
 
-pub fn cuGraphAddKernelNode(d: &mut Decoder, _: *mut CUgraphNode, graph: CUgraph, _: *const CUgraphNode, _: usize, node: *const CUDA_KERNEL_NODE_PARAMS_v1) -> Op {
+pub fn cuGraphAddKernelNode(
+    d: &mut Decoder,
+    _: *mut CUgraphNode,
+    graph: CUgraph,
+    _: *const CUgraphNode,
+    _: usize,
+    node: *const CUDA_KERNEL_NODE_PARAMS_v1,
+) -> Op {
     let node = raw::read(node).map(|node| kernel_node(d, node));
     add_node(d, graph, node)
 }
 
-pub fn cuGraphAddKernelNode_v2(d: &mut Decoder, _: *mut CUgraphNode, graph: CUgraph, _: *const CUgraphNode, _: usize, node: *const CUDA_KERNEL_NODE_PARAMS) -> Op {
+pub fn cuGraphAddKernelNode_v2(
+    d: &mut Decoder,
+    _: *mut CUgraphNode,
+    graph: CUgraph,
+    _: *const CUgraphNode,
+    _: usize,
+    node: *const CUDA_KERNEL_NODE_PARAMS,
+) -> Op {
     let node = raw::read(node).map(|mut node| {
         if node.launch.func.0 == 0 {
             node.launch.func = CUfunction(node.kernel.0);
@@ -128,12 +196,36 @@ pub fn cuGraphAddKernelNode_v2(d: &mut Decoder, _: *mut CUgraphNode, graph: CUgr
     add_node(d, graph, node)
 }
 
-pub fn cuGraphAddMemcpyNode(d: &mut Decoder, _: *mut CUgraphNode, graph: CUgraph, _: *const CUgraphNode, _: usize, copy: *const CUDA_MEMCPY3D, _: CUcontext) -> Op {
-    add_node(d, graph, raw::read(copy).map(|copy| copies::pitched_copy(d, copy, StreamId::UNKNOWN)))
+pub fn cuGraphAddMemcpyNode(
+    d: &mut Decoder,
+    _: *mut CUgraphNode,
+    graph: CUgraph,
+    _: *const CUgraphNode,
+    _: usize,
+    copy: *const CUDA_MEMCPY3D,
+    _: CUcontext,
+) -> Op {
+    add_node(
+        d,
+        graph,
+        raw::read(copy).map(|copy| copies::pitched_copy(d, copy, StreamId::UNKNOWN)),
+    )
 }
 
-pub fn cuGraphAddMemsetNode(d: &mut Decoder, _: *mut CUgraphNode, graph: CUgraph, _: *const CUgraphNode, _: usize, fill: *const CUDA_MEMSET_NODE_PARAMS, _: CUcontext) -> Op {
-    add_node(d, graph, raw::read(fill).map(|fill| copies::fill(d, fill, StreamId::UNKNOWN)))
+pub fn cuGraphAddMemsetNode(
+    d: &mut Decoder,
+    _: *mut CUgraphNode,
+    graph: CUgraph,
+    _: *const CUgraphNode,
+    _: usize,
+    fill: *const CUDA_MEMSET_NODE_PARAMS,
+    _: CUcontext,
+) -> Op {
+    add_node(
+        d,
+        graph,
+        raw::read(fill).map(|fill| copies::fill(d, fill, StreamId::UNKNOWN)),
+    )
 }
 
 pub use cuGraphInstantiate as cuGraphInstantiate_v2;

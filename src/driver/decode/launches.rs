@@ -30,7 +30,9 @@ impl Arguments {
     fn read(self, index: usize, parameter: &Parameter, out: &mut [u8]) -> bool {
         let address = if self.list.is_null() {
             let fits = |&(_, size): &(usize, usize)| parameter.offset + parameter.size <= size;
-            self.packed().filter(fits).map(|(start, _)| start.wrapping_add(parameter.offset))
+            self.packed()
+                .filter(fits)
+                .map(|(start, _)| start.wrapping_add(parameter.offset))
         } else {
             peek::word((self.list as usize).wrapping_add(index * WORD))
         };
@@ -56,24 +58,43 @@ fn kernel(d: &mut Decoder, handle: CUfunction) -> Arc<Kernel> {
     if let Some(known) = model().kernels.get(&handle.0) {
         return known.clone();
     }
-    let symbol = (handle.0 != 0).then(|| d.call.driver.kernel_symbol(handle)).flatten();
+    let symbol = (handle.0 != 0)
+        .then(|| d.call.driver.kernel_symbol(handle))
+        .flatten();
     let kernel = super::modules::new_kernel(d, &symbol.unwrap_or_default(), None);
     model().kernels.entry(handle.0).or_insert(kernel).clone()
 }
 
 /// What an address among the arguments points to. One past a buffer's end still counts as its.
 fn pointer(d: &Decoder, address: u64) -> Option<Place> {
-    let ends_there = || model().buffers.below(address).filter(|b| b.end() == address).copied();
+    let ends_there = || {
+        model()
+            .buffers
+            .below(address)
+            .filter(|b| b.end() == address)
+            .copied()
+    };
     let buffer = (address >= LIKELY_INTEGER).then(|| d.buffer(address).or_else(ends_there))??;
     Some(buffer.place(address))
 }
 
 fn argument(d: &Decoder, ty: Option<Type>, bytes: &[u8]) -> Arg {
-    let word = |bytes: &[u8]| bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
+    let word = |bytes: &[u8]| {
+        bytes
+            .iter()
+            .rfold(0, |word, &byte| word << 8 | u64::from(byte))
+    };
     // A struct is declared as an array of bytes. Only its size is known in machine code.
-    if !matches!(bytes.len(), 1 | 2 | 4 | 8) || ty.is_some_and(|ty| ty.bytes() as usize != bytes.len()) {
-        let pointers = bytes.chunks_exact(8).filter_map(|bytes| pointer(d, word(bytes)));
-        return Arg::Struct { bytes: bytes.len() as u32, pointers: pointers.collect() };
+    if !matches!(bytes.len(), 1 | 2 | 4 | 8)
+        || ty.is_some_and(|ty| ty.bytes() as usize != bytes.len())
+    {
+        let pointers = bytes
+            .chunks_exact(8)
+            .filter_map(|bytes| pointer(d, word(bytes)));
+        return Arg::Struct {
+            bytes: bytes.len() as u32,
+            pointers: pointers.collect(),
+        };
     }
     let bits = word(bytes);
     let unused = 64 - 8 * bytes.len() as u32;
@@ -95,7 +116,14 @@ fn argument(d: &Decoder, ty: Option<Type>, bytes: &[u8]) -> Arg {
     }
 }
 
-pub(super) fn launch(d: &mut Decoder, handle: CUfunction, [grid, block]: [[u32; 3]; 2], shared: u32, stream: StreamId, arguments: Arguments) -> Op {
+pub(super) fn launch(
+    d: &mut Decoder,
+    handle: CUfunction,
+    [grid, block]: [[u32; 3]; 2],
+    shared: u32,
+    stream: StreamId,
+    arguments: Arguments,
+) -> Op {
     let kernel = kernel(d, handle);
     let parameters = kernel.parameters(d.call.driver, handle);
     let end = |p: &Parameter| p.offset.saturating_add(p.size);
@@ -110,8 +138,20 @@ pub(super) fn launch(d: &mut Decoder, handle: CUfunction, [grid, block]: [[u32; 
         }
     };
     let args = parameters.map(|parameters| parameters.iter().enumerate().map(decode).collect());
-    let launch = Launch { kernel: kernel.id, grid, block, shared, stream, args };
-    d.call.detail = Detail::Launch(LaunchDetail { handle, kernel, params, cooperative: false });
+    let launch = Launch {
+        kernel: kernel.id,
+        grid,
+        block,
+        shared,
+        stream,
+        args,
+    };
+    d.call.detail = Detail::Launch(LaunchDetail {
+        handle,
+        kernel,
+        params,
+        cooperative: false,
+    });
     Op::Launch(launch)
 }
 
@@ -121,26 +161,73 @@ fn set_cooperative(d: &mut Decoder, cooperative: bool) {
     }
 }
 
-pub fn cuLaunchKernel(d: &mut Decoder, kernel: CUfunction, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32, shared: u32, stream: CUstream, list: *mut *mut c_void, extra: *mut *mut c_void) -> Op {
-    let (shape, stream) = ([[grid_x, grid_y, grid_z], [block_x, block_y, block_z]], d.stream(stream));
+pub fn cuLaunchKernel(
+    d: &mut Decoder,
+    kernel: CUfunction,
+    grid_x: u32,
+    grid_y: u32,
+    grid_z: u32,
+    block_x: u32,
+    block_y: u32,
+    block_z: u32,
+    shared: u32,
+    stream: CUstream,
+    list: *mut *mut c_void,
+    extra: *mut *mut c_void,
+) -> Op {
+    let (shape, stream) = (
+        [[grid_x, grid_y, grid_z], [block_x, block_y, block_z]],
+        d.stream(stream),
+    );
     launch(d, kernel, shape, shared, stream, Arguments { list, extra })
 }
 
-pub fn cuLaunchCooperativeKernel(d: &mut Decoder, kernel: CUfunction, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32, shared: u32, stream: CUstream, list: *mut *mut c_void) -> Op {
+pub fn cuLaunchCooperativeKernel(
+    d: &mut Decoder,
+    kernel: CUfunction,
+    grid_x: u32,
+    grid_y: u32,
+    grid_z: u32,
+    block_x: u32,
+    block_y: u32,
+    block_z: u32,
+    shared: u32,
+    stream: CUstream,
+    list: *mut *mut c_void,
+) -> Op {
     let extra = std::ptr::null_mut();
-    let op = cuLaunchKernel(d, kernel, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared, stream, list, extra);
+    let op = cuLaunchKernel(
+        d, kernel, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared, stream, list, extra,
+    );
     set_cooperative(d, true);
     op
 }
 
-pub fn cuLaunchKernelEx(d: &mut Decoder, config: *const CUlaunchConfig, kernel: CUfunction, list: *mut *mut c_void, extra: *mut *mut c_void) -> Op {
+pub fn cuLaunchKernelEx(
+    d: &mut Decoder,
+    config: *const CUlaunchConfig,
+    kernel: CUfunction,
+    list: *mut *mut c_void,
+    extra: *mut *mut c_void,
+) -> Op {
     const COOPERATIVE: u32 = 2;
     let Some(config) = raw::read(config) else {
         return Op::Plain;
     };
     let (shape, stream) = ([config.grid, config.block], d.stream(config.stream));
-    let op = launch(d, kernel, shape, config.shared_mem_bytes, stream, Arguments { list, extra });
-    let mut attributes = (0..config.num_attrs as usize).map_while(|i| raw::read(config.attrs.wrapping_add(i)));
-    set_cooperative(d, attributes.any(|a| a.id == COOPERATIVE && a.value[0] as u32 != 0));
+    let op = launch(
+        d,
+        kernel,
+        shape,
+        config.shared_mem_bytes,
+        stream,
+        Arguments { list, extra },
+    );
+    let mut attributes =
+        (0..config.num_attrs as usize).map_while(|i| raw::read(config.attrs.wrapping_add(i)));
+    set_cooperative(
+        d,
+        attributes.any(|a| a.id == COOPERATIVE && a.value[0] as u32 != 0),
+    );
     op
 }

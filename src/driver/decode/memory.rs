@@ -8,12 +8,25 @@ use crate::host::{Stack, peek};
 use crate::op::{Allocation, MemoryKind, Op, Place, StreamId};
 
 pub(super) fn add(model: &mut Model, start: u64, new: Allocation, stack: &'static Stack) {
-    model.buffers.insert(Buffer { start, new, allocated_at: Some(stack), freed_at: None });
+    model.buffers.insert(Buffer {
+        start,
+        new,
+        allocated_at: Some(stack),
+        freed_at: None,
+    });
 }
 
-fn allocate<T>(d: &mut Decoder, out: *mut T, bytes: usize, kind: MemoryKind, stream: Option<StreamId>) -> Op {
+fn allocate<T>(
+    d: &mut Decoder,
+    out: *mut T,
+    bytes: usize,
+    kind: MemoryKind,
+    stream: Option<StreamId>,
+) -> Op {
     let (new, stack) = (d.new_buffer(bytes as u64, kind, stream), d.call.stack);
-    d.on_answer(out, move |model, start| add(model, start as u64, new, stack));
+    d.on_answer(out, move |model, start| {
+        add(model, start as u64, new, stack)
+    });
     Op::Alloc(new)
 }
 
@@ -26,29 +39,58 @@ fn adopt(d: &mut Decoder, start: u64, bytes: usize, kind: MemoryKind) -> Op {
 
 fn free(d: &mut Decoder, address: u64, stream: Option<StreamId>) -> Op {
     let Some(buffer) = d.buffer(address) else {
-        return Op::Free { place: Place::Unknown { address }, bytes: 0, stream };
+        return Op::Free {
+            place: Place::Unknown { address },
+            bytes: 0,
+            stream,
+        };
     };
     let stack = d.call.stack;
     d.on_success(move |model| model.free(&buffer, stack));
-    Op::Free { place: buffer.place(address), bytes: buffer.new.bytes, stream }
+    Op::Free {
+        place: buffer.place(address),
+        bytes: buffer.new.bytes,
+        stream,
+    }
 }
 
 pub fn cuMemAlloc_v2(d: &mut Decoder, out: *mut CUdeviceptr, bytes: usize) -> Op {
     allocate(d, out, bytes, MemoryKind::Device, None)
 }
 
-pub fn cuMemAllocAsync(d: &mut Decoder, out: *mut CUdeviceptr, bytes: usize, stream: CUstream) -> Op {
+pub fn cuMemAllocAsync(
+    d: &mut Decoder,
+    out: *mut CUdeviceptr,
+    bytes: usize,
+    stream: CUstream,
+) -> Op {
     let stream = d.stream(stream);
     allocate(d, out, bytes, MemoryKind::Device, Some(stream))
 }
 
-pub fn cuMemAllocFromPoolAsync(d: &mut Decoder, out: *mut CUdeviceptr, bytes: usize, _: CUmemoryPool, stream: CUstream) -> Op {
+pub fn cuMemAllocFromPoolAsync(
+    d: &mut Decoder,
+    out: *mut CUdeviceptr,
+    bytes: usize,
+    _: CUmemoryPool,
+    stream: CUstream,
+) -> Op {
     cuMemAllocAsync(d, out, bytes, stream)
 }
 
-pub fn cuMemAllocPitch_v2(d: &mut Decoder, out: *mut CUdeviceptr, pitch: *mut usize, width: usize, height: usize, _: u32) -> Op {
+pub fn cuMemAllocPitch_v2(
+    d: &mut Decoder,
+    out: *mut CUdeviceptr,
+    pitch: *mut usize,
+    width: usize,
+    height: usize,
+    _: u32,
+) -> Op {
     let size = move |row: usize| row.saturating_mul(height) as u64;
-    let (new, stack) = (d.new_buffer(size(width), MemoryKind::Device, None), d.call.stack);
+    let (new, stack) = (
+        d.new_buffer(size(width), MemoryKind::Device, None),
+        d.call.stack,
+    );
     d.on_answer(out, move |model, start| {
         let bytes = size(peek::word(pitch as usize).unwrap_or(width));
         add(model, start as u64, Allocation { bytes, ..new }, stack);
@@ -86,7 +128,11 @@ pub fn cuMemUnmap(d: &mut Decoder, start: CUdeviceptr, bytes: usize) -> Op {
             next = buffer.end();
         }
     });
-    Op::Free { place: d.place(start), bytes: bytes as u64, stream: None }
+    Op::Free {
+        place: d.place(start),
+        bytes: bytes as u64,
+        stream: None,
+    }
 }
 
 pub fn cuMemFree_v2(d: &mut Decoder, address: CUdeviceptr) -> Op {
@@ -102,12 +148,29 @@ pub fn cuMemFreeHost(d: &mut Decoder, address: *mut c_void) -> Op {
     free(d, address as u64, None)
 }
 
-pub fn cuMemPrefetchAsync(d: &mut Decoder, _: CUdeviceptr, _: usize, _: CUdevice, stream: CUstream) -> Op {
-    Op::Stream { stream: d.stream(stream) }
+pub fn cuMemPrefetchAsync(
+    d: &mut Decoder,
+    _: CUdeviceptr,
+    _: usize,
+    _: CUdevice,
+    stream: CUstream,
+) -> Op {
+    Op::Stream {
+        stream: d.stream(stream),
+    }
 }
 
-pub fn cuMemPrefetchAsync_v2(d: &mut Decoder, _: CUdeviceptr, _: usize, _: CUmemLocation, _: u32, stream: CUstream) -> Op {
-    Op::Stream { stream: d.stream(stream) }
+pub fn cuMemPrefetchAsync_v2(
+    d: &mut Decoder,
+    _: CUdeviceptr,
+    _: usize,
+    _: CUmemLocation,
+    _: u32,
+    stream: CUstream,
+) -> Op {
+    Op::Stream {
+        stream: d.stream(stream),
+    }
 }
 
 pub use cuMemFreeHost as cuMemHostUnregister;

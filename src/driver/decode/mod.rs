@@ -78,7 +78,11 @@ impl<'a> Decoder<'a> {
             stack,
             driver,
         };
-        Self { call, commit: None, names: Vec::new() }
+        Self {
+            call,
+            commit: None,
+            names: Vec::new(),
+        }
     }
 
     pub fn finish(self, op: Op) -> (Call<'a>, Commit, NewNames) {
@@ -121,7 +125,8 @@ impl<'a> Decoder<'a> {
     }
 
     fn context_id(&self) -> ContextId {
-        self.context().map_or(ContextId::UNKNOWN, |context| context.id)
+        self.context()
+            .map_or(ContextId::UNKNOWN, |context| context.id)
     }
 
     /// A context that is known to be valid. cudart opens its own behind our back.
@@ -140,7 +145,11 @@ impl<'a> Decoder<'a> {
         self.stream_in(handle, Self::context)
     }
 
-    fn stream_in(&mut self, handle: CUstream, context: impl Fn(&Self) -> Option<Context>) -> StreamId {
+    fn stream_in(
+        &mut self,
+        handle: CUstream,
+        context: impl Fn(&Self) -> Option<Context>,
+    ) -> StreamId {
         let handle = self.call.function.default_stream().resolve(handle);
         self.call.stream = handle;
         let Some(stream) = self.find_stream(handle, context) else {
@@ -151,7 +160,11 @@ impl<'a> Decoder<'a> {
         stream.id
     }
 
-    fn find_stream(&self, handle: CUstream, context: impl Fn(&Self) -> Option<Context>) -> Option<Stream> {
+    fn find_stream(
+        &self,
+        handle: CUstream,
+        context: impl Fn(&Self) -> Option<Context>,
+    ) -> Option<Stream> {
         let key = match handle {
             CUstream::LEGACY | CUstream::PER_THREAD => None,
             _ => Some(StreamKey::Created(handle)),
@@ -180,19 +193,34 @@ impl<'a> Decoder<'a> {
     }
 
     fn event_id(&self, handle: CUevent) -> EventId {
-        self.event(handle).map_or(EventId::UNKNOWN, |event| event.id)
+        self.event(handle)
+            .map_or(EventId::UNKNOWN, |event| event.id)
     }
 
     fn new_event(&self) -> Event {
         let context = self.context_id();
         let id = EventId(model().counts.events.next());
-        Event { id, context, capture: None }
+        Event {
+            id,
+            context,
+            capture: None,
+        }
     }
 
     fn new_buffer(&self, bytes: u64, kind: MemoryKind, stream: Option<StreamId>) -> Allocation {
-        let context = if stream.is_some() { self.call.context } else { self.context_id() };
+        let context = if stream.is_some() {
+            self.call.context
+        } else {
+            self.context_id()
+        };
         let buffer = BufferId(model().counts.buffers.next());
-        Allocation { buffer, bytes, kind, context, stream }
+        Allocation {
+            buffer,
+            bytes,
+            kind,
+            context,
+            stream,
+        }
     }
 
     /// The buffer, live or freed, that holds a device address.
@@ -204,16 +232,26 @@ impl<'a> Decoder<'a> {
         let ask = routes::missed_lifetimes() && address > u64::from(u32::MAX);
         let (start, bytes) = ask.then(|| self.call.driver.allocation(address))??;
         let new = self.new_buffer(bytes, MemoryKind::Device, None);
-        let buffer = Buffer { start, new, allocated_at: None, freed_at: None };
+        let buffer = Buffer {
+            start,
+            new,
+            allocated_at: None,
+            freed_at: None,
+        };
         model().buffers.insert(buffer);
         Some(buffer)
     }
 
     fn place(&self, address: CUdeviceptr) -> Place {
-        self.buffer(address).map_or(Place::Unknown { address }, |buffer| buffer.place(address))
+        self.buffer(address)
+            .map_or(Place::Unknown { address }, |buffer| buffer.place(address))
     }
 
     fn graph(&self, handle: usize) -> GraphId {
-        model().graphs.get(&handle).copied().unwrap_or(GraphId::UNKNOWN)
+        model()
+            .graphs
+            .get(&handle)
+            .copied()
+            .unwrap_or(GraphId::UNKNOWN)
     }
 }

@@ -36,7 +36,11 @@ fn describe<'a>(d: &mut Decoder<'a>, id: ModuleId, bytes: Cow<'a, [u8]>) -> (Op,
         _ => None,
     };
     let module = Arc::new(Module::new(id, ptx.map(Into::into)));
-    let op = Op::LoadModule { module: id, image: kind, bytes: bytes.len() as u64 };
+    let op = Op::LoadModule {
+        module: id,
+        image: kind,
+        bytes: bytes.len() as u64,
+    };
     d.call.detail = Detail::Image(module.clone(), bytes);
     (op, module)
 }
@@ -64,22 +68,59 @@ pub unsafe fn cuModuleLoad<T>(d: &mut Decoder, out: *mut T, path: *const c_char)
     load(d, out, bytes.unwrap_or_default().into())
 }
 
-pub unsafe fn cuModuleLoadDataEx(d: &mut Decoder, out: *mut CUmodule, image: *const c_void, _: u32, _: Options, _: Values) -> Op {
+pub unsafe fn cuModuleLoadDataEx(
+    d: &mut Decoder,
+    out: *mut CUmodule,
+    image: *const c_void,
+    _: u32,
+    _: Options,
+    _: Values,
+) -> Op {
     // SAFETY: the argument is the same.
     unsafe { cuModuleLoadData(d, out, image) }
 }
 
-pub unsafe fn cuLibraryLoadData(d: &mut Decoder, out: *mut CUlibrary, image: *const c_void, _: Options, _: Values, _: u32, _: Options, _: Values, _: u32) -> Op {
+pub unsafe fn cuLibraryLoadData(
+    d: &mut Decoder,
+    out: *mut CUlibrary,
+    image: *const c_void,
+    _: Options,
+    _: Values,
+    _: u32,
+    _: Options,
+    _: Values,
+    _: u32,
+) -> Op {
     // SAFETY: the argument is the same.
     unsafe { cuModuleLoadData(d, out, image) }
 }
 
-pub unsafe fn cuLibraryLoadFromFile(d: &mut Decoder, out: *mut CUlibrary, path: *const c_char, _: Options, _: Values, _: u32, _: Options, _: Values, _: u32) -> Op {
+pub unsafe fn cuLibraryLoadFromFile(
+    d: &mut Decoder,
+    out: *mut CUlibrary,
+    path: *const c_char,
+    _: Options,
+    _: Values,
+    _: u32,
+    _: Options,
+    _: Values,
+    _: u32,
+) -> Op {
     // SAFETY: the argument is the same.
     unsafe { cuModuleLoad(d, out, path) }
 }
 
-pub unsafe fn cuLinkAddData(d: &mut Decoder, _: CUlinkState, kind: u32, data: *mut c_void, size: usize, _: *const c_char, _: u32, _: Options, _: Values) -> Op {
+pub unsafe fn cuLinkAddData(
+    d: &mut Decoder,
+    _: CUlinkState,
+    kind: u32,
+    data: *mut c_void,
+    size: usize,
+    _: *const c_char,
+    _: u32,
+    _: Options,
+    _: Values,
+) -> Op {
     const PTX: u32 = 1;
     if kind != PTX || data.is_null() {
         return Op::Plain;
@@ -91,7 +132,12 @@ pub unsafe fn cuLinkAddData(d: &mut Decoder, _: CUlinkState, kind: u32, data: *m
 
 fn module(handle: usize) -> (ModuleId, Option<Arc<Module>>) {
     let module = model().modules.get(&handle).cloned();
-    (module.as_ref().map_or(ModuleId::UNKNOWN, |module| module.id), module)
+    (
+        module
+            .as_ref()
+            .map_or(ModuleId::UNKNOWN, |module| module.id),
+        module,
+    )
 }
 
 fn unload(d: &mut Decoder, handle: usize) -> Op {
@@ -117,7 +163,11 @@ pub fn cuLibraryGetModule(d: &mut Decoder, out: *mut CUmodule, library: CUlibrar
     Op::Plain
 }
 
-pub(super) fn new_kernel(d: &mut Decoder, symbol: &str, module: Option<Arc<Module>>) -> Arc<Kernel> {
+pub(super) fn new_kernel(
+    d: &mut Decoder,
+    symbol: &str,
+    module: Option<Arc<Module>>,
+) -> Arc<Kernel> {
     let id = KernelId(model().counts.kernels.next());
     let kernel = Kernel::new(id, symbol, module);
     d.give_name(Subject::Kernel(id), &kernel.name);
@@ -127,13 +177,21 @@ pub(super) fn new_kernel(d: &mut Decoder, symbol: &str, module: Option<Arc<Modul
 fn get_kernel<T>(d: &mut Decoder, out: *mut T, handle: usize, symbol: &str) -> Op {
     let (id, module) = module(handle);
     // Some clients look a kernel up anew for every launch.
-    let known = model().lookups.get(&id).and_then(|found| found.kernels.get(symbol).cloned());
+    let known = model()
+        .lookups
+        .get(&id)
+        .and_then(|found| found.kernels.get(symbol).cloned());
     let kernel = known.unwrap_or_else(|| new_kernel(d, symbol, module));
-    let op = Op::GetKernel { kernel: kernel.id, module: id };
+    let op = Op::GetKernel {
+        kernel: kernel.id,
+        module: id,
+    };
     if id != ModuleId::UNKNOWN {
         let mut model = model();
         let kernels = &mut model.lookups.entry(id).or_default().kernels;
-        kernels.entry(kernel.symbol.clone()).or_insert(kernel.clone());
+        kernels
+            .entry(kernel.symbol.clone())
+            .or_insert(kernel.clone());
     }
     d.on_answer(out, move |model, handle| {
         model.kernels.insert(handle, kernel);
@@ -141,12 +199,22 @@ fn get_kernel<T>(d: &mut Decoder, out: *mut T, handle: usize, symbol: &str) -> O
     op
 }
 
-pub unsafe fn cuModuleGetFunction(d: &mut Decoder, out: *mut CUfunction, module: CUmodule, name: *const c_char) -> Op {
+pub unsafe fn cuModuleGetFunction(
+    d: &mut Decoder,
+    out: *mut CUfunction,
+    module: CUmodule,
+    name: *const c_char,
+) -> Op {
     // SAFETY: the driver takes it as a C string too.
     get_kernel(d, out, module.0, &unsafe { raw::text(name) })
 }
 
-pub unsafe fn cuLibraryGetKernel(d: &mut Decoder, out: *mut CUkernel, library: CUlibrary, name: *const c_char) -> Op {
+pub unsafe fn cuLibraryGetKernel(
+    d: &mut Decoder,
+    out: *mut CUkernel,
+    library: CUlibrary,
+    name: *const c_char,
+) -> Op {
     // SAFETY: the driver takes it as a C string too.
     get_kernel(d, out, library.0, &unsafe { raw::text(name) })
 }
@@ -160,31 +228,83 @@ pub fn cuKernelGetFunction(d: &mut Decoder, out: *mut CUfunction, kernel: CUkern
     Op::Plain
 }
 
-fn get_global(d: &mut Decoder, out: *mut CUdeviceptr, size: *mut usize, handle: usize, name: &str) -> Op {
+fn get_global(
+    d: &mut Decoder,
+    out: *mut CUdeviceptr,
+    size: *mut usize,
+    handle: usize,
+    name: &str,
+) -> Op {
     let (id, module) = module(handle);
-    let known = model().lookups.get(&id).and_then(|found| found.globals.get(name).copied());
+    let known = model()
+        .lookups
+        .get(&id)
+        .and_then(|found| found.globals.get(name).copied());
     if let Some(buffer) = known {
         return Op::GetGlobal { buffer, module: id };
     }
-    let (new, stack, name) = (d.new_buffer(0, MemoryKind::Global, None), d.call.stack, Box::<str>::from(name));
+    let (new, stack, name) = (
+        d.new_buffer(0, MemoryKind::Global, None),
+        d.call.stack,
+        Box::<str>::from(name),
+    );
     d.give_name(Subject::Buffer(new.buffer), &crate::host::demangle(&name));
     d.on_answer(out, move |model, start| {
-        let declared = || Some(module?.parsed()?.globals().iter().find(|g| g.name == *name)?.size);
-        let bytes = peek::word(size as usize).map(|bytes| bytes as u64).or_else(declared);
-        memory::add(model, start as u64, Allocation { bytes: bytes.unwrap_or(0), ..new }, stack);
+        let declared = || {
+            Some(
+                module?
+                    .parsed()?
+                    .globals()
+                    .iter()
+                    .find(|g| g.name == *name)?
+                    .size,
+            )
+        };
+        let bytes = peek::word(size as usize)
+            .map(|bytes| bytes as u64)
+            .or_else(declared);
+        memory::add(
+            model,
+            start as u64,
+            Allocation {
+                bytes: bytes.unwrap_or(0),
+                ..new
+            },
+            stack,
+        );
         if id != ModuleId::UNKNOWN {
-            model.lookups.entry(id).or_default().globals.insert(name, new.buffer);
+            model
+                .lookups
+                .entry(id)
+                .or_default()
+                .globals
+                .insert(name, new.buffer);
         }
     });
-    Op::GetGlobal { buffer: new.buffer, module: id }
+    Op::GetGlobal {
+        buffer: new.buffer,
+        module: id,
+    }
 }
 
-pub unsafe fn cuModuleGetGlobal_v2(d: &mut Decoder, out: *mut CUdeviceptr, size: *mut usize, module: CUmodule, name: *const c_char) -> Op {
+pub unsafe fn cuModuleGetGlobal_v2(
+    d: &mut Decoder,
+    out: *mut CUdeviceptr,
+    size: *mut usize,
+    module: CUmodule,
+    name: *const c_char,
+) -> Op {
     // SAFETY: the driver takes it as a C string too.
     get_global(d, out, size, module.0, &unsafe { raw::text(name) })
 }
 
-pub unsafe fn cuLibraryGetGlobal(d: &mut Decoder, out: *mut CUdeviceptr, size: *mut usize, library: CUlibrary, name: *const c_char) -> Op {
+pub unsafe fn cuLibraryGetGlobal(
+    d: &mut Decoder,
+    out: *mut CUdeviceptr,
+    size: *mut usize,
+    library: CUlibrary,
+    name: *const c_char,
+) -> Op {
     // SAFETY: the driver takes it as a C string too.
     get_global(d, out, size, library.0, &unsafe { raw::text(name) })
 }

@@ -19,14 +19,24 @@ macro_rules! plain {
         unsafe impl Plain for $type {}
     )*};
 }
-plain!(CUDA_MEMCPY2D, CUDA_MEMCPY3D, CUlaunchConfig, CUlaunchAttribute);
-plain!(CUDA_KERNEL_NODE_PARAMS, CUDA_KERNEL_NODE_PARAMS_v1, CUDA_MEMSET_NODE_PARAMS);
+plain!(
+    CUDA_MEMCPY2D,
+    CUDA_MEMCPY3D,
+    CUlaunchConfig,
+    CUlaunchAttribute
+);
+plain!(
+    CUDA_KERNEL_NODE_PARAMS,
+    CUDA_KERNEL_NODE_PARAMS_v1,
+    CUDA_MEMSET_NODE_PARAMS
+);
 
 /// The struct at `pointer`, if it is readable.
 pub fn read<T: Plain>(pointer: *const T) -> Option<T> {
     let mut value = MaybeUninit::<T>::zeroed();
     // SAFETY: the slice covers `value`, whose bytes are all initialized.
-    let bytes = unsafe { std::slice::from_raw_parts_mut(value.as_mut_ptr().cast(), size_of::<T>()) };
+    let bytes =
+        unsafe { std::slice::from_raw_parts_mut(value.as_mut_ptr().cast(), size_of::<T>()) };
     // SAFETY: whatever was read is a valid `T`.
     peek::read(pointer as usize, bytes).then(|| unsafe { value.assume_init() })
 }

@@ -14,17 +14,32 @@ pub fn cuStreamCreate(d: &mut Decoder, out: *mut CUstream, flags: u32) -> Op {
     let id = model().counts.next_stream(context.device);
     d.call.context = context.id;
     d.on_answer(out, move |model, handle| {
-        let stream = Stream { id, context: context.id, capture: None };
-        model.streams.insert(StreamKey::Created(CUstream(handle)), stream);
+        let stream = Stream {
+            id,
+            context: context.id,
+            capture: None,
+        };
+        model
+            .streams
+            .insert(StreamKey::Created(CUstream(handle)), stream);
     });
-    Op::CreateStream { stream: id, non_blocking: flags & NON_BLOCKING != 0 }
+    Op::CreateStream {
+        stream: id,
+        non_blocking: flags & NON_BLOCKING != 0,
+    }
 }
 
 pub fn cuStreamCreateWithPriority(d: &mut Decoder, out: *mut CUstream, flags: u32, _: i32) -> Op {
     cuStreamCreate(d, out, flags)
 }
 
-pub fn cuGreenCtxStreamCreate(d: &mut Decoder, out: *mut CUstream, _: Opaque, flags: u32, _: i32) -> Op {
+pub fn cuGreenCtxStreamCreate(
+    d: &mut Decoder,
+    out: *mut CUstream,
+    _: Opaque,
+    flags: u32,
+    _: i32,
+) -> Op {
     cuStreamCreate(d, out, flags)
 }
 
@@ -32,7 +47,11 @@ pub fn cuStreamDestroy(d: &mut Decoder, handle: CUstream) -> Op {
     let (stream, key) = (d.stream(handle), StreamKey::Created(handle));
     d.on_success(move |model| {
         // Another thread may have been given the handle since the driver destroyed it.
-        if model.streams.get(&key).is_some_and(|known| known.id == stream) {
+        if model
+            .streams
+            .get(&key)
+            .is_some_and(|known| known.id == stream)
+        {
             model.streams.remove(&key);
         }
         model.retire(Subject::Stream(stream));
@@ -54,27 +73,64 @@ pub fn cuStreamWaitEvent(d: &mut Decoder, stream: CUstream, event: CUevent, _: u
         d.call.captured_in = Some(graph);
         d.on_success(move |model| model.set_capture(stream, graph));
     }
-    Op::WaitEvent { event: d.event_id(event), stream }
+    Op::WaitEvent {
+        event: d.event_id(event),
+        stream,
+    }
 }
 
-pub fn cuStreamWaitValue32(d: &mut Decoder, stream: CUstream, _: CUdeviceptr, _: u32, _: u32) -> Op {
-    Op::Stream { stream: d.stream(stream) }
+pub fn cuStreamWaitValue32(
+    d: &mut Decoder,
+    stream: CUstream,
+    _: CUdeviceptr,
+    _: u32,
+    _: u32,
+) -> Op {
+    Op::Stream {
+        stream: d.stream(stream),
+    }
 }
 
-pub fn cuStreamWaitValue64(d: &mut Decoder, stream: CUstream, _: CUdeviceptr, _: u64, _: u32) -> Op {
-    Op::Stream { stream: d.stream(stream) }
+pub fn cuStreamWaitValue64(
+    d: &mut Decoder,
+    stream: CUstream,
+    _: CUdeviceptr,
+    _: u64,
+    _: u32,
+) -> Op {
+    Op::Stream {
+        stream: d.stream(stream),
+    }
 }
 
 pub fn cuLaunchHostFunc(d: &mut Decoder, stream: CUstream, _: CUhostFn, _: *mut c_void) -> Op {
-    Op::HostFunction { stream: d.stream(stream) }
+    Op::HostFunction {
+        stream: d.stream(stream),
+    }
 }
 
-pub fn cuLaunchHostFunc_v2(d: &mut Decoder, stream: CUstream, _: CUhostFn, _: *mut c_void, _: u32) -> Op {
-    Op::HostFunction { stream: d.stream(stream) }
+pub fn cuLaunchHostFunc_v2(
+    d: &mut Decoder,
+    stream: CUstream,
+    _: CUhostFn,
+    _: *mut c_void,
+    _: u32,
+) -> Op {
+    Op::HostFunction {
+        stream: d.stream(stream),
+    }
 }
 
-pub fn cuStreamAddCallback(d: &mut Decoder, stream: CUstream, _: CUstreamCallback, _: *mut c_void, _: u32) -> Op {
-    Op::HostFunction { stream: d.stream(stream) }
+pub fn cuStreamAddCallback(
+    d: &mut Decoder,
+    stream: CUstream,
+    _: CUstreamCallback,
+    _: *mut c_void,
+    _: u32,
+) -> Op {
+    Op::HostFunction {
+        stream: d.stream(stream),
+    }
 }
 
 pub fn cuEventCreate(d: &mut Decoder, out: *mut CUevent, _: u32) -> Op {
@@ -92,7 +148,11 @@ pub fn cuIpcOpenEventHandle(d: &mut Decoder, out: *mut CUevent, _: CUipcEventHan
 pub fn cuEventDestroy(d: &mut Decoder, handle: CUevent) -> Op {
     let event = d.event_id(handle);
     d.on_success(move |model| {
-        if model.events.get(&handle).is_some_and(|known| known.id == event) {
+        if model
+            .events
+            .get(&handle)
+            .is_some_and(|known| known.id == event)
+        {
             model.events.remove(&handle);
         }
         model.retire(Subject::Event(event));
@@ -105,10 +165,16 @@ pub fn cuEventRecord(d: &mut Decoder, handle: CUevent, stream: CUstream) -> Op {
     let capture = d.call.captured_in;
     if event.is_some_and(|event| event.capture != capture) {
         d.on_success(move |model| {
-            model.events.entry(handle).and_modify(|event| event.capture = capture);
+            model
+                .events
+                .entry(handle)
+                .and_modify(|event| event.capture = capture);
         });
     }
-    Op::RecordEvent { event: d.event_id(handle), stream }
+    Op::RecordEvent {
+        event: d.event_id(handle),
+        stream,
+    }
 }
 
 pub fn cuEventRecordWithFlags(d: &mut Decoder, event: CUevent, stream: CUstream, _: u32) -> Op {

@@ -58,9 +58,20 @@ impl Buffers {
 
     /// The buffer whose bytes are closest to `address`, on either side.
     pub fn nearest(&self, address: u64) -> Option<&Buffer> {
-        let above = self.by_start.range(address..).next().map(|(_, buffer)| buffer);
-        let distance = |b: &&Buffer| b.start.saturating_sub(address).max(address.saturating_sub(b.end()));
-        self.below(address).into_iter().chain(above).min_by_key(distance)
+        let above = self
+            .by_start
+            .range(address..)
+            .next()
+            .map(|(_, buffer)| buffer);
+        let distance = |b: &&Buffer| {
+            b.start
+                .saturating_sub(address)
+                .max(address.saturating_sub(b.end()))
+        };
+        self.below(address)
+            .into_iter()
+            .chain(above)
+            .min_by_key(distance)
     }
 
     /// A buffer by its number.
@@ -70,7 +81,9 @@ impl Buffers {
 
     /// The live buffers, by address.
     pub fn live(&self) -> impl Iterator<Item = &Buffer> {
-        self.by_start.values().filter(|buffer| buffer.freed_at.is_none())
+        self.by_start
+            .values()
+            .filter(|buffer| buffer.freed_at.is_none())
     }
 
     /// Adds a buffer in place of any that it overlaps.
@@ -78,7 +91,10 @@ impl Buffers {
         if buffer.new.bytes == 0 {
             return;
         }
-        while let Some(old) = self.below(buffer.end() - 1).filter(|old| old.end() > buffer.start) {
+        while let Some(old) = self
+            .below(buffer.end() - 1)
+            .filter(|old| old.end() > buffer.start)
+        {
             self.forget(old.new.buffer);
         }
         self.starts.insert(buffer.new.buffer, buffer.start);
@@ -88,7 +104,11 @@ impl Buffers {
     pub(super) fn free(&mut self, buffer: &Buffer, stack: &'static Stack) {
         let id = buffer.new.buffer;
         // Another thread may have been given the address since the driver freed it.
-        if let Some(known) = self.by_start.get_mut(&buffer.start).filter(|b| b.new.buffer == id) {
+        if let Some(known) = self
+            .by_start
+            .get_mut(&buffer.start)
+            .filter(|b| b.new.buffer == id)
+        {
             known.freed_at = Some(stack);
             self.freed.push_back(id);
         }

@@ -17,12 +17,20 @@ pub struct Module {
 
 impl Module {
     pub(in crate::driver) fn new(id: ModuleId, ptx: Option<Box<str>>) -> Self {
-        Self { id, ptx, parsed: OnceLock::new() }
+        Self {
+            id,
+            ptx,
+            parsed: OnceLock::new(),
+        }
     }
 
     /// Its PTX, parsed on first use. A real driver may accept PTX that we do not.
     pub fn parsed(&self) -> Option<&Arc<ptx::Module>> {
-        let parse = || ptx::Module::link(&image::units(self.ptx.as_ref()?)).ok().map(Arc::new);
+        let parse = || {
+            ptx::Module::link(&image::units(self.ptx.as_ref()?))
+                .ok()
+                .map(Arc::new)
+        };
         self.parsed.get_or_init(parse).as_ref()
     }
 }
@@ -56,7 +64,13 @@ impl Kernel {
             "" => id.to_string().into(),
             _ => crate::host::demangle(symbol).into(),
         };
-        Self { id, symbol: symbol.into(), name, module, parameters: OnceLock::new() }
+        Self {
+            id,
+            symbol: symbol.into(),
+            name,
+            module,
+            parameters: OnceLock::new(),
+        }
     }
 
     /// Its declaration in its module's PTX.
@@ -78,7 +92,15 @@ impl Kernel {
             None if handle.0 == 0 => None,
             None => {
                 let parameters = driver.kernel_parameters(handle)?.into_iter();
-                Some(parameters.map(|(offset, size)| Parameter { offset, size, ty: None }).collect())
+                Some(
+                    parameters
+                        .map(|(offset, size)| Parameter {
+                            offset,
+                            size,
+                            ty: None,
+                        })
+                        .collect(),
+                )
             }
         };
         self.parameters.get_or_init(find).as_deref()

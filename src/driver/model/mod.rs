@@ -80,7 +80,10 @@ impl Counter {
 impl Counts {
     pub fn next_stream(&mut self, device: CUdevice) -> StreamId {
         let index = self.streams.entry(device).or_default().next() - 1;
-        StreamId { device: device as u16, index }
+        StreamId {
+            device: device as u16,
+            index,
+        }
     }
 }
 
@@ -127,7 +130,10 @@ impl Model {
 
     /// The device of a live context.
     pub fn device_of(&self, id: ContextId) -> Option<CUdevice> {
-        self.contexts.values().find(|context| context.id == id).map(|context| context.device)
+        self.contexts
+            .values()
+            .find(|context| context.id == id)
+            .map(|context| context.device)
     }
 
     pub(super) fn set_name(&mut self, subject: Subject, name: &str) {
@@ -181,7 +187,8 @@ impl Model {
     pub(super) fn unload(&mut self, id: ModuleId, stack: &'static Stack) {
         self.modules.retain(|_, module| module.id != id);
         // A kernel of unknown origin may have been this module's, and its handle may be reused.
-        self.kernels.retain(|_, kernel| kernel.module.as_ref().is_some_and(|m| m.id != id));
+        self.kernels
+            .retain(|_, kernel| kernel.module.as_ref().is_some_and(|m| m.id != id));
         let found = self.lookups.remove(&id).unwrap_or_default();
         for kernel in found.kernels.values() {
             self.retire(Subject::Kernel(kernel.id));

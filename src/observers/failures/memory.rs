@@ -20,9 +20,15 @@ pub(super) fn explain(call: &Call<'_>, wanted: &Allocation) -> Option<Explanatio
         let model = model();
         let device = model.device_of(wanted.context);
         let competes = |new: &Allocation| {
-            is_pinned(new) == is_pinned(wanted) && (is_pinned(new) || model.device_of(new.context) == device)
+            is_pinned(new) == is_pinned(wanted)
+                && (is_pinned(new) || model.device_of(new.context) == device)
         };
-        model.buffers.live().filter(|buffer| competes(&buffer.new)).copied().collect()
+        model
+            .buffers
+            .live()
+            .filter(|buffer| competes(&buffer.new))
+            .copied()
+            .collect()
     };
     let mut by_site = HashMap::<_, (u64, u64)>::new();
     for buffer in &rivals {
@@ -35,19 +41,38 @@ pub(super) fn explain(call: &Call<'_>, wanted: &Allocation) -> Option<Explanatio
 
     let mut notes = Vec::new();
     if let Some((free, total)) = call.driver.memory().filter(|_| !is_pinned(wanted)) {
-        notes.push(format!("the device has {} free of {}", Size(free), Size(total)));
+        notes.push(format!(
+            "the device has {} free of {}",
+            Size(free),
+            Size(total)
+        ));
     }
     let held = Size(rivals.iter().map(|buffer| buffer.new.bytes).sum());
-    let mut list = format!("the program holds {held} in {}", buffers(rivals.len() as u64));
+    let mut list = format!(
+        "the program holds {held} in {}",
+        buffers(rivals.len() as u64)
+    );
     for (place, (bytes, count)) in sites.iter().take(LISTED) {
         let place = place.as_deref().unwrap_or("a place that was not logged");
-        let _ = write!(list, "\n    {:>10} in {} from {place}", Size(*bytes).to_string(), buffers(*count));
+        let _ = write!(
+            list,
+            "\n    {:>10} in {} from {place}",
+            Size(*bytes).to_string(),
+            buffers(*count)
+        );
     }
     if sites.len() > LISTED {
-        let _ = write!(list, "\n    and less from each of {} other places", sites.len() - LISTED);
+        let _ = write!(
+            list,
+            "\n    and less from each of {} other places",
+            sites.len() - LISTED
+        );
     }
     notes.push(list);
-    Some(Explanation { headline: format!("out of memory: cannot allocate {}", Size(wanted.bytes)), notes })
+    Some(Explanation {
+        headline: format!("out of memory: cannot allocate {}", Size(wanted.bytes)),
+        notes,
+    })
 }
 
 fn buffers(count: u64) -> String {

@@ -48,17 +48,28 @@ impl Observer for Failures {
             _ if status.is_sticky() => None,
             (_, Detail::Image(_, image)) => module::explain(call, status, image, reason),
             (_, Detail::Launch(launch)) => launch::explain(call, status, launch, reason),
-            (Op::Alloc(wanted), _) if status == Status::OUT_OF_MEMORY => memory::explain(call, wanted),
-            _ => reason.map(|headline| Explanation { headline, notes: Vec::new() }),
+            (Op::Alloc(wanted), _) if status == Status::OUT_OF_MEMORY => {
+                memory::explain(call, wanted)
+            }
+            _ => reason.map(|headline| Explanation {
+                headline,
+                notes: Vec::new(),
+            }),
         };
         let Some(Explanation { headline, notes }) = explanation else {
             return;
         };
         let key = (call.stack.index, status, headline.clone());
-        if self.explained.lock().unwrap_or_else(PoisonError::into_inner).insert(key) {
+        if self
+            .explained
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(key)
+        {
             let (function, place) = (call.function.name(), site(call.stack));
             let notes: String = notes.iter().map(|note| format!("\n  = {note}")).collect();
-            let text = format!("error: {headline}\n  = {function} at {place} returned {status}{notes}");
+            let text =
+                format!("error: {headline}\n  = {function} at {place} returned {status}{notes}");
             logging::report(Level::ERROR, text);
         }
     }

@@ -26,14 +26,27 @@ fn channels_can_be_turned_on_for_a_scope_and_find_what_was_there_before() {
 
 #[test]
 fn trace_adds_brackets_and_chatter() {
-    let [debug, trace] = ["debug", "trace"].map(|level| child().set("log_level", level).run(|| drop(Bench::new())).success());
+    let [debug, trace] = ["debug", "trace"].map(|level| {
+        child()
+            .set("log_level", level)
+            .run(|| drop(Bench::new()))
+            .success()
+    });
     assert!(!debug.stderr.contains("cuCtxGetCurrent") && !debug.stderr.contains("[+]"));
-    trace.assert_logged(&["cuCtxGetCurrent", "[Kernel][+]|- cuModuleLoadData", "|--- cuModuleLoadData module#1 PTX", "[Kernel][-]"]);
+    trace.assert_logged(&[
+        "cuCtxGetCurrent",
+        "[Kernel][+]|- cuModuleLoadData",
+        "|--- cuModuleLoadData module#1 PTX",
+        "[Kernel][-]",
+    ]);
 }
 
 #[test]
 fn a_line_shows_on_any_of_its_channels_under_the_first_ones_label() {
-    let ran = child().set("log_channels", "device").run(|| drop(Bench::new())).success();
+    let ran = child()
+        .set("log_channels", "device")
+        .run(|| drop(Bench::new()))
+        .success();
     assert_eq!(labels(&ran), ["Device", "Memory"]);
     assert!(ran.stderr.contains("cuMemAllocAsync") && !ran.stderr.contains("cuMemcpy"));
 }
@@ -46,15 +59,32 @@ fn memory_of_every_kind_is_decoded() {
         let device = result::malloc_sync(4096).unwrap();
         let pinned = result::malloc_host(256, 0).unwrap();
         result::malloc_managed(100, sys::CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL).unwrap();
-        sys::cuMemsetD32_v2(device + 64, 0x3f80_0000, 16).result().unwrap();
-        sys::cuMemsetD2D8_v2(device, 128, 7, 16, 4).result().unwrap();
-        sys::cuMemcpy(pinned as u64, device + 8, 32).result().unwrap();
+        sys::cuMemsetD32_v2(device + 64, 0x3f80_0000, 16)
+            .result()
+            .unwrap();
+        sys::cuMemsetD2D8_v2(device, 128, 7, 16, 4)
+            .result()
+            .unwrap();
+        sys::cuMemcpy(pinned as u64, device + 8, 32)
+            .result()
+            .unwrap();
         let copy = sys::CUDA_MEMCPY2D {
-            srcXInBytes: 4, srcY: 1, srcMemoryType: sys::CUmemorytype::CU_MEMORYTYPE_DEVICE,
-            srcHost: std::ptr::null(), srcDevice: device, srcArray: null_mut(), srcPitch: 128,
-            dstXInBytes: 0, dstY: 0, dstMemoryType: sys::CUmemorytype::CU_MEMORYTYPE_HOST,
-            dstHost: pinned, dstDevice: 0, dstArray: null_mut(), dstPitch: 16,
-            WidthInBytes: 16, Height: 3,
+            srcXInBytes: 4,
+            srcY: 1,
+            srcMemoryType: sys::CUmemorytype::CU_MEMORYTYPE_DEVICE,
+            srcHost: std::ptr::null(),
+            srcDevice: device,
+            srcArray: null_mut(),
+            srcPitch: 128,
+            dstXInBytes: 0,
+            dstY: 0,
+            dstMemoryType: sys::CUmemorytype::CU_MEMORYTYPE_HOST,
+            dstHost: pinned,
+            dstDevice: 0,
+            dstArray: null_mut(),
+            dstPitch: 16,
+            WidthInBytes: 16,
+            Height: 3,
         };
         sys::cuMemcpy2D_v2(&copy).result().unwrap();
         result::free_sync(device).unwrap();
@@ -82,13 +112,35 @@ fn arguments_are_decoded_from_extra() {
         let _context = support::context();
         let x = result::malloc_sync(64).unwrap();
         let ptx = CString::new(SAXPY).unwrap();
-        let kernel = module::get_function(module::load_data(ptx.as_ptr().cast()).unwrap(), c"saxpy".into());
+        let kernel = module::get_function(
+            module::load_data(ptx.as_ptr().cast()).unwrap(),
+            c"saxpy".into(),
+        );
         let (mut packed, mut size) = (Packed(0.5, x, x + 32, 8), 28usize);
-        let mut extra: [*mut c_void; 5] = [1 as _, (&raw mut packed).cast(), 2 as _, (&raw mut size).cast(), null_mut()];
-        let status = sys::cuLaunchKernel(kernel.unwrap(), 1, 2, 1, 4, 2, 2, 16, null_mut(), null_mut(), extra.as_mut_ptr());
+        let mut extra: [*mut c_void; 5] = [
+            1 as _,
+            (&raw mut packed).cast(),
+            2 as _,
+            (&raw mut size).cast(),
+            null_mut(),
+        ];
+        let status = sys::cuLaunchKernel(
+            kernel.unwrap(),
+            1,
+            2,
+            1,
+            4,
+            2,
+            2,
+            16,
+            null_mut(),
+            null_mut(),
+            extra.as_mut_ptr(),
+        );
         status.result().unwrap();
     });
-    ran.success().assert_logged(&["saxpy<<<(1,2), (4,2,2), 16>>>(0.5, buf#1, buf#1+32, 8) stream=0"]);
+    ran.success()
+        .assert_logged(&["saxpy<<<(1,2), (4,2,2), 16>>>(0.5, buf#1, buf#1+32, 8) stream=0"]);
 }
 
 #[test]

@@ -15,18 +15,22 @@ const LOG: [&str; 4] = [
 
 /// Runs a client alone on the stand-in, then under `run` on each backend.
 fn works_everywhere(workshop: &Workshop, client: &[&str]) -> Ran {
-    let with_stand_in = |command: &mut Command| run(command.env("LD_LIBRARY_PATH", workshop.path())).success();
+    let with_stand_in =
+        |command: &mut Command| run(command.env("LD_LIBRARY_PATH", workshop.path())).success();
     let alone = with_stand_in(support::isolated(client[0], workshop.path()).args(&client[1..]));
     let calls = reached(&alone);
     assert!(calls.contains("cuLaunchKernel"));
 
-    let [_, on_cuda] = [("--backend=cpu", ""), ("--backend=cuda", &*calls)].map(|(backend, expected)| {
-        let ran = with_stand_in(run_command(workshop.path(), &[backend, "--log-level=debug"]).args(client));
-        assert_eq!(ran.stdout, RESULT);
-        ran.assert_logged(&LOG);
-        assert_eq!(reached(&ran), expected);
-        ran
-    });
+    let [_, on_cuda] =
+        [("--backend=cpu", ""), ("--backend=cuda", &*calls)].map(|(backend, expected)| {
+            let ran = with_stand_in(
+                run_command(workshop.path(), &[backend, "--log-level=debug"]).args(client),
+            );
+            assert_eq!(ran.stdout, RESULT);
+            ran.assert_logged(&LOG);
+            assert_eq!(reached(&ran), expected);
+            ran
+        });
     on_cuda
 }
 
@@ -49,7 +53,11 @@ fn a_program_that_links_it_with_an_rpath() {
 #[test]
 fn a_program_that_opens_it_by_either_name() {
     c_client_works(&[r#"-DOPEN="libcuda.so""#, "-ldl"]);
-    c_client_works(&[r#"-DOPEN="libcuda.so.1""#, "-ldl", "-Wl,--disable-new-dtags,-rpath,$ORIGIN"]);
+    c_client_works(&[
+        r#"-DOPEN="libcuda.so.1""#,
+        "-ldl",
+        "-Wl,--disable-new-dtags,-rpath,$ORIGIN",
+    ]);
 }
 
 #[test]
@@ -62,25 +70,46 @@ fn a_program_that_resolves_the_per_thread_variants() {
     let workshop = Workshop::new();
     let options = [r#"-DOPEN="libcuda.so.1""#, "-DRESOLVE=2", "-ldl"];
     let client = compile(workshop.path(), "saxpy.c", "client", &options);
-    let mut command = run_command(workshop.path(), &["--log-channels=memory", "--backend=cuda"]);
+    let mut command = run_command(
+        workshop.path(),
+        &["--log-channels=memory", "--backend=cuda"],
+    );
     let ran = run(command.arg(client).env("LD_LIBRARY_PATH", workshop.path())).success();
-    ran.assert_logged(&["cuMemcpyHtoD host -> buf#1 16 B stream=1", "cuMemcpyDtoH buf#2 -> host 16 B stream=0"]);
+    ran.assert_logged(&[
+        "cuMemcpyHtoD host -> buf#1 16 B stream=1",
+        "cuMemcpyDtoH buf#2 -> host 16 B stream=0",
+    ]);
     assert!(reached(&ran).contains("cuMemcpyHtoD_ptds 16"));
 }
 
 #[test]
 fn a_program_without_debug_information_gets_one_hint() {
     let workshop = Workshop::new();
-    let client = compile(workshop.path(), "saxpy.c", "client", &["-g0", "-L.", "-lcuda"]);
-    let ran = run(run_command(workshop.path(), &["--backend=cpu", "--log-channels=all"]).arg(client)).success();
-    assert_eq!(ran.stderr.matches("hint: call sites are function names").count(), 1);
+    let client = compile(
+        workshop.path(),
+        "saxpy.c",
+        "client",
+        &["-g0", "-L.", "-lcuda"],
+    );
+    let ran =
+        run(run_command(workshop.path(), &["--backend=cpu", "--log-channels=all"]).arg(client))
+            .success();
+    assert_eq!(
+        ran.stderr
+            .matches("hint: call sites are function names")
+            .count(),
+        1
+    );
     ran.assert_logged(&["cuMemAlloc buf#1 16 B", " ms  main\n"]);
 }
 
 #[test]
 #[ignore = "needs Python with cuda-bindings"]
 fn needs_python_cuda_bindings() {
-    works_everywhere(&Workshop::new(), &["python3", &format!("{CLIENTS}/saxpy.py")]);
+    works_everywhere(
+        &Workshop::new(),
+        &["python3", &format!("{CLIENTS}/saxpy.py")],
+    );
 }
 
 #[test]
@@ -88,7 +117,8 @@ fn needs_python_cuda_bindings() {
 fn needs_python_cudart_is_told_once_why_it_cannot_run_on_the_cpu() {
     let workshop = Workshop::new();
     let script = "from cuda.bindings import runtime as r; print(r.cudaMalloc(8)[0] != 0, r.cudaMalloc(8)[0] != 0)";
-    let ran = run(run_command(workshop.path(), &["--backend=cpu"]).args(["python3", "-c", script])).success();
+    let ran = run(run_command(workshop.path(), &["--backend=cpu"]).args(["python3", "-c", script]))
+        .success();
     assert_eq!(ran.stdout, "True True\n");
     assert_eq!(ran.stderr.lines().count(), 1, "{}", ran.stderr);
     ran.assert_logged(&["uses the CUDA runtime (cudart)"]);

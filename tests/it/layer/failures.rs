@@ -8,21 +8,29 @@ use crate::support::{self, child};
 
 fn launch_around_a_fault() {
     let bench = Bench::new();
-    let [early, faulty, late] = ["early", "faulty", "late"].map(|name| kernel(bench.stream.context(), name));
+    let [early, faulty, late] =
+        ["early", "faulty", "late"].map(|name| kernel(bench.stream.context(), name));
     bench.launch(&early, ONE_WARP, 4).unwrap();
     bench.stream.synchronize().unwrap();
     bench.launch(&bench.kernel, ONE_WARP, 4).unwrap();
     bench.launch(&faulty, ONE_WARP, 4).unwrap();
     bench.launch(&late, ONE_WARP, 4).unwrap();
     for _ in 0..2 {
-        assert_eq!(bench.stream.synchronize().unwrap_err().0, CUresult::CUDA_ERROR_ILLEGAL_ADDRESS);
+        assert_eq!(
+            bench.stream.synchronize().unwrap_err().0,
+            CUresult::CUDA_ERROR_ILLEGAL_ADDRESS
+        );
     }
 }
 
 #[test]
 fn a_sticky_error_names_the_launches_since_the_last_good_wait() {
     let workshop = Workshop::new();
-    let ran = workshop.child().set("log_channels", "event").run(launch_around_a_fault).success();
+    let ran = workshop
+        .child()
+        .set("log_channels", "event")
+        .run(launch_around_a_fault)
+        .success();
     ran.assert_logged(&[
         "error: cuStreamSynchronize at tests/it/layer/failures.rs:",
         "CUDA_ERROR_ILLEGAL_ADDRESS",
@@ -38,8 +46,15 @@ fn a_sticky_error_names_the_launches_since_the_last_good_wait() {
 #[test]
 fn launch_blocking_pins_it_on_one() {
     let workshop = Workshop::new();
-    let ran = workshop.child().set("launch_blocking", "true").run(launch_around_a_fault).success();
-    ran.assert_logged(&["error: CUDA_ERROR_ILLEGAL_ADDRESS in faulty<<<1, 32>>>", "launched at tests/it/layer/"]);
+    let ran = workshop
+        .child()
+        .set("launch_blocking", "true")
+        .run(launch_around_a_fault)
+        .success();
+    ran.assert_logged(&[
+        "error: CUDA_ERROR_ILLEGAL_ADDRESS in faulty<<<1, 32>>>",
+        "launched at tests/it/layer/",
+    ]);
     assert!(!ran.stderr.contains("late<<<") && !ran.stderr.contains("saxpy<<<"));
 }
 
@@ -48,10 +63,19 @@ fn an_overrun_on_the_cpu_is_an_error_and_a_message() {
     let ran = child().set("backend", "cpu").run(|| {
         let bench = Bench::new();
         bench.launch(&bench.kernel, ONE_WARP, 5).unwrap();
-        assert_eq!(bench.stream.synchronize().unwrap_err().0, CUresult::CUDA_ERROR_ILLEGAL_ADDRESS);
+        assert_eq!(
+            bench.stream.synchronize().unwrap_err().0,
+            CUresult::CUDA_ERROR_ILLEGAL_ADDRESS
+        );
     });
     let ran = ran.success();
-    for piece in ["error", "`saxpy`", "buf#1", "saxpy.cu:5", "tests/it/layer/mod.rs:"] {
+    for piece in [
+        "error",
+        "`saxpy`",
+        "buf#1",
+        "saxpy.cu:5",
+        "tests/it/layer/mod.rs:",
+    ] {
         ran.assert_logged(&[piece]);
     }
 }
@@ -79,7 +103,9 @@ fn a_failed_allocation_lists_what_holds_the_memory() {
 }
 
 fn load(version: &str, target: &str, body: &str) {
-    let ptx = format!(".version {version}\n.target {target}\n.address_size 64\n.entry k() {{\n{body}\n}}\n");
+    let ptx = format!(
+        ".version {version}\n.target {target}\n.address_size 64\n.entry k() {{\n{body}\n}}\n"
+    );
     support::context().load_module(ptx.into()).unwrap_err();
 }
 
@@ -101,9 +127,16 @@ fn a_module_that_fails_gets_its_reason_and_remedy_at_any_level() {
 
     let ran = child().set("backend", "cpu").run(|| {
         load("8.0", "sm_80", "mov.u32 %r1 1;");
-        support::context().load_module(SAXPY.replace(".version", "__global__").into()).unwrap_err();
+        support::context()
+            .load_module(SAXPY.replace(".version", "__global__").into())
+            .unwrap_err();
     });
-    ran.success().assert_logged(&["CUDA_ERROR_INVALID_PTX", "PTX 8.0 for sm_80", "line 5", "compile CUDA C++ to PTX first"]);
+    ran.success().assert_logged(&[
+        "CUDA_ERROR_INVALID_PTX",
+        "PTX 8.0 for sm_80",
+        "line 5",
+        "compile CUDA C++ to PTX first",
+    ]);
 }
 
 #[test]
@@ -112,12 +145,30 @@ fn a_rejected_launch_names_its_limit() {
     let ran = workshop.child().run(|| {
         let bench = Bench::new();
         for shape in [
-            LaunchConfig { grid_dim: (0, 1, 1), ..ONE_WARP },
-            LaunchConfig { block_dim: (8, 1, 128), ..ONE_WARP },
-            LaunchConfig { block_dim: (64, 32, 1), ..ONE_WARP },
-            LaunchConfig { block_dim: (1024, 1, 1), ..ONE_WARP },
-            LaunchConfig { shared_mem_bytes: 50_000, ..ONE_WARP },
-            LaunchConfig { shared_mem_bytes: 70_000, ..ONE_WARP },
+            LaunchConfig {
+                grid_dim: (0, 1, 1),
+                ..ONE_WARP
+            },
+            LaunchConfig {
+                block_dim: (8, 1, 128),
+                ..ONE_WARP
+            },
+            LaunchConfig {
+                block_dim: (64, 32, 1),
+                ..ONE_WARP
+            },
+            LaunchConfig {
+                block_dim: (1024, 1, 1),
+                ..ONE_WARP
+            },
+            LaunchConfig {
+                shared_mem_bytes: 50_000,
+                ..ONE_WARP
+            },
+            LaunchConfig {
+                shared_mem_bytes: 70_000,
+                ..ONE_WARP
+            },
         ] {
             bench.launch(&bench.kernel, shape, 4).unwrap_err();
         }

@@ -20,7 +20,10 @@ fn a_flag_shows_all_five_channels() {
     assert_eq!(ran.stdout, "y[3] = 11, and all 1024 values are right\n");
     assert_eq!(labels(&ran), ALL);
     let source = include_str!("../../../examples/saxpy.rs");
-    let line = 1 + source.lines().position(|line| line.contains("launch.launch(")).unwrap();
+    let line = 1 + source
+        .lines()
+        .position(|line| line.contains("launch.launch("))
+        .unwrap();
     ran.assert_logged(&[
         "[Queue ][+]|- saxpy::saxpy\n",
         "[Memory]   |--- cuMemAllocAsync buf#1 4.0 KiB stream=0  ",
@@ -49,14 +52,18 @@ fn a_file_two_directories_up_counts_until_a_flag_overrides_it() {
     std::fs::create_dir_all(&below).unwrap();
     std::fs::write(top.path().join("ocannl_config"), "log_level=2\n").unwrap();
     assert_eq!(labels(&run(&mut example("saxpy", &below)).success()), ALL);
-    assert_eq!(labels(&run(example("saxpy", &below).arg("--log-level=warn")).success()), [""; 0]);
+    assert_eq!(
+        labels(&run(example("saxpy", &below).arg("--log-level=warn")).success()),
+        [""; 0]
+    );
 }
 
 #[test]
 fn a_mask_shows_only_its_channels() {
     let directory = TempDir::new().unwrap();
     for mask in ["20", "memory+kernel"] {
-        let ran = run(example("saxpy", directory.path()).env("OCANNL_LOG_CHANNELS", mask)).success();
+        let ran =
+            run(example("saxpy", directory.path()).env("OCANNL_LOG_CHANNELS", mask)).success();
         assert_eq!(labels(&ran), ["Kernel", "Memory"]);
     }
     assert_eq!(directory.path().read_dir().unwrap().count(), 0);
@@ -91,9 +98,16 @@ fn auto_takes_a_driver_with_a_device_and_says_when_it_falls_back() {
 #[test]
 fn cuda_without_a_driver_is_an_error_from_init() {
     let directory = TempDir::new().unwrap();
-    let flags = ["--backend=cuda", "--ocannl_cuda_driver_path=/nowhere/libcuda.so.1"];
+    let flags = [
+        "--backend=cuda",
+        "--ocannl_cuda_driver_path=/nowhere/libcuda.so.1",
+    ];
     let ran = run(example("saxpy", directory.path()).args(flags));
     assert_eq!(ran.status().code(), Some(1));
-    ran.assert_logged(&["cannot be loaded: /nowhere/libcuda.so.1", "help: ", "`backend=cpu`"]);
+    ran.assert_logged(&[
+        "cannot be loaded: /nowhere/libcuda.so.1",
+        "help: ",
+        "`backend=cpu`",
+    ]);
     assert!(!ran.stderr.contains("panicked"));
 }

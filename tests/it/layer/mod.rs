@@ -22,7 +22,8 @@ const CLIENTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/clients")
 
 fn compile(directory: &Path, source: &str, output: &str, options: &[&str]) -> PathBuf {
     let mut cc = Command::new("cc");
-    cc.current_dir(directory).arg(Path::new(CLIENTS).join(source));
+    cc.current_dir(directory)
+        .arg(Path::new(CLIENTS).join(source));
     support::run(cc.args(["-g", "-o", output]).args(options)).success();
     directory.join(output)
 }
@@ -50,7 +51,9 @@ impl Workshop {
 
     /// A child of the test, on the stand-in.
     fn child(&self) -> Child {
-        support::child().set("backend", "cuda").set("cuda_driver_path", self.driver())
+        support::child()
+            .set("backend", "cuda")
+            .set("cuda_driver_path", self.driver())
     }
 }
 
@@ -71,7 +74,10 @@ fn reached(ran: &Ran) -> String {
 
 /// The labels of the channel lines, each once.
 fn labels(ran: &Ran) -> Vec<&str> {
-    let labels = ran.stderr.lines().filter_map(|line| Some(line.strip_prefix('[')?.split_once(']')?.0.trim()));
+    let labels = ran
+        .stderr
+        .lines()
+        .filter_map(|line| Some(line.strip_prefix('[')?.split_once(']')?.0.trim()));
     let labels: std::collections::BTreeSet<_> = labels.collect();
     labels.into_iter().collect()
 }
@@ -88,10 +94,19 @@ impl Bench {
         let context = support::context();
         let stream = context.default_stream();
         let x = stream.clone_htod(&[1.0; 4]).unwrap();
-        Self { kernel: kernel(&context, "saxpy"), stream, x }
+        Self {
+            kernel: kernel(&context, "saxpy"),
+            stream,
+            x,
+        }
     }
 
-    fn launch(&self, kernel: &CudaFunction, shape: LaunchConfig, n: i32) -> Result<(), DriverError> {
+    fn launch(
+        &self,
+        kernel: &CudaFunction,
+        shape: LaunchConfig,
+        n: i32,
+    ) -> Result<(), DriverError> {
         let mut launch = self.stream.launch_builder(kernel);
         launch.arg(&2.0f32).arg(&self.x).arg(&self.x).arg(&n);
         // SAFETY: the arguments match, and neither backend lets an overrun harm the host.
@@ -99,10 +114,18 @@ impl Bench {
     }
 }
 
-const ONE_WARP: LaunchConfig = LaunchConfig { grid_dim: (1, 1, 1), block_dim: (32, 1, 1), shared_mem_bytes: 0 };
+const ONE_WARP: LaunchConfig = LaunchConfig {
+    grid_dim: (1, 1, 1),
+    block_dim: (32, 1, 1),
+    shared_mem_bytes: 0,
+};
 
 /// saxpy under another name.
 fn kernel(context: &Arc<CudaContext>, name: &str) -> CudaFunction {
-    let module = context.load_module(SAXPY.replace(".entry saxpy", &format!(".entry {name}")).into());
+    let module = context.load_module(
+        SAXPY
+            .replace(".entry saxpy", &format!(".entry {name}"))
+            .into(),
+    );
     module.unwrap().load_function(name).unwrap()
 }

@@ -18,12 +18,29 @@ fn a_program_that_never_uses_cuda_is_unaffected() {
     for flags in BOTH_WAYS {
         let script = r#"read line; printf '%s|' "$line" "$@"; echo own >&2; exit 7"#;
         let mut command = run_command(directory.path(), flags);
-        command.args(["sh", "-c", script, "sh", "a b", "\"c\"", "--log-level=nonsense", "--"]);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        command.args([
+            "sh",
+            "-c",
+            script,
+            "sh",
+            "a b",
+            "\"c\"",
+            "--log-level=nonsense",
+            "--",
+        ]);
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         child.stdin.take().unwrap().write_all(b"typed\n").unwrap();
         let output = child.wait_with_output().unwrap();
         assert_eq!(output.stdout, b"typed|a b|\"c\"|--log-level=nonsense|--|");
-        assert_eq!((&*output.stderr, output.status.code()), (&b"own\n"[..], Some(7)));
+        assert_eq!(
+            (&*output.stderr, output.status.code()),
+            (&b"own\n"[..], Some(7))
+        );
     }
     assert_eq!(directory.path().read_dir().unwrap().count(), 0);
 }
@@ -34,8 +51,14 @@ fn a_signal_reaches_the_program_and_a_death_by_one_shows() {
     for flags in BOTH_WAYS {
         let script = "trap 'exit 42' TERM; echo ready; while :; do sleep 0.02; done";
         let mut command = run_command(directory.path(), flags);
-        let mut child = command.args(["sh", "-c", script]).stdout(Stdio::piped()).spawn().unwrap();
-        BufReader::new(child.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
+        let mut child = command
+            .args(["sh", "-c", script])
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        BufReader::new(child.stdout.take().unwrap())
+            .read_line(&mut String::new())
+            .unwrap();
         // SAFETY: the process is our child, and has not been waited for.
         unsafe { libc::kill(child.id() as i32, libc::SIGTERM) };
         assert_eq!(child.wait().unwrap().code(), Some(42));
@@ -48,7 +71,11 @@ fn a_signal_reaches_the_program_and_a_death_by_one_shows() {
 #[test]
 fn misuse_is_told_apart_from_the_programs_own_failure() {
     let directory = TempDir::new().unwrap();
-    let status = |flags: &[&str], program: &[&str]| run(run_command(directory.path(), flags).args(program)).status().code();
+    let status = |flags: &[&str], program: &[&str]| {
+        run(run_command(directory.path(), flags).args(program))
+            .status()
+            .code()
+    };
     assert_eq!(status(&["--log-level=loud"], &["true"]), Some(2));
     assert_eq!(status(&[], &["true", "--ocannl_log_level=loud"]), Some(2));
     assert_eq!(status(&["--cuda-driver-path=/nowhere"], &["true"]), Some(2));
@@ -58,7 +85,12 @@ fn misuse_is_told_apart_from_the_programs_own_failure() {
 #[test]
 fn only_prefixed_flags_are_read_from_the_programs_arguments() {
     let directory = TempDir::new().unwrap();
-    let saxpy = |flag| run(run_command(directory.path(), &[]).arg(support::example_path("saxpy")).arg(flag)).success();
+    let saxpy = |flag| {
+        run(run_command(directory.path(), &[])
+            .arg(support::example_path("saxpy"))
+            .arg(flag))
+        .success()
+    };
     assert_eq!(labels(&saxpy("--log-channels=kernel")), [""; 0]);
     assert_eq!(labels(&saxpy("--ocannl_log_channels=kernel")), ["Kernel"]);
 }
@@ -69,14 +101,18 @@ fn children_are_covered_and_share_one_log_dir() {
     compile(workshop.path(), "saxpy.c", "client", &["-L.", "-lcuda"]);
     let script = "mkdir below && cp saxpy.ptx below && cd below && ../client";
     let mut command = run_command(workshop.path(), &["--backend=cpu", "--log-level=debug"]);
-    run(command.args(["sh", "-c", script])).success().assert_logged(&["cuLaunchKernel saxpy"]);
+    run(command.args(["sh", "-c", script]))
+        .success()
+        .assert_logged(&["cuLaunchKernel saxpy"]);
     assert!(workshop.path().join("log_files/client/debug.db").is_file());
     assert!(!workshop.path().join("log_files/sh").exists());
 }
 
 fn run_directories(ran: &support::Ran) -> usize {
     let entries = ran.directory.join("log_files").read_dir().unwrap();
-    entries.filter(|entry| entry.as_ref().unwrap().path().is_dir()).count()
+    entries
+        .filter(|entry| entry.as_ref().unwrap().path().is_dir())
+        .count()
 }
 
 #[test]
@@ -85,31 +121,49 @@ fn a_program_that_calls_init_has_one_runtime_and_one_trace() {
     let mut command = run_command(directory.path(), &["--log-level=debug"]);
     let ran = run(command.arg(support::example_path("saxpy"))).success();
     assert_eq!(ran.stderr.matches("cuLaunchKernel").count(), 1);
-    ran.assert_logged(&["[Queue ][+]|- saxpy::saxpy", "[Kernel]   |--- cuLaunchKernel"]);
+    ran.assert_logged(&[
+        "[Queue ][+]|- saxpy::saxpy",
+        "[Kernel]   |--- cuLaunchKernel",
+    ]);
     assert_eq!(run_directories(&ran), 1);
 }
 
 #[test]
 fn an_init_after_the_first_driver_call_keeps_what_the_program_holds() {
-    let wrapper = [support::command_path().into_os_string(), "run".into(), "--backend=cpu".into(), "--log-level=debug".into(), "--".into()];
+    let wrapper = [
+        support::command_path().into_os_string(),
+        "run".into(),
+        "--backend=cpu".into(),
+        "--log-level=debug".into(),
+        "--".into(),
+    ];
     let ran = support::child().under(wrapper).run(|| {
-        let stream = cudarc::driver::CudaContext::new(0).unwrap().default_stream();
+        let stream = cudarc::driver::CudaContext::new(0)
+            .unwrap()
+            .default_stream();
         let early = stream.clone_htod(&[1, 2]).unwrap();
         support::init();
         assert_eq!(stream.clone_dtoh(&early).unwrap(), [1, 2]);
     });
     let ran = ran.success();
-    ran.assert_logged(&["`init()` came after the program's first driver call", "buf#1 -> host"]);
+    ran.assert_logged(&[
+        "`init()` came after the program's first driver call",
+        "buf#1 -> host",
+    ]);
     assert_eq!(run_directories(&ran), 1);
 }
 
 #[test]
 fn init_points_to_run_when_the_driver_was_opened_before_it() {
     let workshop = Workshop::new();
-    let child = workshop.child().env("LD_LIBRARY_PATH", workshop.path()).set("log_channels", "all");
+    let child = workshop
+        .child()
+        .env("LD_LIBRARY_PATH", workshop.path())
+        .set("log_channels", "all");
     let ran = child.run(|| {
         cudarc::driver::result::init().unwrap();
         support::init();
     });
-    ran.success().assert_logged(&["used it before `init()`", "ocannl-debug run"]);
+    ran.success()
+        .assert_logged(&["used it before `init()`", "ocannl-debug run"]);
 }

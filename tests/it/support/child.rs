@@ -43,7 +43,8 @@ pub fn in_child(piece: impl FnOnce()) -> Ran {
 
 impl Child {
     pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
-        self.variables.push((name.as_ref().into(), value.as_ref().into()));
+        self.variables
+            .push((name.as_ref().into(), value.as_ref().into()));
         self
     }
 
@@ -60,7 +61,10 @@ impl Child {
 
     /// Starts it through another command, such as `ocannl-debug run --`.
     pub fn under(mut self, wrapper: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        self.wrapper = wrapper.into_iter().map(|word| word.as_ref().into()).collect();
+        self.wrapper = wrapper
+            .into_iter()
+            .map(|word| word.as_ref().into())
+            .collect();
         self
     }
 
@@ -76,7 +80,8 @@ impl Child {
         let (ran, directory) = match std::env::var_os(EARLIER) {
             None => self.spawn(),
             Some(path) => {
-                let earlier: Vec<Ran> = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+                let earlier: Vec<Ran> =
+                    serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
                 let Some(ran) = earlier.into_iter().nth(index) else {
                     std::io::stdout().write_all(START.as_bytes()).unwrap();
                     piece();
@@ -98,14 +103,19 @@ impl Child {
             std::fs::create_dir_all(path.parent().unwrap()).unwrap();
             std::fs::write(path, contents).unwrap();
         }
-        let so_far: Vec<Ran> = CHILDREN.with_borrow(|all| all.iter().map(|(ran, _)| ran.clone()).collect());
+        let so_far: Vec<Ran> =
+            CHILDREN.with_borrow(|all| all.iter().map(|(ran, _)| ran.clone()).collect());
         std::fs::write(&earlier, serde_json::to_vec(&so_far).unwrap()).unwrap();
 
         let mut words = self.wrapper;
         words.push(std::env::current_exe().unwrap().into());
         let mut command: Command = isolated(&words[0], &directory);
-        command.args(&words[1..]).arg(std::thread::current().name().unwrap());
-        command.args(["--exact", "--include-ignored"]).args((!self.captured).then_some("--nocapture"));
+        command
+            .args(&words[1..])
+            .arg(std::thread::current().name().unwrap());
+        command
+            .args(["--exact", "--include-ignored"])
+            .args((!self.captured).then_some("--nocapture"));
         for name in ["OCANNL_BACKEND", "OCANNL_CUDA_DRIVER_PATH"] {
             command.envs(std::env::var_os(name).map(|value| (name, value)));
         }

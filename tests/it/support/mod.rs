@@ -16,7 +16,11 @@ pub use child::{Child, child, in_child};
 /// Starts the runtime on the CPU backend, unless `OCANNL_BACKEND` says otherwise.
 pub fn init() {
     let builder = ocannl_debug::builder().prefixed_flags_only();
-    builder.default("backend", "cpu").default("no_config_file", true).init().unwrap();
+    builder
+        .default("backend", "cpu")
+        .default("no_config_file", true)
+        .init()
+        .unwrap();
 }
 
 /// The primary context of device 0, after [`init`].
@@ -27,7 +31,12 @@ pub fn context() -> Arc<CudaContext> {
 
 /// The directory that cargo built into. The tests run from its `deps`, here or on another machine.
 fn built() -> PathBuf {
-    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().into()
+    std::env::current_exe()
+        .unwrap()
+        .ancestors()
+        .nth(2)
+        .unwrap()
+        .into()
 }
 
 /// The `ocannl-debug` command's file.
@@ -38,7 +47,11 @@ pub fn command_path() -> PathBuf {
 /// The file of an example. `cargo test` builds them, but `cargo test --test it` does not.
 pub fn example_path(name: &str) -> PathBuf {
     let path = built().join("examples").join(name);
-    assert!(path.exists(), "build {} with `cargo build --examples`", path.display());
+    assert!(
+        path.exists(),
+        "build {} with `cargo build --examples`",
+        path.display()
+    );
     path
 }
 
@@ -47,13 +60,22 @@ pub fn isolated(program: impl AsRef<Path>, directory: &Path) -> Command {
     let mut command = Command::new(program.as_ref());
     for (name, _) in std::env::vars_os() {
         let name = name.to_string_lossy().into_owned();
-        let is_ours = name.to_uppercase().starts_with("OCANNL_") && !name.starts_with("OCANNL_TOOL_FULL");
-        let aliases = ["RUST_LOG", "TVM_LOG_DEBUG", "ALPAKA_LOG_DYNAMIC_LVL", "RANK", "CLICOLOR_FORCE"];
+        let is_ours =
+            name.to_uppercase().starts_with("OCANNL_") && !name.starts_with("OCANNL_TOOL_FULL");
+        let aliases = [
+            "RUST_LOG",
+            "TVM_LOG_DEBUG",
+            "ALPAKA_LOG_DYNAMIC_LVL",
+            "RANK",
+            "CLICOLOR_FORCE",
+        ];
         if is_ours || aliases.contains(&name.as_str()) {
             command.env_remove(name);
         }
     }
-    command.current_dir(directory).env("XDG_CONFIG_HOME", directory.join(".config"));
+    command
+        .current_dir(directory)
+        .env("XDG_CONFIG_HOME", directory.join(".config"));
     command
 }
 
@@ -87,7 +109,13 @@ impl Ran {
     /// Asserts that it exited with 0.
     #[track_caller]
     pub fn success(self) -> Self {
-        assert!(self.status().success(), "{}\n{}\n{}", self.status(), self.stdout, self.stderr);
+        assert!(
+            self.status().success(),
+            "{}\n{}\n{}",
+            self.status(),
+            self.stdout,
+            self.stderr
+        );
         self
     }
 
@@ -97,7 +125,10 @@ impl Ran {
         let mut rest = self.stderr.as_str();
         for piece in pieces {
             let Some((_, after)) = rest.split_once(piece) else {
-                panic!("`{piece}` is missing, or out of order, in:\n{}", self.stderr);
+                panic!(
+                    "`{piece}` is missing, or out of order, in:\n{}",
+                    self.stderr
+                );
             };
             rest = after;
         }
