@@ -1,0 +1,294 @@
+//! What the CPU backend promises and a GPU's driver does not: there, most of this would crash or
+//! go unnoticed.
+
+use super::harness::*;
+use super::modules::{HEADER, load_with_log};
+use crate::support::{Child, child};
+
+fn cpu() -> Child {
+    child().set("backend", "cpu")
+}
+
+fn free_memory() -> usize {
+    get!(|out| cuMemGetInfo_v2(out, &mut 0))
+}
+
+/// Stores to `data[index]` in the current context, and waits.
+fn store(gpu: &Gpu, data: CUdeviceptr, index: i64) -> CUresult {
+    ok!(launch(gpu.kernel("store_at"), DEFAULT, args![data, index]));
+    call!(cuCtxSynchronize())
+}
+
+#[test]
+fn a_stale_or_made_up_handle_is_an_error() {
+    let ran = cpu().run(|| {
+        let gpu = Gpu::new();
+        let (stream, event, module) = (non_blocking(), event(), load(KERNELS));
+        let (kernel, graph) = (
+            function(module, "bounded"),
+            get!(|out| cuGraphCreate(out, 0)),
+        );
+        ok!(cuStreamDestroy_v2(stream));
+        ok!(cuEventDestroy_v2(event));
+        ok!(cuModuleUnload(module));
+        ok!(cuGraphDestroy(graph));
+        let stale: [*mut c_void; 5] = [
+            stream.cast(),
+            event.cast(),
+            module.cast(),
+            kernel.cast(),
+            graph.cast(),
+        ];
+        for handle in stale
+            .into_iter()
+            .chain([0xDEAD_BEEF as *mut c_void, usize::MAX as *mut c_void])
+        {
+            fails!(
+                CUDA_ERROR_INVALID_HANDLE,
+                cuStreamSynchronize(handle.cast())
+            );
+            fails!(
+                CUDA_ERROR_INVALID_HANDLE,
+                cuEventRecord(handle.cast(), DEFAULT)
+            );
+            fails!(CUDA_ERROR_INVALID_HANDLE, cuModuleUnload(handle.cast()));
+            fails!(
+                CUDA_ERROR_INVALID_HANDLE,
+                launch(handle.cast(), DEFAULT, args![])
+            );
+            fails!(CUDA_ERROR_INVALID_HANDLE, cuLinkDestroy(handle.cast()));
+            fails!(CUDA_ERROR_INVALID_HANDLE, cuLibraryUnload(handle.cast()));
+            fails!(CUDA_ERROR_INVALID_CONTEXT, cuCtxSetCurrent(handle.cast()));
+            fails!(CUDA_ERROR_INVALID_VALUE, cuGraphDestroy(handle.cast()));
+            fails!(CUDA_ERROR_INVALID_VALUE, cuGraphDestroyNode(handle.cast()));
+            fails!(
+                CUDA_ERROR_INVALID_VALUE,
+                cuGraphLaunch(handle.cast(), DEFAULT)
+            );
+            fails!(CUDA_ERROR_INVALID_VALUE, cuMemPoolDestroy(handle.cast()));
+            fails!(CUDA_ERROR_INVALID_VALUE, cuMemFree_v2(handle as u64));
+        }
+        fails!(
+            CUDA_ERROR_INVALID_HANDLE,
+            cuStreamSynchronize(gpu.module.cast())
+        );
+        let too_few = &mut [args![0_u64][0], 8 as *mut c_void];
+        fails!(
+            CUDA_ERROR_INVALID_VALUE,
+            launch(gpu.kernel("append"), DEFAULT, too_few)
+        );
+    });
+    ran.success();
+}
+
+#[test]
+fn every_function_survives_arguments_of_zero() {
+    use ocannl_debug::abi::{Function, Status};
+    /// More integer arguments than any function takes. In the C calling convention the caller
+    /// cleans up, so the extra ones do no harm.
+    type Zeros = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, [u64; 16]) -> Status;
+    let ran = cpu().run(|| {
+        let gpu = Gpu::new();
+        for &function in Function::ALL {
+            ok!(cuCtxSetCurrent(gpu.context));
+            let address = ocannl_debug::backend::cpu::symbol(function);
+            // SAFETY: zero is a null pointer, a null handle or a length of nothing.
+            let status = unsafe {
+                std::mem::transmute::<*const c_void, Zeros>(address)(
+                    0, 0, 0, 0, 0, 0, 0, 0, [0; 16],
+                )
+            };
+            assert_ne!(status, Status::UNKNOWN, "{function:?} panicked");
+        }
+    });
+    ran.success();
+}
+
+#[test]
+fn a_stray_access_lands_in_nothing() {
+    let ran = cpu().run(|| {
+        let faulted = CUresult::CUDA_ERROR_ILLEGAL_ADDRESS;
+        // A fault ends only its own context, so each case has a new one.
+        for index in [4, -1, 1 << 20, 1 << 28, 1 << 30, u32::MAX.into()] {
+            let gpu = Gpu::new();
+            let buffers = [(); 40].map(|()| upload(&[0; 4]));
+            assert_eq!(store(&gpu, buffers[1], 3), CUresult::CUDA_SUCCESS);
+            assert_eq!(store(&gpu, buffers[1], index), faulted, "index {index}");
+        }
+
+        let (gpu, freed) = (Gpu::new(), upload(&[0]));
+        ok!(cuMemFree_v2(freed));
+        fails!(CUDA_ERROR_INVALID_VALUE, cuMemFree_v2(freed));
+        assert!((0..1000).all(|_| upload(&[0]) != freed));
+        assert_eq!(store(&gpu, freed, 0), faulted);
+
+        let (gpu, pinned) = (Gpu::new(), get!(|out| cuMemAllocHost_v2(out, 4)));
+        ok!(cuMemFreeHost(pinned));
+        assert_ne!(get!(|out| cuMemAllocHost_v2(out, 4)), pinned);
+        assert_eq!(store(&gpu, pinned as u64, 0), faulted);
+
+        let mut host = 0_u32;
+        assert_eq!(store(&Gpu::new(), &raw mut host as u64, 0), faulted);
+        assert_eq!(host, 0);
+    });
+    ran.success();
+}
+
+#[test]
+fn a_copy_with_its_sides_swapped_is_refused() {
+    let ran = cpu().run(|| {
+        let (_gpu, buffer, mut host) = (Gpu::new(), upload(&[1]), 2_u32);
+        fails!(
+            CUDA_ERROR_INVALID_VALUE,
+            cuMemcpyHtoD_v2(&raw mut host as u64, buffer as *const c_void, 4)
+        );
+        fails!(
+            CUDA_ERROR_INVALID_VALUE,
+            cuMemcpyDtoH_v2(buffer as *mut c_void, &raw const host as u64, 4)
+        );
+        fails!(
+            CUDA_ERROR_INVALID_VALUE,
+            cuMemcpyHtoD_v2(buffer, (buffer + 4096) as *const c_void, 4)
+        );
+        assert_eq!((download(buffer), host), ([1], 2));
+    });
+    ran.success();
+}
+
+#[test]
+fn a_pageable_source_can_be_reused_at_once_and_a_host_function_cannot_call_the_driver() {
+    let ran = cpu().run(|| {
+        let (_gpu, target, mut source) = (Gpu::new(), upload(&[0]), [1_u32]);
+        let gate = gate(DEFAULT);
+        ok!(cuMemcpyHtoDAsync_v2(
+            target,
+            source.as_mut_ptr().cast(),
+            4,
+            DEFAULT
+        ));
+        source.fill(2);
+        host_function(DEFAULT, || {
+            fails!(CUDA_ERROR_NOT_PERMITTED, cuCtxSynchronize())
+        });
+        drop(gate);
+        assert_eq!(download(target), [1]);
+    });
+    ran.success();
+}
+
+#[test]
+fn memory_runs_out_at_cpu_memory_and_comes_back() {
+    let ran = cpu().set("cpu_memory", "8MiB").run(|| {
+        let _gpu = Gpu::new();
+        assert_eq!(get!(|out| cuDeviceTotalMem_v2(out, 0)), 8 << 20);
+        let free = free_memory();
+        let all = get!(|out| cuMemAlloc_v2(out, free));
+        fails!(CUDA_ERROR_OUT_OF_MEMORY, cuMemAlloc_v2(&mut 0, 1));
+        fails!(
+            CUDA_ERROR_OUT_OF_MEMORY,
+            cuMemAllocAsync(&mut 0, 1, DEFAULT)
+        );
+        fails!(CUDA_ERROR_OUT_OF_MEMORY, cuMemAlloc_v2(&mut 0, usize::MAX));
+        fails!(
+            CUDA_ERROR_OUT_OF_MEMORY,
+            cuMemAllocHost_v2(&mut null_mut(), usize::MAX)
+        );
+        ok!(cuMemFree_v2(all));
+        drop((Gpu::new(), upload(&[0; 1000])));
+        assert_eq!(free_memory(), free);
+    });
+    ran.success();
+}
+
+#[test]
+fn another_devices_memory_takes_peer_access() {
+    let ran = cpu().set("cpu_devices", "2").run(|| {
+        let (owner, buffer) = (Gpu::on(0), upload(&[0]));
+        assert_eq!(get!(|out| cuDeviceGetCount(out)), 2);
+        assert_eq!(get!(|out| cuDeviceCanAccessPeer(out, 1, 0)), 1);
+        let peer = Gpu::on(1);
+        assert_eq!(get!(|out| cuCtxGetDevice(out)), 1);
+        fails!(
+            CUDA_ERROR_PEER_ACCESS_NOT_ENABLED,
+            cuCtxDisablePeerAccess(owner.context)
+        );
+        ok!(cuCtxEnablePeerAccess(owner.context, 0));
+        fails!(
+            CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED,
+            cuCtxEnablePeerAccess(owner.context, 0)
+        );
+        assert_eq!(store(&peer, buffer, 0), CUresult::CUDA_SUCCESS);
+        ok!(cuCtxDisablePeerAccess(owner.context));
+        assert_eq!(
+            store(&peer, buffer, 0),
+            CUresult::CUDA_ERROR_ILLEGAL_ADDRESS
+        );
+        drop(peer);
+        assert_eq!(download(buffer), [1]);
+    });
+    ran.success();
+}
+
+#[test]
+fn a_graph_that_outlives_its_buffer_faults() {
+    let ran = cpu().run(|| {
+        let (_gpu, buffer, stream) = (
+            Gpu::new(),
+            upload(&[0]),
+            super::capture::begin(non_blocking()),
+        );
+        ok!(cuMemsetD32Async(buffer, 1, 1, stream));
+        let graph = super::graphs::instantiate(super::capture::end(stream));
+        ok!(cuMemFree_v2(buffer));
+        ok!(cuGraphLaunch(graph, stream));
+        fails!(CUDA_ERROR_ILLEGAL_ADDRESS, cuStreamSynchronize(stream));
+    });
+    ran.success()
+        .assert_logged(&["a fill touched memory that had been freed"]);
+}
+
+#[test]
+fn what_cannot_run_is_explained_once() {
+    let ran = cpu().run(|| {
+        let _gpu = Gpu::new();
+        let cubin = include_bytes!("../../data/image/sm_80.cubin").to_vec();
+        let fatbin = include_bytes!("../../data/image/machine-code.fatbin").to_vec();
+        for image in [cubin, fatbin] {
+            fails!(CUDA_ERROR_NOT_SUPPORTED, cuTexObjectDestroy(1));
+            fails!(
+                CUDA_ERROR_NOT_SUPPORTED,
+                cuGetExportTable(&mut null(), &CUuuid { bytes: [1; 16] })
+            );
+            fails!(
+                CUDA_ERROR_NO_BINARY_FOR_GPU,
+                cuModuleLoadData(&mut null_mut(), image.as_ptr().cast())
+            );
+        }
+    });
+    let stderr = ran.success().stderr;
+    for message in [
+        "does not implement cuTexObjectDestroy",
+        "uses the CUDA runtime",
+        "runs only PTX",
+    ] {
+        assert_eq!(
+            stderr.matches(message).count(),
+            1,
+            "`{message}` in:\n{stderr}"
+        );
+    }
+}
+
+#[test]
+fn ptx_for_a_newer_device_loads_unless_there_is_no_such_device() {
+    let ran = cpu().run(|| {
+        let _gpu = Gpu::new();
+        let for_target =
+            |target| load_with_log(&HEADER.replace("7.0", "8.0").replace("sm_70", target));
+        assert_eq!(for_target("sm_90").0, CUresult::CUDA_SUCCESS);
+        let (status, log) = for_target("sm_999");
+        assert_eq!(status, CUresult::CUDA_ERROR_INVALID_PTX);
+        assert!(log.contains("sm_999"), "{log}");
+    });
+    ran.success();
+}

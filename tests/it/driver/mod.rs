@@ -1,0 +1,18 @@
+//! The driver behaves as its documentation says.
+//!
+//! These tests go through cudarc, and ask for nothing that a GPU would not do, so they run on one
+//! unchanged. The exceptions are in `cpu_only`.
+
+#[macro_use]
+mod harness;
+
+mod capture;
+mod contexts;
+mod copies;
+mod cpu_only;
+mod faults;
+mod graphs;
+mod launches;
+mod memory;
+mod modules;
+mod streams;
