@@ -4,7 +4,16 @@
 //! and an arm in [`Command::run`]. It gets every key as a flag without doing anything.
 
 mod config;
+mod diff;
+mod export;
+mod reading;
 mod run;
+mod run;
+mod search;
+mod show;
+#[cfg(feature = "db")]
+mod sql;
+mod stats;
 
 use std::error::Error;
 use std::io::{self, Write};
@@ -35,6 +44,19 @@ enum Command {
     Config(config::Args),
     /// Run a CUDA program, unchanged, under the debug runtime
     Run(run::Args),
+    /// Print a run as a tree
+    Show(show::Args),
+    /// Find terms in a run, with the scopes around them
+    Search(search::Args),
+    /// Sum up a run's time and memory
+    Stats(stats::Args),
+    /// Query a run with SQL
+    #[cfg(feature = "db")]
+    Sql(sql::Args),
+    /// Find where two runs first differ
+    Diff(diff::Args),
+    /// Write a run in another format
+    Export(export::Args),
 }
 
 impl Command {
@@ -42,6 +64,13 @@ impl Command {
         match self {
             Self::Config(args) => args.run(sources),
             Self::Run(args) => args.run(sources),
+            Self::Show(args) => args.run(sources),
+            Self::Search(args) => args.run(sources),
+            Self::Stats(args) => args.run(sources),
+            #[cfg(feature = "db")]
+            Self::Sql(args) => args.run(sources),
+            Self::Diff(args) => args.run(sources),
+            Self::Export(args) => args.run(sources),
         }
     }
 }

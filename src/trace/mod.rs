@@ -9,14 +9,18 @@
 mod directory;
 mod format;
 mod options;
+pub mod query;
 mod read;
 mod store;
 mod write;
 
-pub use directory::{RunDir, rank_from_env};
-pub use format::conclude;
+pub use directory::{Listing, RunDir, rank_from_env};
+#[cfg(feature = "db")]
+pub use format::db;
+pub use format::line::Printer;
+pub use format::{Format, conclude};
 pub use options::{Options, Style};
-pub use read::{Event, Trace};
+pub use read::{Bookmark, Cursor, Event, Kind, Trace};
 pub use store::catalog::{Ending, RunInfo, Setting};
-pub use store::record::{Body, FunctionId, SiteId, Work};
+pub use store::record::{Body, FunctionId, SiteId, ThreadId, Work};
 pub use write::{Call, Code, Journal};

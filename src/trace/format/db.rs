@@ -11,6 +11,8 @@ use crate::trace::read::{Change, Kind, Memory, ScopeEnds, Streams, direction_nam
 use crate::trace::store::catalog::Buffer;
 use crate::trace::{Body, Ending, Event, SiteId, Trace};
 
+/// The schema's version, which a database has as its `user_version`.
+pub const VERSION: i32 = 1;
 /// The tables and views.
 pub const SCHEMA: &str = include_str!("schema.sql");
 
@@ -25,6 +27,7 @@ pub fn write(trace: &Trace, path: &Path) -> io::Result<()> {
         db.execute_batch(
             "PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN",
         )?;
+        db.pragma_update(None, "user_version", VERSION)?;
         db.execute_batch(SCHEMA)?;
         write_records(&db, trace)?;
         write_run(&db, trace)?;

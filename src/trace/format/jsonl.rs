@@ -4,9 +4,8 @@ use std::io::{self, Write};
 
 use serde::{Serialize, Serializer};
 
-use crate::op::{Op, StreamId};
+use crate::trace::Trace;
 use crate::trace::read::{Kind, ScopeEnds};
-use crate::trace::{Event, Trace};
 
 #[derive(Serialize)]
 struct Object<'a> {
@@ -66,26 +65,6 @@ impl Fields<'_> {
 impl Serialize for Fields<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(self.0.iter().copied())
-    }
-}
-
-impl Event<'_> {
-    /// The stream that a call is about, if it is one that we know.
-    pub fn stream(&self) -> Option<StreamId> {
-        self.op()?
-            .stream()
-            .filter(|&stream| stream != StreamId::UNKNOWN)
-    }
-
-    /// The bytes that a call allocates, frees, copies or fills.
-    pub fn bytes(&self) -> Option<u64> {
-        match *self.op()? {
-            Op::Alloc(allocation) => Some(allocation.bytes),
-            Op::Free { bytes, .. } => Some(bytes),
-            Op::Copy(copy) => Some(copy.bytes),
-            Op::Fill(fill) => Some(fill.bytes),
-            _ => None,
-        }
     }
 }
 

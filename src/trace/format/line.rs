@@ -222,6 +222,16 @@ impl Site {
     }
 }
 
+/// As a frame of a stack: the function, then the file and line if they are known.
+impl fmt::Display for Site {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.file.as_str() {
+            "" => write!(f, "{}", self.place(true)),
+            _ => write!(f, "{} at {}", Escaped(&self.function), self.place(true)),
+        }
+    }
+}
+
 impl Event<'_> {
     /// The word that its line is labelled with.
     pub fn label(&self) -> &'static str {

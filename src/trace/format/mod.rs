@@ -2,6 +2,7 @@
 
 #[cfg(feature = "db")]
 pub mod db;
+mod html;
 mod jsonl;
 pub mod line;
 mod links;
@@ -43,7 +44,7 @@ impl Format {
         match self {
             Self::Jsonl => jsonl::write(trace, &mut out),
             Self::Text => write_text(trace, style, &mut out),
-            Self::Html => Err(io::ErrorKind::Unsupported.into()),
+            Self::Html => html::write(trace, style, &mut out),
             Self::Markdown => markdown::write(trace, style, &mut out),
             Self::Perfetto => perfetto::write(trace, &mut out),
         }?;
@@ -70,28 +71,31 @@ impl Trace {
                 .map(|device| ("device", format!("{device} ({})", catalog.backend))),
         );
         let set = catalog.run.settings.iter().filter(|setting| setting.is_set);
-        facts.extend(set.map(|it| {
-            (
-                "setting",
-                format!("{}={} ({})", it.key, it.value, it.origin),
-            )
-        }));
-        facts.push(("ending", self.ending()));
+        facts.extend(set.map(|setting| ("setting", setting.to_string())));
         facts.extend(self.omission().map(|omission| ("note", omission)));
+        facts.push(("ending", self.ending()));
         facts
+    }
+
+    /// Writes the overview as comments, but for the ending, which goes after the records.
+    pub fn write_heading(&self, out: &mut impl Write) -> io::Result<()> {
+        let mut facts = self.overview();
+        facts.pop();
+        facts
+            .iter()
+            .try_for_each(|(label, text)| writeln!(out, "# {label}: {}", Escaped(text)))
     }
 }
 
 fn write_text(trace: &Trace, style: &Style, out: &mut impl Write) -> io::Result<()> {
-    for (label, text) in trace.overview() {
-        writeln!(out, "# {label}: {}", Escaped(&text))?;
-    }
+    trace.write_heading(out)?;
     let (printer, mut line) = (line::Printer::plain(style), String::new());
     trace.each(|event| out.write_all(printer.line(&mut line, event).as_bytes()))?;
     trace
         .damage()
         .iter()
-        .try_for_each(|damage| writeln!(out, "# note: {}", Escaped(damage)))
+        .try_for_each(|damage| writeln!(out, "# note: {}", Escaped(damage)))?;
+    writeln!(out, "# ending: {}", Escaped(&trace.ending()))
 }
 
 /// Writes the formats that `options` ask for. One that fails does not stop the others.

@@ -1,5 +1,4 @@
 -- Times are nanoseconds since the run began.
-PRAGMA user_version = 1;
 
 CREATE TABLE run (
     program TEXT, command TEXT, directory TEXT, pid INTEGER,

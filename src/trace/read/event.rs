@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashMap;
 
 use crate::logging::{Channel, Level};
-use crate::op::{Names, Op, Subject};
+use crate::op::{Names, Op, StreamId, Subject};
 use crate::trace::store::catalog::{Catalog, Site, Status};
-use crate::trace::store::record::{Body, Outcome, Record, SiteId, ThreadId};
+use crate::trace::store::record::{Body, Outcome, Record, SiteId, ThreadId, Work};
 
 /// A record, as formats and queries see it.
 pub struct Event<'a> {
@@ -215,6 +215,29 @@ impl<'a> Event<'a> {
     /// The name of the kernel that a call is about.
     pub fn kernel(&self) -> Option<&'a str> {
         self.catalog.name(Subject::Kernel(self.op()?.kernel()?))
+    }
+
+    /// The stream that a call is about, if it is one that we know.
+    pub fn stream(&self) -> Option<StreamId> {
+        self.op()?
+            .stream()
+            .filter(|&stream| stream != StreamId::UNKNOWN)
+    }
+
+    /// The bytes that a call allocates, frees, copies or fills.
+    pub fn bytes(&self) -> Option<u64> {
+        match *self.op()? {
+            Op::Alloc(allocation) => Some(allocation.bytes),
+            Op::Free { bytes, .. } => Some(bytes),
+            Op::Copy(copy) => Some(copy.bytes),
+            Op::Fill(fill) => Some(fill.bytes),
+            _ => None,
+        }
+    }
+
+    /// The work that a call submits.
+    pub fn work(&self) -> Option<Work> {
+        Work::of(self.op()?, self.thread, self.time)
     }
 
     /// A message's key-values.

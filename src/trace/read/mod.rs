@@ -14,14 +14,14 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-pub use cursor::Bookmark;
+pub use cursor::{Bookmark, Cursor};
 pub use event::{Event, Kind, Tree};
 pub use memory::{Change, Memory};
 pub use scopes::ScopeEnds;
 pub use streams::{Streams, direction_name};
 
 use super::directory;
-use super::store::catalog::Catalog;
+use super::store::catalog::{Catalog, Ending};
 use super::store::piece::{self, Fill, HEADER, LARGEST, SMALLEST};
 use super::store::{CATALOG, JOURNAL, VERSION};
 
@@ -109,6 +109,19 @@ impl Trace {
             .filter_map(|piece| piece.records)
             .map(u64::from)
             .sum()
+    }
+
+    /// Whether `path` is one of the journal's two files.
+    pub fn is_stored_in(&self, path: &Path) -> bool {
+        let own = [JOURNAL, CATALOG]
+            .map(|extension| self.journal.with_extension(extension).canonicalize().ok());
+        path.canonicalize()
+            .is_ok_and(|path| own.contains(&Some(path)))
+    }
+
+    /// Whether the program exited, and reported no failure.
+    pub fn ended_well(&self) -> bool {
+        matches!(self.catalog.ending, Some(Ending::Exited(None | Some(0))))
     }
 
     /// How the run ended, in words.

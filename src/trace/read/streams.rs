@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::Event;
 use crate::op::{Direction, EventId, GraphId, Op, StreamId, Subject};
 use crate::trace::store::catalog::Catalog;
-use crate::trace::store::record::{Body, Span, Task, ThreadId, Work};
+use crate::trace::store::record::{Body, Span, Task, ThreadId};
 
 /// How many calls back a measurement can still be tied to its call.
 const REMEMBERED: usize = 1 << 18;
@@ -67,7 +67,8 @@ impl Streams {
             ),
             _ => {}
         }
-        let work = Work::of(op, event.thread, event.time)
+        let work = event
+            .work()
             .filter(|work| !self.is_capturing(work.stream))?;
         if !event.catalog.timed {
             return Some((

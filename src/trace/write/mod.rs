@@ -283,17 +283,6 @@ impl Journal {
         self.directory.release();
     }
 
-    /// Makes way for another copy of the library, if nothing has been recorded: the files go, and
-    /// the directory is free again. Otherwise it returns false, and recording goes on.
-    pub fn withdraw(&self) -> bool {
-        let is_empty = self.is_recording() && self.ring.is_unused();
-        if is_empty {
-            self.stopped.store(true, Relaxed);
-            self.directory.vacate();
-        }
-        is_empty
-    }
-
     /// A forked child must touch neither the mapping nor a lock that some lost thread may hold.
     #[inline]
     fn is_recording(&self) -> bool {

@@ -49,11 +49,6 @@ impl Ring {
         }
     }
 
-    /// Whether no piece was ever handed out.
-    pub fn is_unused(&self) -> bool {
-        lock(&self.state).length == 0
-    }
-
     /// Takes back a piece that still has room.
     pub fn give_back(&self, piece: Piece) {
         lock(&self.state).spare.push(piece);

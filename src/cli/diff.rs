@@ -1,0 +1,123 @@
+//! `ocannl-debug diff`: where two runs first part.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::reading::Reader;
+use super::{Outcome, settings};
+use crate::config::Sources;
+use crate::logging::Escaped;
+use crate::trace::query::diff::{Parting, first_parting};
+use crate::trace::{Printer, Trace};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A run's directory, whose lines are marked with `-`
+    #[arg(value_name = "RUN")]
+    first: PathBuf,
+    /// Another, whose lines are marked with `+`
+    #[arg(value_name = "RUN")]
+    second: PathBuf,
+    /// How many lines to show before and after
+    #[arg(long, short = 'C', value_name = "N", default_value_t = 3)]
+    context: usize,
+}
+
+impl Args {
+    /// Exits with 1 when the runs differ, as `diff` does.
+    pub fn run(self, sources: &Sources) -> Outcome {
+        let reader = Reader::new(&settings(sources)?);
+        let runs = [
+            &reader.open(Some(&self.first))?,
+            &reader.open(Some(&self.second))?,
+        ];
+        let parting = first_parting(
+            runs,
+            Printer {
+                one_line: true,
+                ..reader.printer()
+            },
+            self.context,
+        )?;
+        let endings = runs.map(Trace::ending);
+
+        let mut out = reader.stdout();
+        match &parting {
+            Some(parting) => self.write_parting(&mut out, parting)?,
+            None => writeln!(
+                out,
+                "The runs have the same {} records, apart from addresses and times.",
+                runs[0].record_count()
+            )?,
+        }
+        if endings[0] != endings[1] {
+            writeln!(
+                out,
+                "\nEndings:\n- {}\n+ {}",
+                Escaped(&endings[0]),
+                Escaped(&endings[1])
+            )?;
+        }
+        let differ = parting.is_some() || endings[0] != endings[1];
+        if differ {
+            write_settings(&mut out, runs)?;
+        }
+        out.flush()?;
+        runs.into_iter().for_each(|run| reader.warn_of_gaps(run));
+        Ok(if differ {
+            ExitCode::FAILURE
+        } else {
+            ExitCode::SUCCESS
+        })
+    }
+
+    fn write_parting(&self, out: &mut impl Write, parting: &Parting) -> io::Result<()> {
+        writeln!(
+            out,
+            "--- {}\n+++ {}",
+            self.first.display(),
+            self.second.display()
+        )?;
+        write!(
+            out,
+            "The runs first differ after {} lines of a thread",
+            parting.alike
+        )?;
+        match parting.threads {
+            1 => writeln!(out, ":"),
+            threads => writeln!(out, ", the earliest of {threads} threads that differ:"),
+        }?;
+        parting
+            .before
+            .iter()
+            .try_for_each(|line| write!(out, "  {line}"))?;
+        for (sign, lines) in ['-', '+'].into_iter().zip(&parting.after) {
+            lines
+                .iter()
+                .try_for_each(|line| write!(out, "{sign} {line}"))?;
+            if lines.is_empty() {
+                writeln!(out, "{sign} (nothing more)")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The settings that differ, which are often the reason.
+fn write_settings(out: &mut impl Write, runs: [&Trace; 2]) -> io::Result<()> {
+    let [first, second] = runs.map(|run| &run.catalog.run.settings);
+    let mut heading = "\nSettings:\n";
+    for ours in first {
+        if let Some(theirs) = second
+            .iter()
+            .find(|it| it.key == ours.key && it.value != ours.value && (it.is_set || ours.is_set))
+        {
+            write!(out, "{}", std::mem::take(&mut heading))?;
+            for (sign, it) in [('-', ours), ('+', theirs)] {
+                writeln!(out, "{sign} {}", Escaped(&it.to_string()))?;
+            }
+        }
+    }
+    Ok(())
+}

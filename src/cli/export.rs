@@ -1,0 +1,46 @@
+//! `ocannl-debug export`: a run in another format, made from its journal.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::reading::Reader;
+use super::{Misuse, Outcome, settings};
+use crate::config::Sources;
+use crate::trace::Format;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A run's directory [default: the newest under log_dir]
+    run: Option<PathBuf>,
+    /// What to write
+    #[arg(long, short, ignore_case = true)]
+    format: Format,
+    /// Where to write it [default: stdout]
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl Args {
+    pub fn run(self, sources: &Sources) -> Outcome {
+        let reader = Reader::new(&settings(sources)?);
+        let trace = reader.open(self.run.as_deref())?;
+        match self.output.filter(|path| path.as_os_str() != "-") {
+            None => self
+                .format
+                .write(&trace, &reader.style, &mut reader.stdout())?,
+            Some(path) if trace.is_stored_in(&path) => {
+                return Err(Misuse(format!(
+                    "{} is part of the journal that is being read",
+                    path.display()
+                ))
+                .into());
+            }
+            Some(path) => File::create(&path)
+                .and_then(|mut file| self.format.write(&trace, &reader.style, &mut file))
+                .map_err(|error| format!("cannot write {}: {error}", path.display()))?,
+        }
+        reader.warn_of_gaps(&trace);
+        Ok(ExitCode::SUCCESS)
+    }
+}

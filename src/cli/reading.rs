@@ -1,0 +1,185 @@
+//! What the commands that read a run have in common: finding it, showing progress, and printing.
+
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anstream::{AutoStream, ColorChoice};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use super::Misuse;
+use crate::config::Settings;
+use crate::logging::Escaped;
+use crate::trace::{Listing, Printer, Style, Trace};
+
+/// Work that takes less shows no progress.
+const PATIENCE: Duration = Duration::from_millis(400);
+
+/// One command's surroundings.
+pub struct Reader {
+    log_dir: PathBuf,
+    pub style: Style,
+    bar: ProgressBar,
+}
+
+impl Reader {
+    pub fn new(settings: &Settings) -> Self {
+        let look = ProgressStyle::with_template("reading {wide_bar} {percent:>3}%");
+        let bar =
+            ProgressBar::hidden().with_style(look.unwrap_or_else(|_| ProgressStyle::default_bar()));
+        Self {
+            log_dir: settings.log_dir.clone(),
+            style: settings.into(),
+            bar,
+        }
+    }
+
+    /// Opens `run`, which may also be a name under `log_dir`. The default is the newest there.
+    pub fn open(&self, run: Option<&Path>) -> Result<Trace, Misuse> {
+        let path = match run {
+            Some(run) if !run.exists() && self.log_dir.join(run).exists() => self.log_dir.join(run),
+            Some(run) => newest(run).unwrap_or_else(|| run.into()),
+            None => newest(&self.log_dir).ok_or_else(|| {
+                let hint = "a program records one with `--log-level=debug`, or when `debug_backend` is set";
+                Misuse(format!("there is no run under {}; {hint}", self.log_dir.display()))
+            })?,
+        };
+        let mut trace = Trace::open(&path).map_err(|error| Misuse(error.to_string()))?;
+        let (bar, start) = (self.bar.clone(), Instant::now());
+        if io::stderr().is_terminal() {
+            trace.report_progress(move |done, total| {
+                if start.elapsed() > PATIENCE && !bar.is_finished() {
+                    if bar.is_hidden() {
+                        bar.set_draw_target(ProgressDrawTarget::stderr());
+                    }
+                    bar.set_length(total);
+                    bar.set_position(done);
+                }
+            });
+        }
+        Ok(trace)
+    }
+
+    /// A printer for stdout.
+    pub fn printer(&self) -> Printer<'_> {
+        Printer {
+            colour: AutoStream::choice(&io::stdout()) != ColorChoice::Never,
+            ..Printer::plain(&self.style)
+        }
+    }
+
+    /// Stdout, buffered. On a terminal, the first output ends the progress bar.
+    pub fn stdout(&self) -> impl Write + use<> {
+        BufWriter::with_capacity(
+            64 << 10,
+            Stdout(io::stdout().is_terminal().then(|| self.bar.clone())),
+        )
+    }
+
+    /// Says something on stderr.
+    pub fn note(&self, heading: &str, text: &str) {
+        // With stderr closed there is nobody to tell.
+        self.bar
+            .suspend(|| _ = writeln!(io::stderr(), "{heading}: {}", Escaped(text)));
+    }
+
+    /// Warns of what `trace` lacks. This comes last, since it takes a pass to find all damage.
+    pub fn warn_of_gaps(&self, trace: &Trace) {
+        trace
+            .notices()
+            .iter()
+            .for_each(|notice| self.note("warning", notice));
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}
+
+struct Stdout(Option<ProgressBar>);
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if let Some(bar) = self.0.take() {
+            bar.finish_and_clear();
+        }
+        io::stdout().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stdout().flush()
+    }
+}
+
+fn newest(log_dir: &Path) -> Option<PathBuf> {
+    Listing::all(log_dir).first().map(|run| run.path().into())
+}
+
+/// Parses a time since the start of a run, in seconds or with a unit, into nanoseconds.
+pub fn parse_time(text: &str) -> Result<u64, String> {
+    let seconds = text
+        .trim()
+        .parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let duration = seconds.or_else(|| humantime::parse_duration(text).ok());
+    let duration =
+        duration.ok_or("expected a time since the start, such as `1.5`, `200ms` or `2min`")?;
+    Ok(duration.as_nanos().try_into().unwrap_or(u64::MAX))
+}
+
+/// A stretch of a run.
+#[derive(clap::Args)]
+pub struct Stretch {
+    /// Start at this time into the run: seconds, or with a unit as in `200ms`
+    #[arg(long, visible_alias = "from", value_name = "TIME", value_parser = parse_time)]
+    pub since: Option<u64>,
+    /// Stop at this time
+    #[arg(long, visible_alias = "to", value_name = "TIME", value_parser = parse_time)]
+    pub until: Option<u64>,
+}
+
+impl Stretch {
+    pub fn range(&self) -> Result<std::ops::RangeInclusive<u64>, Misuse> {
+        let range = self.since.unwrap_or(0)..=self.until.unwrap_or(u64::MAX);
+        if range.is_empty() {
+            Err(Misuse("`--since` is later than `--until`".into()))
+        } else {
+            Ok(range)
+        }
+    }
+}
+
+/// Lines up `rows`. Columns that `is_numeric` picks go to the right.
+pub fn write_table(
+    out: &mut dyn Write,
+    rows: &[Vec<String>],
+    is_numeric: impl Fn(usize) -> bool,
+) -> io::Result<()> {
+    /// A longer cell pushes its own row's later cells along, and no other row's.
+    const MAX_WIDTH: usize = 80;
+    let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
+    let width = |column| {
+        rows.iter()
+            .filter_map(|row| row.get(column))
+            .map(|cell: &String| cell.chars().count())
+            .max()
+    };
+    let widths: Vec<_> = (0..columns)
+        .map(|column| width(column).unwrap_or(0).min(MAX_WIDTH))
+        .collect();
+    for row in rows {
+        let cells = row
+            .iter()
+            .zip(&widths)
+            .enumerate()
+            .map(|(column, (cell, &width))| match is_numeric(column) {
+                true => format!("{cell:>width$}"),
+                false => format!("{cell:width$}"),
+            });
+        writeln!(out, "{}", cells.collect::<Vec<_>>().join("  ").trim_end())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,7 @@
+//! Questions about a run, each answered in one or two passes over its events.
+
+#[cfg(feature = "cli")]
+pub mod diff;
+#[cfg(feature = "cli")]
+pub mod search;
+pub mod stats;
