@@ -8,7 +8,6 @@ mod diff;
 mod export;
 mod reading;
 mod run;
-mod run;
 mod search;
 mod show;
 #[cfg(feature = "db")]
