@@ -2,6 +2,8 @@
 
 pub mod config;
 pub mod logging;
+#[cfg(feature = "driver")]
+pub mod tensor;
 
 pub use logging::{Channel, Level, verbosity};
 #[cfg(feature = "driver")]

@@ -39,10 +39,15 @@ impl Nameable for sys::CUdeviceptr {
 
 impl<T> Nameable for CudaSlice<T> {
     fn named(&self) -> Named {
-        let (address, record_use) = driver::without_waits(|| self.device_ptr(self.stream()));
-        std::mem::forget(record_use);
-        Named::Buffer(address)
+        Named::Buffer(address_of(self))
     }
+}
+
+/// Where a buffer starts. Asking is no use of it, so this neither waits nor records an event.
+pub(crate) fn address_of<T>(buffer: &CudaSlice<T>) -> sys::CUdeviceptr {
+    let (address, record_use) = driver::without_waits(|| buffer.device_ptr(buffer.stream()));
+    std::mem::forget(record_use);
+    address
 }
 
 impl Nameable for CudaStream {

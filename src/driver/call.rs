@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::model::{Kernel, Module};
 use crate::abi::{CUfunction, CUstream, Driver, Function, Status};
 use crate::host::Stack;
-use crate::op::{ContextId, GraphId, Op, Subject};
+use crate::op::{BufferId, ContextId, GraphId, Layout, Op, Subject};
 
 /// Hears of each driver call, before and after it.
 ///
@@ -20,6 +20,9 @@ pub trait Observer: Send + Sync {
 
     /// Called when something gets a name.
     fn named(&self, _subject: Subject, _name: &str) {}
+
+    /// Called when a buffer gets a type and a shape.
+    fn declared(&self, _buffer: BufferId, _layout: &Layout) {}
 }
 
 /// Makes the call, once however often it is asked to, and gives its outcome.

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::decode::{Decoder, Named};
+use super::model::Buffer;
 use super::{Call, Observer, Outcome, model, routes};
 use crate::abi::{Function, Status};
 use crate::host::Stack;
-use crate::op::{Op, Subject};
+use crate::op::{BufferId, Layout, Op, Subject};
 
 thread_local! {
     /// Set during a call, so that the calls which a driver makes of itself are not taken for the
@@ -102,16 +103,30 @@ pub fn without_waits<T>(ask: impl FnOnce() -> T) -> T {
 /// Gives an object of the program's a name, for every later output. Does nothing while no backend
 /// is connected, as the object is then not one that we can see.
 pub fn name(object: Named, name: &str) {
-    let Some(driver) = routes::connected() else {
-        return;
-    };
-    routes::follow_lifetimes();
-    let mut decoder = Decoder::new(Function::cuInit, driver, Stack::capture());
-    let subject: Option<Subject> = decoder.subject(object);
-    if let Some(subject) = subject {
+    if let Some(subject) = identify(object) {
         model().set_name(subject, name);
         routes::observers()
             .iter()
             .for_each(|observer| observer.named(subject, name));
     }
+}
+
+/// The live buffer that holds `address`, even if it was allocated while we were not looking.
+pub fn buffer_at(address: u64) -> Option<Buffer> {
+    identify(Named::Buffer(address))?;
+    model().buffers.holding(address).copied()
+}
+
+/// Gives a buffer its type and shape, for every later output.
+pub fn declare(buffer: BufferId, layout: Layout) {
+    routes::observers()
+        .iter()
+        .for_each(|observer| observer.declared(buffer, &layout));
+    model().set_layout(buffer, layout);
+}
+
+fn identify(object: Named) -> Option<Subject> {
+    let driver = routes::connected()?;
+    routes::follow_lifetimes();
+    Decoder::new(Function::cuInit, driver, Stack::capture()).subject(object)
 }

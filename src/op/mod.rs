@@ -5,9 +5,11 @@
 //! the same everywhere. The journal stores variants by position: add new ones at the end.
 
 mod ids;
+mod layout;
 mod text;
 
 pub use ids::{BufferId, ContextId, EventId, GraphId, KernelId, ModuleId, StreamId, Subject};
+pub use layout::{Axes, Element, Layout, ParameterUse};
 pub use text::{Names, Size, Text};
 
 use serde::{Deserialize, Serialize};

@@ -20,6 +20,7 @@ mod parse;
 mod program;
 mod translate;
 mod types;
+mod usage;
 
 pub use error::{
     BadAccess, Fault, FaultKind, Location, ParseError, ParseErrorKind, SourceLine, Unsupported,
@@ -33,3 +34,4 @@ pub use observer::{
 };
 pub use program::{Input, Listing, Program, SharedVariable};
 pub use types::{Order, Scope, Space, Type};
+pub use usage::{Certainty, PointerUse, Usage};

@@ -151,6 +151,8 @@ fn apply(settings: Settings) {
     #[cfg(feature = "trace")]
     recording::start_if_wanted(&settings);
     #[cfg(feature = "driver")]
+    crate::tensor::set_precision(settings.print_decimals_precision);
+    #[cfg(feature = "driver")]
     layer::attend(&settings);
 }
 

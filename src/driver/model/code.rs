@@ -46,6 +46,7 @@ pub struct Kernel {
     /// The module that it is in, if we saw it being looked up.
     pub module: Option<Arc<Module>>,
     parameters: OnceLock<Option<Box<[Parameter]>>>,
+    usage: OnceLock<Option<ptx::Usage>>,
 }
 
 /// Where one argument lies among a launch's.
@@ -70,12 +71,22 @@ impl Kernel {
             name,
             module,
             parameters: OnceLock::new(),
+            usage: OnceLock::new(),
         }
     }
 
     /// Its declaration in its module's PTX.
     pub fn declaration(&self) -> Option<&ptx::Kernel> {
         self.module.as_ref()?.parsed()?.kernel(&self.symbol)
+    }
+
+    /// What its PTX does through its pointers.
+    pub fn usage(&self) -> Option<&ptx::Usage> {
+        let analyze = || {
+            let module = self.module.as_ref()?.parsed()?;
+            Some(ptx::Usage::of(module, self.declaration()?))
+        };
+        self.usage.get_or_init(analyze).as_ref()
     }
 
     /// Its parameters, from its PTX, or else by size from the driver, which knows it as `handle`.

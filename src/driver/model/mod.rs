@@ -16,7 +16,7 @@ pub use code::{Kernel, Module, Parameter};
 
 use crate::abi::{CUcontext, CUdevice, CUevent, CUstream};
 use crate::host::Stack;
-use crate::op::{BufferId, ContextId, EventId, GraphId, ModuleId, Names, StreamId, Subject};
+use crate::op::{BufferId, ContextId, EventId, GraphId, Layout, ModuleId, Names, StreamId, Subject};
 
 /// How many objects keep their names, and freed buffers their addresses, after they are gone.
 const REMEMBERED: usize = 4096;
@@ -46,6 +46,7 @@ pub struct Model {
     pub(super) counts: Counts,
     names: FxHashMap<Subject, Box<str>>,
     retired: VecDeque<Subject>,
+    layouts: FxHashMap<BufferId, Layout>,
 }
 
 /// What was looked up in a module, by name.
@@ -126,6 +127,15 @@ impl Model {
     /// Every name that is in use.
     pub fn names(&self) -> impl Iterator<Item = (Subject, &str)> {
         self.names.iter().map(|(&subject, name)| (subject, &**name))
+    }
+
+    /// The type and shape that the program declared for a live buffer.
+    pub fn layout(&self, buffer: BufferId) -> Option<&Layout> {
+        self.layouts.get(&buffer)
+    }
+
+    pub(super) fn set_layout(&mut self, buffer: BufferId, layout: Layout) {
+        self.layouts.insert(buffer, layout);
     }
 
     /// The device of a live context.
@@ -216,6 +226,7 @@ impl Model {
     pub(super) fn free(&mut self, buffer: &Buffer, stack: &'static Stack) {
         self.buffers.free(buffer, stack);
         self.retire(Subject::Buffer(buffer.new.buffer));
+        self.layouts.remove(&buffer.new.buffer);
     }
 }
 

@@ -1,0 +1,121 @@
+//! One entry, of a type that is known only at run time, and the Rust types that entries can have.
+
+use std::fmt;
+
+use half::{bf16, f16};
+
+use super::Element;
+use crate::ptx::Type;
+
+/// The exact value of an entry.
+///
+/// It displays with the fewest digits that tell it from its neighbours, or with the given
+/// precision. A number that would show as zero though it is not, or is very long, gets an exponent.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Number {
+    /// Any integer.
+    Int(i128),
+    /// An `f32`, `f16` or `bf16`.
+    Single(f32),
+    /// An `f64`.
+    Float(f64),
+}
+
+impl Number {
+    /// The nearest `f64`.
+    pub fn to_f64(self) -> f64 {
+        match self {
+            Self::Int(value) => value as f64,
+            Self::Single(value) => value.into(),
+            Self::Float(value) => value,
+        }
+    }
+}
+
+impl fmt::Display for Number {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Int(value) => write!(f, "{value}"),
+            Self::Single(value) => write_float(f, value),
+            Self::Float(value) => write_float(f, value),
+        }
+    }
+}
+
+fn write_float<F>(f: &mut fmt::Formatter<'_>, value: F) -> fmt::Result
+where
+    F: Copy + Into<f64> + fmt::Display + fmt::LowerExp,
+{
+    let magnitude = value.into().abs();
+    let smallest = f
+        .precision()
+        .map_or(1e-5, |decimals| 0.5 * 0.1_f64.powi(decimals as i32));
+    match (
+        magnitude == 0.0 || (smallest..1e9).contains(&magnitude),
+        f.precision(),
+    ) {
+        (true, None) => write!(f, "{value}"),
+        (true, Some(decimals)) => write!(f, "{value:.decimals$}"),
+        (false, None) => write!(f, "{value:e}"),
+        (false, Some(decimals)) => write!(f, "{value:.decimals$e}"),
+    }
+}
+
+impl Element {
+    /// The number that the low bits of `bits` stand for.
+    #[inline]
+    pub fn number(self, bits: u64) -> Number {
+        let unused = 64 - 8 * self.size();
+        match self {
+            Self::U8 | Self::U16 | Self::U32 | Self::U64 => {
+                Number::Int((bits << unused >> unused).into())
+            }
+            Self::I8 | Self::I16 | Self::I32 | Self::I64 => {
+                Number::Int(((bits << unused) as i64 >> unused).into())
+            }
+            Self::F16 => Number::Single(f16::from_bits(bits as u16).into()),
+            Self::BF16 => Number::Single(bf16::from_bits(bits as u16).into()),
+            Self::F32 => Number::Single(f32::from_bits(bits as u32)),
+            Self::F64 => Number::Float(f64::from_bits(bits)),
+        }
+    }
+
+    /// The element that a PTX type holds one or two of. Untyped bits are none.
+    #[doc(hidden)]
+    pub fn of_ptx(ty: Type) -> Option<Self> {
+        Some(match ty.element() {
+            Type::U8 => Self::U8,
+            Type::U16 => Self::U16,
+            Type::U32 => Self::U32,
+            Type::U64 => Self::U64,
+            Type::S8 => Self::I8,
+            Type::S16 => Self::I16,
+            Type::S32 => Self::I32,
+            Type::S64 => Self::I64,
+            Type::F16 => Self::F16,
+            Type::BF16 => Self::BF16,
+            Type::F32 | Type::TF32 => Self::F32,
+            Type::F64 => Self::F64,
+            _ => return None,
+        })
+    }
+}
+
+/// A type that a tensor's entries can have: an integer of up to 64 bits, `f32`, `f64`, or the
+/// `half` crate's `f16` and `bf16`.
+pub trait Scalar: zerocopy::IntoBytes + zerocopy::Immutable {
+    /// The same type as a value. It must have the same size.
+    const ELEMENT: Element;
+}
+
+macro_rules! scalars {
+    ($($ty:ty: $element:ident),*) => {$(
+        impl Scalar for $ty {
+            const ELEMENT: Element = Element::$element;
+        }
+    )*};
+}
+
+scalars!(u8: U8, u16: U16, u32: U32, u64: U64, usize: U64);
+scalars!(i8: I8, i16: I16, i32: I32, i64: I64, isize: I64);
+scalars!(f16: F16, bf16: BF16, f32: F32, f64: F64);
