@@ -85,6 +85,7 @@ impl<'a> Cursor<'a> {
         offset
     }
 
+    #[inline(never)]
     fn line_end(&self, offset: usize) -> usize {
         let rest = &self.text.as_bytes()[offset..];
         offset
@@ -94,31 +95,41 @@ impl<'a> Cursor<'a> {
                 .unwrap_or(rest.len())
     }
 
-    fn skip_blanks(&mut self) {
+    /// Where the next token starts.
+    #[inline(always)]
+    fn skip_blanks(&mut self) -> usize {
+        let mut offset = self.offset;
         loop {
-            match self.byte(self.offset) {
-                b' ' | b'\t' | 0x0b | 0x0c => self.offset += 1,
-                b'\r' if self.byte(self.offset + 1) == b'\n' => self.offset += 1,
-                b'\n' | b'\r' => (self.offset, self.line) = (self.offset + 1, self.line + 1),
-                b'/' if self.byte(self.offset + 1) == b'/' => {
-                    self.offset = self.line_end(self.offset)
-                }
-                b'/' if self.byte(self.offset + 1) == b'*' => {
-                    let Some((comment, _)) = self.text[self.offset + 2..].split_once("*/") else {
-                        return;
+            let byte = self.byte(offset);
+            if byte > b' ' && byte != b'/' {
+                return offset;
+            }
+            match (byte, self.byte(offset + 1)) {
+                (b' ' | b'\t' | 0x0b | 0x0c, _) | (b'\r', b'\n') => offset += 1,
+                (b'\n' | b'\r', _) => (offset, self.line) = (offset + 1, self.line + 1),
+                (b'/', b'/') => offset = self.line_end(offset),
+                (b'/', b'*') => {
+                    let Some((comment, _)) = self.text[offset + 2..].split_once("*/") else {
+                        return offset;
                     };
                     self.line += comment.matches('\n').count() as u32;
-                    self.offset += comment.len() + 4;
+                    offset += comment.len() + 4;
                 }
-                _ => return,
+                _ => return offset,
             }
         }
     }
 
     /// Returns the current token and reads the next.
+    #[inline(always)]
     pub fn advance(&mut self) -> Token<'a> {
-        self.skip_blanks();
-        let start = self.offset;
+        let current = self.token;
+        self.scan();
+        current
+    }
+
+    fn scan(&mut self) {
+        let start = self.skip_blanks();
         let next = self.byte(start + 1);
         let (kind, end) = match self.byte(start) {
             0 => (Kind::End, start),
@@ -149,9 +160,10 @@ impl<'a> Cursor<'a> {
             offset: start as u32,
             line: self.line,
         };
-        std::mem::replace(&mut self.token, Token { kind, text, at })
+        self.token = Token { kind, text, at };
     }
 
+    #[inline(never)]
     fn number_end(&self, start: usize) -> usize {
         let mut end = self.word_end(start);
         if self.byte(end) == b'.' {
@@ -164,6 +176,7 @@ impl<'a> Cursor<'a> {
         end
     }
 
+    #[inline(never)]
     fn string_end(&self, start: usize) -> Option<usize> {
         let mut offset = start + 1;
         loop {
@@ -182,8 +195,18 @@ impl<'a> Cursor<'a> {
         let mut depth = 1_usize;
         while depth > 0 {
             let rest = &self.text.as_bytes()[self.offset..];
-            let notable = |byte: &u8| matches!(byte, b'{' | b'}' | b'/' | b'"' | b'\n' | b'\r');
-            self.offset += rest.iter().position(notable).unwrap_or(rest.len());
+            let notable = |byte: &u8| matches!(byte, b'{' | b'}' | b'/' | b'"' | b'\r');
+            // Whole chunks are searched without branches, which vectorizes.
+            let dull = rest
+                .chunks(32)
+                .take_while(|chunk| !chunk.iter().fold(false, |any, byte| any | notable(byte)));
+            let mut length = dull.map(<[u8]>::len).sum();
+            length += rest[length..]
+                .iter()
+                .take_while(|byte| !notable(byte))
+                .count();
+            self.line += rest[..length].iter().filter(|&&byte| byte == b'\n').count() as u32;
+            self.offset += length;
             self.advance();
             match self.token.kind {
                 Kind::Punctuation(b'{') => depth += 1,
@@ -214,10 +237,12 @@ impl<'a> Cursor<'a> {
         self.byte(self.offset)
     }
 
+    #[inline(always)]
     pub fn at(&self, punctuation: u8) -> bool {
         self.token.kind == Kind::Punctuation(punctuation)
     }
 
+    #[inline(always)]
     pub fn eat(&mut self, punctuation: u8) -> bool {
         self.at(punctuation) && {
             self.advance();
@@ -232,6 +257,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    #[inline(always)]
     pub fn expect(&mut self, punctuation: u8) -> Result<()> {
         if self.eat(punctuation) {
             Ok(())
@@ -240,6 +266,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    #[inline(always)]
     pub fn expect_kind(&mut self, kind: Kind, what: &str) -> Result<Token<'a>> {
         if self.token.kind == kind {
             Ok(self.advance())

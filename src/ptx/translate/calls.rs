@@ -66,6 +66,7 @@ impl Translator<'_> {
                     Binding::KernelParam {
                         offset,
                         size: param.size,
+                        ty: param.ty,
                     },
                 )?;
             }
@@ -84,6 +85,7 @@ impl Translator<'_> {
                 _ => Binding::Frame {
                     offset,
                     size: param.size,
+                    ty: param.ty,
                     space: Space::Param,
                 },
             };
@@ -115,6 +117,7 @@ impl Translator<'_> {
         Ok(Binding::Frame {
             offset,
             size: declared.size,
+            ty: declared.ty,
             space,
         })
     }
@@ -238,6 +241,7 @@ impl Translator<'_> {
                         offset,
                         size,
                         space: Space::Param,
+                        ..
                     }),
                     _,
                 ) => {

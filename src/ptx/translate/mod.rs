@@ -219,13 +219,10 @@ impl<'a> Translator<'a> {
                 Storage::Memory(space @ (Space::Local | Space::Param)) => {
                     self.allocate(&declared, space)?
                 }
-                storage => Binding::Own {
-                    index: self.body.own_variables.len() as u32,
-                    storage,
-                },
+                _ => Binding::Own(self.body.own_variables.len() as u32),
             };
             self.declare(&declared, binding)?;
-            if let Binding::Own { .. } = binding {
+            if let Binding::Own(_) = binding {
                 declared.size = if is_extern { 0 } else { declared.size };
                 self.body.own_variables.push(declared);
             }

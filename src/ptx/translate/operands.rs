@@ -21,6 +21,17 @@ pub struct Address {
     pub parameter_end: Option<u64>,
 }
 
+impl Address {
+    fn at(base: Reg, space: Option<Space>) -> Address {
+        Address {
+            base,
+            offset: 0,
+            space,
+            parameter_end: None,
+        }
+    }
+}
+
 impl<'a> Translator<'a> {
     /// Passes the comma before an operand.
     pub(super) fn next_operand(&mut self) -> Result<()> {
@@ -334,37 +345,78 @@ impl<'a> Translator<'a> {
         Some((self.constant(constant, Type::B32), Type::B32))
     }
 
-    /// Where a variable, a parameter or a function is, in its own space.
+    /// Where a variable, a parameter or a function is, in its own space, with any `[index]` after it.
     fn symbol(&mut self, name: Token<'a>, binding: Option<Binding>) -> Result<Address> {
-        let (constant, storage) = match (binding, self.input.symbols.get(name.text)) {
-            (Some(Binding::Frame { offset, .. }), _) => {
-                return Ok(Address {
-                    base: self.frame,
-                    offset,
-                    space: Some(Space::Local),
-                    parameter_end: None,
-                });
+        let (mut address, ty) = self.symbol_start(name, binding)?;
+        if self.cursor.eat(b'[') {
+            let size = u64::from(ty.bytes());
+            let index = if let Some(Binding::Register { ty, .. }) =
+                self.scopes.find(self.cursor.token.text)
+            {
+                let ty = if ty.is_wide() { Type::S64 } else { Type::S32 };
+                let index = self.named_register(ty, false)?.0;
+                let src = [
+                    self.value_of(Function::convert(Type::S64, ty), &[index]),
+                    self.bits(size, Type::S64),
+                    address.base,
+                ];
+                (address.base, address.parameter_end) =
+                    (self.value(Operation::Mad, Type::S64, &src), None);
+                self.cursor.displacement()?
+            } else {
+                self.cursor.integer_expression()?
+            };
+            address.offset = address.offset.wrapping_add(index.wrapping_mul(size));
+            self.cursor.expect(b']')?;
+        }
+        Ok(address)
+    }
+
+    /// A symbol's address, and the type of its elements.
+    fn symbol_start(
+        &mut self,
+        name: Token<'a>,
+        binding: Option<Binding>,
+    ) -> Result<(Address, Type)> {
+        let (constant, storage, ty) = match (binding, self.input.symbols.get(name.text)) {
+            (Some(Binding::Frame { offset, ty, .. }), _) => {
+                return Ok((
+                    Address {
+                        offset,
+                        ..Address::at(self.frame, Some(Space::Local))
+                    },
+                    ty,
+                ));
             }
-            (Some(Binding::KernelParam { offset, size }), _) => {
-                let base = self.bits(window::PARAM, Type::U64);
-                return Ok(Address {
-                    base,
-                    offset,
-                    space: Some(Space::Param),
-                    parameter_end: Some(offset + size),
-                });
+            (Some(Binding::KernelParam { offset, size, ty }), _) => {
+                let start = Address::at(self.bits(window::PARAM, Type::U64), Some(Space::Param));
+                return Ok((
+                    Address {
+                        offset,
+                        parameter_end: Some(offset + size),
+                        ..start
+                    },
+                    ty,
+                ));
             }
-            (Some(Binding::Own { index, storage }), _) => (Constant::OwnVariable(index), storage),
+            (Some(Binding::Own(index)), _) => {
+                let declared = &self.body.own_variables[index as usize];
+                (Constant::OwnVariable(index), declared.storage, declared.ty)
+            }
             (None, Some(&symbol @ Symbol::Variable(id))) => {
-                let storage = self.module.variable(id).declaration.storage;
-                if storage == Storage::Memory(Space::Shared) {
+                let declared = &self.module.variable(id).declaration;
+                if declared.storage == Storage::Memory(Space::Shared) {
                     self.body.summary.shared.push(id);
                 }
-                (Constant::Address(symbol), storage)
+                (Constant::Address(symbol), declared.storage, declared.ty)
             }
             (None, Some(&symbol @ Symbol::Function(id))) => {
                 self.body.summary.addressed.push(id);
-                (Constant::Address(symbol), Storage::Memory(Space::Global))
+                (
+                    Constant::Address(symbol),
+                    Storage::Memory(Space::Global),
+                    Type::B8,
+                )
             }
             (Some(_), _) => return invalid(name.at, format!("`{}` has no address", name.text)),
             (None, None) => return invalid(name.at, format!("`{}` is not declared", name.text)),
@@ -375,27 +427,20 @@ impl<'a> Translator<'a> {
             None
         };
         self.lacking |= space.is_none();
-        Ok(Address {
-            base: self.constant(constant, Type::U64),
-            offset: 0,
-            space,
-            parameter_end: None,
-        })
+        Ok((Address::at(self.constant(constant, Type::U64), space), ty))
     }
 
-    /// `[base + offset]`, for an instruction on `space`.
+    /// `[base + offset]` or `array[index]`, for an instruction on `space`.
     pub(super) fn address(&mut self, space: Option<Space>) -> Result<Address> {
         self.next_operand()?;
-        self.cursor.expect(b'[')?;
+        let bracketed = self.cursor.eat(b'[');
+        if !bracketed && self.cursor.following() != b'[' {
+            return self.cursor.expected("an address in `[ ]`");
+        }
         let name = self.cursor.token;
         let binding = self.scopes.find(name.text);
         let mut address = if name.kind != Kind::Name {
-            Address {
-                base: self.immediate(Type::U64)?,
-                offset: 0,
-                space,
-                parameter_end: None,
-            }
+            Address::at(self.immediate(Type::U64)?, space)
         } else if let Some(Binding::Register { ty, .. }) = binding {
             let short =
                 !ty.is_wide() && matches!(space, Some(Space::Shared | Space::Local | Space::Const));
@@ -408,12 +453,7 @@ impl<'a> Translator<'a> {
             } else {
                 space
             };
-            Address {
-                base,
-                offset: 0,
-                space,
-                parameter_end: None,
-            }
+            Address::at(base, space)
         } else {
             self.cursor.advance();
             let address = self.symbol(name, binding)?;
@@ -437,12 +477,15 @@ impl<'a> Translator<'a> {
             address
         };
         address.offset = address.offset.wrapping_add(self.cursor.displacement()?);
-        self.cursor.expect(b']')?;
+        if bracketed {
+            self.cursor.expect(b']')?;
+        }
         self.cursor.eat_dotted("unified");
         Ok(address)
     }
 }
 
+#[inline(always)]
 fn check_fit(name: Token<'_>, declared: Type, ty: Type, wider: bool) -> Result<()> {
     let is_real = |ty| matches!(ty, Type::F32 | Type::F64);
     let kinds_clash = (declared == Type::Pred) != (ty == Type::Pred)

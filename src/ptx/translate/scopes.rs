@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use crate::ptx::ir::{Reg, Target};
 use crate::ptx::limits;
-use crate::ptx::parse::{Position, Result, Storage, Token, invalid};
+use crate::ptx::parse::{Position, Result, Token, invalid};
 use crate::ptx::types::{Space, Type};
 
 #[derive(Clone, Copy, Debug)]
@@ -20,16 +20,16 @@ pub enum Binding {
     Frame {
         offset: u64,
         size: u64,
+        ty: Type,
         space: Space,
     },
     KernelParam {
         offset: u64,
         size: u64,
+        ty: Type,
     },
-    Own {
-        index: u32,
-        storage: Storage,
-    },
+    /// The function's n-th shared, global or constant variable.
+    Own(u32),
     Targets(usize),
 }
 
@@ -51,6 +51,8 @@ struct Open {
 pub struct Scopes<'a> {
     entries: Vec<Entry<'a>>,
     newest: FxHashMap<&'a str, usize>,
+    /// Whether any name like `%r1` was declared on its own. If none was, those need one look-up less.
+    has_numbered_names: bool,
     open: Vec<Open>,
     /// The enclosing scope of every scope so far.
     parents: Vec<Option<usize>>,
@@ -58,6 +60,10 @@ pub struct Scopes<'a> {
     label_uses: Vec<(usize, Token<'a>, Target)>,
     /// How much of the frame the open scopes take.
     pub frame_top: u64,
+}
+
+fn is_numbered(name: &str) -> bool {
+    matches!(name.as_bytes(), [b'%', .., b'0'..=b'9'])
 }
 
 impl<'a> Scopes<'a> {
@@ -115,6 +121,7 @@ impl<'a> Scopes<'a> {
         {
             return invalid(at, format!("`{name}` is declared twice"));
         }
+        self.has_numbered_names |= range.is_none() && is_numbered(name);
         let shadows = self.newest.insert(name, self.entries.len());
         self.entries.push(Entry {
             name,
@@ -126,6 +133,7 @@ impl<'a> Scopes<'a> {
     }
 
     /// The entries of that name, innermost first.
+    #[inline(always)]
     fn named(&self, name: &str) -> impl Iterator<Item = (usize, &Entry<'a>)> {
         std::iter::successors(self.newest.get(name).copied(), |&index| {
             self.entries[index].shadows
@@ -134,37 +142,44 @@ impl<'a> Scopes<'a> {
     }
 
     pub fn find(&self, name: &str) -> Option<Binding> {
+        let numbered = self.find_numbered(name);
+        if is_numbered(name) && !self.has_numbered_names {
+            return numbered.map(|(_, binding)| binding);
+        }
         let plain = self
             .named(name)
             .find(|(_, entry)| entry.range.is_none())
             .map(|(index, entry)| (index, entry.binding));
-        // `%r12` may be one of `%r<20>`, or of `%r1<5>`.
+        plain
+            .into_iter()
+            .chain(numbered)
+            .max_by_key(|&(index, _)| index)
+            .map(|(_, binding)| binding)
+    }
+
+    /// `%r12` may be one of `%r<20>`, or of `%r1<5>`.
+    #[inline(always)]
+    fn find_numbered(&self, name: &str) -> Option<(usize, Binding)> {
         let digits = name
             .bytes()
             .rev()
             .take_while(u8::is_ascii_digit)
             .count()
             .min(9);
-        let numbered = (name.len() - digits..name.len()).find_map(|split| {
-            let number: u32 = name[split..].parse().ok()?;
-            self.named(&name[..split])
-                .find_map(|(index, entry)| match entry.binding {
-                    Binding::Register { first, ty, vector } if number < entry.range? => Some((
-                        index,
-                        Binding::Register {
-                            first: Reg::new(first.index() + (number * vector) as usize),
-                            ty,
-                            vector,
-                        },
-                    )),
-                    _ => None,
-                })
-        });
-        plain
-            .into_iter()
-            .chain(numbered)
-            .max_by_key(|&(index, _)| index)
-            .map(|(_, binding)| binding)
+        for split in name.len() - digits..name.len() {
+            let number = name.as_bytes()[split..]
+                .iter()
+                .fold(0, |number, digit| number * 10 + u32::from(digit - b'0'));
+            for (index, entry) in self.named(&name[..split]) {
+                if let Binding::Register { first, ty, vector } = entry.binding
+                    && entry.range.is_some_and(|count| number < count)
+                {
+                    let first = Reg::new(first.index() + (number * vector) as usize);
+                    return Some((index, Binding::Register { first, ty, vector }));
+                }
+            }
+        }
+        None
     }
 
     pub fn define_label(&mut self, name: Token<'a>, label: Target) -> Result<()> {
