@@ -10,6 +10,8 @@ use std::path::PathBuf;
 use bytesize::ByteSize;
 
 use super::choices::{Backend, DebugBackend, ElapsedTimes, LocationFormat, TimeTagged};
+use super::globs::Globs;
+use super::ranges::Ranges;
 use super::settings::Provenance;
 use super::spec::{Spec, keys};
 use super::value::{FileName, Program, Terms, Value};
@@ -99,6 +101,16 @@ keys! {
     "Routine logs and build files" {
         /// Log what each kernel was given, printed and stored.
         debug_log_from_routines: bool = "false";
+        /// The kernels whose launches are logged, by name or glob.
+        routine_kernels: Option<Globs> = "all";
+        /// The launches of each kernel that are logged or shadowed, counting from 1.
+        routine_launches: Option<Ranges> = "all";
+        /// The threads whose stores are logged, by their number in the grid, counting from 0.
+        routine_threads: Option<Ranges> = "all";
+        /// The most stores that one launch logs.
+        routine_stores: usize = "1024";
+        /// How many levels of operations are shown in the expression that fed a store.
+        routine_depth: usize = "4", within(0, 8);
         /// Write routine logs to `<backend>-<device>-<stream>.log` instead of the main trace.
         debug_log_to_stream_files: bool = "true";
         /// Leave a kernel's `printf` output on stdout.

@@ -1,0 +1,39 @@
+//! The value of a key that picks kernels or scopes by name.
+
+use std::ops::Deref;
+
+use serde_json::Value as Json;
+
+use super::value::{Invalid, Shape, Value};
+
+/// Names in which `*` and `?` are wildcards. None is empty.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Globs(Vec<String>);
+
+impl Deref for Globs {
+    type Target = [String];
+
+    fn deref(&self) -> &[String] {
+        &self.0
+    }
+}
+
+impl Value for Globs {
+    const SHAPE: Shape = Shape::Table;
+
+    fn parse(text: &str) -> Result<Self, Invalid> {
+        let globs = text
+            .split(',')
+            .map(str::trim)
+            .filter(|glob| !glob.is_empty());
+        Ok(Self(globs.map(str::to_owned).collect()))
+    }
+
+    fn expected() -> String {
+        "names or globs joined by commas, such as `saxpy,gemm_*`".to_owned()
+    }
+
+    fn to_json(&self) -> Json {
+        self.join(",").into()
+    }
+}
