@@ -1,6 +1,7 @@
 //! The integration tests: one binary, with a module for each feature.
 
 mod config;
+mod conformance;
 mod driver;
 mod layer;
 mod logging;
