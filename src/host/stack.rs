@@ -9,7 +9,7 @@ use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 
 use rustc_hash::FxHashMap;
 
-use super::symbols::{Frame, SourceLine, frames_at};
+use super::symbols::{Frame, SourceLine, Symbolizer};
 use super::unwind::return_addresses;
 
 /// How far up a stack we look for the user's own code.
@@ -23,14 +23,9 @@ const INNER_END: usize = 16;
 /// A call stack. Each distinct one exists once, and lives as long as the process.
 pub struct Stack {
     addresses: Box<[usize]>,
-    frames: OnceLock<Frames>,
+    site: OnceLock<Option<&'static Frame>>,
     /// Numbers stacks from 0, for those who keep something about each.
     pub index: usize,
-}
-
-struct Frames {
-    short: Vec<Frame>,
-    site: usize,
 }
 
 type Stacks = FxHashMap<&'static [usize], &'static Stack>;
@@ -66,7 +61,7 @@ impl Stack {
         }
         let stack: &Self = Box::leak(Box::new(Self {
             addresses: addresses.into(),
-            frames: OnceLock::new(),
+            site: OnceLock::new(),
             index: all.len(),
         }));
         all.insert(&stack.addresses, stack);
@@ -74,33 +69,38 @@ impl Stack {
     }
 
     /// The first frame in the user's own workspace, else the first outside std and cudarc.
-    pub fn site(&self) -> Option<&Frame> {
-        let frames = self.resolved();
-        frames.short.get(frames.site)
+    pub fn site(&self) -> Option<&'static Frame> {
+        let find = || self.frames().find(|frame| is_users_own(frame)).or_else(|| self.frames().next());
+        *self.site.get_or_init(find)
     }
 
     /// The site and a few of its callers. Under a framework, the framework's own call comes first.
-    pub fn short(&self) -> &[Frame] {
-        &self.resolved().short
+    pub fn short(&self) -> Vec<&'static Frame> {
+        let is_site = |frame: &&Frame| self.site().is_some_and(|site| std::ptr::eq(site, *frame));
+        let innermost = self.frames().next().filter(|frame| !is_site(frame));
+        let from_site = self.frames().skip_while(|frame| !is_site(frame));
+        innermost.into_iter().chain(from_site).take(SHORT_DEPTH).collect()
     }
 
-    fn resolved(&self) -> &Frames {
-        self.frames.get_or_init(|| {
-            let frames = self
-                .addresses
-                .iter()
-                .flat_map(|&address| frames_at(address));
-            let mut frames: Vec<_> = frames.filter(|frame| !is_plumbing(frame)).collect();
-            let own = frames.iter().position(is_users_own).unwrap_or(0);
-            let site = own.min(1);
-            frames.drain(site..own);
-            frames.truncate(SHORT_DEPTH);
-            Frames {
-                short: frames,
-                site,
-            }
+    /// The frames that are not plumbing, innermost first, each resolved when it is reached.
+    fn frames(&self) -> impl Iterator<Item = &'static Frame> {
+        type Resolved = (Symbolizer, FxHashMap<usize, &'static [Frame]>);
+        static RESOLVED: LazyLock<Mutex<Resolved>> = LazyLock::new(Mutex::default);
+        self.addresses.iter().flat_map(|&address| {
+            let (symbolizer, known) = &mut *RESOLVED.lock().unwrap_or_else(PoisonError::into_inner);
+            *known.entry(address).or_insert_with(|| {
+                let mut frames = symbolizer.frames_at(address, holds_no_user_code);
+                frames.retain(|frame| !is_plumbing(frame));
+                frames.leak()
+            })
         })
     }
+}
+
+/// Whether nothing of the user's can have been inlined into the function.
+fn holds_no_user_code(symbol: &str) -> bool {
+    const MODULES: [&str; 4] = ["ocannl_debug::driver::", "ocannl_debug::host::", "cudarc::driver::", "cudarc::nvrtc::"];
+    MODULES.iter().any(|module| symbol.starts_with(module))
 }
 
 /// Whether the frame is ours, cudarc's, or the standard library's of Rust or C.

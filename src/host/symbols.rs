@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::{LazyLock, Mutex, PoisonError};
 
 use addr2line::Loader;
 
@@ -69,68 +68,57 @@ impl fmt::Display for Frame {
     }
 }
 
-/// The frames at a return address: more than one where functions were inlined, innermost first.
-pub fn frames_at(return_address: usize) -> Vec<Frame> {
-    static LOADERS: LazyLock<Mutex<HashMap<PathBuf, Option<Loader>>>> =
-        LazyLock::new(Mutex::default);
-
-    // The return address may already belong to the next line.
-    let address = return_address - 1;
-    let Some(object) = Object::holding(address) else {
-        return Vec::new();
-    };
-    let is_program = object.path.as_os_str().is_empty();
-    // This link leads to the file that is running, even after a rebuild has replaced it.
-    let path = if is_program {
-        Path::new("/proc/self/exe")
-    } else {
-        &object.path
-    };
-    let offset = (address - object.bias) as u64;
-
-    let mut loaders = LOADERS.lock().unwrap_or_else(PoisonError::into_inner);
-    let loader = loaders
-        .entry(path.into())
-        .or_insert_with(|| Loader::new(path).ok());
-    let mut frames = loader
-        .as_ref()
-        .map_or(Vec::new(), |loader| described(loader, offset));
-    if frames.is_empty() {
-        let file = std::fs::canonicalize(path).unwrap_or_else(|_| path.into());
-        let function = format!(
-            "{}+{offset:#x}",
-            file.file_name().unwrap_or_default().display()
-        );
-        frames.push(Frame {
-            function,
-            line: None,
-        });
-    }
-    frames
+/// Reads debug information, keeping each object's open.
+#[derive(Default)]
+pub struct Symbolizer {
+    loaders: HashMap<PathBuf, Option<Loader>>,
 }
 
-fn described(loader: &Loader, offset: u64) -> Vec<Frame> {
+impl Symbolizer {
+    /// The frames at a return address: more than one where functions were inlined, innermost
+    /// first. There are none where `skip` says so of the symbol, which saves most of the work.
+    pub fn frames_at(&mut self, return_address: usize, skip: fn(&str) -> bool) -> Vec<Frame> {
+        // The return address may already belong to the next line.
+        let address = return_address - 1;
+        let Some(object) = Object::holding(address) else {
+            return Vec::new();
+        };
+        let is_program = object.path.as_os_str().is_empty();
+        // This link leads to the file that is running, even after a rebuild has replaced it.
+        let path = if is_program { Path::new("/proc/self/exe") } else { &object.path };
+        let offset = (address - object.bias) as u64;
+        let loader = self.loaders.entry(path.into()).or_insert_with(|| Loader::new(path).ok());
+
+        let symbol = loader.as_ref().and_then(|loader| loader.find_symbol(offset)).map(demangle);
+        if symbol.as_deref().is_some_and(skip) {
+            return Vec::new();
+        }
+        let mut frames = loader.as_ref().map_or(Vec::new(), |loader| inlined_frames(loader, offset));
+        match (frames.last_mut(), symbol) {
+            // Line tables alone name a function without its module, and the symbol has both.
+            (Some(outermost), Some(symbol)) => outermost.function = symbol.into(),
+            (Some(_), None) => {}
+            (None, symbol) => {
+                let by_offset = || {
+                    let file = std::fs::canonicalize(path).unwrap_or_else(|_| path.into());
+                    format!("{}+{offset:#x}", file.file_name().unwrap_or_default().display())
+                };
+                frames.push(Frame { function: symbol.map_or_else(by_offset, Cow::into_owned), line: None });
+            }
+        }
+        frames
+    }
+}
+
+fn inlined_frames(loader: &Loader, offset: u64) -> Vec<Frame> {
     let mut frames = Vec::new();
     if let Ok(mut found) = loader.find_frames(offset) {
         while let Ok(Some(frame)) = found.next() {
             let name = frame.function.as_ref().and_then(|f| f.raw_name().ok());
             frames.push(Frame {
                 function: demangle(&name.unwrap_or_default()).into_owned(),
-                line: frame
-                    .location
-                    .and_then(|at| Some(SourceLine::new(at.file?, at.line?))),
+                line: frame.location.and_then(|at| Some(SourceLine::new(at.file?, at.line?))),
             });
-        }
-    }
-    // Line tables alone name a function without its module, and the symbol has both.
-    if let Some(symbol) = loader.find_symbol(offset) {
-        let function = demangle(symbol).into_owned();
-        match frames.last_mut() {
-            Some(outermost) => outermost.function = function,
-            None => frames.push(Frame {
-                function,
-                line: None,
-            }),
         }
     }
     frames

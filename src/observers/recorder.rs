@@ -78,7 +78,7 @@ impl Recorder {
                 None => self.journal.site(&frame.function, "", 0),
             };
             let site = frame(stack.site()?);
-            let callers = || stack.short().iter().map(frame).collect::<Vec<_>>();
+            let callers = || stack.short().into_iter().map(frame).collect::<Vec<_>>();
             Some(if with_callers {
                 self.journal.stack(site, &callers())
             } else {
