@@ -48,6 +48,11 @@ impl Driver {
     pub fn count_devices(&self) -> Result<i32, Status> {
         // SAFETY: it takes no pointer.
         unsafe { self.cuInit(0) }.result()?;
+        self.devices()
+    }
+
+    /// Counts the devices of a driver that is initialized.
+    pub fn devices(&self) -> Result<i32, Status> {
         ask!(self.cuDeviceGetCount(_))
     }
 

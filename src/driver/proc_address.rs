@@ -20,11 +20,16 @@ pub(super) fn substitute(
         0 => DefaultStream::Legacy,
         _ => DefaultStream::PerThread,
     };
-    let Ok(function) = Function::offered(name, version, stream) else {
-        return offered;
+    let exported = |stream| {
+        let function = Function::offered(name, version, stream).ok()?;
+        Some((function, driver.find(function)?))
     };
-    match driver.find(function) {
-        Some(exported) if offered != 0 && (version <= TABLE_VERSION || exported == offered) => {
+    // A driver that lacks a per-thread variant offers the plain function.
+    let plain = exported(DefaultStream::Legacy).filter(|&(_, address)| address == offered);
+    match exported(stream).or(plain) {
+        Some((function, address))
+            if offered != 0 && (version <= TABLE_VERSION || address == offered) =>
+        {
             entry::address(function)
         }
         _ => offered,

@@ -70,7 +70,11 @@ impl Stack {
 
     /// The first frame in the user's own workspace, else the first outside std and cudarc.
     pub fn site(&self) -> Option<&'static Frame> {
-        let find = || self.frames().find(|frame| is_users_own(frame)).or_else(|| self.frames().next());
+        let find = || {
+            self.frames()
+                .find(|frame| is_users_own(frame))
+                .or_else(|| self.frames().next())
+        };
         *self.site.get_or_init(find)
     }
 
@@ -79,7 +83,11 @@ impl Stack {
         let is_site = |frame: &&Frame| self.site().is_some_and(|site| std::ptr::eq(site, *frame));
         let innermost = self.frames().next().filter(|frame| !is_site(frame));
         let from_site = self.frames().skip_while(|frame| !is_site(frame));
-        innermost.into_iter().chain(from_site).take(SHORT_DEPTH).collect()
+        innermost
+            .into_iter()
+            .chain(from_site)
+            .take(SHORT_DEPTH)
+            .collect()
     }
 
     /// The frames that are not plumbing, innermost first, each resolved when it is reached.
@@ -99,7 +107,12 @@ impl Stack {
 
 /// Whether nothing of the user's can have been inlined into the function.
 fn holds_no_user_code(symbol: &str) -> bool {
-    const MODULES: [&str; 4] = ["ocannl_debug::driver::", "ocannl_debug::host::", "cudarc::driver::", "cudarc::nvrtc::"];
+    const MODULES: [&str; 4] = [
+        "ocannl_debug::driver::",
+        "ocannl_debug::host::",
+        "cudarc::driver::",
+        "cudarc::nvrtc::",
+    ];
     MODULES.iter().any(|module| symbol.starts_with(module))
 }
 

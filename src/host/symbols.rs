@@ -85,15 +85,27 @@ impl Symbolizer {
         };
         let is_program = object.path.as_os_str().is_empty();
         // This link leads to the file that is running, even after a rebuild has replaced it.
-        let path = if is_program { Path::new("/proc/self/exe") } else { &object.path };
+        let path = if is_program {
+            Path::new("/proc/self/exe")
+        } else {
+            &object.path
+        };
         let offset = (address - object.bias) as u64;
-        let loader = self.loaders.entry(path.into()).or_insert_with(|| Loader::new(path).ok());
+        let loader = self
+            .loaders
+            .entry(path.into())
+            .or_insert_with(|| Loader::new(path).ok());
 
-        let symbol = loader.as_ref().and_then(|loader| loader.find_symbol(offset)).map(demangle);
+        let symbol = loader
+            .as_ref()
+            .and_then(|loader| loader.find_symbol(offset))
+            .map(demangle);
         if symbol.as_deref().is_some_and(skip) {
             return Vec::new();
         }
-        let mut frames = loader.as_ref().map_or(Vec::new(), |loader| inlined_frames(loader, offset));
+        let mut frames = loader
+            .as_ref()
+            .map_or(Vec::new(), |loader| inlined_frames(loader, offset));
         match (frames.last_mut(), symbol) {
             // Line tables alone name a function without its module, and the symbol has both.
             (Some(outermost), Some(symbol)) => outermost.function = symbol.into(),
@@ -101,9 +113,15 @@ impl Symbolizer {
             (None, symbol) => {
                 let by_offset = || {
                     let file = std::fs::canonicalize(path).unwrap_or_else(|_| path.into());
-                    format!("{}+{offset:#x}", file.file_name().unwrap_or_default().display())
+                    format!(
+                        "{}+{offset:#x}",
+                        file.file_name().unwrap_or_default().display()
+                    )
                 };
-                frames.push(Frame { function: symbol.map_or_else(by_offset, Cow::into_owned), line: None });
+                frames.push(Frame {
+                    function: symbol.map_or_else(by_offset, Cow::into_owned),
+                    line: None,
+                });
             }
         }
         frames
@@ -117,7 +135,9 @@ fn inlined_frames(loader: &Loader, offset: u64) -> Vec<Frame> {
             let name = frame.function.as_ref().and_then(|f| f.raw_name().ok());
             frames.push(Frame {
                 function: demangle(&name.unwrap_or_default()).into_owned(),
-                line: frame.location.and_then(|at| Some(SourceLine::new(at.file?, at.line?))),
+                line: frame
+                    .location
+                    .and_then(|at| Some(SourceLine::new(at.file?, at.line?))),
             });
         }
     }

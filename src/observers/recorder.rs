@@ -98,7 +98,7 @@ impl Recorder {
     }
 
     fn describe_devices(&self, driver: &Driver) {
-        for device in 0..driver.count_devices().unwrap_or(0) {
+        for device in 0..driver.devices().unwrap_or(0) {
             self.journal
                 .describe_device(&(self.backend)(), &driver.describe_device(device));
         }
