@@ -13,9 +13,9 @@ use crate::host::Stack;
 use crate::op::{BufferId, Layout, Op, Subject};
 
 thread_local! {
-    /// Set during a call, so that the calls which a driver makes of itself are not taken for the
-    /// program's.
-    static INSIDE: Cell<bool> = const { Cell::new(false) };
+    /// The stack of the call in progress. While there is one, the calls which a driver makes of
+    /// itself are not taken for the program's.
+    static CURRENT: Cell<Option<&'static Stack>> = const { Cell::new(None) };
     static SKIP_WAITS: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -47,12 +47,14 @@ pub(super) fn observed(
         status.set(Some(result));
         result
     };
-    if INSIDE.replace(true) {
+    if CURRENT.get().is_some() {
         return call_once();
     }
     // A panic of ours has been reported by the hook. The program's call goes ahead regardless.
     let _ = catch_unwind(AssertUnwindSafe(|| {
-        let mut decoder = Decoder::new(function, driver, Stack::capture());
+        let stack = Stack::capture();
+        CURRENT.set(Some(stack));
+        let mut decoder = Decoder::new(function, driver, stack);
         let op = decode(&mut decoder);
         let (call, commit, names) = decoder.finish(op);
         let observers = routes::observers();
@@ -72,7 +74,7 @@ pub(super) fn observed(
             Outcome { status, elapsed }
         });
     }));
-    INSIDE.set(false);
+    CURRENT.set(None);
     call_once()
 }
 
@@ -88,6 +90,11 @@ fn pass_down(
     let proceed = || *outcome.get_or_init(|| pass_down(rest, call, backend));
     let _ = catch_unwind(AssertUnwindSafe(|| observer.observe(call, &proceed)));
     proceed()
+}
+
+/// Where the program made the call that this thread is in, for code deep inside a backend.
+pub fn current_stack() -> &'static Stack {
+    CURRENT.get().unwrap_or_else(Stack::capture)
 }
 
 /// Runs `ask` with its stream waits dropped. cudarc tells a buffer's address only together with a
