@@ -1,5 +1,7 @@
 //! A configuration-driven debug runtime for GPU programs.
 
+#[cfg(feature = "driver")]
+pub mod check;
 pub mod config;
 pub mod logging;
 #[cfg(feature = "driver")]
@@ -39,6 +41,9 @@ pub mod host;
 pub mod image;
 #[cfg(feature = "driver")]
 mod observers;
+#[cfg(feature = "driver")]
+#[doc(hidden)]
+pub mod probe;
 #[cfg(feature = "driver")]
 #[doc(hidden)]
 pub mod ptx;

@@ -19,6 +19,7 @@ pub enum DeviceAttribute {
     Multiprocessors = 16,
     CapabilityMajor = 75,
     CapabilityMinor = 76,
+    PageableMemoryAccess = 88,
     MaxSharedOptIn = 97,
 }
 

@@ -86,6 +86,48 @@ choice! {
 }
 
 choice! {
+    /// A check.
+    Check {
+        /// An access outside its buffer.
+        Bounds = "bounds",
+        /// A read of memory that nothing wrote.
+        Uninit = "uninit",
+        /// Unordered conflicting accesses within a launch.
+        Races = "races",
+        /// Threads that do not meet where they should.
+        Barriers = "barriers",
+        /// The launch that first stores a NaN.
+        Nan = "nan",
+        /// The launch that first stores an infinity.
+        Inf = "inf",
+        /// A pointer or a handle that is not, or no longer, what a call needs.
+        Lifetime = "lifetime",
+        /// Unordered uses of a buffer on two streams.
+        Hazards = "hazards",
+        /// Memory that is never freed.
+        Leaks = "leaks",
+        /// A launch or a wait that goes on past `hang_timeout`.
+        Hang = "hang",
+        /// Every check but `Inf`, since masks use infinities on purpose.
+        All = "all",
+    }
+}
+
+impl Check {
+    /// The checks that `asked` turns on, with `All` spelled out.
+    pub fn among(asked: &[Self]) -> impl Iterator<Item = Self> {
+        let each = Self::WORDS
+            .iter()
+            .filter_map(|word| Self::from_word(word).ok());
+        each.filter(|check| match check {
+            Self::All => false,
+            Self::Inf => asked.contains(check),
+            _ => asked.contains(check) || asked.contains(&Self::All),
+        })
+    }
+}
+
+choice! {
     /// The time shown with a record.
     TimeTagged {
         /// None.

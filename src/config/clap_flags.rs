@@ -90,6 +90,7 @@ fn argument(key: Key) -> Arg {
         Shape::Size => argument.value_name("SIZE"),
         Shape::Level => argument.value_name("LEVEL"),
         Shape::Word => argument.value_name("NAME"),
+        Shape::Time => argument.value_name("TIME"),
         Shape::Set | Shape::Mask | Shape::Table | Shape::Terms => argument.value_name("LIST"),
         Shape::Text => argument.value_name("TEXT"),
     }

@@ -6,10 +6,11 @@
 //! `OCANNL_TOOL_BLESS=1 cargo test generated` to rewrite the generated files.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use bytesize::ByteSize;
 
-use super::choices::{Backend, DebugBackend, ElapsedTimes, LocationFormat, TimeTagged};
+use super::choices::{Backend, Check, DebugBackend, ElapsedTimes, LocationFormat, TimeTagged};
 use super::globs::Globs;
 use super::ranges::Ranges;
 use super::settings::Provenance;
@@ -96,6 +97,18 @@ keys! {
         hyperlink_prefix: Option<String> = "none";
         /// Terms to highlight in the trace.
         debug_highlights: Option<Terms> = "none";
+    }
+
+    "Checks" {
+        /// The checks to run. `all` is every one but `inf`.
+        checks: Vec<Check> = "none";
+        /// Findings to hide: by check, kernel or file, or as `CHECK:KERNEL` or `CHECK:FILE`. Kernels
+        /// and files may be globs, and commas part rules too.
+        suppress: Option<Terms> = "none";
+        /// How long a launch or a wait may take before the `hang` check reports it.
+        hang_timeout: Duration = "30s";
+        /// What `run` and `replay` exit with when a check has found an error.
+        error_exitcode: usize = "1", within(0, 255);
     }
 
     "Routine logs and build files" {

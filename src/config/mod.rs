@@ -49,7 +49,7 @@ mod value;
 mod watch;
 
 pub use changes::{ChangeId, Live, Values};
-pub use choices::{Backend, DebugBackend, ElapsedTimes, LocationFormat, TimeTagged};
+pub use choices::{Backend, Check, DebugBackend, ElapsedTimes, LocationFormat, TimeTagged};
 #[cfg(feature = "cli")]
 pub(crate) use diagnostic::printable;
 pub use diagnostic::{Diagnostic, Error};

@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::ops::{Deref, Range};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use bytesize::ByteSize;
 use serde_json::Value as Json;
@@ -43,6 +44,7 @@ pub(crate) enum Shape {
     Bool,
     Number,
     Size,
+    Time,
     Level,
     Word,
     /// Several words.
@@ -152,6 +154,11 @@ value! {
     parse_size, ByteSize::as_u64
 }
 value! {
+    Duration, Time, &[],
+    "a time above zero, such as `30s`, `500ms` or `2m`; a bare number is seconds",
+    parse_duration, |time: &Duration| humantime::format_duration(*time).to_string()
+}
+value! {
     String, Text, &[],
     "text",
     |text: &str| Ok(text.to_owned()), String::clone
@@ -213,6 +220,15 @@ fn parse_size(text: &str) -> Result<ByteSize, Invalid> {
         .ok()
         .filter(|&ByteSize(bytes)| bytes > 0 && bytes < u64::MAX);
     size.ok_or_else(Invalid::default)
+}
+
+fn parse_duration(text: &str) -> Result<Duration, Invalid> {
+    let time = match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(&text.to_lowercase()).ok(),
+    };
+    time.filter(|time| !time.is_zero())
+        .ok_or_else(Invalid::default)
 }
 
 fn parse_spec<T: std::str::FromStr<Err = SpecError>>(text: &str) -> Result<T, Invalid> {

@@ -132,7 +132,8 @@ pub fn declare(buffer: BufferId, layout: Layout) {
     model().set_layout(buffer, layout);
 }
 
-fn identify(object: Named) -> Option<Subject> {
+/// The number of an object of the program's.
+pub fn identify(object: Named) -> Option<Subject> {
     let driver = routes::connected()?;
     routes::follow_lifetimes();
     Decoder::new(Function::cuInit, driver, Stack::capture()).subject(object)

@@ -10,12 +10,13 @@ mod decode;
 mod dispatch;
 pub mod entry;
 pub mod model;
+pub mod order;
 mod proc_address;
 mod routes;
 
 pub use call::{Call, Detail, LaunchDetail, Observer, Outcome, Proceed};
 pub use decode::Named;
-pub use dispatch::{buffer_at, declare, name, without_waits};
+pub use dispatch::{buffer_at, declare, identify, name, without_waits};
 pub use model::{Model, model};
 pub use routes::{
     Attention, attend, connect_with, connected, follow_lifetimes, follows_lifetimes, hand_over,

@@ -2,7 +2,6 @@
 
 mod channels;
 pub mod failures;
-mod progress;
 mod recorder;
 mod suspects;
 

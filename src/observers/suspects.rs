@@ -7,9 +7,9 @@ use std::collections::VecDeque;
 use std::fmt::Write;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::progress::{Progress, Ticket};
 use super::site;
 use crate::abi::Status;
+use crate::driver::order::{Order, Ticket};
 use crate::driver::{Call, Observer, Proceed, model};
 use crate::host::Stack;
 use crate::logging::{self, Level};
@@ -27,7 +27,7 @@ pub struct Suspects {
 
 #[derive(Default)]
 struct State {
-    progress: Progress,
+    order: Order,
     pending: VecDeque<Suspect>,
     /// The last launch that did not fit in the list.
     left_out: Option<Ticket>,
@@ -61,7 +61,7 @@ impl Suspects {
         }
         let status = call.driver.wait_for_stream(call.stream);
         if status.is_success() {
-            self.state().progress.finish(awaited);
+            self.state().order.finish(call, awaited);
         } else if status.is_sticky() && !std::mem::replace(&mut self.state().reported, true) {
             let (launch, site) = (call.op.text(&*model()).to_string(), site(call.stack));
             let text = format!("error: {status} in {launch}\n  = launched at {site}");
@@ -85,7 +85,7 @@ impl Observer for Suspects {
         let mut state = self.state();
         match (&call.op, call.op.stream()) {
             (Op::Launch(_) | Op::LaunchGraph { .. }, Some(stream)) => {
-                let ticket = state.progress.submit(stream, call.context);
+                let ticket = state.order.submit(call, stream).ticket;
                 state.add(call, ticket);
                 drop(state);
                 if self.blocking {
@@ -95,7 +95,7 @@ impl Observer for Suspects {
             (op, _) => {
                 // A fresh context starts with a clean slate.
                 state.reported &= !matches!(op, Op::CloseContext { last: true, .. });
-                state.progress.note(op, call.context);
+                state.order.note(call);
             }
         }
     }
@@ -105,7 +105,7 @@ impl State {
     fn add(&mut self, call: &Call<'_>, ticket: Ticket) {
         let mut repeated = false;
         self.pending.retain(|old| {
-            let is_pending = !self.progress.is_done(old.ticket);
+            let is_pending = !self.order.is_done(old.ticket);
             let is_same = std::ptr::eq(old.stack, call.stack)
                 && (old.latest.kernel(), old.latest.stream())
                     == (call.op.kernel(), call.op.stream());
@@ -129,7 +129,7 @@ impl State {
             return None;
         }
         self.pending
-            .retain(|suspect| !self.progress.is_done(suspect.ticket));
+            .retain(|suspect| !self.order.is_done(suspect.ticket));
         let (function, place) = (call.function.name(), site(call.stack));
         let mut text = format!(
             "error: {function} at {place} returned {status}, a fault in earlier work on the device"
@@ -142,7 +142,7 @@ impl State {
         text += "\n  = launched since the last good synchronization, oldest first:";
         if self
             .left_out
-            .is_some_and(|ticket| !self.progress.is_done(ticket))
+            .is_some_and(|ticket| !self.order.is_done(ticket))
         {
             text += "\n      (earlier launches are left out)";
         }

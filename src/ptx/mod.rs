@@ -18,6 +18,7 @@ mod module;
 mod observer;
 mod parse;
 mod program;
+mod sample;
 mod translate;
 mod types;
 mod usage;
@@ -33,5 +34,6 @@ pub use observer::{
     StepKind, Steps, Waiting, WarpSync,
 };
 pub use program::{Input, Listing, Program, SharedVariable};
+pub use sample::Sampler;
 pub use types::{Order, Scope, Space, Type};
 pub use usage::{Certainty, PointerUse, Usage};

@@ -1,15 +1,11 @@
 //! Gives the CPU backend a voice.
 
-use std::fmt::Write;
+use std::sync::Arc;
 
-use crate::abi::Status;
-use crate::backend::cpu::{Listener, Notice, Origin};
-use crate::driver::model;
-use crate::host::{Stack, demangle};
-use crate::logging::{self, Level};
-use crate::observers::{failures, site};
-use crate::op::Subject;
-use crate::ptx::{Fault, FaultKind};
+use crate::backend::cpu::{self, Listener, Notice, Origin};
+use crate::observers::failures;
+use crate::probe::{self, Cause, Mode, Run};
+use crate::{logging, ptx};
 
 pub struct CpuListener;
 
@@ -26,28 +22,35 @@ impl Listener for CpuListener {
         }
     }
 
-    fn fault(&self, origin: &Origin, fault: &Fault, status: Status) {
-        let mut text =
-            format!("error: {fault}").replace(&*origin.kernel, &demangle(&origin.kernel));
-        if let FaultKind::OutOfBounds(access) = &fault.kind {
-            let model = model();
-            if let Some(buffer) = model.buffers.nearest(access.address) {
-                let name = Subject::Buffer(buffer.new.buffer).text(&*model);
-                let (offset, bytes) = (
-                    access.address.wrapping_sub(buffer.start) as i64,
-                    buffer.new.bytes,
-                );
-                let _ = write!(
-                    text,
-                    "\n  = that is offset {offset} in {name}, which has {bytes} bytes"
-                );
-            }
-        }
-        let _ = write!(
-            text,
-            "\n  = launched at {}; the next synchronization returns {status}",
-            site(Stack::capture())
-        );
-        logging::report(Level::ERROR, text);
+    fn cause(&self) -> cpu::Cause {
+        Some(Cause::current()?)
     }
+
+    fn execute(
+        &self,
+        origin: &Origin,
+        program: &ptx::Program,
+        launch: &ptx::Launch,
+        memory: &dyn ptx::Memory,
+    ) -> ptx::Outcome {
+        let (described, submitted) = (ours(&origin.described), ours(&origin.submitted));
+        probe::execute(&Run {
+            program,
+            launch,
+            memory,
+            mode: Mode::Real(origin.stream, origin.context),
+            described: described.as_ref(),
+            submitted: submitted.as_ref(),
+        })
+    }
+
+    fn moved(&self, submitted: &cpu::Cause, from: Option<u64>, to: Option<u64>, bytes: u64) {
+        if let Some(cause) = ours(submitted) {
+            probe::moved(&cause, from, to, bytes);
+        }
+    }
+}
+
+fn ours(cause: &cpu::Cause) -> Option<Arc<Cause>> {
+    cause.clone()?.downcast().ok()
 }

@@ -20,6 +20,8 @@ fn finish(status: Option<i32>) {
     }
     let _ = std::panic::catch_unwind(|| {
         logging::warn_of_unmatched_entries();
+        #[cfg(feature = "driver")]
+        crate::check::finish();
         #[cfg(feature = "trace")]
         super::recording::finish(status);
     });

@@ -7,6 +7,7 @@ use super::{Error, preload, recording};
 use crate::abi::{Driver, Function};
 use crate::backend::cuda::{self, Library, LoadError};
 use crate::backend::{cpu, cpu_driver};
+use crate::check;
 use crate::config::{Backend, Key, Settings};
 use crate::driver::{self, Attention, Observer, entry};
 use crate::host::alias::Alias;
@@ -14,6 +15,7 @@ use crate::host::objects::{self, address_of};
 use crate::logging::{self, Channel, calls};
 use crate::observers::failures::Failures;
 use crate::observers::{ChannelLines, Recorder, Suspects};
+use crate::probe::Causes;
 
 /// The real driver, or why there is none. Unset when `cpu` was asked for.
 static REAL_DRIVER: OnceLock<Result<Library, LoadError>> = OnceLock::new();
@@ -97,7 +99,10 @@ pub(super) fn get_beneath_cudarc(settings: &Settings) -> Result<(), Error> {
 }
 
 fn is_debugging(settings: &Settings) -> bool {
-    calls::any_wanted() || recording::wants_files(settings) || settings.launch_blocking
+    calls::any_wanted()
+        || !settings.checks.is_empty()
+        || recording::wants_files(settings)
+        || settings.launch_blocking
 }
 
 /// Sets the observers, and how much is decoded for them.
@@ -119,6 +124,15 @@ pub(super) fn attend(settings: &Settings) {
     };
     // Outermost first, so that a failure is explained after its line.
     let mut observers: Vec<Arc<dyn Observer>> = vec![FAILURES.clone()];
+    // The copy that answers the program's calls does the checking.
+    if !preload::stands_aside() {
+        let on_cpu = || backend() == Some(Backend::Cpu);
+        if attention >= Attention::Calls {
+            observers.push(Arc::new(Causes));
+        }
+        let directory = (!settings.checks.is_empty()).then(|| recording::directory(settings));
+        observers.extend_from_slice(check::start(settings, directory.flatten(), on_cpu));
+    }
     if attention >= Attention::Calls {
         observers.push(
             SUSPECTS

@@ -4,21 +4,49 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use crate::config::{Key, Settings};
 use crate::logging::{self, Level};
-use crate::trace::{Ending, Journal, Options, RunInfo};
+use crate::trace::{Ending, Journal, Options, RunDir, RunInfo};
 
 /// `None` inside when it could not be started, which is not tried again.
 static JOURNAL: OnceLock<Option<&'static Journal>> = OnceLock::new();
+/// The run's directory when there is no journal to own it.
+static BARE_DIRECTORY: OnceLock<Option<RunDir>> = OnceLock::new();
 static LAST_PANIC: Mutex<Option<String>> = Mutex::new(None);
 
 /// Whether the settings ask for a run directory.
 pub fn wants_files(settings: &Settings) -> bool {
-    let asked = settings.log_level >= Level::DEBUG || settings.is_set(Key::debug_backend);
+    let asked = settings.log_level >= Level::DEBUG
+        || settings.is_set(Key::debug_backend)
+        || !settings.checks.is_empty();
     asked && !settings.debug_backend.is_empty()
 }
 
 /// This run's journal, if it has one.
 pub fn journal() -> Option<&'static Journal> {
     *JOURNAL.get()?
+}
+
+/// This run's directory, for files beside the trace. With `debug_backend=none`, this creates it.
+pub fn directory(settings: &Settings) -> Option<&'static RunDir> {
+    if !settings.debug_backend.is_empty() {
+        return journal().map(Journal::directory);
+    }
+    let claim = || {
+        let Options {
+            log_dir,
+            rank,
+            keep_runs,
+            ..
+        } = settings.into();
+        RunDir::claim(&log_dir, &RunInfo::current().program, rank, keep_runs)
+            .inspect_err(|error| {
+                logging::warn(format_args!(
+                    "cannot write to {}: {error}",
+                    log_dir.display()
+                ))
+            })
+            .ok()
+    };
+    BARE_DIRECTORY.get_or_init(claim).as_ref()
 }
 
 pub(super) fn start_if_wanted(settings: &Settings) {
@@ -59,5 +87,8 @@ pub(super) fn finish(status: Option<i32>) {
         .map_or(Ending::Exited(status), Ending::Panicked);
     if let Some(journal) = journal() {
         journal.finish(ending);
+    }
+    if let Some(Some(directory)) = BARE_DIRECTORY.get() {
+        directory.release();
     }
 }

@@ -184,7 +184,7 @@ impl RunDir {
     }
 
     /// Lets other runs have the directory.
-    pub(super) fn release(&self) {
+    pub fn release(&self) {
         _ = self.lock.unlock();
     }
 

@@ -262,13 +262,8 @@ impl Launch {
         if let Some(workspace) = workspace {
             memory::free(&workspace);
         }
-        let fault = outcome.fault.map(|fault| {
-            let status = status_of(&fault.kind);
-            listener.fault(&origin, &fault, status);
-            status
-        });
         Effects {
-            fault,
+            fault: outcome.fault.map(|fault| status_of(&fault.kind)),
             printed: (!outcome.printed.is_empty()).then_some((origin, outcome.printed)),
         }
     }

@@ -19,16 +19,14 @@ pub trait Listener: Send + Sync {
         None
     }
 
-    /// Runs a kernel, each time that a stream or a graph gets to it.
+    /// Runs a kernel, each time that a stream or a graph gets to it, and tells of its fault.
     fn execute(
         &self,
-        _origin: &Origin,
+        origin: &Origin,
         program: &ptx::Program,
         launch: &ptx::Launch,
         memory: &dyn ptx::Memory,
-    ) -> ptx::Outcome {
-        program.launch(launch, memory)
-    }
+    ) -> ptx::Outcome;
 
     /// A copy or fill that has a cause has just written one contiguous row. An end is `None` when
     /// it is pageable memory, or a fill's source.
@@ -36,10 +34,6 @@ pub trait Listener: Send + Sync {
 
     /// A call is about to fail, for this reason.
     fn notice(&self, notice: &Notice);
-
-    /// A kernel has just faulted, and the next synchronization will return `status`. Unless the
-    /// launch had to queue behind a host function, the launching call is still on the stack.
-    fn fault(&self, origin: &Origin, fault: &ptx::Fault, status: Status);
 
     /// What one launch wrote with `printf`, at the point where a GPU's driver would flush it.
     fn printed(&self, _origin: &Origin, text: &[u8]) {
@@ -133,8 +127,22 @@ impl Listener for Stderr {
         let _ = writeln!(io::stderr(), "ocannl-debug: {notice}");
     }
 
-    fn fault(&self, _origin: &Origin, fault: &ptx::Fault, status: Status) {
-        let _ = writeln!(io::stderr(), "ocannl-debug: {status}: {fault}");
+    fn execute(
+        &self,
+        _origin: &Origin,
+        program: &ptx::Program,
+        launch: &ptx::Launch,
+        memory: &dyn ptx::Memory,
+    ) -> ptx::Outcome {
+        let outcome = program.launch(launch, memory);
+        if let Some(fault) = &outcome.fault {
+            let _ = writeln!(
+                io::stderr(),
+                "ocannl-debug: {}: {fault}",
+                super::status_of(&fault.kind)
+            );
+        }
+        outcome
     }
 }
 

@@ -1,6 +1,7 @@
 //! `ocannl-debug run`: starts a program with the driver layer loaded into it.
 
 mod environment;
+mod gate;
 mod supervise;
 
 use std::ffi::OsString;
@@ -51,8 +52,9 @@ impl Args {
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]).envs(outer.hand_down());
         command.envs(variables(&settings).map_err(|error| Misuse(error.to_string()))?);
+        let gate = gate::Gate::open(&settings, &mut command).map_err(Misuse)?;
         // With nothing to do after it, the program takes our place, process number and all.
-        let ended = if recording::wants_files(&settings) {
+        let ended = if recording::wants_files(&settings) || gate.is_some() {
             supervise::run(command)
         } else {
             Err(command.exec())
@@ -66,7 +68,10 @@ impl Args {
                         Ending::Signalled(signal),
                     );
                 }
-                Ok(ended.repeat())
+                let failure = gate
+                    .and_then(gate::Gate::close)
+                    .filter(|_| ended.status.success());
+                Ok(failure.unwrap_or_else(|| ended.repeat()))
             }
             Err(error) => Ok(cannot_start(&self.command[0], &error)),
         }

@@ -16,7 +16,9 @@ pub use code::{Kernel, Module, Parameter};
 
 use crate::abi::{CUcontext, CUdevice, CUevent, CUstream};
 use crate::host::Stack;
-use crate::op::{BufferId, ContextId, EventId, GraphId, Layout, ModuleId, Names, StreamId, Subject};
+use crate::op::{
+    BufferId, ContextId, EventId, GraphId, Layout, ModuleId, Names, StreamId, Subject,
+};
 
 /// How many objects keep their names, and freed buffers their addresses, after they are gone.
 const REMEMBERED: usize = 4096;
@@ -136,6 +138,21 @@ impl Model {
 
     pub(super) fn set_layout(&mut self, buffer: BufferId, layout: Layout) {
         self.layouts.insert(buffer, layout);
+    }
+
+    /// The number of a live context.
+    pub fn context_id(&self, handle: CUcontext) -> Option<ContextId> {
+        Some(self.contexts.get(&handle)?.id)
+    }
+
+    /// The context of a live event.
+    pub fn context_of_event(&self, id: EventId) -> Option<ContextId> {
+        Some(self.events.values().find(|event| event.id == id)?.context)
+    }
+
+    /// Whether the program still has a graph, or an executable one made from it.
+    pub fn holds_graph(&self, id: GraphId) -> bool {
+        self.graphs.values().any(|&graph| graph == id)
     }
 
     /// The device of a live context.

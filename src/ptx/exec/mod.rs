@@ -64,6 +64,11 @@ impl Launch<'_> {
     pub fn thread(&self, number: u32) -> [u32; 3] {
         coordinates(number.into(), self.block)
     }
+
+    /// `%ctaid` of the block with this number.
+    pub fn block_at(&self, index: u64) -> [u32; 3] {
+        coordinates(index, self.grid)
+    }
 }
 
 fn coordinates(index: u64, [x, y, _]: [u32; 3]) -> [u32; 3] {

@@ -1,0 +1,52 @@
+//! The `suppress` key: which findings to hide.
+
+use wildmatch::WildMatch;
+
+use super::Finding;
+
+/// Each rule is a check, a kernel or a file; or a check, a colon, and a kernel or a file.
+#[derive(Default)]
+pub struct Suppressions(Vec<String>);
+
+impl Suppressions {
+    pub fn new(terms: &[String]) -> Self {
+        let rules = terms.iter().flat_map(|term| term.split(',')).map(str::trim);
+        Self(
+            rules
+                .filter(|rule| !rule.is_empty())
+                .map(Into::into)
+                .collect(),
+        )
+    }
+
+    pub fn hide(&self, finding: &Finding) -> bool {
+        self.0.iter().any(|rule| {
+            let is_check = |word: &str| word.trim().eq_ignore_ascii_case(finding.check);
+            match rule.split_once(':') {
+                Some((check, rest)) if is_check(check) && !rest.starts_with(':') => {
+                    names(rest.trim(), finding)
+                }
+                _ => is_check(rule) || names(rule, finding),
+            }
+        })
+    }
+}
+
+/// Whether a glob matches the kernel, its source line, or the program's.
+fn names(glob: &str, finding: &Finding) -> bool {
+    let glob = WildMatch::new(glob.strip_prefix("./").unwrap_or(glob));
+    let is_kernel = |name: &str| glob.matches(name) || glob.matches(before(name, '<'));
+    // A path matches from any directory on, with or without its line.
+    let is_place = |place: &str| {
+        let starts = place.match_indices('/').map(|(slash, _)| slash + 1);
+        let mut tails = [0].into_iter().chain(starts).map(|start| &place[start..]);
+        tails.any(|tail| glob.matches(tail) || glob.matches(before(tail, ':')))
+    };
+    finding.kernel.as_deref().is_some_and(is_kernel)
+        || finding.place().as_deref().is_some_and(is_place)
+        || finding.call_site.as_deref().is_some_and(is_place)
+}
+
+fn before(text: &str, separator: char) -> &str {
+    text.split_once(separator).map_or(text, |(start, _)| start)
+}

@@ -1,0 +1,170 @@
+//! Checks that name a bug: the kernel, the line, the thread and the buffer.
+//!
+//! The `checks` key turns them on, and what they find goes to stderr, to `findings.jsonl` and into
+//! the trace. A test can also [`take`] the findings, and assert on them.
+
+// Each check is a module with an `install` function, and a line in `INSTALLERS`. It observes driver
+// calls, or a kernel's execution, or both. Checks know nothing of each other.
+mod barriers;
+mod bounds;
+mod hang;
+mod hazards;
+mod leaks;
+mod lifetime;
+mod nan;
+mod races;
+mod uninit;
+
+mod analysis;
+mod findings;
+mod graphs;
+mod shadow;
+mod tally;
+
+use std::sync::{Arc, OnceLock};
+
+pub use findings::{Finding, Severity, take, take_all};
+// What the rest of this package uses.
+#[doc(hidden)]
+pub use findings::{Draft, not_checked, verdict, words};
+
+use crate::config::{Check, Settings};
+use crate::driver::{self, Call, Observer, Proceed};
+use crate::op::Op;
+use crate::probe::{self, Inspector};
+use crate::trace::RunDir;
+use graphs::Graphs;
+
+type Installer = fn(&mut Setup);
+
+const INSTALLERS: &[(Check, Installer)] = &[
+    (Check::Bounds, bounds::install),
+    (Check::Uninit, uninit::install),
+    (Check::Races, races::install),
+    (Check::Barriers, barriers::install),
+    // This one is outermost among the observers of calls, so that it times the waits of `nan` too.
+    (Check::Hang, hang::install),
+    (Check::Lifetime, lifetime::install),
+    (Check::Hazards, hazards::install),
+    (Check::Leaks, leaks::install),
+    (Check::Nan, nan::install_nan),
+    (Check::Inf, nan::install_inf),
+];
+
+/// The checks that have to see a kernel run.
+const ON_CPU_ONLY: [Check; 4] = [Check::Bounds, Check::Uninit, Check::Races, Check::Barriers];
+
+/// What a check is given when it is turned on, and where it puts its observers.
+struct Setup<'a> {
+    settings: &'a Settings,
+    /// Whether the `cpu` backend answers. That is known once a driver call is observed.
+    on_cpu: fn() -> bool,
+    graphs: Option<Arc<Graphs>>,
+    installed: Installed,
+}
+
+#[derive(Default)]
+struct Installed {
+    observers: Vec<Arc<dyn Observer>>,
+    at_exit: Vec<Box<dyn Fn() + Send + Sync>>,
+}
+
+impl Setup<'_> {
+    fn inspect(&mut self, inspector: Arc<dyn Inspector>) {
+        probe::add(inspector);
+    }
+
+    fn observe(&mut self, observer: Arc<dyn Observer>) {
+        self.installed.observers.push(observer);
+    }
+
+    fn at_exit(&mut self, hook: impl Fn() + Send + Sync + 'static) {
+        self.installed.at_exit.push(Box::new(hook));
+    }
+
+    /// What graphs hold. It is followed only if a check asks.
+    fn graphs(&mut self) -> Arc<Graphs> {
+        let follow = || {
+            let graphs = Arc::new(Graphs::default());
+            self.installed.observers.push(graphs.clone());
+            graphs
+        };
+        self.graphs.get_or_insert_with(follow).clone()
+    }
+}
+
+static INSTALLED: OnceLock<Installed> = OnceLock::new();
+
+/// Turns the checks on, the first time, and gives their observers of driver calls, outermost first.
+#[doc(hidden)]
+pub fn start(
+    settings: &Settings,
+    directory: Option<&RunDir>,
+    on_cpu: fn() -> bool,
+) -> &'static [Arc<dyn Observer>] {
+    let install = || {
+        findings::open(settings, directory);
+        let is_on = |check| Check::among(&settings.checks).any(|other| other == check);
+        let mut setup = Setup {
+            settings,
+            on_cpu,
+            graphs: None,
+            installed: Installed::default(),
+        };
+        if !settings.checks.is_empty() {
+            setup.observe(Arc::new(Coverage));
+            let asked: Vec<_> = ON_CPU_ONLY
+                .into_iter()
+                .filter(|&check| is_on(check))
+                .collect();
+            setup.at_exit(move || note_gaps(&asked, on_cpu()));
+        }
+        for (_, install) in INSTALLERS.iter().filter(|(check, _)| is_on(*check)) {
+            install(&mut setup);
+        }
+        setup.inspect(Arc::new(bounds::Faults {
+            is_checked: is_on(Check::Bounds),
+        }));
+        if !is_on(Check::Barriers) {
+            setup.inspect(Arc::new(barriers::Deadlocks));
+        }
+        setup.installed
+    };
+    &INSTALLED.get_or_init(install).observers
+}
+
+/// Ends the run with its summary. Returns whether an error stands.
+#[doc(hidden)]
+pub fn finish() -> bool {
+    static ONCE: std::sync::Once = std::sync::Once::new();
+    ONCE.call_once(|| {
+        INSTALLED
+            .get()
+            .iter()
+            .flat_map(|all| &all.at_exit)
+            .for_each(|hook| hook())
+    });
+    findings::finish()
+}
+
+fn note_gaps(asked: &[Check], on_cpu: bool) {
+    if driver::connected().is_none() {
+        not_checked("anything", "no call of the CUDA driver was seen");
+    } else if !on_cpu && !asked.is_empty() {
+        let names: Vec<_> = asked.iter().map(|check| format!("`{check}`")).collect();
+        let what = format!("{} in launches that ran only on the GPU", names.join(", "));
+        not_checked(what, "these need `backend=cpu` or `shadow_kernels`");
+    }
+}
+
+/// Counts launches for the summary.
+struct Coverage;
+
+impl Observer for Coverage {
+    fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
+        let is_launch = matches!(call.op, Op::Launch(_) | Op::LaunchGraph { .. });
+        if is_launch && proceed().status.is_success() && call.captured_in.is_none() {
+            findings::count_launch();
+        }
+    }
+}

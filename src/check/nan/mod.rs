@@ -1,0 +1,58 @@
+//! `nan` and `inf`: a launch that stores such a value, and did not read it.
+//!
+//! On the CPU, `origins` follows each one from the instruction that made it. On `cuda`, `scan`
+//! compares a launch's buffers before and after it.
+
+mod origins;
+mod scan;
+
+use std::sync::Arc;
+
+use super::Setup;
+
+/// A number that is not finite.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Oddity {
+    Nan,
+    Infinity,
+}
+
+impl Oddity {
+    fn of(number: f64) -> Option<Self> {
+        (!number.is_finite()).then_some(if number.is_nan() {
+            Self::Nan
+        } else {
+            Self::Infinity
+        })
+    }
+
+    fn check(self) -> &'static str {
+        match self {
+            Self::Nan => "nan",
+            Self::Infinity => "inf",
+        }
+    }
+
+    fn noun(self) -> &'static str {
+        match self {
+            Self::Nan => "a NaN",
+            Self::Infinity => "an infinity",
+        }
+    }
+}
+
+pub fn install_nan(setup: &mut Setup) {
+    install(setup, Oddity::Nan);
+}
+
+pub fn install_inf(setup: &mut Setup) {
+    install(setup, Oddity::Infinity);
+}
+
+fn install(setup: &mut Setup, sought: Oddity) {
+    setup.inspect(Arc::new(origins::Origins::new(sought)));
+    setup.observe(Arc::new(scan::Scan {
+        sought,
+        on_cpu: setup.on_cpu,
+    }));
+}

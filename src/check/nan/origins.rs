@@ -1,0 +1,640 @@
+//! Follows each NaN and infinity of a kernel from where it arises, through registers and memory, to
+//! a store in global memory.
+
+use std::fmt::Write;
+use std::rc::Rc;
+use std::sync::{Mutex, PoisonError};
+
+use rustc_hash::FxHashMap;
+
+use super::Oddity;
+use crate::check::Draft;
+use crate::check::findings::words::{self, Target, Who};
+use crate::check::shadow::Marks;
+use crate::check::tally::Tally;
+use crate::driver::model;
+use crate::op::BufferId;
+use crate::probe::{Inspector, Probe, Run};
+use crate::ptx::ir::Action;
+use crate::ptx::math::{Operation, to_f64};
+use crate::ptx::{
+    Access, AccessKind, BlockId, Input, InstructionId, LaneValues, Listing, Observer, Operand,
+    Outcome, Site, Space, Step, StepKind, Steps, Type,
+};
+
+/// For how many buffers the last maker of an infinity is kept.
+const REMEMBERED: usize = 1024;
+/// The NaN of C's `NAN`, which compilers move as an integer.
+const QUIET_NANS: [(Type, u64); 2] = [(Type::F32, 0x7fc0_0000), (Type::F64, 0x7ff8 << 48)];
+
+pub struct Origins {
+    sought: Oddity,
+    /// What last stored an infinity of its own making in each buffer, in words.
+    infinities: Mutex<FxHashMap<BufferId, String>>,
+}
+
+impl Origins {
+    pub fn new(sought: Oddity) -> Self {
+        Self {
+            sought,
+            infinities: Mutex::default(),
+        }
+    }
+}
+
+impl Inspector for Origins {
+    fn attach<'a>(&'a self, run: &'a Run<'a>) -> Option<Box<dyn Probe + 'a>> {
+        let listing = run.program.listing(run.launch.kernel).ok()?;
+        let (marks, memory, has_read_nan, stores) = Default::default();
+        Some(Box::new(OriginsProbe {
+            check: self,
+            run,
+            listing,
+            marks,
+            memory,
+            accessed: None,
+            has_read_nan,
+            stores,
+        }))
+    }
+}
+
+/// Where a value that is not finite arose.
+struct Origin {
+    oddity: Oddity,
+    /// One lane.
+    site: Site,
+    how: How,
+}
+
+enum How {
+    Computed {
+        operands: Vec<f64>,
+        result: f64,
+        infinity: Option<Rc<Origin>>,
+    },
+    Constant,
+    Argument(u32),
+    Loaded(u64),
+}
+
+/// A value that came from an origin, and the type that it last had.
+#[derive(Clone)]
+struct Mark {
+    origin: Rc<Origin>,
+    ty: Type,
+}
+
+/// An address, with the block and thread that own it unless it is global.
+type Slot = (Space, u64, u32, u64);
+
+struct OriginsProbe<'a> {
+    check: &'a Origins,
+    run: &'a Run<'a>,
+    listing: Listing,
+    marks: Marks<Mark>,
+    /// The marks of values that wait in memory.
+    memory: FxHashMap<Slot, Mark>,
+    /// Where the coming step's access went, and for an atomic what it found and left.
+    accessed: Option<(Space, LaneValues, Option<Box<[LaneValues; 2]>>)>,
+    /// Library functions answer a NaN with a constant one, which is then not of their making.
+    has_read_nan: bool,
+    /// Each with the store, and its address.
+    stores: Tally<(InstructionId, Oddity, Option<BufferId>), (Rc<Origin>, Site, u64)>,
+}
+
+/// The bits of an exponent that is all ones, in each half of a pair too.
+fn exponents(ty: Type) -> &'static [u64] {
+    match ty {
+        Type::F32 | Type::TF32 => &[0x7f80_0000],
+        Type::F64 => &[0x7ff << 52],
+        Type::F16 => &[0x7c00],
+        Type::BF16 => &[0x7f80],
+        Type::F16x2 => &[0x7c00, 0x7c00 << 16],
+        Type::BF16x2 => &[0x7f80, 0x7f80 << 16],
+        Type::F32x2 => &[0x7f80_0000, 0x7f80_0000 << 32],
+        _ => &[],
+    }
+}
+
+/// Whether any lane, active or not, is not finite as `ty`. This is all that most steps cost.
+#[inline]
+fn any_odd(ty: Type, values: &LaneValues) -> bool {
+    let misses = |&exponent: &u64| {
+        values
+            .iter()
+            .fold(0, |any, value| any | (!value & exponent).wrapping_sub(1))
+            >> 63
+            != 0
+    };
+    exponents(ty).iter().any(misses)
+}
+
+/// The number in `bits`. Of a pair, the half that is further from finite.
+fn number(ty: Type, bits: u64) -> f64 {
+    let low = to_f64(ty.element(), bits);
+    let high = if ty.is_pair() {
+        to_f64(ty.element(), bits >> (ty.bits() / 2))
+    } else {
+        low
+    };
+    if high.is_nan() || low.is_finite() && !high.is_finite() {
+        high
+    } else {
+        low
+    }
+}
+
+fn oddity(ty: Type, bits: u64) -> Option<Oddity> {
+    exponents(ty)
+        .iter()
+        .any(|&exponent| bits & exponent == exponent)
+        .then(|| Oddity::of(number(ty, bits)))?
+}
+
+/// The floating-point type that bits of type `ty` are, given that they once were a `was`.
+fn as_float(ty: Type, was: Type) -> Type {
+    match (ty.bytes(), was.element()) {
+        _ if ty.is_float() => ty,
+        (2, Type::F16) => Type::F16,
+        (2, _) => Type::BF16,
+        (4, Type::F16) => Type::F16x2,
+        (4, Type::BF16) => Type::BF16x2,
+        (4, _) => Type::F32,
+        (8, Type::F64) => Type::F64,
+        (8, _) => Type::F32x2,
+        _ => ty,
+    }
+}
+
+fn lane_of(site: Site, lane: usize) -> Site {
+    Site {
+        lanes: 1 << lane,
+        ..site
+    }
+}
+
+fn slot(space: Space, site: Site, lane: usize, address: u64) -> Slot {
+    match space {
+        Space::Shared => (space, site.block.index, 0, address),
+        Space::Local => (
+            space,
+            site.block.index,
+            32 * site.warp + lane as u32,
+            address,
+        ),
+        _ => (Space::Global, 0, 0, address),
+    }
+}
+
+impl OriginsProbe<'_> {
+    /// The mark of a constant or an argument that is not finite.
+    fn input(&mut self, site: Site, operand: &Operand, lane: usize) -> Option<Mark> {
+        let (input, bits) = (self.listing.input(operand.reg)?, operand.values[lane]);
+        let ty = as_float(operand.ty, Type::F64);
+        let oddity = oddity(ty, bits).filter(|&oddity| {
+            operand.ty.is_float()
+                || (oddity == Oddity::Infinity && ty.bytes() >= 4)
+                || QUIET_NANS.contains(&(ty, bits))
+        })?;
+        let how = match (input, oddity) {
+            (Input::Param { offset, .. }, Oddity::Infinity) => How::Argument(offset),
+            (Input::Param { .. }, Oddity::Nan) => {
+                self.has_read_nan = true;
+                return None;
+            }
+            (Input::Literal, _) => How::Constant,
+            (Input::Special(_), _) => return None,
+        };
+        Some(Mark {
+            origin: Rc::new(Origin {
+                oddity,
+                site: lane_of(site, lane),
+                how,
+            }),
+            ty,
+        })
+    }
+
+    fn mark_of(&mut self, site: Site, operand: &Operand, lane: usize) -> Option<Mark> {
+        self.marks
+            .get(site, operand.reg, lane)
+            .cloned()
+            .or_else(|| self.input(site, operand, lane))
+    }
+
+    /// The mark of a result that arithmetic gave: that of an operand like it, or else a new one.
+    fn computed(
+        &mut self,
+        site: Site,
+        lane: usize,
+        operands: &[Operand],
+        ty: Type,
+        bits: u64,
+    ) -> Option<Mark> {
+        let made = oddity(ty, bits)?;
+        let like = |wanted| {
+            operands
+                .iter()
+                .find(|operand| oddity(operand.ty, operand.values[lane]) == Some(wanted))
+        };
+        if let Some(operand) = like(made) {
+            let mark = self.mark_of(site, operand, lane);
+            // Library functions get an infinity or a NaN by arithmetic on a constant one.
+            if made == Oddity::Nan
+                || !matches!(&mark, Some(mark) if matches!(mark.origin.how, How::Constant) && mark.origin.site.instruction == site.instruction)
+            {
+                return Some(Mark { ty, ..mark? });
+            }
+        }
+        let infinity = like(Oddity::Infinity)
+            .and_then(|operand| self.mark_of(site, operand, lane))
+            .map(|mark| mark.origin);
+        let floats = operands
+            .iter()
+            .filter(|operand| !exponents(operand.ty).is_empty());
+        let operands = floats
+            .map(|operand| number(operand.ty, operand.values[lane]))
+            .collect();
+        let how = How::Computed {
+            operands,
+            result: number(ty, bits),
+            infinity,
+        };
+        Some(Mark {
+            origin: Rc::new(Origin {
+                oddity: made,
+                site: lane_of(site, lane),
+                how,
+            }),
+            ty,
+        })
+    }
+
+    fn compute(&mut self, step: &Step<'_>, operation: Operation) {
+        let (site, result) = (step.site, &step.results[0]);
+        let is_arithmetic = !matches!(
+            operation,
+            Operation::Move | Operation::Select | Operation::Pack | Operation::Extract(_)
+        );
+        let mut marks = Vec::new();
+        if is_arithmetic && result.ty.is_float() {
+            if any_odd(result.ty, &result.values) {
+                let mark = |lane| {
+                    Some((
+                        lane,
+                        self.computed(site, lane, step.sources, result.ty, result.values[lane])?,
+                    ))
+                };
+                marks = site.each_lane().filter_map(mark).collect();
+            }
+        } else if !(is_arithmetic && (result.ty == Type::Pred || step.sources[0].ty.is_float())) {
+            if !self.marks.is_empty() {
+                marks = self.marks.inherited(step);
+            }
+            let is_moved = matches!(operation, Operation::Move | Operation::Select);
+            if is_moved && any_odd(as_float(result.ty, Type::F64), &result.values) {
+                for lane in site.each_lane() {
+                    let chosen = &step.sources[usize::from(
+                        step.sources
+                            .get(2)
+                            .is_some_and(|test| test.values[lane] == 0),
+                    )];
+                    marks.extend(self.input(site, chosen, lane).map(|mark| (lane, mark)));
+                }
+            }
+        }
+        if !marks.is_empty() || !self.marks.is_empty() {
+            self.marks.replace(step, marks);
+        }
+    }
+
+    fn load(&mut self, step: &Step<'_>, space: Space, addresses: &LaneValues) {
+        let site = step.site;
+        self.marks.follow(step);
+        for (element, result) in (0..).zip(step.results) {
+            let ty = as_float(result.ty, Type::F64);
+            let is_odd = any_odd(ty, &result.values)
+                || (result.ty.bytes() == 2 && any_odd(Type::F16, &result.values));
+            for lane in site
+                .each_lane()
+                .filter(|_| is_odd || !self.memory.is_empty())
+                .collect::<Vec<_>>()
+            {
+                let (address, bits) = (
+                    addresses[lane] + element * u64::from(result.ty.bytes()),
+                    result.values[lane],
+                );
+                let mut mark = self.memory.get(&slot(space, site, lane, address)).cloned();
+                if mark.is_none() && matches!(space, Space::Global | Space::Const) {
+                    let found = oddity(ty, bits);
+                    self.has_read_nan |= found == Some(Oddity::Nan)
+                        || (result.ty.bytes() == 2 && oddity(Type::F16, bits) == Some(Oddity::Nan));
+                    let origin = || {
+                        Rc::new(Origin {
+                            oddity: Oddity::Infinity,
+                            site: lane_of(site, lane),
+                            how: How::Loaded(address),
+                        })
+                    };
+                    mark = (found == Some(Oddity::Infinity)).then(|| Mark {
+                        origin: origin(),
+                        ty,
+                    });
+                }
+                mark.into_iter()
+                    .for_each(|mark| self.marks.set(site, result.reg, lane, mark));
+            }
+        }
+    }
+
+    fn store(&mut self, step: &Step<'_>, space: Space, addresses: &LaneValues) {
+        for (element, value) in (0..).zip(&step.sources[1..]) {
+            let is_constant = self.listing.input(value.reg).is_some();
+            if is_constant || !self.marks.is_empty() || !self.memory.is_empty() {
+                for lane in step.site.each_lane() {
+                    let (mark, address) = (
+                        self.mark_of(step.site, value, lane),
+                        addresses[lane] + element * u64::from(value.ty.bytes()),
+                    );
+                    self.stored(
+                        step.site,
+                        lane,
+                        space,
+                        address,
+                        mark,
+                        (value.ty, value.values[lane]),
+                    );
+                }
+            }
+        }
+    }
+
+    fn atomic(
+        &mut self,
+        step: &Step<'_>,
+        space: Space,
+        addresses: &LaneValues,
+        [old, new]: &[LaneValues; 2],
+    ) {
+        let (site, Some(&value)) = (step.site, step.sources.last()) else {
+            return;
+        };
+        let is_sum = value.ty.is_float() && any_odd(value.ty, new);
+        for lane in site
+            .each_lane()
+            .filter(|_| is_sum || !self.marks.is_empty())
+            .collect::<Vec<_>>()
+        {
+            if old[lane] != new[lane]
+                && !(oddity(value.ty, old[lane]).is_some()
+                    && oddity(value.ty, old[lane]) == oddity(value.ty, new[lane]))
+            {
+                // The old value is in no register, so it goes under one that has no mark.
+                let operands = [
+                    value,
+                    Operand {
+                        reg: step.sources[0].reg,
+                        values: *old,
+                        ..value
+                    },
+                ];
+                let mark = match is_sum {
+                    true => self.computed(site, lane, &operands, value.ty, new[lane]),
+                    false => self.marks.get(site, value.reg, lane).cloned(),
+                };
+                self.stored(
+                    site,
+                    lane,
+                    space,
+                    addresses[lane],
+                    mark,
+                    (value.ty, new[lane]),
+                );
+            }
+        }
+        self.marks.follow(step);
+    }
+
+    fn stored(
+        &mut self,
+        site: Site,
+        lane: usize,
+        space: Space,
+        address: u64,
+        mark: Option<Mark>,
+        (ty, bits): (Type, u64),
+    ) {
+        let place = slot(space, site, lane, address);
+        if space != Space::Global {
+            match mark {
+                Some(mark) => self.memory.insert(place, mark),
+                None => self.memory.remove(&place),
+            };
+            return;
+        }
+        // Integer instructions may have made something else of it since.
+        let Some(Mark { origin, .. }) =
+            mark.filter(|mark| oddity(as_float(ty, mark.ty), bits) == Some(mark.origin.oddity))
+        else {
+            return;
+        };
+        let is_own = match origin.how {
+            How::Computed { .. } => true,
+            How::Constant => origin.oddity == Oddity::Infinity || !self.has_read_nan,
+            How::Argument(_) | How::Loaded(_) => false,
+        };
+        if is_own {
+            let is_sought = origin.oddity == self.check.sought;
+            let buffer = (!is_sought)
+                .then(|| {
+                    model()
+                        .buffers
+                        .holding(address)
+                        .map(|buffer| buffer.new.buffer)
+                })
+                .flatten();
+            self.stores
+                .add((origin.site.instruction, origin.oddity, buffer), 1, || {
+                    (origin, lane_of(site, lane), address)
+                });
+        }
+    }
+
+    /// What happened at an origin, such as `` `div.rn.f32` of 0.0, 0.0 gave NaN ``.
+    fn account(&self, origin: &Origin) -> String {
+        match &origin.how {
+            How::Computed {
+                operands, result, ..
+            } => {
+                let show = |number: &f64| {
+                    if f64::from(*number as f32) == *number {
+                        format!("{:?}", *number as f32)
+                    } else {
+                        format!("{number:?}")
+                    }
+                };
+                let operands: Vec<_> = operands.iter().map(show).collect();
+                let of = if operands.is_empty() {
+                    String::new()
+                } else {
+                    format!(" of {}", operands.join(", "))
+                };
+                format!(
+                    "`{}`{of} gave {result:?}",
+                    self.listing.opcode(origin.site.instruction)
+                )
+            }
+            How::Constant => format!(
+                "`{}` took it from a constant",
+                self.listing.opcode(origin.site.instruction)
+            ),
+            How::Argument(offset) => {
+                let index = self
+                    .run
+                    .kernel()
+                    .params
+                    .iter()
+                    .rposition(|param| param.offset <= *offset);
+                format!("it is in argument {}, counting from 0", index.unwrap_or(0))
+            }
+            &How::Loaded(address) => {
+                let Target { name, offset, .. } =
+                    Target::of(self.run, &self.listing, Space::Global, address);
+                format!("it was read from {name} at offset {offset}")
+            }
+        }
+    }
+
+    fn infinity_notes(&self, origin: &Origin) -> Vec<String> {
+        let How::Computed {
+            infinity: Some(infinity),
+            ..
+        } = &origin.how
+        else {
+            return Vec::new();
+        };
+        let mut note = format!("the infinity: {}", self.account(infinity));
+        if !matches!(infinity.how, How::Argument(_)) {
+            let _ = write!(
+                note,
+                ", at {}",
+                words::quoted_line(self.run, &self.listing.location(infinity.site.instruction))
+            );
+        }
+        let maker = match infinity.how {
+            How::Loaded(address) => model()
+                .buffers
+                .holding(address)
+                .map(|buffer| buffer.new.buffer),
+            _ => None,
+        };
+        let infinities = self
+            .check
+            .infinities
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        [note]
+            .into_iter()
+            .chain(maker.and_then(|buffer| infinities.get(&buffer).cloned()))
+            .collect()
+    }
+
+    fn remember(&self, origin: &Origin, address: u64) {
+        let Some(buffer) = model()
+            .buffers
+            .holding(address)
+            .map(|buffer| buffer.new.buffer)
+        else {
+            return;
+        };
+        let line = words::line(&self.listing.location(origin.site.instruction));
+        let text = format!(
+            "kernel `{}` had stored one there: {}, at {line}",
+            self.run.name(),
+            self.account(origin)
+        );
+        let mut infinities = self
+            .check
+            .infinities
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        if infinities.len() >= REMEMBERED {
+            infinities.clear();
+        }
+        infinities.insert(buffer, text);
+    }
+}
+
+impl Observer for OriginsProbe<'_> {
+    fn steps(&self) -> Steps {
+        Steps::All
+    }
+
+    fn block_end(&mut self, block: BlockId) {
+        self.marks.end_block(block);
+        self.memory.retain(|&(_, own, ..), _| own != block.index);
+    }
+
+    fn access(&mut self, access: &Access<'_>) {
+        let change =
+            (access.kind == AccessKind::Atomic).then(|| Box::new([access.old[0], access.new[0]]));
+        self.accessed = Some((access.space, *access.addresses, change));
+    }
+
+    fn step(&mut self, step: &Step<'_>) {
+        match (step.op.action, step.kind) {
+            (Action::Compute(function), _) => self.compute(step, function.operation),
+            (_, StepKind::Access(kind)) => match (self.accessed.take(), kind) {
+                (Some((space, addresses, Some(change))), _) => {
+                    self.atomic(step, space, &addresses, &change)
+                }
+                (Some((space, addresses, _)), AccessKind::Store) => {
+                    self.store(step, space, &addresses)
+                }
+                (Some((space, addresses, _)), _) => self.load(step, space, &addresses),
+                (None, _) => self.marks.follow(step),
+            },
+            _ => self.marks.follow(step),
+        }
+    }
+}
+
+impl Probe for OriginsProbe<'_> {
+    fn finish(&mut self, _: &mut Outcome) {
+        let run = self.run;
+        for ((origin, store, address), count) in self.stores.take() {
+            if origin.oddity != self.check.sought {
+                if origin.oddity == Oddity::Infinity {
+                    self.remember(&origin, address);
+                }
+                continue;
+            }
+            let Target {
+                name,
+                offset,
+                history,
+            } = Target::of(run, &self.listing, Space::Global, address);
+            let (who, noun) = (Who::first(run, origin.site), origin.oddity.noun());
+            let stored = words::line(&self.listing.location(store.instruction));
+            Draft::new(
+                origin.oddity.check(),
+                "made",
+                format!(
+                    "kernel `{}` made {noun}, and stored it in {name}",
+                    run.name()
+                ),
+            )
+            .note(format!("{}, in {who}", self.account(&origin)))
+            .notes(self.infinity_notes(&origin))
+            .note(format!(
+                "stored at offset {offset}, at {stored}, by {}",
+                Who::first(run, store).among(count)
+            ))
+            .notes(history)
+            .count(count)
+            .in_kernel(run, &self.listing.location(origin.site.instruction), who)
+            .report();
+        }
+    }
+}

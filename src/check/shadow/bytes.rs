@@ -1,0 +1,189 @@
+//! A set of addresses, to the byte: a bit for each in pages that are partly in it, and nothing for
+//! pages that are wholly in or out.
+
+use std::collections::hash_map::Entry;
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+const PAGE: u64 = 4096;
+const WORDS: usize = PAGE as usize / 64;
+
+#[derive(Default)]
+pub struct ByteSet {
+    pages: FxHashMap<u64, Page>,
+}
+
+enum Page {
+    Full,
+    Partial(Box<Bits>),
+}
+
+struct Bits {
+    words: [u64; WORDS],
+    count: u32,
+}
+
+/// Cuts a range at multiples of `unit`, into each unit's number and the part of it.
+fn split(range: Range<u64>, unit: u64) -> impl Iterator<Item = (u64, Range<u64>)> {
+    let units = if range.is_empty() {
+        0..0
+    } else {
+        range.start / unit..range.end.div_ceil(unit)
+    };
+    units.map(move |index| {
+        let base = index * unit;
+        (
+            index,
+            range.start.max(base) - base..(range.end - base).min(unit),
+        )
+    })
+}
+
+/// The words of a page that `part` lies in, each with its bits there.
+fn masks(part: Range<u64>) -> impl Iterator<Item = (usize, u64)> {
+    split(part, 64).map(|(word, bits)| {
+        (
+            word as usize,
+            u64::MAX >> (64 - (bits.end - bits.start)) << bits.start,
+        )
+    })
+}
+
+impl ByteSet {
+    pub fn is_empty(&self) -> bool {
+        self.pages.is_empty()
+    }
+
+    pub fn insert(&mut self, range: Range<u64>) {
+        for (index, part) in split(range, PAGE) {
+            if part == (0..PAGE) {
+                self.pages.insert(index, Page::Full);
+                continue;
+            }
+            let empty = || {
+                Page::Partial(Box::new(Bits {
+                    words: [0; WORDS],
+                    count: 0,
+                }))
+            };
+            let page = self.pages.entry(index).or_insert_with(empty);
+            let Page::Partial(bits) = page else { continue };
+            for (word, mask) in masks(part) {
+                bits.count += (mask & !bits.words[word]).count_ones();
+                bits.words[word] |= mask;
+            }
+            if u64::from(bits.count) == PAGE {
+                *page = Page::Full;
+            }
+        }
+    }
+
+    pub fn remove(&mut self, range: Range<u64>) {
+        if self.is_empty() {
+            return;
+        }
+        for (index, part) in split(range, PAGE) {
+            let Entry::Occupied(mut entry) = self.pages.entry(index) else {
+                continue;
+            };
+            if part != (0..PAGE) && matches!(entry.get(), Page::Full) {
+                entry.insert(Page::Partial(Box::new(Bits {
+                    words: [u64::MAX; WORDS],
+                    count: PAGE as u32,
+                })));
+            }
+            if let Page::Partial(bits) = entry.get_mut() {
+                for (word, mask) in masks(part) {
+                    bits.count -= (mask & bits.words[word]).count_ones();
+                    bits.words[word] &= !mask;
+                }
+                if bits.count > 0 {
+                    continue;
+                }
+            }
+            entry.remove();
+        }
+    }
+
+    pub fn intersects(&self, range: Range<u64>) -> bool {
+        split(range, PAGE).any(|(index, part)| match self.pages.get(&index) {
+            Some(Page::Partial(bits)) => {
+                masks(part).any(|(word, mask)| bits.words[word] & mask != 0)
+            }
+            page => page.is_some(),
+        })
+    }
+
+    /// The parts of `range` that are in the set, in order and as few as can be.
+    pub fn within(&self, range: Range<u64>) -> Vec<Range<u64>> {
+        self.gather(split(range, PAGE))
+    }
+
+    /// The same for all addresses.
+    pub fn ranges(&self) -> Vec<Range<u64>> {
+        let mut indices: Vec<u64> = self.pages.keys().copied().collect();
+        indices.sort_unstable();
+        self.gather(indices.into_iter().map(|index| (index, 0..PAGE)))
+    }
+
+    fn gather(&self, parts: impl Iterator<Item = (u64, Range<u64>)>) -> Vec<Range<u64>> {
+        let mut ranges: Vec<Range<u64>> = Vec::new();
+        let mut add = |start: u64, length: u64| match ranges.last_mut() {
+            Some(last) if last.end == start => last.end += length,
+            _ => ranges.push(start..start + length),
+        };
+        for (index, part) in parts {
+            match self.pages.get(&index) {
+                None => {}
+                Some(Page::Full) => add(index * PAGE + part.start, part.end - part.start),
+                Some(Page::Partial(bits)) => {
+                    for (word, mask) in masks(part) {
+                        let mut rest = bits.words[word] & mask;
+                        while rest != 0 {
+                            let first = rest.trailing_zeros();
+                            let length = (rest >> first).trailing_ones();
+                            add(
+                                index * PAGE + 64 * word as u64 + u64::from(first),
+                                length.into(),
+                            );
+                            rest &= u64::MAX.unbounded_shl(first + length);
+                        }
+                    }
+                }
+            }
+        }
+        ranges
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_agrees_with_a_flag_for_each_byte() {
+        const SIZE: u64 = 4 * PAGE;
+        let mut random = fastrand::Rng::with_seed(9);
+        let (mut set, mut flags) = (ByteSet::default(), vec![false; SIZE as usize]);
+        for _ in 0..400 {
+            let mut pick = || {
+                let (start, longest) = (random.u64(..SIZE), 1 << random.u32(..15));
+                start..(start + random.u64(..=longest)).min(SIZE)
+            };
+            let (changed, asked, is_in) = (pick(), pick(), random.bool());
+            flags[changed.start as usize..changed.end as usize].fill(is_in);
+            if is_in {
+                set.insert(changed)
+            } else {
+                set.remove(changed)
+            }
+            let expected: Vec<u64> = asked.clone().filter(|&byte| flags[byte as usize]).collect();
+            assert_eq!(set.intersects(asked.clone()), !expected.is_empty());
+            assert!(set.within(asked).into_iter().flatten().eq(expected));
+            assert_eq!(set.ranges(), set.within(0..SIZE));
+        }
+        set.remove(0..SIZE);
+        assert!(set.is_empty());
+    }
+}
