@@ -7,7 +7,7 @@ use rusqlite::{Connection, Statement, ToSql, params};
 
 use super::jsonl::Fields;
 use crate::op::{MemoryKind, Names, Op, Subject};
-use crate::trace::read::{Change, Kind, Memory, ScopeEnds, Streams, direction_name};
+use crate::trace::read::{Change, Kind, Memory, Streams, direction_name};
 use crate::trace::store::catalog::Buffer;
 use crate::trace::{Body, Ending, Event, SiteId, Trace};
 
@@ -23,6 +23,8 @@ const COMMON: &str = "id, parent, kind, time_ns, duration_ns, thread, depth, lev
 pub fn write(trace: &Trace, path: &Path) -> io::Result<()> {
     let fill = || {
         let db = Connection::open(path)?;
+        // A row may come before the one that it refers to, or have lost it to damage.
+        db.pragma_update(None, "foreign_keys", false)?;
         // A file that is left half written is thrown away, so it needs no journal of its own.
         db.execute_batch(
             "PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN",
@@ -119,7 +121,7 @@ fn write_records(db: &Connection, trace: &Trace) -> io::Result<()> {
             freed.map(int),
         ))
     };
-    let mut records = Records::new(db, ScopeEnds::of(trace)?).map_err(io::Error::other)?;
+    let mut records = Records::new(db).map_err(io::Error::other)?;
     let (mut memory, mut streams) = (Memory::at_start(catalog), Streams::default());
 
     let mut insert = |event: &Event<'_>| {
@@ -153,12 +155,12 @@ struct Records<'db> {
     call: Statement<'db>,
     launch: Statement<'db>,
     copy: Statement<'db>,
-    ends: ScopeEnds,
+    leave: Statement<'db>,
     text: String,
 }
 
 impl<'db> Records<'db> {
-    fn new(db: &'db Connection, ends: ScopeEnds) -> rusqlite::Result<Self> {
+    fn new(db: &'db Connection) -> rusqlite::Result<Self> {
         let prepare = |more: &str| {
             let columns = format!("{COMMON}, {more}");
             let values = ", ?".repeat(columns.matches(',').count());
@@ -173,12 +175,27 @@ impl<'db> Records<'db> {
                 "device, stream, kernel, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes",
             )?,
             copy: prepare("device, stream, bytes, direction, source, destination")?,
-            ends,
+            leave: db.prepare("UPDATE records SET duration_ns = ?, result = nullif(?, ''), failed = ? WHERE id = ?")?,
             text: String::new(),
         })
     }
 
     fn insert(&mut self, event: &Event<'_>) -> rusqlite::Result<()> {
+        if let Body::Leave {
+            statement,
+            panicked,
+        } = event.body
+        {
+            return self
+                .leave
+                .execute((
+                    event.duration.map(int),
+                    statement.text,
+                    panicked,
+                    int(event.id),
+                ))
+                .map(drop);
+        }
         let kind = match event.kind() {
             None => return Ok(()),
             Some(Kind::Call) => "call",
@@ -187,13 +204,12 @@ impl<'db> Records<'db> {
         };
         self.text.clear();
         event.write_text(&mut self.text);
-        let end = self.ends.get(event);
         let common = params![
             int(event.id),
             event.parent.map(int),
             kind,
             int(event.time),
-            event.duration.or(end.map(|end| end.duration)).map(int),
+            event.duration.map(int),
             event.thread.get(),
             event.depth(),
             event.level().to_i8(),
@@ -201,8 +217,8 @@ impl<'db> Records<'db> {
             event.name(),
             self.text,
             event.site_id().map(SiteId::get),
-            self.ends.result(event),
-            event.is_failure() || end.is_some_and(|end| end.panicked),
+            event.status.map(|status| &status.name),
+            event.is_failure(),
         ];
         let run = |statement: &mut Statement<'_>, more: &[&dyn ToSql]| {
             statement
