@@ -77,6 +77,8 @@ keys! {
     "The trace" {
         /// The formats that the trace is written in. Setting this records a trace at any level.
         debug_backend: Vec<DebugBackend> = "db";
+        /// Measure when each kernel and copy runs on the device. This records a trace.
+        device_times: bool = "false";
         /// Where each program gets the directory for its run.
         log_dir: PathBuf = "log_files", shared_by_run();
         /// The name of the trace's files, before the extension.

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::sync::Once;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use super::device_times::DeviceTimes;
 use super::route;
 use crate::abi::{Driver, Function};
 use crate::driver::{Call, Observer, Proceed, model};
@@ -18,13 +19,14 @@ pub struct Recorder {
     /// The name of the backend, once there is one.
     backend: fn() -> String,
     devices: Once,
+    device_times: Option<DeviceTimes>,
     /// The journal's id of each function, or 0 before its first call.
     functions: Box<[AtomicU32]>,
 }
 
 impl Recorder {
     /// Starts by telling the journal what the program already holds.
-    pub fn new(journal: &'static Journal, backend: fn() -> String) -> Self {
+    pub fn new(journal: &'static Journal, backend: fn() -> String, device_times: bool) -> Self {
         let model = model();
         model
             .names()
@@ -38,6 +40,7 @@ impl Recorder {
             journal,
             backend,
             devices: Once::new(),
+            device_times: device_times.then(|| DeviceTimes::new(journal)),
             functions,
         }
     }
@@ -74,7 +77,12 @@ impl Recorder {
         }
         let define = || {
             let frame = |frame: &Frame| match &frame.line {
-                Some(line) => self.journal.site(&frame.function, &line.file, line.number),
+                Some(line) => self.journal.site_shown_as(
+                    &frame.function,
+                    &line.file,
+                    line.number,
+                    line.short_file(),
+                ),
                 None => self.journal.site(&frame.function, "", 0),
             };
             let site = frame(stack.site()?);
@@ -108,7 +116,14 @@ impl Recorder {
 impl Observer for Recorder {
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
         let begun = route(call, false).recorded.then(|| self.begin(call));
-        let status = proceed().status;
+        let status = match &self.device_times {
+            Some(times) => {
+                times
+                    .observe(call, begun.and_then(|it| it.work(&call.op)), proceed)
+                    .status
+            }
+            None => proceed().status,
+        };
         let failed_chatter =
             || (status.is_failure() && route(call, true).recorded).then(|| self.begin(call));
         if let Some(begun) = begun.or_else(failed_chatter) {

@@ -145,7 +145,7 @@ pub(super) fn attend(settings: &Settings) {
         let name = || backend().unwrap_or(Backend::Auto).to_string();
         observers.push(
             RECORDER
-                .get_or_init(|| Recorder::new(journal, name).into())
+                .get_or_init(|| Recorder::new(journal, name, settings.device_times).into())
                 .clone(),
         );
     }

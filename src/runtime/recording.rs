@@ -3,7 +3,7 @@
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use crate::config::{Key, Settings};
-use crate::logging::{self, Level};
+use crate::logging::{self, CallSite, Channel, Event, Level, Sink, calls};
 use crate::trace::{Ending, Journal, Options, RunDir, RunInfo};
 
 /// `None` inside when it could not be started, which is not tried again.
@@ -16,6 +16,7 @@ static LAST_PANIC: Mutex<Option<String>> = Mutex::new(None);
 pub fn wants_files(settings: &Settings) -> bool {
     let asked = settings.log_level >= Level::DEBUG
         || settings.is_set(Key::debug_backend)
+        || settings.device_times
         || !settings.checks.is_empty();
     asked && !settings.debug_backend.is_empty()
 }
@@ -70,7 +71,29 @@ fn remember_panics() {
     }
     let previous = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
-        *LAST_PANIC.lock().unwrap_or_else(PoisonError::into_inner) = Some(panic.to_string());
+        let text = panic.payload_as_str().unwrap_or("(no message)");
+        let (file, line) = panic
+            .location()
+            .map_or(("", 0), |it| (it.file(), it.line()));
+        // With `panic = "abort"` there will be no exit at which to say it.
+        if let Some(journal) = journal() {
+            journal.message(&Event {
+                site: CallSite {
+                    function: "",
+                    target: "panic",
+                    file,
+                    line,
+                    id: None,
+                },
+                level: Level::ERROR,
+                channels: Channel::NONE,
+                depth: calls::recorded_depth(),
+                text: &format!("panicked: {text}"),
+                key_values: &None::<(&str, &str)>,
+            });
+        }
+        let message = format!("{text} ({file}:{line})");
+        *LAST_PANIC.lock().unwrap_or_else(PoisonError::into_inner) = Some(message);
         previous(panic);
     }));
 }

@@ -13,6 +13,10 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+use super::store::JOURNAL;
+
+crate::log_gate!("OCANNL_LOG_LEVEL_TRACE", 1);
+
 const MANIFEST: &str = ".ocannl-files";
 const MANIFEST_VERSION: u32 = 1;
 const IGNORE: &str = ".gitignore";
@@ -72,6 +76,7 @@ impl RunDir {
             .find(|path| is_available(path, program))
             .ok_or_else(|| io::Error::other("every name for the run's directory is taken"))?;
 
+        crate::vlog!(1, "the run's directory is {path:?}");
         if let Some(last_write) = make_room(&path, program, keep)? {
             // Ranks and parallel runs go with the run that they ran beside.
             for other in Listing::all(&root) {
@@ -286,6 +291,7 @@ impl Listing {
     }
 
     fn remove(&self) {
+        crate::vlog!(2, "removing the files of {:?}", self.path);
         self.files().for_each(|(_, path)| _ = fs::remove_file(path));
         _ = fs::remove_file(self.path.join(MANIFEST));
         // Only an empty directory can be removed like this.
@@ -340,7 +346,8 @@ fn is_available(path: &Path, program: &str) -> bool {
     ) {
         (Err(_), _) => true,
         (Ok(metadata), _) if !metadata.is_dir() => false,
-        (_, Err(_)) => true,
+        // A journal with no manifest is a copy that someone made.
+        (_, Err(_)) => find_journal(path).is_err(),
         _ => {
             Listing::read(path).is_some_and(|run| run.owner.program == program && !run.is_in_use())
         }
@@ -404,4 +411,25 @@ fn wait_for_turn(root: &Path) -> Option<File> {
         }
     }
     Some(directory)
+}
+
+/// The journal in the directory `run`, or beside the file `run`.
+pub(super) fn find_journal(run: &Path) -> io::Result<PathBuf> {
+    let problem = |what: String| {
+        io::Error::new(
+            io::ErrorKind::NotFound,
+            format!("{} is not a run: {what}", run.display()),
+        )
+    };
+    let metadata = run.metadata().map_err(|error| problem(error.to_string()))?;
+    let found = if metadata.is_dir() {
+        let files = fs::read_dir(run)?.flatten().map(|entry| entry.path());
+        let journals = files.filter(|path| path.extension().is_some_and(|it| it == JOURNAL));
+        journals.max_by_key(|path| path.metadata().and_then(|it| it.modified()).ok())
+    } else {
+        Some(run.with_extension(JOURNAL))
+    };
+    found
+        .filter(|path| path.is_file())
+        .ok_or_else(|| problem(format!("it has no .{JOURNAL} file")))
 }

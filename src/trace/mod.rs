@@ -2,8 +2,8 @@
 //!
 //! `write` appends binary records to a shared file mapping in the run's `directory`, in the layout
 //! that `store` defines. `read` merges them back into one stream of events, whether the run has
-//! ended, died or is still going. Each `format` and each `query` is a pass over that stream, so
-//! memory does not grow with the length of a run. This module knows nothing of CUDA beyond
+//! ended, died or is still going. Each `format` and each `query` is a pass over that stream, and
+//! none holds the records in memory. This module knows nothing of CUDA beyond
 //! [`Op`](crate::op::Op).
 
 mod directory;

@@ -53,7 +53,7 @@ struct Extent {
 impl Trace {
     /// Opens a run's directory, or any of the trace's files in it.
     pub fn open(run: &Path) -> io::Result<Self> {
-        let journal = find_journal(run)?;
+        let journal = directory::find_journal(run)?;
         let named = |error: io::Error| {
             io::Error::new(
                 error.kind(),
@@ -63,10 +63,11 @@ impl Trace {
         let is_held = directory::is_in_use(journal.parent().unwrap_or(run));
         let file = File::open(&journal).map_err(named)?;
         // The pieces come first, so that the catalog has all that they refer to.
-        let pieces = list_pieces(&file).map_err(named)?;
+        let size = piece_size(&file).map_err(named)?;
+        let pieces = list_pieces(&file, size.unwrap_or(LARGEST)).map_err(named)?;
         let bytes = fs::read(journal.with_extension(CATALOG)).unwrap_or_default();
-        if let Some(version) = Catalog::version(&bytes)
-            .filter(|&it| it != VERSION && pieces.iter().all(|it| it.records.is_none()))
+        if let Some(version) =
+            Catalog::version(&bytes).filter(|&it| it != VERSION && size.is_none())
         {
             let message =
                 format!("it has format version {version}, and this build reads version {VERSION}");
@@ -197,24 +198,24 @@ fn read_at(mut file: &File, offset: u64, length: usize, bytes: &mut Vec<u8>) -> 
     file.take(length as u64).read_to_end(bytes).map(drop)
 }
 
-fn list_pieces(file: &File) -> io::Result<Vec<Extent>> {
-    let length = file.metadata()?.len();
-    let mut header = Vec::new();
-    // Every piece states the size. Taking the word of two, where there are two, outvotes damage.
-    let mut sizes = Vec::new();
-    for offset in (0..length).step_by(SMALLEST) {
+/// The size of the journal's pieces, if any is of our version.
+fn piece_size(file: &File) -> io::Result<Option<usize>> {
+    let (mut header, mut sizes) = (Vec::new(), Vec::new());
+    for offset in (0..file.metadata()?.len()).step_by(SMALLEST) {
         read_at(file, offset, HEADER, &mut header)?;
         sizes.extend(piece::size(&header));
         if sizes.len() == 3 {
             break;
         }
     }
-    let size = sizes
-        .last()
-        .copied()
-        .filter(|_| sizes.len() > 1 && sizes[0] != sizes[1]);
-    let size = size.or(sizes.first().copied()).unwrap_or(LARGEST);
+    // Every piece states it, and the middle of three outvotes damage.
+    sizes.sort_unstable();
+    Ok(sizes.get(sizes.len() / 2).copied())
+}
 
+fn list_pieces(file: &File, size: usize) -> io::Result<Vec<Extent>> {
+    let length = file.metadata()?.len();
+    let mut header = Vec::new();
     let mut pieces = Vec::new();
     for offset in (0..length).step_by(size) {
         read_at(file, offset, HEADER, &mut header)?;
@@ -236,24 +237,4 @@ fn list_pieces(file: &File) -> io::Result<Vec<Extent>> {
     }
     pieces.sort_by_key(|piece| piece.opened);
     Ok(pieces)
-}
-
-fn find_journal(run: &Path) -> io::Result<PathBuf> {
-    let problem = |what: String| {
-        io::Error::new(
-            io::ErrorKind::NotFound,
-            format!("{} is not a run: {what}", run.display()),
-        )
-    };
-    let metadata = run.metadata().map_err(|error| problem(error.to_string()))?;
-    let found = if metadata.is_dir() {
-        let files = fs::read_dir(run)?.flatten().map(|entry| entry.path());
-        let journals = files.filter(|path| path.extension().is_some_and(|it| it == JOURNAL));
-        journals.max_by_key(|path| path.metadata().and_then(|it| it.modified()).ok())
-    } else {
-        Some(run.with_extension(JOURNAL))
-    };
-    found
-        .filter(|path| path.is_file())
-        .ok_or_else(|| problem(format!("it has no .{JOURNAL} file")))
 }

@@ -3,6 +3,8 @@
 //! A frame is a little-endian word (24 bits of length, 8 of flags, 32 of checksum), then the value,
 //! padded to a whole word. A call's frame has one more word, which is set when the call returns.
 
+use postcard::Error::SerializeBufferFull;
+use postcard::ser_flavors::Flavor;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -52,7 +54,15 @@ fn size(payload: usize, flags: u8) -> usize {
 #[inline]
 pub fn encode(space: &mut [u8], flags: u8, value: &impl Serialize) -> Option<usize> {
     let (head, rest) = space.split_first_chunk_mut::<WORD>()?;
-    let payload = postcard::to_slice(value, rest).ok()?;
+    let length = postcard::serialize_with_flavor(
+        value,
+        Space {
+            bytes: rest,
+            used: 0,
+        },
+    )
+    .ok()?;
+    let payload = &rest[..length];
     *head = header(payload, flags).to_le_bytes();
     let size = size(payload.len(), flags);
     let frame = space.get_mut(..size)?;
@@ -60,6 +70,39 @@ pub fn encode(space: &mut [u8], flags: u8, value: &impl Serialize) -> Option<usi
         *frame.last_chunk_mut()? = [0; WORD];
     }
     Some(size)
+}
+
+/// Room for a value. postcard's own calls `memcpy` for each integer, which is most of its time.
+struct Space<'a> {
+    bytes: &'a mut [u8],
+    used: usize,
+}
+
+impl Flavor for Space<'_> {
+    type Output = usize;
+
+    #[inline(always)]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        *self.bytes.get_mut(self.used).ok_or(SerializeBufferFull)? = byte;
+        self.used += 1;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn try_extend(&mut self, more: &[u8]) -> postcard::Result<()> {
+        const LONGEST_INTEGER: usize = 10;
+        if more.len() <= LONGEST_INTEGER {
+            return more.iter().try_for_each(|&byte| self.try_push(byte));
+        }
+        let place = self.bytes.get_mut(self.used..self.used + more.len());
+        place.ok_or(SerializeBufferFull)?.copy_from_slice(more);
+        self.used += more.len();
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<usize> {
+        Ok(self.used)
+    }
 }
 
 /// Adds `value` to `bytes` as a frame.

@@ -26,7 +26,7 @@ use super::store::frame::{HAS_LEGACY, HAS_OUTCOME};
 use super::store::record::{Head, Outcome, Span, ThreadId};
 use super::{Body, Ending, FunctionId, Options, RunDir, RunInfo, SiteId, Work, format};
 use crate::config::DebugBackend;
-use crate::logging::{self, Channel, Level};
+use crate::logging::{self, Channel, Detail, Level};
 use crate::op::{Allocation, Op, Subject};
 
 /// The journal of this process's run.
@@ -164,19 +164,28 @@ impl Journal {
 
     /// The id of a call site. `file` is empty when it is not known.
     pub fn site(&self, function: &str, file: &str, line: u32) -> SiteId {
-        self.statement_site(
-            &logging::options().detail.function(function),
-            "",
-            file,
-            line,
-        )
+        self.site_shown_as(function, file, line, file)
     }
 
-    fn statement_site(&self, function: &str, target: &str, file: &str, line: u32) -> SiteId {
+    /// The same, for a file that has a `short` name, such as its path within the workspace.
+    pub fn site_shown_as(&self, function: &str, file: &str, line: u32, short: &str) -> SiteId {
+        let detail = logging::options().detail;
+        let shown = if detail == Detail::Short { short } else { file };
+        self.define_site(&detail.function(function), "", file, line, shown)
+    }
+
+    fn define_site(
+        &self,
+        function: &str,
+        target: &str,
+        file: &str,
+        line: u32,
+        shown: &str,
+    ) -> SiteId {
         let site = Site {
             function: function.into(),
             target: target.into(),
-            file: logging::options().detail.path(file).into(),
+            file: logging::options().detail.path(shown).into(),
             path: file.into(),
             line,
             stack: Vec::new(),

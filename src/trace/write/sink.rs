@@ -73,7 +73,7 @@ impl Journal {
                 true => site.function.into(),
                 false => logging::options().detail.function(site.function),
             };
-            self.statement_site(&function, site.target, site.file, site.line)
+            self.define_site(&function, site.target, site.file, site.line, site.file)
                 .get()
         };
         let site = site.id.map_or_else(define, |id| id.get_or_assign(define));

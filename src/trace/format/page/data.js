@@ -49,7 +49,7 @@ function elapsed(ns) {
 
 /** A record's time, as `time_tagged` asks. */
 function timeTag(ns) {
-  if (data.timeTagged === "elapsed") return (ns / 1e9).toFixed(6);
+  if (data.timeTagged === "elapsed") return (Math.floor(ns / 1e3) / 1e6).toFixed(6);
   if (data.timeTagged !== "clock") return "";
   const ms = data.run.started.secs * 1e3 + (data.run.started.nanos + ns) / 1e6;
   return `${new Date(ms).toISOString().slice(11, 23)}Z`;
