@@ -6,3 +6,4 @@ mod driver;
 mod layer;
 mod logging;
 mod support;
+mod trace;

@@ -1,0 +1,10 @@
+//! The journal, run directories, the formats, and the commands that read a run.
+
+mod commands;
+mod crashes;
+mod directories;
+mod fixture;
+mod formats;
+mod limits;
+mod page;
+mod programs;
