@@ -16,7 +16,7 @@ mod routes;
 
 pub use call::{Call, Detail, LaunchDetail, Observer, Outcome, Proceed};
 pub use decode::Named;
-pub use dispatch::{buffer_at, declare, identify, name, without_waits};
+pub use dispatch::{buffer_at, current_stack, declare, identify, name, without_waits};
 pub use model::{Model, model};
 pub use routes::{
     Attention, attend, connect_with, connected, follow_lifetimes, follows_lifetimes, hand_over,
