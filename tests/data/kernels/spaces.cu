@@ -41,6 +41,17 @@ KERNEL mix_spaces(float *out, const float *global) {
     out[t] = first_two(choices[t % 4]);
 }
 
+__device__ __noinline__ int space_of(const void *p) {
+    return __isConstant(p) ? 3 : __isLocal(p) ? 2 : __isShared(p) ? 1 : __isGlobal(p) ? 0 : -1;
+}
+
+KERNEL name_spaces(int *out) {
+    __shared__ int shared;
+    int local;
+    const void *choices[4] = {out, &shared, &local, weights};
+    out[threadIdx.x] = space_of(choices[threadIdx.x]);
+}
+
 // Static and dynamic shared memory must not overlap, nor one block's with another's.
 KERNEL reverse_through_shared(int *values) {
     __shared__ char tags[3];

@@ -289,3 +289,14 @@ pub fn opcodes(parts: &[&[&str]]) -> Vec<String> {
     }
     opcodes
 }
+
+#[test]
+#[should_panic(expected = "2 of 3 forms are wrong")]
+fn a_model_that_differs_in_one_corner_is_noticed() {
+    let sum = |[a, b, ..]: Case| Allowed::Bits(a + b);
+    let mut forms = Forms::default();
+    for opcode in ["add.s32", "add.sat.s32", "or.b32"] {
+        forms.add(opcode, 32, &[Operand::unsigned(32); 2], Box::new(sum));
+    }
+    forms.check();
+}

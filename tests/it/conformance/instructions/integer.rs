@@ -104,9 +104,12 @@ fn wide_and_24_bit_products_keep_the_right_bits() {
     forms.check();
 }
 
-/// Each form gets a carry in from `%e`, and is run once for its result and once for its carry out.
+/// Each form gets its flag from `%e`, and is run once for its result and once for the flag it leaves.
+///
+/// A subtraction adds the complement, so its flag is 1 when there is no borrow. The ISA does not
+/// spell that out, but NVRTC's 128-bit division depends on it.
 #[test]
-fn carries_and_borrows_chain() {
+fn carries_and_borrows_share_one_flag() {
     let mut forms = Forms::default();
     let mut codes = opcodes(&[&["add", "sub", "mad.lo", "mad.hi"], &["cc"]]);
     codes.extend(opcodes(&[
@@ -119,48 +122,38 @@ fn carries_and_borrows_chain() {
             let (subtracts, multiplies) = (code.starts_with("sub"), code.starts_with("mad"));
             let (takes, gives) = (code[3..].starts_with('c'), code.ends_with("cc"));
             let upper = code.contains("hi");
-            let exact = move |[a, b, c, carry]: [u64; 4]| {
-                let carry = i128::from(carry) * i128::from(takes);
+            let exact = move |[a, b, c, flag]: [u64; 4]| {
                 let (x, y) = (int.value(a), int.value(b));
-                let product = if upper {
-                    high(int, x, y)
-                } else {
-                    x.wrapping_mul(y)
+                let (left, right) = match (subtracts, multiplies) {
+                    (true, _) => (a, !b),
+                    (_, true) if upper => (high(int, x, y) as u64, c),
+                    (_, true) => (x.wrapping_mul(y) as u64, c),
+                    _ => (a, b),
                 };
-                match (subtracts, multiplies) {
-                    (true, _) => i128::from(a) - i128::from(b) - carry,
-                    (_, true) => i128::from(product as u64 & mask(bits)) + i128::from(c) + carry,
-                    _ => i128::from(a) + i128::from(b) + carry,
-                }
-            };
-            // Hardware keeps a borrow inverted, so a chain never mixes the two directions.
-            let (set, read) = if subtracts {
-                (
-                    "sub.cc.u32 w0, 0, %e;",
-                    "subc.u32 w1, 0, 0; neg.s32 %d, w1;",
-                )
-            } else {
-                ("add.cc.u32 w0, %e, -1;", "addc.u32 %d, 0, 0;")
+                let carry = if takes { flag } else { u64::from(subtracts) };
+                i128::from(left & mask(bits)) + i128::from(right & mask(bits)) + i128::from(carry)
             };
             let sources = if multiplies { "%a, %b, %c" } else { "%a, %b" };
+            let sink = if bits == 32 { "w2" } else { "x2" };
             let mut operands = [Operand::Int(int); 4];
             operands[3] = Operand::Range(0, 1);
-            forms.add(
-                &format!("{set} {code}.{name} %d, {sources};"),
-                bits,
-                &operands,
-                Box::new(move |case| Allowed::int(exact(case))),
-            );
-            let sink = if bits == 32 { "w2" } else { "x2" };
-            forms.add(
-                &format!("{set} {code}.{name} {sink}, {sources}; {read}"),
-                32,
-                &operands,
-                Box::new(move |case| match gives {
-                    true => Allowed::Bits((exact(case) >> bits != 0).into()),
-                    false => Allowed::Bits(case[3]),
-                }),
-            );
+            for set in ["add.cc.u32 w0, %e, -1;", "sub.cc.u32 w0, %e, 1;"] {
+                forms.add(
+                    &format!("{set} {code}.{name} %d, {sources};"),
+                    bits,
+                    &operands,
+                    Box::new(move |case| Allowed::int(exact(case))),
+                );
+                forms.add(
+                    &format!("{set} {code}.{name} {sink}, {sources}; addc.u32 %d, 0, 0;"),
+                    32,
+                    &operands,
+                    Box::new(move |case| match gives {
+                        true => Allowed::int(exact(case) >> bits),
+                        false => Allowed::Bits(case[3]),
+                    }),
+                );
+            }
         }
     }
     forms.check();

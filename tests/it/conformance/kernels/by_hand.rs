@@ -56,3 +56,9 @@ fn a_barrier_in_memory_waits_for_asynchronous_copies() {
         per_thread(64, |t| (63 - t) * (63 - t))
     );
 }
+
+#[test]
+fn reserved_shared_memory_lies_apart_from_the_kernels_own() {
+    let out = load("by_hand").results::<u32>("reserved_shared", 32, 32);
+    assert_eq!(out, per_thread(32, |t| t + 100));
+}

@@ -78,3 +78,17 @@ fn double_precision_is_within_four_ulps() {
         4.0 * f64::EPSILON * x.abs()
     });
 }
+
+#[test]
+fn division_of_128_bits_is_exact() {
+    let mut rng = fastrand::Rng::with_seed(4);
+    let pairs = per_thread(512, |t| [rng.u128(..), rng.u128(..) >> (t % 128) | 1]);
+    let encode = |pairs: &[[u128; 2]]| -> Vec<u8> {
+        let numbers = pairs.as_flattened().iter();
+        numbers.flat_map(|number| number.to_le_bytes()).collect()
+    };
+    let expected: Vec<[u128; 2]> = pairs.iter().map(|&[a, b]| [a / b, b]).collect();
+    let args = [Arg::Buffer(encode(&pairs))];
+    let out = load("library").run("wide_division", Shape::line(1, 512), &args);
+    assert!(out[0] == encode(&expected));
+}

@@ -37,6 +37,13 @@ fn one_generic_load_reaches_four_spaces() {
 }
 
 #[test]
+fn a_generic_pointer_tells_which_space_it_is_in() {
+    for module in builds("spaces", BOTH_BUILDS) {
+        assert_eq!(module.results::<i32>("name_spaces", 4, 4), [0, 1, 2, 3]);
+    }
+}
+
+#[test]
 fn each_block_has_its_own_static_and_dynamic_shared_memory() {
     let (blocks, threads) = (9, 45);
     let input = per_thread(blocks * threads * 4, |i| i);
