@@ -15,6 +15,7 @@ static int context, sticky, capturing;
 static size_t used;
 
 static void note(const char *format, ...) {
+#ifndef QUIET
     FILE *log = fopen("stand-in.log", "a");
     va_list arguments;
     va_start(arguments, format);
@@ -22,6 +23,7 @@ static void note(const char *format, ...) {
     va_end(arguments);
     fputc('\n', log);
     fclose(log);
+#endif
 }
 
 // Questions are not written down.

@@ -1,0 +1,253 @@
+//! What the checks cost: in a kernel's time and memory on the CPU backend, and in a call on `cuda`.
+//!
+//! Checks are chosen at startup, so each case is a process of its own. Run it with
+//! `cargo bench --bench checks`.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::error::Error;
+use std::hint::black_box;
+use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Instant;
+
+use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
+
+/// Tells a child process which case to run.
+const CASE: &str = "OCANNL_TOOL_BENCH_CASE";
+const SIZE: usize = 128;
+const CALLS: usize = 50_000;
+
+type Outcome<T = Vec<f64>> = Result<T, Box<dyn Error>>;
+
+/// Counts the heap. The CPU backend's buffers are not on it.
+struct Counting;
+
+static HELD: AtomicUsize = AtomicUsize::new(0);
+static PEAK: AtomicUsize = AtomicUsize::new(0);
+
+// SAFETY: it passes every request on unchanged.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // One thread allocates while anything is measured, so this needs no locked instruction.
+        let held = HELD.load(Relaxed).wrapping_add(layout.size());
+        HELD.store(held, Relaxed);
+        PEAK.store(PEAK.load(Relaxed).max(held), Relaxed);
+        // SAFETY: the caller's promise.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        HELD.store(HELD.load(Relaxed).wrapping_sub(layout.size()), Relaxed);
+        // SAFETY: the caller's promise.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+/// The median time of `job`, in seconds.
+fn median(rounds: usize, mut job: impl FnMut()) -> f64 {
+    let time = |_| {
+        let start = Instant::now();
+        job();
+        start.elapsed().as_secs_f64()
+    };
+    let mut times: Vec<f64> = (0..rounds).map(time).collect();
+    times.sort_by(f64::total_cmp);
+    times[rounds / 2]
+}
+
+/// How far `job` raises the heap, in bytes.
+fn peak(job: impl FnOnce()) -> f64 {
+    let before = HELD.load(Relaxed);
+    PEAK.store(before, Relaxed);
+    job();
+    (PEAK.load(Relaxed) - before) as f64
+}
+
+/// The product's time natively and on the backend; and its shadow memory and that of `y += x`, as
+/// multiples of their buffers.
+fn kernels() -> Outcome {
+    let (a, mut c) = (vec![1.0_f32; SIZE * SIZE], vec![0.0_f32; SIZE * SIZE]);
+    let native = median(21, || {
+        let (a, b, n) = black_box((&a, &a, SIZE));
+        for (at, sum) in black_box(&mut c).iter_mut().enumerate() {
+            *sum = (0..n).map(|k| a[at / n * n + k] * b[k * n + at % n]).sum();
+        }
+    });
+
+    let context = CudaContext::new(0)?;
+    let (stream, module) = (
+        context.default_stream(),
+        context.load_module(include_str!("kernels/checked.ptx").into())?,
+    );
+    let (product, add_to) = (
+        module.load_function("product")?,
+        module.load_function("add_to")?,
+    );
+    let (a, b, c) = (
+        stream.clone_htod(&a)?,
+        stream.clone_htod(&a)?,
+        stream.clone_htod(&c)?,
+    );
+    let (n, tiles) = (SIZE as i32, SIZE as u32 / 16);
+    let multiply = || {
+        let shape = LaunchConfig {
+            grid_dim: (tiles, tiles, 1),
+            block_dim: (16, 16, 1),
+            shared_mem_bytes: 0,
+        };
+        // SAFETY: these are the kernel's arguments.
+        unsafe {
+            stream
+                .launch_builder(&product)
+                .arg(&a)
+                .arg(&b)
+                .arg(&c)
+                .arg(&n)
+                .launch(shape)
+        }
+        .expect("it launches");
+    };
+    let time = median(9, multiply);
+    assert_eq!(stream.clone_dtoh(&c)?, [SIZE as f32; SIZE * SIZE]);
+
+    let (x, y) = (
+        stream.alloc_zeros::<f32>(1 << 20)?,
+        stream.alloc_zeros::<f32>(1 << 20)?,
+    );
+    let add = || {
+        // SAFETY: these are the kernel's arguments.
+        unsafe {
+            stream
+                .launch_builder(&add_to)
+                .arg(&x)
+                .arg(&y)
+                .launch(LaunchConfig::for_num_elems(1 << 20))
+        }
+        .expect("it launches");
+    };
+    Ok(vec![
+        native,
+        time,
+        peak(multiply) / (3 * c.num_bytes()) as f64,
+        peak(add) / (2 * x.num_bytes()) as f64,
+    ])
+}
+
+/// The time of a launch on two streams in turn, and the heap's growth over a million more.
+fn calls() -> Outcome {
+    let context = CudaContext::new(0)?;
+    // SAFETY: each stream has its own output, and the input is never written.
+    unsafe { context.disable_event_tracking() };
+    let streams = [context.new_stream()?, context.new_stream()?];
+    let module = context.load_module(include_str!("../examples/kernels/saxpy.ptx").into())?;
+    let saxpy = module.load_function("saxpy")?;
+    let [x, y, z] = [(); 3].map(|()| {
+        streams[0]
+            .clone_htod(&[0.0_f32; 32])
+            .expect("there is room")
+    });
+    context.synchronize()?;
+    let launches = || {
+        for (stream, y) in streams.iter().zip([&y, &z]).cycle().take(CALLS) {
+            let mut launch = stream.launch_builder(&saxpy);
+            launch.arg(&2.0_f32).arg(&x).arg(y).arg(&0_i32);
+            // SAFETY: these are the kernel's arguments.
+            unsafe { launch.launch(LaunchConfig::for_num_elems(32)) }.expect("it launches");
+        }
+    };
+    let time = median(9, launches) / CALLS as f64;
+    Ok(vec![
+        time,
+        peak(|| (0..1_000_000 / CALLS).for_each(|_| launches())),
+    ])
+}
+
+fn in_child(case: &str, settings: &[(&str, &str)]) -> Outcome {
+    let directory = tempfile::tempdir()?;
+    let mut command = Command::new(std::env::current_exe()?);
+    command.current_dir(&directory).env(CASE, case);
+    command.envs(
+        settings
+            .iter()
+            .map(|(key, value)| (format!("OCANNL_{}", key.to_uppercase()), value)),
+    );
+    let output = command.output()?;
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(serde_json::from_slice(&output.stdout)?)
+}
+
+fn main() -> Outcome<()> {
+    if let Ok(case) = std::env::var(CASE) {
+        ocannl_debug::builder()
+            .prefixed_flags_only()
+            .default("no_config_file", true)
+            .init()?;
+        let figures = if case == "kernels" {
+            kernels()?
+        } else {
+            calls()?
+        };
+        assert_eq!(ocannl_debug::check::take(), []);
+        println!("{figures:?}");
+        return Ok(());
+    }
+
+    println!(
+        "{:<10}{:>12}{:>10}{:>18}{:>16}",
+        "checks", "product", "× native", "shadow: product", "y += x"
+    );
+    for checks in [
+        "none", "bounds", "uninit", "races", "barriers", "nan", "hazards", "all",
+    ] {
+        let figures = in_child(
+            "kernels",
+            &[("backend", "cpu"), ("cpu_threads", "1"), ("checks", checks)],
+        )?;
+        let [native, time, product, sum] = figures[..] else {
+            unreachable!()
+        };
+        println!(
+            "{checks:<10}{:>9.1} ms{:>10.1}{product:>17.2}×{sum:>15.2}×",
+            time * 1e3,
+            time / native
+        );
+    }
+
+    let directory = tempfile::tempdir()?;
+    let driver = directory.path().join("stand-in.so").display().to_string();
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/clients/stand_in.c");
+    let compiled = Command::new("cc")
+        .args(["-O2", "-DQUIET", "-shared", "-fPIC", source, "-o", &driver])
+        .status()?;
+    assert!(compiled.success());
+    println!(
+        "\n{:<26}{:<10}{:>12}{:>34}",
+        "checks", "trace", "a launch", "heap growth in a million more"
+    );
+    for trace in ["none", "perfetto"] {
+        for checks in ["none", "lifetime,hazards,leaks"] {
+            let settings = [
+                ("backend", "cuda"),
+                ("cuda_driver_path", driver.as_str()),
+                ("checks", checks),
+                ("debug_backend", trace),
+                ("log_max_size", "8MiB"),
+            ];
+            let [time, growth] = in_child("calls", &settings)?[..] else {
+                unreachable!()
+            };
+            println!(
+                "{checks:<26}{trace:<10}{:>9.0} ns{growth:>32} B",
+                time * 1e9
+            );
+        }
+    }
+    Ok(())
+}
