@@ -41,11 +41,18 @@ impl<T> FromC<*mut T> for &mut T {
     }
 }
 
-impl<T> FromC<*const T> for &T {
+impl<T> FromC<*const T> for Option<&T> {
     unsafe fn from_c(pointer: *const T) -> Result<Self> {
         valid(pointer.is_aligned())?;
         // SAFETY: the caller's promise.
-        unsafe { pointer.as_ref() }.ok_or(Status::INVALID_VALUE)
+        Ok(unsafe { pointer.as_ref() })
+    }
+}
+
+impl<T> FromC<*const T> for &T {
+    unsafe fn from_c(pointer: *const T) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { Option::<Self>::from_c(pointer) }?.ok_or(Status::INVALID_VALUE)
     }
 }
 

@@ -292,3 +292,15 @@ fn ptx_for_a_newer_device_loads_unless_there_is_no_such_device() {
     });
     ran.success();
 }
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn needs_nvrtc_and_is_not_mistaken_for_the_cuda_runtime() {
+    let command = crate::support::command_path();
+    let ran = cpu()
+        .under([command.as_os_str(), "run".as_ref(), "--".as_ref()])
+        .run(|| {
+            cudarc::nvrtc::compile_ptx("__global__ void nothing() {}").unwrap();
+        });
+    assert_eq!(ran.success().stderr, "");
+}

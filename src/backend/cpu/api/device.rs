@@ -110,10 +110,14 @@ pub fn cuGetProcAddress_v2(
 pub fn cuGetExportTable(
     driver: &mut Driver,
     table: &mut *const c_void,
-    _id: *const CUuuid,
+    id: Option<&CUuuid>,
 ) -> Result {
+    /// NVRTC asks for this one, and compiles just as well without it.
+    const ASKED_BY_NVRTC: u128 = 0xda91_51d3_3ae6_cc41_a5c0_4f26_d533_e328;
     *table = std::ptr::null();
-    driver.say_once(Notice::NeedsRuntime);
+    if id.is_none_or(|id| id.0 != ASKED_BY_NVRTC.to_be_bytes()) {
+        driver.say_once(Notice::NeedsRuntime);
+    }
     Err(Status::NOT_SUPPORTED)
 }
 
