@@ -17,9 +17,10 @@ const ROUNDS: usize = 101;
 /// Tells a child process which case to time.
 const CASE: &str = "OCANNL_TOOL_BENCH_CASE";
 
-const CASES: [(&str, fn()); 2] = [
+const CASES: [(&str, fn()); 3] = [
     ("floor: read the files", read_files),
     ("resolve the settings", resolve),
+    ("init()", init),
 ];
 
 const DIALECT: &str = "# A typical file.\nlog_level=0\nbackend=cpu\nlog_filter=warn,app::solver=info\n\
@@ -103,4 +104,9 @@ fn resolve() {
     assert!(settings.files().count() >= LEVELS);
     // A program keeps them.
     std::mem::forget(settings);
+}
+
+/// The files say `backend=cpu`, so no real driver is loaded.
+fn init() {
+    ocannl_debug::init().expect("valid settings");
 }

@@ -11,7 +11,7 @@ use super::*;
 impl Project {
     /// Runs the command, and gives its exit status, stdout and stderr.
     fn run(&self, line: &str) -> (i32, String, String) {
-        let output = Command::new(env!("CARGO_BIN_EXE_ocannl-debug"))
+        let output = Command::new(crate::support::command_path())
             .args(line.split(' '))
             .current_dir(self.path("work/app"))
             .env_clear()

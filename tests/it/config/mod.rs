@@ -5,6 +5,7 @@ mod command;
 mod files;
 mod flags;
 mod formats;
+mod program;
 mod sources;
 
 use std::fs;
