@@ -110,6 +110,40 @@ pub struct CUDA_MEMCPY3D {
     pub depth: usize,
 }
 
+impl CUDA_MEMCPY2D {
+    /// The same copy, in three dimensions.
+    pub fn one_slice(self) -> CUDA_MEMCPY3D {
+        let side = |Side2D {
+                        x_in_bytes,
+                        y,
+                        memory_type,
+                        host,
+                        device,
+                        array,
+                        pitch,
+                    }| Side3D {
+            x_in_bytes,
+            y,
+            z: 0,
+            lod: 0,
+            memory_type,
+            host,
+            device,
+            array,
+            context: CUcontext(0),
+            pitch,
+            height: 0,
+        };
+        CUDA_MEMCPY3D {
+            src: side(self.src),
+            dst: side(self.dst),
+            width_in_bytes: self.width_in_bytes,
+            height: self.height,
+            depth: 1,
+        }
+    }
+}
+
 pub type CUDA_MEMCPY3D_PEER = CUDA_MEMCPY3D;
 
 #[repr(C)]

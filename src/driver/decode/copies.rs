@@ -89,37 +89,6 @@ pub(super) fn pitched_copy(d: &Decoder, copy: CUDA_MEMCPY3D, stream: StreamId) -
     })
 }
 
-fn as_3d(copy: CUDA_MEMCPY2D) -> CUDA_MEMCPY3D {
-    let side = |Side2D {
-                    x_in_bytes,
-                    y,
-                    memory_type,
-                    host,
-                    device,
-                    array,
-                    pitch,
-                }| Side3D {
-        x_in_bytes,
-        y,
-        z: 0,
-        lod: 0,
-        memory_type,
-        host,
-        device,
-        array,
-        context: CUcontext(0),
-        pitch,
-        height: copy.height,
-    };
-    CUDA_MEMCPY3D {
-        src: side(copy.src),
-        dst: side(copy.dst),
-        width_in_bytes: copy.width_in_bytes,
-        height: copy.height,
-        depth: 1,
-    }
-}
-
 pub(super) fn fill(d: &Decoder, fill: CUDA_MEMSET_NODE_PARAMS, stream: StreamId) -> Op {
     let (row, rows) = (
         (fill.width as u64).saturating_mul(fill.element_size.into()),
@@ -177,7 +146,7 @@ with_async! {
     }
     cuMemcpy2D_v2, cuMemcpy2DAsync_v2(d, stream, copy: *const CUDA_MEMCPY2D) {
         let stream = d.stream(stream);
-        raw::read(copy).map_or(Op::Stream { stream }, |copy| pitched_copy(d, as_3d(copy), stream))
+        raw::read(copy).map_or(Op::Stream { stream }, |copy| pitched_copy(d, copy.one_slice(), stream))
     }
     cuMemcpy3D_v2, cuMemcpy3DAsync_v2(d, stream, copy: *const CUDA_MEMCPY3D) {
         let stream = d.stream(stream);

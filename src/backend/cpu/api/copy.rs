@@ -109,45 +109,8 @@ pub fn cuMemcpyBatchAsync_v2(
     copies.try_for_each(|((&dst, &src), &len)| cuMemcpyAsync(driver, dst, src, len, stream))
 }
 
-fn one_slice(copy: &CUDA_MEMCPY2D) -> CUDA_MEMCPY3D {
-    let side = |Side2D {
-                    x_in_bytes,
-                    y,
-                    memory_type,
-                    host,
-                    device,
-                    array,
-                    pitch,
-                }| Side3D {
-        x_in_bytes,
-        y,
-        z: 0,
-        lod: 0,
-        memory_type,
-        host,
-        device,
-        array,
-        context: CUcontext(0),
-        pitch,
-        height: 0,
-    };
-    let CUDA_MEMCPY2D {
-        src,
-        dst,
-        width_in_bytes,
-        height,
-    } = *copy;
-    CUDA_MEMCPY3D {
-        src: side(src),
-        dst: side(dst),
-        width_in_bytes,
-        height,
-        depth: 1,
-    }
-}
-
 pub fn cuMemcpy2D_v2(driver: &mut Driver, description: &CUDA_MEMCPY2D) -> Result {
-    copy(driver, one_slice(description), None)
+    copy(driver, description.one_slice(), None)
 }
 pub use cuMemcpy2D_v2 as cuMemcpy2DUnaligned_v2;
 
@@ -156,7 +119,7 @@ pub fn cuMemcpy2DAsync_v2(
     description: &CUDA_MEMCPY2D,
     stream: CUstream,
 ) -> Result {
-    copy(driver, one_slice(description), Some(stream))
+    copy(driver, description.one_slice(), Some(stream))
 }
 
 pub fn cuMemcpy3D_v2(driver: &mut Driver, description: &CUDA_MEMCPY3D) -> Result {
