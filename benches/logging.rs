@@ -42,6 +42,9 @@ fn main() {
         vlog_context!("step {i}");
     }));
     cases.push(case!("log::debug!", |i| log::debug!("step {i}")));
+    cases.push(case!("a mark for callgrind", |_i| drop(
+        ocannl_debug::profile()
+    )));
     compare(&cases);
 
     let targets: Targets = "info,other0=trace".parse().expect("a valid filter");

@@ -1,5 +1,6 @@
 //! A configuration-driven debug runtime for GPU programs.
 
+mod callgrind;
 #[cfg(feature = "driver")]
 pub mod check;
 pub mod config;
@@ -7,6 +8,7 @@ pub mod logging;
 #[cfg(feature = "driver")]
 pub mod tensor;
 
+pub use callgrind::{Profiled, profile};
 pub use logging::{Channel, Level, verbosity};
 #[cfg(feature = "driver")]
 pub use names::{Nameable, name};
@@ -44,6 +46,9 @@ mod observers;
 #[cfg(feature = "driver")]
 #[doc(hidden)]
 pub mod probe;
+#[cfg(feature = "driver")]
+#[doc(hidden)]
+pub mod debugger;
 #[cfg(feature = "driver")]
 #[doc(hidden)]
 pub mod ptx;

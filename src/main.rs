@@ -8,6 +8,7 @@
 use std::process::ExitCode;
 
 use ocannl_debug::abi::*;
+use ocannl_debug::debugger;
 use ocannl_debug::runtime::preload;
 
 fn main() -> ExitCode {
@@ -34,6 +35,10 @@ unsafe extern "C" fn ocannl_debug_hand_over_v1(resolve: preload::Resolve) -> boo
     // SAFETY: the caller is another copy of this crate, which keeps the contract.
     unsafe { preload::hand_over(resolve) }
 }
+
+/// For gdb's script, when the program has a link of its own that hides ours but never called `init()`.
+#[unsafe(export_name = "ocannl_debug_preloaded_link_v1")]
+static PRELOADED_LINK: &debugger::Link = &debugger::LINK;
 
 macro_rules! exports {
     ($($symbol:ident = $plain:ident($($name:ident: $type:ty),*),

@@ -3,9 +3,12 @@
 //! A subcommand is a module with a `clap::Args` that has a method `run`, a variant of [`Command`]
 //! and an arm in [`Command::run`]. It gets every key as a flag without doing anything.
 
+mod completions;
 mod config;
+mod debug;
 mod diff;
 mod export;
+mod profile;
 mod reading;
 mod run;
 mod search;
@@ -13,6 +16,7 @@ mod show;
 #[cfg(feature = "db")]
 mod sql;
 mod stats;
+mod tools;
 
 use std::error::Error;
 use std::io::{self, Write};
@@ -56,6 +60,12 @@ enum Command {
     Diff(diff::Args),
     /// Write a run in another format
     Export(export::Args),
+    /// Start a program under gdb or another debugger, which stops at findings and failed calls
+    Debug(debug::Args),
+    /// Count a program's instructions with callgrind, in the parts that are marked or named
+    Profile(profile::Args),
+    /// Print a script that completes this command in a shell
+    Completions(completions::Args),
 }
 
 impl Command {
@@ -70,6 +80,9 @@ impl Command {
             Self::Sql(args) => args.run(sources),
             Self::Diff(args) => args.run(sources),
             Self::Export(args) => args.run(sources),
+            Self::Debug(args) => args.run(sources),
+            Self::Profile(args) => args.run(sources),
+            Self::Completions(args) => args.run(),
         }
     }
 }

@@ -173,6 +173,16 @@ choice! {
     }
 }
 
+choice! {
+    /// An event at which an attached debugger stops.
+    StopOn {
+        /// A check's finding, or a kernel's fault on the `cpu` backend.
+        Findings = "findings",
+        /// A driver call that fails.
+        Failures = "failures",
+    }
+}
+
 /// Whether `backend` is one of OCANNL's names for the CPU on one thread.
 pub(super) fn is_single_threaded(backend: &str) -> bool {
     ["cc", "sync_cc"].contains(&normalize(backend.trim()).as_str())

@@ -10,11 +10,12 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 
-use super::choices::{Backend, Check, DebugBackend, ElapsedTimes, LocationFormat, TimeTagged};
+use super::choices::{Backend, Check, DebugBackend, ElapsedTimes, LocationFormat, StopOn, TimeTagged};
 use super::globs::Globs;
 use super::ranges::Ranges;
 use super::settings::Provenance;
 use super::spec::{Spec, keys};
+use super::stops::LaunchStops;
 use super::value::{FileName, Program, Terms, Value};
 use crate::logging::{Channel, Detail, Level, LogFilter, Verbosity, VlogSpec};
 
@@ -70,8 +71,6 @@ keys! {
         cuda_driver_path: Option<PathBuf> = "the system's", runs_code();
         /// The NVRTC library, or its directory.
         nvrtc_path: Option<PathBuf> = "the toolkit's, or pip's", runs_code();
-        /// The debugger to start a program under.
-        debugger: Option<Program> = "cuda-gdb, rust-gdb or gdb", runs_code();
     }
 
     "The trace" {
@@ -142,6 +141,21 @@ keys! {
         build_files_prefix: Option<FileName> = "the executable's name";
         /// At startup, remove what earlier runs wrote in this program's build directory.
         clean_up_build_files_on_startup: bool = "true";
+    }
+
+    "Debuggers and callgrind" {
+        /// The debugger to start a program under.
+        debugger: Option<Program> = "cuda-gdb, rust-gdb or gdb", runs_code();
+        /// What an attached debugger stops at.
+        stop_on: Vec<StopOn> = "findings,failures", live();
+        /// Launches that an attached debugger stops before. `saxpy:3` is the third launch of that
+        /// kernel, and a name or glob alone is every launch.
+        stop_before: Option<LaunchStops> = "none", live();
+        /// The scopes that callgrind counts, by the name of a `log_scope!` or of the function
+        /// around a `log_function!`.
+        profile_scopes: Option<Globs> = "none";
+        /// The kernels whose launches callgrind counts.
+        profile_kernels: Option<Globs> = "none";
     }
 
     "Config files" {

@@ -43,13 +43,14 @@ mod ranges;
 mod settings;
 mod sources;
 mod spec;
+mod stops;
 mod text;
 mod toml_file;
 mod value;
 mod watch;
 
 pub use changes::{ChangeId, Live, Values};
-pub use choices::{Backend, Check, DebugBackend, ElapsedTimes, LocationFormat, TimeTagged};
+pub use choices::{Backend, Check, DebugBackend, ElapsedTimes, LocationFormat, StopOn, TimeTagged};
 #[cfg(feature = "cli")]
 pub(crate) use diagnostic::printable;
 pub use diagnostic::{Diagnostic, Error};
@@ -62,5 +63,6 @@ pub(crate) use names::Name;
 pub use origin::{Assignment, Origin};
 pub use ranges::Ranges;
 pub use sources::Sources;
+pub use stops::{LaunchStop, LaunchStops};
 pub use value::{FileName, Program, Terms};
 pub use watch::{Update, Watcher};

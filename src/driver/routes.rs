@@ -8,6 +8,8 @@ use arc_swap::{ArcSwap, Guard};
 use super::Observer;
 use crate::abi::{Driver, Function};
 
+crate::log_gate!("OCANNL_LOG_LEVEL_DRIVER", 1);
+
 /// How many calls are decoded. Each degree includes the ones before it, and failed calls always are.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Attention {
@@ -58,6 +60,7 @@ pub(super) fn connect(first_call: Function) -> Option<&'static Driver> {
 
 /// Sets who observes, outermost first, and how much is decoded for them.
 pub fn attend(wanted: Attention, observers: Vec<Arc<dyn Observer>>) {
+    crate::vlog!(2, "{} observers want {wanted:?}", observers.len());
     OBSERVERS.store(Arc::new(observers));
     let mut attention = attention();
     // A model that has missed a free would give wrong names from then on.
@@ -69,6 +72,7 @@ pub fn attend(wanted: Attention, observers: Vec<Arc<dyn Observer>>) {
 pub fn follow_lifetimes() {
     let mut attention = attention();
     if *attention < Attention::Lifetimes {
+        crate::vlog!(2, "following lifetimes from here on");
         *attention = Attention::Lifetimes;
         reroute(attention);
     }

@@ -38,8 +38,9 @@ pub use state::verbosity;
 pub use {
     notice::{error, report, warn, warn_unrecorded},
     options::Options,
+    scope::ScopeWatcher,
     sink::{CallSite, Event, Sink, SiteId},
-    state::{install, options, set_sink},
+    state::{install, options, set_sink, watch_scopes},
     terminal::Escaped,
     unmatched::warn_of_unmatched_entries,
 };

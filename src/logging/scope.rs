@@ -13,7 +13,7 @@ use super::layout::Mark;
 use super::message::with_formatted;
 use super::sink::NO_KEY_VALUES;
 use super::site::{Kind, Site};
-use super::{Channel, Event, Level, Sink, state};
+use super::{Channel, Event, Level, Options, Sink, state};
 
 // These have no destructor, so they still work while a thread's other locals are destroyed.
 thread_local! {
@@ -36,6 +36,15 @@ fn step(depth: &'static LocalKey<Cell<u32>>, by: i32) {
     depth.set(depth.get().saturating_add_signed(by));
 }
 
+/// Hears of scopes by name, whether or not they are logged. A profiler needs that.
+#[derive(Clone, Copy, Debug)]
+pub struct ScopeWatcher {
+    /// A scope of this name begins. The answer is whether `exit` is to be called at its end.
+    pub enter: fn(&str) -> bool,
+    /// Such a scope ends.
+    pub exit: fn(),
+}
+
 /// An open scope. It logs its exit when dropped, also by a panic.
 #[must_use]
 pub struct Scope {
@@ -47,6 +56,7 @@ pub struct Scope {
     /// Where the entry went. The exit goes there too, even if the options change in between.
     shown_at: Option<Instant>,
     sink: Option<&'static dyn Sink>,
+    watcher: Option<&'static ScopeWatcher>,
     /// A scope inside a destructor that runs during unwinding has not itself panicked.
     began_in_panic: bool,
     /// Depth belongs to a thread.
@@ -89,7 +99,10 @@ impl Scope {
 
     /// The end of a `log_scope!` that has a result.
     pub fn leave(mut self, result: &dyn Debug) {
-        with_formatted(format_args!("{result:?}"), |result| self.close(result));
+        if self.shown_at.is_some() || self.sink.is_some() {
+            self.end_watch();
+            with_formatted(format_args!("{result:?}"), |result| self.close(result));
+        }
     }
 
     /// The `[+]` and `[-]` around a driver call, which only the console has.
@@ -113,6 +126,7 @@ impl Scope {
             channels,
             shown_at: None,
             sink: None,
+            watcher: None,
             began_in_panic,
             not_send: PhantomData,
         }
@@ -126,18 +140,36 @@ impl Scope {
         text: fmt::Arguments<'_>,
     ) -> Self {
         let mut scope = Self::unopened(Some(site), name, level, channels);
-        let (shown, sink) = state::destinations(&state::current(), level, channels);
+        let (options, watcher) = (state::current(), state::watcher());
+        // With a watcher, the scopes that are off get here too.
+        let passes_filters = || {
+            !channels.is_empty() || level <= options.level_for(site.kind, site.target, site.file)
+        };
+        if watcher.is_none() || options.functions && passes_filters() {
+            scope.log_entry(site, &options, text);
+        }
+        scope.watcher = watcher.filter(|watcher| (watcher.enter)(site.describe(name).function));
+        scope
+    }
+
+    fn log_entry(&mut self, site: &'static Site, options: &Options, text: fmt::Arguments<'_>) {
+        let (shown, sink) = state::destinations(options, self.level, self.channels);
         with_formatted(text, |text| {
             if let Some(sink) = sink {
-                sink.enter(&scope.event(site, text));
+                sink.enter(&self.event(site, text));
                 step(&RECORDED_DEPTH, 1);
-                scope.sink = Some(sink);
+                self.sink = Some(sink);
             }
             if shown {
-                scope.show_entry(text);
+                self.show_entry(text);
             }
         });
-        scope
+    }
+
+    fn end_watch(&mut self) {
+        if let Some(watcher) = self.watcher.take() {
+            (watcher.exit)();
+        }
     }
 
     fn show_entry(&mut self, text: &str) {
@@ -202,6 +234,7 @@ impl Scope {
 
 impl Drop for Scope {
     fn drop(&mut self) {
+        self.end_watch();
         self.close("");
     }
 }

@@ -88,11 +88,11 @@ impl Site {
 
     fn refresh(&self, options: &Options) {
         let level = match self.kind {
+            Kind::Scope if state::watcher().is_some() => Level::MAX,
             Kind::Scope if !options.functions => Level::OFF,
-            kind => options.level_for(kind, self.target, self.file),
+            kind => state::heard(options, options.level_for(kind, self.target, self.file)),
         };
-        self.limit
-            .store(state::heard(options, level).to_i8(), Relaxed);
+        self.limit.store(level.to_i8(), Relaxed);
     }
 
     /// The site as a sink sees it. `name` is a scope's own, or that of the enclosing function.

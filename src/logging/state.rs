@@ -6,10 +6,11 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use arc_swap::{ArcSwap, Guard};
 
 use super::site::{self, Kind};
-use super::{Channel, Level, Options, Sink, gate, logger, unmatched};
+use super::{Channel, Level, Options, ScopeWatcher, Sink, gate, logger, unmatched};
 
 static OPTIONS: LazyLock<ArcSwap<Options>> = LazyLock::new(ArcSwap::default);
 static SINK: OnceLock<&'static dyn Sink> = OnceLock::new();
+static WATCHER: OnceLock<ScopeWatcher> = OnceLock::new();
 
 /// The channels whose lines show.
 pub(super) static SHOWN: Mask = Mask::empty();
@@ -68,12 +69,22 @@ pub fn options() -> Arc<Options> {
 
 /// Starts recording into `sink`. A process has one sink: a second is refused, with `false`.
 pub fn set_sink(sink: &'static dyn Sink) -> bool {
-    let mut sites = site::registry();
     let is_first = SINK.set(sink).is_ok();
+    publish_again();
+    is_first
+}
+
+/// Tells `watcher` of every scope from now on, also of those that are off. The first one stays.
+pub fn watch_scopes(watcher: ScopeWatcher) {
+    WATCHER.get_or_init(|| watcher);
+    publish_again();
+}
+
+fn publish_again() {
+    let mut sites = site::registry();
     if sites.is_live() {
         publish(&current(), &mut sites);
     }
-    is_first
 }
 
 /// The verbosity of a component or kernel, from 0 (off) to 5 (trace).
@@ -103,6 +114,10 @@ pub(super) fn sink() -> Option<&'static dyn Sink> {
     SINK.get().copied()
 }
 
+pub(super) fn watcher() -> Option<&'static ScopeWatcher> {
+    WATCHER.get()
+}
+
 /// Lowers `level` to what some destination takes.
 pub(super) fn heard(options: &Options, level: Level) -> Level {
     if sink().is_some() {
@@ -119,10 +134,10 @@ fn publish(options: &Options, sites: &mut site::Registry) {
     let either = shown + recorded;
     SHOWN.set(shown);
     RECORDED.set(recorded);
-    SCOPE_CHANNELS.set(if options.functions {
-        either
-    } else {
-        Channel::NONE
+    SCOPE_CHANNELS.set(match watcher() {
+        Some(_) => Channel::ALL,
+        None if options.functions => either,
+        None => Channel::NONE,
     });
     INFO_CHANNELS.set(if options.info { either } else { Channel::NONE });
     ANY_CALL.store(!either.is_empty() || !options.verbosity.is_empty(), Relaxed);

@@ -19,7 +19,10 @@ fn finish(status: Option<i32>) {
         return;
     }
     let _ = std::panic::catch_unwind(|| {
+        crate::callgrind::finish();
         logging::warn_of_unmatched_entries();
+        #[cfg(feature = "driver")]
+        crate::debugger::warn_of_missed_stops();
         #[cfg(feature = "driver")]
         crate::check::finish();
         #[cfg(feature = "trace")]

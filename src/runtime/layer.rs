@@ -16,6 +16,9 @@ use crate::logging::{self, Channel, calls};
 use crate::observers::failures::Failures;
 use crate::observers::{ChannelLines, Recorder, Suspects};
 use crate::probe::Causes;
+use crate::{callgrind, debugger};
+
+crate::log_gate!("OCANNL_LOG_LEVEL_RUNTIME", 1);
 
 /// The real driver, or why there is none. Unset when `cpu` was asked for.
 static REAL_DRIVER: OnceLock<Result<Library, LoadError>> = OnceLock::new();
@@ -36,6 +39,14 @@ pub fn load_real_driver(settings: &Settings) -> Result<Option<&'static Library>,
         Some(path) => Library::open(Some(path)),
         None => preload::system_driver(),
     });
+    crate::vlog!(
+        2,
+        "the real driver: {:?}",
+        loaded
+            .as_ref()
+            .map(Library::path)
+            .map_err(ToString::to_string)
+    );
     let key = match loaded {
         Ok(library) => return Ok(Some(library)),
         Err(_) if settings.cuda_driver_path.is_some() => Key::cuda_driver_path,
@@ -62,6 +73,7 @@ pub(super) fn get_beneath_cudarc(settings: &Settings) -> Result<(), Error> {
     let too_late = objects::any_named(cuda::LINK_NAME) && REAL_DRIVER.get().is_none();
     let real = load_real_driver(settings)?;
     if preload::take_over() {
+        crate::vlog!(2, "found the preloaded copy of this library");
         return Ok(());
     }
     let symbols: Vec<_> = Function::ALL
@@ -81,6 +93,7 @@ pub(super) fn get_beneath_cudarc(settings: &Settings) -> Result<(), Error> {
 
     let opened =
         objects::loaded(cuda::LINK_NAME).and_then(|library| address_of(&library, "cuInit"));
+    crate::vlog!(2, "{} now has cuInit at {opened:x?}", cuda::LINK_NAME);
     let unseen = if too_late || opened != Some(entry::address(Function::cuInit)) {
         Some("the program links the CUDA driver, or used it before `init()`")
     } else if objects::any_named("libcudart.so") {
@@ -106,15 +119,17 @@ fn is_debugging(settings: &Settings) -> bool {
 }
 
 /// Sets the observers, and how much is decoded for them.
-pub(super) fn attend(settings: &Settings) {
+pub(super) fn attend(settings: &Arc<Settings>) {
     static FAILURES: LazyLock<Arc<Failures>> = LazyLock::new(Arc::default);
     static SUSPECTS: OnceLock<Arc<Suspects>> = OnceLock::new();
     static RECORDER: OnceLock<Arc<Recorder>> = OnceLock::new();
 
+    let stops = debugger::Stops::new(Arc::clone(settings));
+    let profiles_kernels = settings.profile_kernels.is_some() && callgrind::is_on_valgrind();
     let chatter = calls::route(Channel::ALL, true);
     let attention = if chatter.shown || chatter.recorded {
         Attention::Chatter
-    } else if is_debugging(settings) {
+    } else if is_debugging(settings) || stops.follows_launches() || profiles_kernels {
         Attention::Calls
     } else if settings.watch_config {
         // An edit may turn the log on at any moment.
@@ -123,7 +138,7 @@ pub(super) fn attend(settings: &Settings) {
         Attention::Modules
     };
     // Outermost first, so that a failure is explained after its line.
-    let mut observers: Vec<Arc<dyn Observer>> = vec![FAILURES.clone()];
+    let mut observers: Vec<Arc<dyn Observer>> = vec![Arc::new(stops), FAILURES.clone()];
     // The copy that answers the program's calls does the checking.
     if !preload::stands_aside() {
         let on_cpu = || backend() == Some(Backend::Cpu);
@@ -149,12 +164,18 @@ pub(super) fn attend(settings: &Settings) {
                 .clone(),
         );
     }
+    if profiles_kernels {
+        observers.push(Arc::new(callgrind::Kernels));
+    }
     driver::attend(attention, observers);
     driver::connect_with(connect);
 }
 
 /// Picks the backend, at the program's first driver call.
 pub(super) fn connect(first_call: Function) -> Driver {
+    crate::log_scope!(4, "connect", [first_call]);
+    debugger::publish();
+    callgrind::first_driver_call();
     let settings = super::settings();
     let why_not_cuda = match REAL_DRIVER.get() {
         Some(Ok(library)) => {

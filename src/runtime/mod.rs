@@ -148,6 +148,7 @@ fn apply(settings: Settings) {
     if *logging::options() != options {
         logging::install(options);
     }
+    crate::callgrind::configure(&settings);
     #[cfg(feature = "trace")]
     recording::start_if_wanted(&settings);
     #[cfg(feature = "driver")]

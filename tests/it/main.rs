@@ -2,6 +2,7 @@
 
 mod config;
 mod conformance;
+mod debuggers;
 mod driver;
 mod layer;
 mod logging;

@@ -32,6 +32,7 @@ pub use device::Options;
 pub use entry::symbol;
 pub use launch::status_of;
 pub use listener::{Cause, Listener, Notice, Origin};
+pub use memory::inspect;
 
 use crate::abi::Status;
 

@@ -4,6 +4,7 @@ use std::thread::ThreadId;
 
 use super::words::{self, Who};
 use super::{FORMAT, Finding, Severity, ledger};
+use crate::debugger::KernelPlace;
 use crate::driver;
 use crate::host::Stack;
 use crate::observers::site;
@@ -22,6 +23,8 @@ pub struct Draft {
     pub(super) kind: String,
     /// The thread whose driver call led to it.
     pub(super) thread: ThreadId,
+    /// Where in a kernel it was made, for a debugger.
+    pub(super) place: Option<KernelPlace>,
     /// The notes that come last.
     closing: Vec<String>,
 }
@@ -48,6 +51,7 @@ impl Draft {
             finding,
             kind: kind.into(),
             thread,
+            place: None,
             closing: Vec::new(),
         }
     }
@@ -131,7 +135,7 @@ impl Draft {
         if let Some(source) = &location.source {
             (self.finding.file, self.finding.line) = (Some(source.file.clone()), Some(source.line));
         }
-        let _ = who;
+        self.place = Some(KernelPlace { location: location.clone(), source: self.finding.source.clone(), block: who.block, thread: who.thread });
         self = self.launched(run);
         self.closing
             .extend(location.source.is_none().then(|| NO_LINES.into()));

@@ -12,6 +12,7 @@ use super::suppress::Suppressions;
 use super::verdict::Verdict;
 use super::{Draft, Finding, Severity, summary};
 use crate::config::{Check, Settings};
+use crate::debugger;
 use crate::logging::{self, Level};
 use crate::trace::RunDir;
 
@@ -62,6 +63,7 @@ pub(super) fn enter(
         finding,
         kind,
         thread,
+        place,
         ..
     }: Draft,
 ) {
@@ -93,6 +95,10 @@ pub(super) fn enter(
     ledger.publish();
     drop(ledger);
     logging::report(level(finding.severity), &finding);
+    // A leak is found when the program has ended, and there is nothing left to look at.
+    if finding.check != "leaks" {
+        debugger::stop_at_finding(&finding.headline(), place);
+    }
 }
 
 /// Whether `suppress` would hide it.

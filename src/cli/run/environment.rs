@@ -18,9 +18,7 @@ use crate::runtime::layer::load_real_driver;
 use crate::runtime::preload::DRIVER_VARIABLE;
 
 /// What to add to a program's environment to put it under the driver layer.
-pub(in crate::cli) fn variables(
-    settings: &Settings,
-) -> Result<Vec<(OsString, OsString)>, Box<dyn Error>> {
+pub(super) fn variables(settings: &Settings) -> Result<Vec<(OsString, OsString)>, Box<dyn Error>> {
     let real = load_real_driver(settings)?.map(|library| library.path().as_os_str());
     let runtime = env::current_exe()?;
     let needed: Vec<&OsStr> = [runtime.as_os_str()].into_iter().chain(real).collect();
@@ -57,6 +55,14 @@ pub(in crate::cli) fn variables(
         ("LD_LIBRARY_PATH".into(), search),
         (DRIVER_VARIABLE.into(), real.unwrap_or_default().into()),
     ])
+}
+
+/// Puts `contents` in a file that only this user can change, for a tool to load.
+pub(in crate::cli) fn private_file(name: &str, contents: &[u8]) -> Result<PathBuf, String> {
+    let version = format!("{:016x}", rustc_hash::FxBuildHasher.hash_one(contents));
+    let path = private_directory()?.join(version).join(name);
+    write(&path, contents).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+    Ok(path)
 }
 
 /// A directory that only this user can write, since what is in it gets loaded. It outlives the

@@ -4,15 +4,18 @@ mod environment;
 mod gate;
 mod supervise;
 
+use std::error::Error;
 use std::ffi::OsString;
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode};
 
-pub(super) use environment::variables;
+pub(super) use environment::private_file;
+use supervise::Ended;
 
 use super::{Misuse, Outcome};
-use crate::config::{Diagnostic, Sources};
+use crate::config::{Diagnostic, Settings, Sources};
+use crate::debugger;
 use crate::runtime::recording;
 use crate::trace::{self, Ending};
 
@@ -30,44 +33,25 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self, sources: &Sources) -> Outcome {
-        // The program's own prefixed flags count too, and a bad one should stop it from starting.
-        let outer = super::settings(sources)?;
-        let mut inner = Sources {
-            args: self.command.clone(),
-            flags: None,
-            ..sources.clone()
-        };
-        inner.env.splice(0..0, outer.hand_down());
-        let settings = inner.resolve()?;
-        let is_new = |warning: &&Diagnostic| !outer.warnings().contains(warning);
-        super::report(
-            &settings
-                .warnings()
-                .iter()
-                .filter(is_new)
-                .cloned()
-                .collect::<Vec<_>>(),
-        );
-
+        let Prepared {
+            settings,
+            variables,
+        } = prepare(sources, &self.command)?;
         let mut command = Command::new(&self.command[0]);
-        command.args(&self.command[1..]).envs(outer.hand_down());
-        command.envs(variables(&settings).map_err(|error| Misuse(error.to_string()))?);
+        command.args(&self.command[1..]).envs(variables);
+        // A debugger that has started us would not follow the program into a child.
+        if debugger::is_attached() {
+            return Ok(cannot_start(&self.command[0], &command.exec()));
+        }
         let gate = gate::Gate::open(&settings, &mut command).map_err(Misuse)?;
         // With nothing to do after it, the program takes our place, process number and all.
         let ended = if recording::wants_files(&settings) || gate.is_some() {
-            supervise::run(command)
+            supervise(command, &settings)
         } else {
             Err(command.exec())
         };
         match ended {
             Ok(ended) => {
-                if let Some(signal) = ended.status.signal() {
-                    trace::conclude(
-                        &(&settings).into(),
-                        ended.process,
-                        Ending::Signalled(signal),
-                    );
-                }
                 let failure = gate
                     .and_then(gate::Gate::close)
                     .filter(|_| ended.status.success());
@@ -76,6 +60,51 @@ impl Args {
             Err(error) => Ok(cannot_start(&self.command[0], &error)),
         }
     }
+}
+
+/// What a program needs to run under the driver layer.
+pub(super) struct Prepared {
+    /// The settings that it will have.
+    pub settings: Settings,
+    /// What to add to its environment.
+    pub variables: Vec<(OsString, OsString)>,
+}
+
+/// Prepares to start `command`, and prints the warnings of its settings.
+pub(super) fn prepare(sources: &Sources, command: &[OsString]) -> Result<Prepared, Box<dyn Error>> {
+    // The program's own prefixed flags count too, and a bad one should stop it from starting.
+    let outer = super::settings(sources)?;
+    let mut inner = Sources {
+        args: command.to_vec(),
+        flags: None,
+        ..sources.clone()
+    };
+    inner.env.splice(0..0, outer.hand_down());
+    let settings = inner.resolve()?;
+    let is_new = |warning: &&Diagnostic| !outer.warnings().contains(warning);
+    super::report(
+        &settings
+            .warnings()
+            .iter()
+            .filter(is_new)
+            .cloned()
+            .collect::<Vec<_>>(),
+    );
+    let mut variables = outer.hand_down();
+    variables.extend(environment::variables(&settings).map_err(|error| Misuse(error.to_string()))?);
+    Ok(Prepared {
+        settings,
+        variables,
+    })
+}
+
+/// Runs `command` as a child. If a signal ends it, its trace says so.
+pub(super) fn supervise(command: Command, settings: &Settings) -> io::Result<Ended> {
+    let ended = supervise::run(command)?;
+    if let Some(signal) = ended.status.signal() {
+        trace::conclude(&settings.into(), ended.process, Ending::Signalled(signal));
+    }
+    Ok(ended)
 }
 
 /// Exits as a shell does.

@@ -13,7 +13,7 @@ mod virtual_memory;
 
 pub use allocation::{Allocation, DeviceSet, Kind, Owner, Pool};
 pub use budget::Budget;
-pub use space::{GraphAllocation, allocate, find, free, free_all_of, register};
+pub use space::{GraphAllocation, allocate, find, free, free_all_of, inspect, register};
 pub use transfer::{Fill, Row, Transfer, Word};
 pub use view::View;
 pub use virtual_memory::{GRANULARITY, VirtualMemory};

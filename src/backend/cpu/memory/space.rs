@@ -180,6 +180,13 @@ pub fn find(address: u64) -> Option<Arc<Allocation>> {
     last_in(&space().allocations, address..address.checked_add(1)?).cloned()
 }
 
+/// A copy of some of one allocation, for a debugger: whatever its streams and contexts are doing.
+pub fn inspect(address: u64, len: u64) -> Option<Vec<u8>> {
+    let allocation = find(address).filter(|allocation| len <= allocation.end() - address)?;
+    // SAFETY: the bytes lie in the allocation, whose storage lasts as long as we hold it.
+    Some(unsafe { std::slice::from_raw_parts(allocation.host(address), len as usize) }.to_vec())
+}
+
 /// Makes the addresses invalid. The storage lasts while a running kernel or copy has it.
 pub fn free(allocation: &Allocation) {
     let mut space = space();
