@@ -37,6 +37,7 @@ unsafe extern "C" fn ocannl_debug_hand_over_v1(resolve: preload::Resolve) -> boo
 }
 
 /// For gdb's script, when the program has a link of its own that hides ours but never called `init()`.
+#[used]
 #[unsafe(export_name = "ocannl_debug_preloaded_link_v1")]
 static PRELOADED_LINK: &debugger::Link = &debugger::LINK;
 

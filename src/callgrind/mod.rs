@@ -90,7 +90,11 @@ fn open() {
         send(Request::StopInstrumentation);
         send(Request::ZeroStats);
     }
-    let open = if let Phase::Regions(open) = state.phase { open } else { 0 };
+    let open = if let Phase::Regions(open) = state.phase {
+        open
+    } else {
+        0
+    };
     state.phase = Phase::Regions(open + 1);
     if open == 0 {
         send(Request::StartInstrumentation);

@@ -17,6 +17,7 @@ mod show;
 mod sql;
 mod stats;
 mod tools;
+mod vscode;
 
 use std::error::Error;
 use std::io::{self, Write};
@@ -64,6 +65,8 @@ enum Command {
     Debug(debug::Args),
     /// Count a program's instructions with callgrind, in the parts that are marked or named
     Profile(profile::Args),
+    /// Write VS Code's tasks and launch configurations for the cargo workspace
+    Vscode(vscode::Args),
     /// Print a script that completes this command in a shell
     Completions(completions::Args),
 }
@@ -82,6 +85,7 @@ impl Command {
             Self::Export(args) => args.run(sources),
             Self::Debug(args) => args.run(sources),
             Self::Profile(args) => args.run(sources),
+            Self::Vscode(args) => args.run(sources),
             Self::Completions(args) => args.run(),
         }
     }

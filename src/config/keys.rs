@@ -10,7 +10,9 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 
-use super::choices::{Backend, Check, DebugBackend, ElapsedTimes, LocationFormat, StopOn, TimeTagged};
+use super::choices::{
+    Backend, Check, DebugBackend, ElapsedTimes, LocationFormat, StopOn, TimeTagged,
+};
 use super::globs::Globs;
 use super::ranges::Ranges;
 use super::settings::Provenance;

@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::fmt::Write;
+use std::sync::OnceLock;
 
 use super::stops::{self, KernelPlace, Launched};
 use super::tensors;
@@ -9,9 +10,13 @@ use crate::driver::model::Buffer;
 use crate::driver::{self, model};
 use crate::observers::site;
 use crate::op::{Arg, BufferId, MemoryKind, Size, Subject};
-use crate::runtime;
 
 pub(super) type Reply<T = String> = Result<T, Box<dyn Error>>;
+
+/// Changes a key to a value, while the program runs.
+pub type Set = fn(&str, &str) -> Result<(), Box<dyn Error>>;
+
+pub(super) static SET: OnceLock<Set> = OnceLock::new();
 
 pub(super) fn run(command: &str) -> Reply {
     match split_word(command) {
@@ -38,7 +43,7 @@ fn set(arguments: &str) -> Reply {
         }
         words => words,
     };
-    runtime::set(key, value)?;
+    SET.get().ok_or("the runtime has not started")?(key, value)?;
     Ok(format!("{key}={value}"))
 }
 
@@ -97,7 +102,10 @@ fn write_place(text: &mut String, place: &KernelPlace) -> std::fmt::Result {
         "\nthread ({tx},{ty},{tz}) of block ({bx},{by},{bz}), at {}",
         place.location
     )?;
-    place.source.iter().try_for_each(|line| write!(text, "\n  | {}", line.trim()))
+    place
+        .source
+        .iter()
+        .try_for_each(|line| write!(text, "\n  | {}", line.trim()))
 }
 
 pub(super) fn buffer_of(arg: &Arg) -> Option<BufferId> {

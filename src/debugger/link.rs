@@ -37,7 +37,8 @@ fn links() -> impl Iterator<Item = &'static Link> {
 }
 
 /// Makes this copy of the library the one that answers the debugger.
-pub fn publish() {
+pub fn publish(set: commands::Set) {
+    commands::SET.get_or_init(|| set);
     links().for_each(|link| link.answer.store(answer as *const () as usize, Relaxed));
 }
 

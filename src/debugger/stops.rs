@@ -189,11 +189,7 @@ fn after_failure(call: &Call<'_>, status: Status) {
 pub fn stop_at_finding(headline: &str, place: Option<KernelPlace>) {
     let is_wanted = state().stops_on(StopOn::Findings);
     if is_wanted && tracer::is_attached() {
-        stop(
-            format!("at {headline}"),
-            place,
-            current_stack(),
-        );
+        stop(format!("at {headline}"), place, current_stack());
     }
 }
 

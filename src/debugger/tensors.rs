@@ -3,11 +3,9 @@
 use super::commands::{Reply, buffer_of, split_word};
 use super::stops::{self, Launched};
 use crate::backend::cpu;
-use crate::config::Backend;
 use crate::driver::model::Buffer;
 use crate::driver::{self, model};
 use crate::op::{Arg, BufferId, Place, Subject};
-use crate::runtime::layer;
 use crate::tensor::{self, Element, Layout, Tensor};
 
 pub(super) fn print(arguments: &str) -> Reply {
@@ -101,8 +99,8 @@ fn inferred_element(id: BufferId) -> Option<Element> {
 
 fn read(address: u64, bytes: u64) -> Reply<Vec<u8>> {
     // Going around our own driver still works after a fault, and in the middle of a launch.
-    if layer::backend() == Some(Backend::Cpu) {
-        return Ok(cpu::inspect(address, bytes).ok_or("that memory is not mapped")?);
+    if let Some(contents) = cpu::inspect(address, bytes) {
+        return Ok(contents);
     }
     let driver = driver::connected().ok_or("the program has made no driver call")?;
     Ok(tensor::device::read(driver, address, bytes)

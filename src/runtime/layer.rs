@@ -174,7 +174,7 @@ pub(super) fn attend(settings: &Arc<Settings>) {
 /// Picks the backend, at the program's first driver call.
 pub(super) fn connect(first_call: Function) -> Driver {
     crate::log_scope!(4, "connect", [first_call]);
-    debugger::publish();
+    debugger::publish(|key, value| Ok(super::set(key, value)?));
     callgrind::first_driver_call();
     let settings = super::settings();
     let why_not_cuda = match REAL_DRIVER.get() {

@@ -135,7 +135,12 @@ impl Draft {
         if let Some(source) = &location.source {
             (self.finding.file, self.finding.line) = (Some(source.file.clone()), Some(source.line));
         }
-        self.place = Some(KernelPlace { location: location.clone(), source: self.finding.source.clone(), block: who.block, thread: who.thread });
+        self.place = Some(KernelPlace {
+            location: location.clone(),
+            source: self.finding.source.clone(),
+            block: who.block,
+            thread: who.thread,
+        });
         self = self.launched(run);
         self.closing
             .extend(location.source.is_none().then(|| NO_LINES.into()));

@@ -75,7 +75,12 @@ fn needs_gdb_stops_before_the_nth_launch_and_shows_its_state() {
 #[ignore = "needs gdb"]
 fn needs_gdb_stops_at_a_finding_in_a_program_that_never_calls_init() {
     let commands = ["run", "ocannl launch", "ocannl tensor arg1", "continue"];
-    let ran = debug(&["--stop-on=findings"], &commands).file("examples/kernels/saxpy.cu", include_str!("../../../examples/kernels/saxpy.cu")).run(|| Saxpy::new().launch(2.0, 9));
+    let ran = debug(&["--stop-on=findings"], &commands)
+        .file(
+            "examples/kernels/saxpy.cu",
+            include_str!("../../../examples/kernels/saxpy.cu"),
+        )
+        .run(|| Saxpy::new().launch(2.0, 9));
     assert_in_order(
         &ran.stdout,
         &[
@@ -119,7 +124,7 @@ fn needs_gdb_started_by_hand_stops_once_at_a_failed_call() {
         &[
             "SIGTRAP",
             "at tests/it/debuggers/gdb.rs:",
-"Try `ocannl launch`",
+            "Try `ocannl launch`",
             "1 live, 100 B",
             "exited normally",
         ],

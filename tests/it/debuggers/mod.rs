@@ -4,6 +4,7 @@ mod callgrind;
 mod completions;
 mod gdb;
 mod starting;
+mod vscode;
 
 use std::ffi::OsString;
 use std::fs;

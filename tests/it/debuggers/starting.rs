@@ -38,6 +38,33 @@ fn the_best_debugger_for_the_backend_is_chosen() {
 }
 
 #[test]
+fn on_cuda_that_is_cuda_gdb_if_it_is_installed() {
+    let directory = TempDir::new().unwrap();
+    std::fs::write(
+        directory.path().join("driver.c"),
+        "int cuInit(unsigned flags) { return 0; }",
+    )
+    .unwrap();
+    run(Command::new("cc")
+        .args(["-shared", "-fPIC", "driver.c", "-o", "driver.so"])
+        .current_dir(&directory))
+    .success();
+    let driver = format!(
+        "--cuda-driver-path={}/driver.so",
+        directory.path().display()
+    );
+    for (tools, chosen) in [
+        (&["gdb", "cuda-gdb"][..], "cuda-gdb\n"),
+        (&["gdb"], "gdb\n"),
+    ] {
+        let stdout = debug_with(tools, &["--backend=cuda", &driver])
+            .success()
+            .stdout;
+        assert!(stdout.starts_with(chosen), "{stdout}");
+    }
+}
+
+#[test]
 fn the_layer_goes_to_the_program_and_not_to_the_debugger() {
     for (debugger, setting, ending) in [
         (
