@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 /// What a program under `run` may see of us. Anything more could displace its own symbols.
-const EXPORTS: &str = "{ global: cu[A-Z]*; ocannl_debug_*; local: *; };";
+const EXPORTS: &str = "{ global: cu[A-Z]*; nvrtc*; ocannl_debug_*; local: *; };";
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=build.rs");

@@ -8,6 +8,8 @@ pub mod logging;
 #[cfg(feature = "driver")]
 pub mod tensor;
 
+#[cfg(feature = "driver")]
+pub use build_output::build_file;
 pub use callgrind::{Profiled, profile};
 pub use logging::{Channel, Level, verbosity};
 #[cfg(feature = "driver")]
@@ -33,6 +35,11 @@ pub mod abi;
 #[doc(hidden)]
 pub mod backend;
 #[cfg(feature = "driver")]
+mod build_output;
+#[cfg(feature = "driver")]
+#[doc(hidden)]
+pub mod debugger;
+#[cfg(feature = "driver")]
 #[doc(hidden)]
 pub mod driver;
 #[cfg(feature = "driver")]
@@ -42,13 +49,13 @@ pub mod host;
 #[doc(hidden)]
 pub mod image;
 #[cfg(feature = "driver")]
+#[doc(hidden)]
+pub mod nvrtc;
+#[cfg(feature = "driver")]
 mod observers;
 #[cfg(feature = "driver")]
 #[doc(hidden)]
 pub mod probe;
-#[cfg(feature = "driver")]
-#[doc(hidden)]
-pub mod debugger;
 #[cfg(feature = "driver")]
 #[doc(hidden)]
 pub mod ptx;

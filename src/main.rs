@@ -9,6 +9,7 @@ use std::process::ExitCode;
 
 use ocannl_debug::abi::*;
 use ocannl_debug::debugger;
+use ocannl_debug::nvrtc;
 use ocannl_debug::runtime::preload;
 
 fn main() -> ExitCode {
@@ -52,3 +53,14 @@ macro_rules! exports {
     )*};
 }
 driver_functions!(exports);
+
+macro_rules! nvrtc_exports {
+    ($($symbol:ident)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $symbol(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> nvrtc::Code {
+            // SAFETY: the arguments are the caller's own.
+            unsafe { nvrtc::exported::call(stringify!($symbol), [a, b, c, d, e, f]) }
+        }
+    )*};
+}
+nvrtc_exports!(nvrtcCreateProgram nvrtcCompileProgram nvrtcDestroyProgram);

@@ -7,6 +7,7 @@ mod completions;
 mod config;
 mod debug;
 mod diff;
+mod doctor;
 mod export;
 mod profile;
 mod reading;
@@ -69,6 +70,8 @@ enum Command {
     Vscode(vscode::Args),
     /// Print a script that completes this command in a shell
     Completions(completions::Args),
+    /// Check the driver, devices, NVRTC and tools, and run a kernel on each backend
+    Doctor(doctor::Args),
 }
 
 impl Command {
@@ -87,6 +90,7 @@ impl Command {
             Self::Profile(args) => args.run(sources),
             Self::Vscode(args) => args.run(sources),
             Self::Completions(args) => args.run(),
+            Self::Doctor(args) => args.run(sources),
         }
     }
 }

@@ -10,7 +10,7 @@ use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
 use std::os::unix::ffi::OsStrExt;
 
 use libloading::os::unix::{Library, RTLD_LAZY, RTLD_LOCAL};
-use object::write::elf::{FileHeader, ProgramHeader, Sym, Writer};
+use object::write::elf::{FileHeader, ProgramHeader, Sym, Verdef, Writer};
 use object::{Endianness, elf};
 
 const MACHINE: elf::Machine = if cfg!(target_arch = "aarch64") {
@@ -81,14 +81,27 @@ impl Alias<'_> {
         let symbol_table = writer.reserve_dynsym();
         let strings = writer.reserve_dynstr()?;
         let hash_table = writer.reserve_hash(count, count);
-        let tags = [
+        let mut tags = vec![
             (elf::DT_HASH, hash_table),
             (elf::DT_SYMTAB, symbol_table),
             (elf::DT_SYMENT, size_of::<elf::Sym64<Endianness>>() as u64),
             (elf::DT_STRTAB, strings),
             (elf::DT_STRSZ, writer.dynstr_len().into()),
-            (elf::DT_NULL, 0),
         ];
+        // A program that links NVRTC asks for a version with the library's own name, and the
+        // loader complains if the library with that name defines none.
+        let versions = self
+            .symbols
+            .is_empty()
+            .then(|| (writer.reserve_gnu_versym(), writer.reserve_gnu_verdef(2, 2)));
+        if let Some((of_symbols, definitions)) = versions {
+            tags.extend([
+                (elf::DT_VERSYM, of_symbols),
+                (elf::DT_VERDEF, definitions),
+                (elf::DT_VERDEFNUM, 2),
+            ]);
+        }
+        tags.push((elf::DT_NULL, 0));
         let dynamic = writer.reserve_dynamic(1 + needed.len() + tags.len());
         let end = writer.reserved_len();
 
@@ -97,6 +110,10 @@ impl Alias<'_> {
         writer.reserve_dynsym_section_index();
         writer.reserve_dynstr_section_index();
         writer.reserve_hash_section_index();
+        if versions.is_some() {
+            writer.reserve_gnu_versym_section_index();
+            writer.reserve_gnu_verdef_section_index();
+        }
         writer.reserve_dynamic_section_index();
         writer.reserve_shstrtab_section_index();
         writer.reserve_shstrtab()?;
@@ -146,6 +163,20 @@ impl Alias<'_> {
             let (name, _) = self.symbols[index.checked_sub(1)? as usize];
             Some(elf::hash(name.as_bytes()))
         });
+        if versions.is_some() {
+            writer.write_null_gnu_versym();
+            writer.write_align_gnu_verdef();
+            for (index, flags) in [(1, elf::VER_FLG_BASE), (2, Default::default())] {
+                writer.write_gnu_verdef(&Verdef {
+                    version: elf::VER_DEF_CURRENT,
+                    flags,
+                    index: elf::VersionIndex(index),
+                    aux_count: 1,
+                    name: writer.dynamic_string_offset(Some(soname)),
+                    hash: elf::hash(self.soname.as_bytes()),
+                });
+            }
+        }
         writer.write_align_dynamic();
         writer.write_dynamic_string(elf::DT_SONAME, soname)?;
         for name in needed {
@@ -160,6 +191,10 @@ impl Alias<'_> {
         writer.write_dynsym_section_header(symbol_table, 1);
         writer.write_dynstr_section_header(strings);
         writer.write_hash_section_header(hash_table);
+        if let Some((of_symbols, definitions)) = versions {
+            writer.write_gnu_versym_section_header(of_symbols);
+            writer.write_gnu_verdef_section_header(definitions);
+        }
         writer.write_dynamic_section_header(dynamic);
         writer.write_shstrtab_section_header();
         Ok(())

@@ -17,7 +17,7 @@ pub struct Object {
 
 impl Object {
     /// Every loaded object.
-    fn all() -> Vec<Self> {
+    pub fn all() -> Vec<Self> {
         unsafe extern "C" fn visit(
             info: *mut libc::dl_phdr_info,
             _: usize,

@@ -68,6 +68,11 @@ impl Stack {
         stack
     }
 
+    /// The return addresses, innermost first.
+    pub fn addresses(&self) -> &[usize] {
+        &self.addresses
+    }
+
     /// The first frame in the user's own workspace, else the first outside std and cudarc.
     pub fn site(&self) -> Option<&'static Frame> {
         let find = || {
@@ -132,6 +137,7 @@ fn is_plumbing(frame: &Frame) -> bool {
     let name = frame.function.trim_start_matches(['<', '&']);
     let is_export = name
         .strip_prefix("cu")
+        .or_else(|| name.strip_prefix("nvrtc"))
         .is_some_and(|rest| rest.starts_with(char::is_uppercase));
     is_export
         || CRATES

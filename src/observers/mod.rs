@@ -1,6 +1,7 @@
 //! The observers of driver calls that log them and explain their failures.
 
 mod channels;
+pub mod compilations;
 mod device_times;
 pub mod failures;
 mod recorder;

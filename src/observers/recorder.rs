@@ -76,15 +76,7 @@ impl Recorder {
             static SITES: RefCell<Vec<Option<SiteId>>> = RefCell::default();
         }
         let define = || {
-            let frame = |frame: &Frame| match &frame.line {
-                Some(line) => self.journal.site_shown_as(
-                    &frame.function,
-                    &line.file,
-                    line.number,
-                    line.short_file(),
-                ),
-                None => self.journal.site(&frame.function, "", 0),
-            };
+            let frame = |frame: &Frame| define_site(self.journal, frame);
             let site = frame(stack.site()?);
             let callers = || stack.short().into_iter().map(frame).collect::<Vec<_>>();
             Some(if with_callers {
@@ -110,6 +102,15 @@ impl Recorder {
             self.journal
                 .describe_device(&(self.backend)(), &driver.describe_device(device));
         }
+    }
+}
+
+pub(super) fn define_site(journal: &Journal, frame: &Frame) -> SiteId {
+    match &frame.line {
+        Some(line) => {
+            journal.site_shown_as(&frame.function, &line.file, line.number, line.short_file())
+        }
+        None => journal.site(&frame.function, "", 0),
     }
 }
 

@@ -124,6 +124,12 @@ pub enum Op {
     Lookup {
         what: Box<str>,
     },
+    /// NVRTC compiles so many bytes of source.
+    Compile {
+        name: Box<str>,
+        bytes: u64,
+        options: Box<str>,
+    },
 }
 
 /// Where an address points.

@@ -241,6 +241,11 @@ impl Text<'_, &Op> {
                 return node.text(names).write_subject(f);
             }
             Op::Lookup { ref what } => f.write_str(what),
+            Op::Compile {
+                ref name,
+                bytes,
+                ref options,
+            } => write!(f, "{name} {} {options}", Size(bytes)),
         }?;
         Ok(true)
     }

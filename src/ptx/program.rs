@@ -252,6 +252,14 @@ impl Listing {
         })
     }
 
+    /// The bits of an [`Input::Literal`].
+    pub fn literal(&self, reg: Reg) -> Option<u64> {
+        match self.executable.code.slots[reg.index()].constant? {
+            Constant::Bits(bits) => Some(bits),
+            _ => None,
+        }
+    }
+
     /// The shared variables, by offset.
     pub fn shared_variables(&self) -> Vec<SharedVariable> {
         let variables = self

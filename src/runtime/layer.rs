@@ -3,10 +3,11 @@
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use super::cpu_listener::CpuListener;
-use super::{Error, preload, recording};
+use super::{Error, compiler, preload, recording};
 use crate::abi::{Driver, Function};
 use crate::backend::cuda::{self, Library, LoadError};
 use crate::backend::{cpu, cpu_driver};
+use crate::build_output;
 use crate::check;
 use crate::config::{Backend, Key, Settings};
 use crate::driver::{self, Attention, Observer, entry};
@@ -72,7 +73,12 @@ pub(super) fn get_beneath_cudarc(settings: &Settings) -> Result<(), Error> {
     // Whoever has the driver open already goes around us.
     let too_late = objects::any_named(cuda::LINK_NAME) && REAL_DRIVER.get().is_none();
     let real = load_real_driver(settings)?;
-    if preload::take_over() {
+    let nvrtc = compiler::find(settings)?;
+    let is_under_run = preload::take_over();
+    if !preload::stands_aside() {
+        compiler::get_beneath(nvrtc)?;
+    }
+    if is_under_run {
         crate::vlog!(2, "found the preloaded copy of this library");
         return Ok(());
     }
@@ -111,9 +117,10 @@ pub(super) fn get_beneath_cudarc(settings: &Settings) -> Result<(), Error> {
     Ok(())
 }
 
-fn is_debugging(settings: &Settings) -> bool {
+pub(super) fn is_debugging(settings: &Settings) -> bool {
     calls::any_wanted()
         || !settings.checks.is_empty()
+        || settings.output_debug_files_in_build_directory
         || recording::wants_files(settings)
         || settings.launch_blocking
 }
@@ -155,6 +162,12 @@ pub(super) fn attend(settings: &Arc<Settings>) {
                 .clone(),
         );
         observers.push(Arc::new(ChannelLines));
+    }
+    if !preload::stands_aside() {
+        build_output::start_if_wanted(settings);
+    }
+    if build_output::are_on() {
+        observers.insert(0, Arc::new(build_output::Modules));
     }
     if let Some(journal) = recording::journal() {
         let name = || backend().unwrap_or(Backend::Auto).to_string();
@@ -198,6 +211,14 @@ pub(super) fn connect(first_call: Function) -> Driver {
             "{why}, so kernels run on the CPU (`backend=cpu` silences this)"
         ));
     }
+    CHOSEN.get_or_init(|| Backend::Cpu);
+    // So that a fault can name its buffer at any level.
+    driver::follow_lifetimes();
+    cpu_backend(&settings)
+}
+
+/// The CPU backend, in the size that the settings give it.
+pub fn cpu_backend(settings: &Settings) -> Driver {
     let defaults = cpu::Options::default();
     let options = cpu::Options {
         devices: settings.cpu_devices,
@@ -207,8 +228,5 @@ pub(super) fn connect(first_call: Function) -> Driver {
             .map_or(defaults.memory, |size| size.as_u64()),
     };
     cpu::configure(options, Arc::new(CpuListener));
-    CHOSEN.get_or_init(|| Backend::Cpu);
-    // So that a fault can name its buffer at any level.
-    driver::follow_lifetimes();
     cpu_driver()
 }

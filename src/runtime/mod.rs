@@ -3,6 +3,8 @@
 mod builder;
 mod changes;
 #[cfg(feature = "driver")]
+pub mod compiler;
+#[cfg(feature = "driver")]
 mod cpu_listener;
 mod exit;
 #[cfg(feature = "driver")]
@@ -42,6 +44,16 @@ pub enum Error {
         /// The setting that needs it, and where that came from.
         asked_by: String,
         /// What the dynamic loader said.
+        reason: String,
+    },
+    /// `nvrtc_path` leads to no NVRTC.
+    #[error(
+        "`nvrtc_path` is set ({origin}), but {reason}\n  = help: point it at libnvrtc.so, or leave it unset"
+    )]
+    NoNvrtc {
+        /// Where the setting came from.
+        origin: String,
+        /// What is at that path.
         reason: String,
     },
     /// The library that catches cudarc's calls could not be put in place.

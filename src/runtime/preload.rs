@@ -9,13 +9,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use libloading::os::unix::Library as Loaded;
 
-use super::layer;
+use super::{Error, compiler, layer};
 use crate::abi::{Driver, Function, Status};
 use crate::backend::cuda::{Library, LoadError};
 use crate::config::Sources;
 use crate::driver::{self, entry};
 use crate::host::objects::address_of;
-use crate::logging;
+use crate::{logging, nvrtc};
 
 /// Set by `run` to the path of the system's driver, whose name now leads to us. It is empty when
 /// there is none.
@@ -43,15 +43,25 @@ pub fn system_driver() -> Result<Library, LoadError> {
 /// Arms the preloaded copy. It does nothing else, as it runs in every process under `run`.
 pub fn arm() {
     driver::connect_with(wake);
+    nvrtc::observe_with(|compilation| {
+        // The first driver call reports bad settings.
+        if start().is_ok() {
+            compiler::observe(compilation);
+        }
+    });
+}
+
+fn start() -> Result<(), Error> {
+    super::start(Sources::from_process(), |settings| {
+        layer::load_real_driver(settings).map(drop)
+    })
 }
 
 fn wake(first_call: Function) -> Driver {
     extern "C" fn not_initialized() -> Status {
         Status::NOT_INITIALIZED
     }
-    match super::start(Sources::from_process(), |settings| {
-        layer::load_real_driver(settings).map(drop)
-    }) {
+    match start() {
         Ok(()) => layer::connect(first_call),
         Err(error) => {
             // Carrying on with other settings than were asked for would mislead.
@@ -67,13 +77,20 @@ fn wake(first_call: Function) -> Driver {
 /// # Safety
 /// `resolve` gives the address of a function with its symbol's signature, or 0.
 pub unsafe fn hand_over(resolve: Resolve) -> bool {
-    let find = |function: Function| {
-        let symbol = CString::new(function.symbol()).ok()?;
+    let find = |symbol: &str| {
+        let symbol = CString::new(symbol).ok()?;
         // SAFETY: the name is NUL-terminated.
-        Some(unsafe { resolve(symbol.as_ptr()) })
+        Some(unsafe { resolve(symbol.as_ptr()) }).filter(|&address| address != 0)
     };
+    // A compilation wakes this copy too, and then it has the run's directories.
     // SAFETY: by the caller's promise.
-    driver::hand_over(unsafe { Driver::new(find) })
+    let is_handed_over = super::runtime().is_none()
+        && driver::hand_over(unsafe { Driver::new(|function| find(function.symbol())) });
+    if is_handed_over {
+        // SAFETY: as above.
+        unsafe { nvrtc::exported::hand_over(find) };
+    }
+    is_handed_over
 }
 
 /// The program's side of it. False if there is no preloaded copy.
@@ -81,10 +98,11 @@ pub(super) fn take_over() -> bool {
     unsafe extern "C" fn resolve(symbol: *const c_char) -> usize {
         // SAFETY: `hand_over` passes a NUL-terminated name.
         let symbol = unsafe { std::ffi::CStr::from_ptr(symbol) }.to_str();
-        symbol
-            .ok()
-            .and_then(Function::from_symbol)
-            .map_or(0, entry::address)
+        let symbol = symbol.unwrap_or_default();
+        let address = Function::from_symbol(symbol).map(entry::address);
+        address
+            .or_else(|| nvrtc::exported::address(symbol))
+            .unwrap_or(0)
     }
     let Some(address) = address_of(&Loaded::this(), HAND_OVER) else {
         return false;
@@ -96,8 +114,8 @@ pub(super) fn take_over() -> bool {
     if !taken {
         STANDS_ASIDE.store(true, Ordering::Relaxed);
         logging::warn(
-            "`init()` came after the program's first driver call. Driver calls are logged all the \
-             same, but the program's own scopes and messages reach only the console",
+            "`init()` came after the program's first driver call or compilation. Those are logged \
+             all the same, but the program's own scopes and messages reach only the console",
         );
     }
     true

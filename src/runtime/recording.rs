@@ -15,6 +15,7 @@ static LAST_PANIC: Mutex<Option<String>> = Mutex::new(None);
 /// Whether the settings ask for a run directory.
 pub fn wants_files(settings: &Settings) -> bool {
     let asked = settings.log_level >= Level::DEBUG
+        || settings.output_debug_files_in_build_directory
         || settings.is_set(Key::debug_backend)
         || settings.device_times
         || !settings.checks.is_empty();

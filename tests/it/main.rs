@@ -1,5 +1,6 @@
 //! The integration tests: one binary, with a module for each feature.
 
+mod compiler;
 mod config;
 mod conformance;
 mod debuggers;

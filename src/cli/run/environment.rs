@@ -1,7 +1,8 @@
 //! The variables and files that make every way of finding the CUDA driver lead to us.
 //!
 //! A library with no symbols takes the driver's name. It needs the command's own file and then the
-//! real driver, so a lookup finds our function if we have one, and the driver's otherwise.
+//! real driver, so a lookup finds our function if we have one, and the driver's otherwise. NVRTC's
+//! names are taken in the same way, but not preloaded, so only a program that asks for it loads it.
 
 use std::error::Error;
 use std::ffi::{OsStr, OsString};
@@ -14,30 +15,42 @@ use std::{env, fs};
 use crate::backend::cuda::{LINK_NAME, SONAME};
 use crate::config::Settings;
 use crate::host::alias::Alias;
+use crate::nvrtc;
+use crate::runtime::compiler;
 use crate::runtime::layer::load_real_driver;
 use crate::runtime::preload::DRIVER_VARIABLE;
 
 /// What to add to a program's environment to put it under the driver layer.
 pub(super) fn variables(settings: &Settings) -> Result<Vec<(OsString, OsString)>, Box<dyn Error>> {
     let real = load_real_driver(settings)?.map(|library| library.path().as_os_str());
+    let nvrtc = compiler::find(settings)?;
+    let nvrtc_path = nvrtc.as_ref().map(|found| found.path.as_os_str());
     let runtime = env::current_exe()?;
-    let needed: Vec<&OsStr> = [runtime.as_os_str()].into_iter().chain(real).collect();
     let root = private_directory()?;
     let directory = root.join(format!(
         "{:016x}",
-        rustc_hash::FxBuildHasher.hash_one(&needed)
+        rustc_hash::FxBuildHasher.hash_one((&runtime, real, nvrtc_path))
     ));
-    let mut libraries = Vec::new();
-    for soname in [SONAME, LINK_NAME] {
-        let path = directory.join(soname);
+    let alias = |soname, real| -> Result<PathBuf, Box<dyn Error>> {
+        let needed: Vec<&OsStr> = [runtime.as_os_str()]
+            .into_iter()
+            .chain::<Option<_>>(real)
+            .collect();
         let elf = Alias {
             soname,
             needed: &needed,
             symbols: &[],
         }
         .to_elf()?;
+        let path = directory.join(soname);
         write(&path, &elf).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
-        libraries.push(path);
+        Ok(path)
+    };
+    let libraries = [alias(SONAME, real)?, alias(LINK_NAME, real)?];
+    if let Some(found) = &nvrtc {
+        for soname in [nvrtc::LINK_NAME].into_iter().chain(found.soname()) {
+            alias(soname, nvrtc_path)?;
+        }
     }
 
     // Those of an outer `run` make way for ours.
@@ -54,6 +67,10 @@ pub(super) fn variables(settings: &Settings) -> Result<Vec<(OsString, OsString)>
         ("LD_PRELOAD".into(), preload),
         ("LD_LIBRARY_PATH".into(), search),
         (DRIVER_VARIABLE.into(), real.unwrap_or_default().into()),
+        (
+            nvrtc::PATH_VARIABLE.into(),
+            nvrtc_path.unwrap_or_default().into(),
+        ),
     ])
 }
 
