@@ -41,9 +41,16 @@ index! {
     VariableId,
 }
 
+impl VariableId {
+    /// The shared memory that a GPU sets aside for CUDA's own libraries.
+    pub(super) const RESERVED: VariableId = VariableId(0);
+}
+
 impl Reg {
     /// The local address at which a function that is called finds its frame. All functions share this register.
     pub(super) const FRAME: Reg = Reg(0);
+    /// After lowering, a constant zero.
+    pub(super) const ZERO: Reg = Reg(1);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -105,6 +112,9 @@ pub struct Op {
     pub dst: Regs<4>,
     pub src: Regs<5>,
     pub instruction: InstructionId,
+    /// After lowering, the [`Slot::bit`](super::lower::Slot) of each register that a lane may need
+    /// while it waits to run this.
+    pub(super) live: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use super::error::{Location, ParseError, ParseErrorKind, SourceLine};
 use super::ir::{FunctionId, Origin, Symbol, VariableId};
 use super::parse::{
-    self, Declaration, Item, Linkage, Outline, Position, Signature, Storage, invalid,
+    self, Cursor, Declaration, Item, Linkage, Outline, Position, Signature, Storage, invalid,
 };
 use super::translate::{self, Summary};
 use super::types::{Space, Type};
@@ -133,6 +133,15 @@ impl Module {
             texts: texts.iter().map(|&text| text.to_owned()).collect(),
             ..Module::default()
         };
+        let reserved = Cursor::new(
+            ".shared .align 16 .b8 %reserved_smem[1024];",
+            Position::START,
+        )
+        .declarations();
+        assert_eq!(
+            module.add_variable(0, reserved.expect("valid PTX").remove(0)),
+            VariableId::RESERVED
+        );
         let mut linker = Linker::default();
         for (input, text) in texts.iter().enumerate() {
             Outline::parse(text)

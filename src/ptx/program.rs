@@ -139,8 +139,16 @@ impl Program {
         self.run(launch, memory, Watcher::Reference)
     }
 
+    /// Runs as on a host without vector extensions, which must give the same results.
+    pub fn launch_portable(&self, launch: &Launch<'_>, memory: &dyn Memory) -> Outcome {
+        self.run(launch, memory, Watcher::Portable)
+    }
+
     fn run(&self, launch: &Launch<'_>, memory: &dyn Memory, watcher: Watcher<'_>) -> Outcome {
-        let style = if matches!(watcher, Watcher::Nobody | Watcher::Progress(_)) {
+        let style = if matches!(
+            watcher,
+            Watcher::Nobody | Watcher::Progress(_) | Watcher::Portable
+        ) {
             Style::Optimized
         } else {
             Style::Faithful

@@ -27,6 +27,7 @@ macro_rules! types {
             }
 
             /// The size of one value. A predicate is held in four bytes.
+            #[inline]
             pub fn bytes(self) -> u32 {
                 match self {
                     $(Type::$variant => $bytes,)*

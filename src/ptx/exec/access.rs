@@ -13,21 +13,17 @@ use super::registers::{Word, with_word};
 use crate::ptx::error::FaultKind;
 use crate::ptx::ir::Reg;
 
-/// Lane `(x, y)` is at `origin + dx * x + dy * y`, for every lane in the active rectangle.
+/// A rectangle of lanes whose bytes are evenly spaced.
 #[derive(Clone, Copy, Debug)]
 pub struct Lattice {
-    pub origin: *mut u8,
+    /// The number of the first lane, and where its bytes are.
+    pub lane: usize,
+    pub first: *mut u8,
+    /// The bytes from one lane to the next in a row, and from one row to the next.
     pub dx: isize,
     pub dy: isize,
-}
-
-impl Lattice {
-    #[inline(always)]
-    pub fn at(&self, x: usize, y: usize) -> *mut u8 {
-        self.origin
-            .wrapping_offset(self.dx.wrapping_mul(x as isize))
-            .wrapping_offset(self.dy.wrapping_mul(y as isize))
-    }
+    pub width: usize,
+    pub rows: usize,
 }
 
 /// Where the active lanes' bytes are, when no one lattice says so.
@@ -60,31 +56,40 @@ impl Plan {
     }
 
     /// Gives every active lane its own pointer, and empties `even`.
-    pub fn spell_out(&mut self, lattice: Option<Lattice>, active: &Active, geometry: Geometry) {
-        let mut fill =
-            |first_lane: usize, count: usize, lattice: Lattice, (x, y): (usize, usize)| {
-                let mut next = lattice.at(x, y);
-                for pointer in &mut self.pointers[first_lane..first_lane + count] {
-                    (*pointer, next) = (MaybeUninit::new(next), next.wrapping_offset(lattice.dx));
-                }
+    pub fn spell_out(&mut self, lattice: Option<Lattice>, active: &Active, geometry: &Geometry) {
+        for warp in bits(active.warps) {
+            let (even, lanes) = (self.even[warp].take(), active.mask.0[warp]);
+            let Some(Lattice {
+                lane: start,
+                first,
+                dx,
+                dy,
+                rows,
+                ..
+            }) = lattice.or(even)
+            else {
+                continue;
             };
-        let extent = active.extent;
-        match lattice {
-            Some(lattice) => (extent.y..extent.y + extent.rows).for_each(|y| {
-                fill(
-                    y * geometry.width + extent.x,
-                    extent.width,
-                    lattice,
-                    (extent.x, y),
-                )
-            }),
-            None => bits(active.warps).for_each(|warp| {
-                self.even[warp]
-                    .into_iter()
-                    .for_each(|lattice| fill(32 * warp, 32, lattice, (0, 0)))
-            }),
+            for lane in bits(lanes).map(|lane| 32 * warp + lane) {
+                let (x, y) = if rows == 1 {
+                    (lane - start, 0)
+                } else {
+                    geometry.coordinates(lane - start)
+                };
+                self.pointers[lane % LANES]
+                    .write(first.wrapping_offset(dx * x as isize + dy * y as isize));
+            }
         }
-        self.even = [None; WARPS];
+    }
+
+    /// Where the first active lane's bytes are, as a number.
+    pub fn first_place(&self, lattice: Option<Lattice>, active: &Active) -> usize {
+        let lane = active.span.x;
+        // SAFETY: the lane is active, and this is only reached if its warp is not even.
+        lattice
+            .or(self.even[lane / 32])
+            .map_or_else(|| unsafe { self.pointer(lane) }, |lattice| lattice.first)
+            .addr()
     }
 }
 
@@ -100,16 +105,26 @@ impl Run<'_, '_> {
 
     #[inline(always)]
     fn lattice(&mut self, request: &Request, base: Reg, offset: u64) -> Option<Lattice> {
-        let (registers, extent) = (&self.gang.registers, self.active.extent);
-        let mut address = registers.linear(base).filter(|_| !self.job.plain)?;
-        address.base = address.base.wrapping_add(offset);
-        let (mut corner, (below, above)) =
-            (address.at(extent.x, extent.y), address.reach(&extent)?);
+        let registers = &self.gang.registers;
+        let (address, pitch) = (
+            registers.linear(base).filter(|_| !self.job.plain)?,
+            registers.geometry.width,
+        );
+        // If each row takes up where the last left off, the gang is as good as one row.
+        let is_flat = address.dy == address.dx.wrapping_mul(pitch as u64);
+        let extent = if is_flat {
+            self.active.span
+        } else {
+            self.active.extent
+        };
+        let (mut corner, (below, above)) = (
+            address.at(extent.x, extent.y).wrapping_add(offset),
+            address.reach(&extent)?,
+        );
         if !registers.is_wide(base) {
             // Shared and local windows end far below 2^31, so no lane of a lattice inside one wraps.
             corner = corner as i32 as u64;
         }
-        let width = registers.geometry.width;
         let window = self.window(request.space, corner);
         let offset = corner.wrapping_sub(window.start) as i64;
         let inside = offset.checked_add(below)? >= 0
@@ -118,33 +133,28 @@ impl Run<'_, '_> {
         if !(inside && aligned && request.is_allowed_in(window.space)) {
             return None;
         }
-        let (dx, dy) = (
-            (address.dx as isize).wrapping_add_unsigned(window.lane_stride),
-            (address.dy as isize).wrapping_add_unsigned(window.lane_stride * width),
-        );
-        let backwards = Lattice {
-            origin: window.pointer(corner, extent.y * width + extent.x),
-            dx: dx.wrapping_neg(),
-            dy: dy.wrapping_neg(),
-        };
+        let lane = extent.y * pitch + extent.x;
         Some(Lattice {
-            origin: backwards.at(extent.x, extent.y),
-            dx,
-            dy,
+            lane,
+            first: window.pointer(corner, lane),
+            dx: (address.dx as isize).wrapping_add_unsigned(window.lane_stride),
+            dy: (address.dy as isize).wrapping_add_unsigned(window.lane_stride * pitch),
+            width: extent.width,
+            rows: extent.rows,
         })
     }
 
     #[inline(never)]
     fn plan_warps(&mut self, request: &Request, base: Reg, offset: u64) -> Fallible {
-        let (active, wide) = (self.active, self.gang.registers.is_wide(base));
-        let mut pending = active.warps;
+        let (active, wide) = (self.active.mask, self.gang.registers.is_wide(base));
+        let mut pending = self.active.warps;
         // Most accesses stay in one window, so each pass tries that of the first warp that is left.
         while pending != 0 && !self.job.plain {
             let first = pending.trailing_zeros() as usize;
-            let address = self.gang.registers.read_lane(
-                base,
-                32 * first + active.mask.0[first].trailing_zeros() as usize,
-            );
+            let address = self
+                .gang
+                .registers
+                .read_lane(base, 32 * first + active.0[first].trailing_zeros() as usize);
             let window = self.window(request.space, address.wrapping_add(offset));
             let Some(last) = window
                 .last_offset(request.size)
@@ -159,11 +169,11 @@ impl Run<'_, '_> {
                 misaligned: request.alignment - 1,
             };
             let (vectors, before) = (self.gang.registers.vectors, pending);
-            let addresses = self.gang.registers.row(base, &active);
+            let addresses = self.gang.registers.source(base);
             pending = vectors.run(&mut self.worker.plan, #[inline(always)] |plan| {
                 let mut failed = 0;
                 for warp in bits(before) {
-                    let passed = with_word!(wide, W => check.warp(addresses.warp::<W>(warp), warp, active.mask.0[warp], plan));
+                    let passed = with_word!(wide, W => check.warp(addresses.warp::<W>(warp), warp, active.0[warp], plan));
                     failed |= u32::from(!passed) << warp;
                 }
                 failed
@@ -175,7 +185,7 @@ impl Run<'_, '_> {
         if pending == 0 {
             Ok(())
         } else {
-            self.plan_lanes(active.mask.in_warps(pending), base, offset, |_, _| *request)
+            self.plan_lanes(active.in_warps(pending), base, offset, |_, _| *request)
         }
     }
 
@@ -258,13 +268,8 @@ impl Check {
         };
         let pointers = &mut plan.pointers.as_chunks_mut::<32>().0[warp];
         plan.even[warp] = None;
-        let mut flaws = 0;
         if lanes != u32::MAX {
-            for lane in bits(lanes) {
-                flaws |= self.flaws(base(lane));
-                pointers[lane].write(pointer(lane));
-            }
-            return flaws == 0;
+            return self.some_lanes(bases, warp, lanes, pointers);
         }
         let step = base(1).wrapping_sub(base(0));
         if base(31).wrapping_sub(base(0)) == step.wrapping_mul(31) && step as i32 as u64 == step {
@@ -275,17 +280,48 @@ impl Check {
             };
             if uneven(0) | uneven(15) == 0 {
                 plan.even[warp] = Some(Lattice {
-                    origin: pointer(0),
+                    lane: 32 * warp,
+                    first: pointer(0),
                     dx: step as isize + self.window.lane_stride as isize,
                     dy: 0,
+                    width: 32,
+                    rows: 1,
                 });
                 return self.flaws(base(0)) | self.flaws(base(1)) | self.flaws(base(31)) == 0;
             }
         }
-        for (lane, slot) in pointers.iter_mut().enumerate() {
-            flaws |= self.flaws(base(lane));
-            slot.write(pointer(lane));
+        if self.window.lane_stride != 0 {
+            return self.some_lanes(bases, warp, lanes, pointers);
         }
-        flaws == 0
+        // The same tests, with the last step of each taken once for all lanes.
+        let (mut outside, mut low_bits) = (0, 0);
+        for (slot, &base) in pointers.iter_mut().zip(bases) {
+            let address = self.offset.wrapping_add(base.into());
+            let inside = address.wrapping_sub(self.window.start);
+            (outside, low_bits) = (
+                outside | inside | self.last.wrapping_sub(inside),
+                low_bits | address,
+            );
+            slot.write(self.window.host.wrapping_add(inside as usize));
+        }
+        outside >> 63 | low_bits & self.misaligned == 0
+    }
+
+    #[inline(never)]
+    fn some_lanes<W: Word>(
+        &self,
+        bases: &[W; 32],
+        warp: usize,
+        lanes: u32,
+        pointers: &mut [MaybeUninit<*mut u8>; 32],
+    ) -> bool {
+        bits(lanes).all(|lane| {
+            let base = bases[lane].into();
+            pointers[lane].write(
+                self.window
+                    .pointer(self.offset.wrapping_add(base), 32 * warp + lane),
+            );
+            self.flaws(base) == 0
+        })
     }
 }

@@ -4,8 +4,6 @@
 //! only what depends on a value's magnitude, such as widening or comparing, must first make sure
 //! that no active lane has wrapped.
 
-use std::cmp::Ordering;
-
 use super::mask::Extent;
 use crate::ptx::math::{Comparison, Flags, Function, Operation, predicate};
 use crate::ptx::types::Type;
@@ -19,14 +17,17 @@ pub struct Affine {
 }
 
 impl Affine {
+    #[inline(always)]
     pub fn uniform(base: u64) -> Affine {
         Affine { base, dx: 0, dy: 0 }
     }
 
+    #[inline(always)]
     pub fn is_uniform(&self) -> bool {
         self.dx | self.dy == 0
     }
 
+    #[inline(always)]
     fn map(self, each: impl Fn(u64) -> u64) -> Affine {
         Affine {
             base: each(self.base),
@@ -36,6 +37,7 @@ impl Affine {
     }
 
     /// The same low 32 bits, with steps that keep their sign.
+    #[inline(always)]
     pub fn narrowed(self) -> Affine {
         Affine {
             base: u64::from(self.base as u32),
@@ -43,12 +45,14 @@ impl Affine {
         }
     }
 
+    #[inline(always)]
     pub fn at(&self, x: usize, y: usize) -> u64 {
         self.base
             .wrapping_add(self.dx.wrapping_mul(x as u64))
             .wrapping_add(self.dy.wrapping_mul(y as u64))
     }
 
+    #[inline(always)]
     pub fn plus(self, other: Affine) -> Affine {
         Affine {
             base: self.base.wrapping_add(other.base),
@@ -57,10 +61,12 @@ impl Affine {
         }
     }
 
+    #[inline(always)]
     fn negated(self) -> Affine {
         self.map(u64::wrapping_neg)
     }
 
+    #[inline(always)]
     fn times(self, other: Affine) -> Option<Affine> {
         let (varying, factor) = if other.is_uniform() {
             (self, other)
@@ -73,7 +79,7 @@ impl Affine {
     }
 
     /// How far below and above its value at the corner of `extent` it goes there.
-    #[inline]
+    #[inline(always)]
     pub fn reach(&self, extent: &Extent) -> Option<(i64, i64)> {
         let across = (self.dx as i64).checked_mul(extent.width as i64 - 1)?;
         let down = (self.dy as i64).checked_mul(extent.rows as i64 - 1)?;
@@ -85,16 +91,49 @@ impl Affine {
 
     /// Its least and greatest value in `extent` as a `ty`, unless it wraps there. An unsigned 64-bit
     /// number counts as wrapping if it is as large as 2^63.
-    #[inline]
+    #[inline(always)]
     fn range(&self, ty: Number, extent: &Extent) -> Option<(i64, i64)> {
+        if self.is_uniform() {
+            let value = ty.read(self.base);
+            return (ty.signed || value >= 0).then_some((value, value));
+        }
         let (corner, (below, above)) = (ty.read(self.at(extent.x, extent.y)), self.reach(extent)?);
         let (least, greatest) = (corner.checked_add(below)?, corner.checked_add(above)?);
         let fits = |value: i64| ty.read(value as u64) == value && (ty.signed || value >= 0);
         (fits(least) && fits(greatest)).then_some((least, greatest))
     }
 
+    /// The quotient by a positive number, and the remainder. They are linear if, but for steps that
+    /// the divisor divides evenly, all lanes have the same quotient.
+    fn divided(&self, ty: Number, divisor: i64, extent: &Extent) -> Option<(Affine, Affine)> {
+        self.range(ty, extent)
+            .filter(|&(least, _)| least >= 0 && divisor > 0)?;
+        let shift = (divisor & (divisor - 1) == 0).then(|| divisor.trailing_zeros());
+        let divide = |number: i64| shift.map_or_else(|| number / divisor, |shift| number >> shift);
+        let whole = |step: u64| {
+            Some(divide(step as i64))
+                .filter(|times| times.wrapping_mul(divisor) == step as i64)
+                .unwrap_or(0) as u64
+        };
+        let mut quotient = Affine {
+            base: 0,
+            dx: whole(self.dx),
+            dy: whole(self.dy),
+        };
+        let less = |quotient: Affine| {
+            self.plus(quotient.map(|part| part.wrapping_mul(divisor.wrapping_neg() as u64)))
+        };
+        let (corner, (below, above)) = (
+            ty.read(self.at(extent.x, extent.y)),
+            less(quotient).reach(extent)?,
+        );
+        let at_corner = divide(corner + below);
+        quotient.base = (at_corner as u64).wrapping_sub(quotient.at(extent.x, extent.y));
+        (corner + above - at_corner * divisor < divisor).then(|| (quotient, less(quotient)))
+    }
+
     /// A narrow value, extended to 64 bits.
-    #[inline]
+    #[inline(always)]
     pub fn widened(self, signed: bool, extent: &Extent) -> Option<Affine> {
         let ty = Number {
             wide: false,
@@ -119,6 +158,7 @@ pub struct Number {
 }
 
 impl Number {
+    #[inline(always)]
     fn read(self, raw: u64) -> i64 {
         match (self.wide, self.signed) {
             (true, _) => raw as i64,
@@ -149,7 +189,7 @@ pub enum Rule {
     },
     Select,
     Compare(Comparison, Number),
-    /// These are linear where every lane has the same quotient.
+    /// These four are divisions.
     Div(Number),
     Rem(Number),
     Shr(Number),
@@ -198,19 +238,8 @@ impl Rule {
 
     /// The result for the lanes in `extent`, if it is linear too.
     #[inline(always)]
-    pub fn apply(self, [a, b, c]: [Affine; 3], extent: &Extent) -> Option<Affine> {
+    pub fn apply(self, [&a, &b, &c]: [&Affine; 3], extent: &Extent) -> Option<Affine> {
         let constant = |operand: Affine| operand.is_uniform().then_some(operand.base);
-        // The quotient of `a` and a positive number, if all lanes agree on it.
-        let quotient = |ty: Number, divisor: i64| {
-            let (least, greatest) = a
-                .range(ty, extent)
-                .filter(|&(least, _)| least >= 0 && divisor > 0)?;
-            let quotient = least / divisor;
-            (greatest - quotient * divisor < divisor).then_some(quotient)
-        };
-        let remainder = |ty, divisor: i64| {
-            Some(a.plus(Affine::uniform((-quotient(ty, divisor)? * divisor) as u64)))
-        };
         match self {
             Rule::Copy => Some(a),
             Rule::Add => Some(a.plus(b)),
@@ -231,40 +260,34 @@ impl Rule {
             Rule::Compare(comparison, ty) => {
                 let ((a_least, a_greatest), (b_least, b_greatest)) =
                     (a.range(ty, extent)?, b.range(ty, extent)?);
-                let possible = [
-                    (Ordering::Less, a_least < b_greatest),
-                    (
-                        Ordering::Equal,
-                        a_least <= b_greatest && b_least <= a_greatest,
-                    ),
-                    (Ordering::Greater, a_greatest > b_least),
-                ];
-                let can_be = |outcome| {
-                    possible.iter().any(|&(ordering, is_possible)| {
-                        is_possible && comparison.holds(Some(ordering)) == outcome
-                    })
-                };
-                (can_be(true) != can_be(false)).then(|| Affine::uniform(predicate(can_be(true))))
+                let (less, greater) = (a_least < b_greatest, a_greatest > b_least);
+                let equal = a_least <= b_greatest && b_least <= a_greatest;
+                let possible = u8::from(less) | u8::from(equal) << 1 | u8::from(greater) << 2;
+                let holding = possible & comparison.ordered_outcomes();
+                (holding == 0 || holding == possible)
+                    .then_some(Affine::uniform(predicate(holding != 0)))
             }
-            Rule::Div(ty) => Some(Affine::uniform(quotient(ty, ty.read(constant(b)?))? as u64)),
-            Rule::Rem(ty) => remainder(ty, ty.read(constant(b)?)),
-            Rule::Shr(ty) => {
-                let ((least, greatest), shift) = (a.range(ty, extent)?, constant(b)?.min(63));
-                (least >> shift == greatest >> shift)
-                    .then(|| Affine::uniform((least >> shift) as u64))
+            Rule::And(_) if a.is_uniform() && b.is_uniform() => {
+                Some(Affine::uniform(a.base & b.base))
             }
+            Rule::Div(ty) => Some(a.divided(ty, ty.read(constant(b)?), extent)?.0),
+            Rule::Rem(ty) => Some(a.divided(ty, ty.read(constant(b)?), extent)?.1),
+            Rule::Shr(ty) => Some(
+                a.divided(ty, 1 << constant(b).filter(|&shift| shift < 63)?, extent)?
+                    .0,
+            ),
             Rule::And(ty) => {
-                let ((least, greatest), mask) = (a.range(ty, extent)?, constant(b)?);
-                // The bits in which lanes can differ must be all kept or all cleared.
-                let differing = u64::MAX.unbounded_shr((least ^ greatest).leading_zeros());
-                let kept = least as u64 & mask & !differing;
-                match mask & differing {
-                    0 => Some(Affine::uniform(kept)),
-                    low if low == differing => Some(a.plus(Affine::uniform(
-                        kept.wrapping_sub(least as u64 & !differing),
-                    ))),
-                    _ => None,
-                }
+                // A mask of low bits keeps the remainder, and its complement takes the remainder away.
+                let mask = Number { signed: true, ..ty }.read(constant(b)?);
+                let divisor = (if mask < 0 { !mask } else { mask })
+                    .checked_add(1)
+                    .filter(|divisor| divisor & (divisor - 1) == 0)?;
+                let remainder = a.divided(ty, divisor, extent)?.1;
+                Some(if mask < 0 {
+                    a.plus(remainder.negated())
+                } else {
+                    remainder
+                })
             }
         }
     }

@@ -11,7 +11,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use super::access::Plan;
 use super::gang::{Fallible, Run};
 use super::loops::real::{canonical, flush};
-use super::mask::{Active, bits};
+use super::mask::{Active, WARPS, bits};
 use super::registers::{Line, Source, Word, warps_mut, with_word};
 use super::transfer::read;
 use crate::ptx::ir::{Access, Op};
@@ -60,7 +60,7 @@ unsafe fn update(pointer: *mut u8, bytes: u32, on_host: bool, new: impl Fn(u64) 
 ///
 /// # Safety
 /// `plan` has a pointer for every active lane, checked for a `W`.
-#[inline(always)]
+#[inline(never)]
 unsafe fn accumulate<W: Word>(
     out: &mut [Line],
     operand: &Source<'_>,
@@ -68,13 +68,14 @@ unsafe fn accumulate<W: Word>(
     active: &Active,
     add: impl Fn(W, W) -> W,
 ) {
-    for warp in bits(active.warps) {
+    for warp in bits(active.warps).map(|warp| warp % WARPS) {
         let (out, operand) = (&mut warps_mut::<W>(out)[warp], operand.warp::<W>(warp));
         // SAFETY: the caller's promise.
         let visit = |lane: usize| unsafe {
             let place = plan.pointer(32 * warp + lane).cast::<W>();
-            out[lane] = place.read();
-            place.write(add(out[lane], operand[lane]));
+            let old = place.read();
+            place.write(add(old, operand[lane]));
+            out[lane] = old;
         };
         match active.mask.0[warp] {
             u32::MAX => (0..32).for_each(visit),
@@ -84,15 +85,19 @@ unsafe fn accumulate<W: Word>(
 }
 
 impl Run<'_, '_> {
+    #[inline(never)]
     pub fn atomic(&mut self, access: &Access, function: &Function, op: &Op) -> Fallible {
         let (request, ty) = (access.request(AccessKind::Atomic, 1), access.ty);
         let lattice = self.plan(&request, op.src[0], access.offset)?;
         self.worker
             .plan
-            .spell_out(lattice, &self.active, self.gang.registers.geometry);
+            .spell_out(lattice, &self.active, &self.gang.registers.geometry);
 
         let (active, plan, shared) = (&self.active, &self.worker.plan, self.shared);
-        let (out, [b, c, _]) = self.gang.registers.operands(ty.is_wide(), &op.src[1..]);
+        let (out, [b, c]) = self
+            .gang
+            .registers
+            .operands(ty.is_wide(), [op.src[1], op.src[op.src.len() - 1]]);
         let turn = (access.space != Some(Space::Shared)).then(take_turn);
         let on_host = access.scope == Scope::System;
         let simple_sum = function.operation == Operation::Add
@@ -101,7 +106,14 @@ impl Run<'_, '_> {
             && self.worker.observer.is_none();
         let sum = |old: u32, value: u32| canonical(f32::from_bits(old) + f32::from_bits(value));
         let flushed = |bits: u32| flush(f32::from_bits(bits)).to_bits();
-        let mut changes = [[0; 32]; 2];
+        let mut changes = self
+            .worker
+            .observer
+            .is_some()
+            .then(|| Box::new([[0; 32]; 2]));
+        let first = active.span.x;
+        let mut progressed =
+            simple_sum && with_word!(ty.is_wide(), W => b.warp::<W>(first / 32)[first % 32] != 0);
         // SAFETY: every active lane has a pointer, checked for this type.
         unsafe {
             match (ty, access.space) {
@@ -126,17 +138,21 @@ impl Run<'_, '_> {
                     let in_shared = (pointer.addr().wrapping_sub(shared.host.addr()) as u64) < shared.len;
                     let function = Function { flags: if in_shared { function.flags.without(Flags::FTZ) } else { function.flags }, ..*function };
                     let operand = |source: &Source<'_>| Into::<u64>::into(source.warp::<W>(warp)[index]);
-                    let (b, c) = (operand(&b), if op.src.len() > 2 { operand(&c) } else { 0 });
+                    let (b, c) = (operand(&b), operand(&c));
                     let old = update(pointer, ty.bytes(), on_host, |old| function.apply([old, b, c, 0]));
                     warps_mut::<W>(out)[warp][index] = W::truncate(old);
-                    (changes[0][index], changes[1][index]) = (old, read(pointer, ty.bytes()));
+                    let new = read(pointer, ty.bytes());
+                    progressed |= new != old;
+                    if let Some(changes) = &mut changes {
+                        (changes[0][index], changes[1][index]) = (old, new);
+                    }
                 }),
             }
         }
         drop(turn);
 
         // The address register may be the destination, and an observer must see it first.
-        if self.worker.observer.is_some() {
+        if let Some(changes) = changes {
             self.report_access(
                 access,
                 &request,
@@ -148,7 +164,13 @@ impl Run<'_, '_> {
         }
         if let Some(&dst) = op.dst.first() {
             self.gang.registers.commit(dst, &self.active);
-            self.gang.polled = true;
+            if progressed {
+                self.gang.patience.progressed();
+            } else {
+                self.gang
+                    .patience
+                    .polled(self.worker.plan.first_place(None, &self.active));
+            }
         }
         Ok(())
     }

@@ -113,6 +113,7 @@ impl LaneMemory<'_, '_, '_> {
 }
 
 impl Run<'_, '_> {
+    #[inline(never)]
     pub fn call(&mut self, callee: Option<FunctionId>, op: &Op) -> Fallible<Next> {
         let mut remaining = self.active.mask;
         while let Some(first) = remaining.lanes().next() {

@@ -3,10 +3,12 @@
 //! Each waits for the live lanes that its mask names. They may arrive later, and at another
 //! instruction of the same kind, so in general lanes park, and a group goes on when it is complete.
 
+use super::Shortcut;
 use super::affine::Affine;
 use super::gang::{Next, Path, Run, State};
 use super::mask::{Mask, bits};
 use super::registers::warps_mut;
+use super::shuffle::Pattern;
 use crate::ptx::ir::{Action, Collective, Op};
 use crate::ptx::math::predicate;
 use crate::ptx::observer::{LaneValues, Site, WarpSync};
@@ -73,6 +75,7 @@ fn exchange(collective: Collective, group: u32, [a, b, c]: &[LaneValues; 3]) -> 
 }
 
 impl Run<'_, '_> {
+    #[inline(never)]
     pub fn collective(&mut self, collective: Collective, op: &Op) -> Next {
         if self.converged(collective, op).is_some() {
             return Next::Following;
@@ -89,7 +92,11 @@ impl Run<'_, '_> {
             .uniform(*op.src.last()?)
             .filter(|_| !self.job.plain && self.worker.observer.is_none())?
             as u32;
-        if (Mask([members; _]) & *live).in_warps(active.warps) != active.mask {
+        let (missing, unnamed) = (
+            Mask([members; _]) & *live & !active.mask,
+            active.mask & !Mask([members; _]),
+        );
+        if missing.warps() & active.warps != 0 || !unnamed.is_empty() {
             return None;
         }
         let vectors = registers.vectors;
@@ -105,59 +112,26 @@ impl Run<'_, '_> {
                 if bits(active.warps).all(|warp| result(warp) == first) {
                     registers.write(dst, Affine::uniform(first), active);
                 } else {
-                    let out = warps_mut::<u32>(registers.operands(false, &[]).0);
+                    let out = warps_mut::<u32>(registers.operands(false, []).0);
                     bits(active.warps).for_each(|warp| out[warp] = [result(warp) as u32; 32]);
                     registers.commit(dst, active);
                 }
             }
             (Collective::Shuffle(mode), &[dst]) => {
-                let (b, c) = (registers.uniform(op.src[1])?, registers.uniform(op.src[2])?);
-                let (out, [values, ..]) = registers.operands(false, &op.src[..1]);
-                vectors.run(
-                    out,
-                    #[inline(always)]
-                    |out| {
-                        let sources: [u32; 32] = std::array::from_fn(|lane| {
-                            mode.source(lane, b, c).unwrap_or(lane) as u32
-                        });
-                        let sources = sources.as_chunks::<8>().0;
-                        // Eight lanes that read eight neighbours in order are one vector move.
-                        let in_order: [bool; 4] = std::array::from_fn(|chunk| {
-                            sources[chunk]
-                                == std::array::from_fn(|index| sources[chunk][0] + index as u32)
-                        });
-                        for warp in bits(active.warps) {
-                            let (out, values, group) = (
-                                &mut warps_mut::<u32>(out)[warp],
-                                values.warp::<u32>(warp),
-                                active.mask.0[warp],
-                            );
-                            for ((out, sources), in_order) in out
-                                .as_chunks_mut::<8>()
-                                .0
-                                .iter_mut()
-                                .zip(sources)
-                                .zip(in_order)
-                            {
-                                if group != u32::MAX {
-                                    *out = sources.map(|from| {
-                                        if group >> from & 1 != 0 {
-                                            values[from as usize % 32]
-                                        } else {
-                                            0
-                                        }
-                                    });
-                                } else if in_order {
-                                    out.copy_from_slice(&values[sources[0] as usize..][..8]);
-                                } else {
-                                    (0..8).for_each(|index| {
-                                        out[index] = values[sources[index] as usize % 32]
-                                    });
-                                }
-                            }
-                        }
-                    },
-                );
+                let computed;
+                let pattern = match &self.job.executable.shortcuts[self.pc] {
+                    Shortcut::Shuffle(known) => known,
+                    _ => {
+                        computed = Pattern::new(
+                            mode,
+                            registers.uniform(op.src[1])?,
+                            registers.uniform(op.src[2])?,
+                        );
+                        &computed
+                    }
+                };
+                let (out, [values]) = registers.operands(false, [op.src[0]]);
+                pattern.apply(vectors, out, values, active);
                 registers.commit(dst, active);
             }
             _ => return None,
@@ -178,6 +152,7 @@ impl Run<'_, '_> {
         }
     }
 
+    #[inline(never)]
     fn complete_warp(&mut self, warp: usize) {
         let ops = &self.job.executable.code.ops;
         let is_waiting = |path: &Path| path.state == State::Collective;

@@ -9,22 +9,19 @@ use std::sync::atomic::{self, Ordering};
 
 use super::affine::Affine;
 use super::grid::{Job, Worker};
-use super::mask::{Active, Geometry, Mask, bits};
+use super::mask::{Active, Geometry, Mask};
 use super::memory::Window;
 use super::registers::Registers;
-use super::{Shortcuts, coordinates};
+use super::spin::Patience;
+use super::{Shortcut, coordinates};
 use crate::ptx::error::{Fault, FaultKind};
 use crate::ptx::ir::{Action, Constant, Op, Reg, Special, Target};
-use crate::ptx::math::Function;
+
 use crate::ptx::observer::BlockId;
 use crate::ptx::types::Space;
 
-/// A loop that polls steps aside after this many turns.
-const POLLING_TURNS: u32 = 16;
 /// The gang pauses this often in any loop, so that the launch can be watched and stopped.
 const PAUSE_TURNS: u32 = 1 << 12;
-/// A loop may be waiting even though its loads are plain, so any steps aside this often.
-const PATIENT_TURNS: u32 = 1 << 20;
 
 pub type Fallible<T = ()> = Result<T, Box<Fault>>;
 
@@ -65,15 +62,14 @@ pub struct Gang {
     pub live: Mask,
     /// The number in the block of the first lane's thread.
     pub first_thread: usize,
-    lanes: usize,
+    /// All of its lanes.
+    everyone: Active,
     /// Each lane's stack, one after the other.
     stacks: Vec<u128>,
     /// For each lane, what its calls will need in order to return.
     pub calls: Vec<Vec<u64>>,
     turns: u32,
-    polling_turns: u32,
-    /// Whether it has looked for another thread's store since a loop last turned.
-    pub polled: bool,
+    pub patience: Patience,
 }
 
 /// The distance between two lanes' stacks. An odd number of cache lines keeps them in different sets.
@@ -93,19 +89,18 @@ impl Gang {
             paths,
             live,
             first_thread: 0,
-            lanes: 0,
+            everyone: Active::default(),
             stacks,
             calls,
             turns: 0,
-            polling_turns: 0,
-            polled: false,
+            patience: Patience::default(),
         }
     }
 
     /// Gets ready to run these threads of any block of the job.
     pub fn prepare(&mut self, job: &Job<'_>, first_thread: usize, lanes: usize) {
         let (code, launch) = (&job.executable.code, job.launch);
-        (self.first_thread, self.lanes) = (first_thread, lanes);
+        self.first_thread = first_thread;
         self.stacks = vec![0; lanes * stack_stride(code.stack_bytes) / 16];
         self.calls.clear();
         self.calls
@@ -113,23 +108,25 @@ impl Gang {
 
         let [first, last] = [first_thread, first_thread + lanes - 1]
             .map(|thread| coordinates(thread as u64, launch.block));
-        let width = launch.block[0] as usize;
         let one_row = first[1..] == last[1..];
-        let whole_rows = first[0] == 0 && lanes % width == 0;
-        self.registers.reset(
-            &code.slots,
-            if whole_rows {
-                Geometry {
-                    width,
-                    rows: lanes / width,
-                }
-            } else {
-                Geometry {
-                    width: lanes,
-                    rows: 1,
-                }
-            },
-        );
+        let whole_rows = !one_row && first[0] == 0 && lanes % launch.block[0] as usize == 0;
+        // Where the block has no rows to follow, a row is a warp, which makes a lane's number linear too.
+        let width = if whole_rows {
+            launch.block[0] as usize
+        } else if lanes % 32 == 0 {
+            32
+        } else {
+            lanes
+        };
+        let geometry = Geometry::new(width, lanes / width);
+        self.registers.reset(&code.slots, geometry, job.vectors);
+        self.everyone.select(Mask::first(lanes), &geometry);
+        self.everyone.everyone = true;
+        let linear = |base: usize, dx, dy: usize| Affine {
+            base: base as u64,
+            dx,
+            dy: if width == lanes { 0 } else { dy as u64 },
+        };
 
         for (index, slot) in code.slots.iter().enumerate() {
             let reg = Reg::new(index);
@@ -145,38 +142,31 @@ impl Gang {
                         ty.extend(bytes.rfold(0, |value, &byte| value << 8 | u64::from(byte))),
                     )
                 }
-                Some(Constant::Special(Special::Thread(0))) if one_row || whole_rows => Affine {
-                    base: first[0].into(),
-                    dx: 1,
-                    dy: 0,
-                },
-                Some(Constant::Special(Special::Thread(1)))
-                    if one_row || whole_rows && first[2] == last[2] =>
-                {
-                    Affine {
-                        base: first[1].into(),
-                        dx: 0,
-                        dy: (!one_row).into(),
-                    }
-                }
-                Some(Constant::Special(Special::Thread(2))) if first[2] == last[2] => {
-                    Affine::uniform(first[2].into())
-                }
-                Some(Constant::Special(Special::Lane)) if lanes <= 32 => Affine {
-                    base: 0,
-                    dx: 1,
-                    dy: self.registers.geometry.width as u64,
-                },
                 Some(Constant::Special(
                     special @ (Special::Thread(_)
                     | Special::Lane
                     | Special::Warp
                     | Special::LaneMask { .. }),
                 )) => {
-                    self.registers.write_lanes(reg, Mask::first(lanes), |lane| {
-                        job.special(special, first_thread + lane)
-                    });
-                    continue;
+                    let (start, one_layer) = (
+                        job.special(special, first_thread) as usize,
+                        first[2] == last[2],
+                    );
+                    match special {
+                        Special::Thread(0) if whole_rows => linear(0, 1, 0),
+                        Special::Thread(0) if one_row => linear(start, 1, width),
+                        Special::Thread(1) if one_row => linear(start, 0, 0),
+                        Special::Thread(1) if whole_rows && one_layer => linear(start, 0, 1),
+                        Special::Thread(2) if one_layer => linear(start, 0, 0),
+                        Special::Lane if lanes <= 32 || width == 32 => linear(0, 1, width % 32),
+                        Special::Warp if lanes <= 32 || width == 32 => linear(start, 0, width / 32),
+                        _ => {
+                            self.registers.write_lanes(reg, self.everyone.mask, |lane| {
+                                job.special(special, first_thread + lane)
+                            });
+                            continue;
+                        }
+                    }
                 }
                 Some(Constant::Special(special)) => Affine::uniform(job.special(special, 0)),
                 _ => continue,
@@ -196,8 +186,7 @@ impl Gang {
                 .set(reg, Affine::uniform(block.coordinates[axis].into()));
         }
         self.calls.iter_mut().for_each(Vec::clear);
-        (self.live, self.turns, self.polling_turns, self.polled) =
-            (Mask::first(self.lanes), 0, 0, false);
+        (self.live, self.turns, self.patience) = (self.everyone.mask, 0, Patience::default());
         self.paths.clear();
         self.paths.push(Path {
             pc: executable.code.entry.index(),
@@ -279,7 +268,7 @@ impl Gang {
             pc: 0,
             meeting: 0,
         };
-        let paused = if run.worker.observer.is_some() {
+        let paused = if run.worker.observer.is_some() || run.job.plain {
             run.paths::<true>()
         } else {
             run.paths::<false>()
@@ -330,34 +319,41 @@ pub enum Next {
 }
 
 impl Run<'_, '_> {
-    /// Runs paths until none is ready, or until a pause, which it reports.
-    fn paths<const OBSERVED: bool>(&mut self) -> Fallible<bool> {
-        let executable = self.job.executable;
+    /// Runs paths until none is ready, or until a pause, which it reports. It is compiled twice, so
+    /// that an ordinary launch pays nothing for observers and tests.
+    #[inline(never)]
+    fn paths<const WATCHED: bool>(&mut self) -> Fallible<bool> {
+        let (ops, shortcuts) = (
+            &self.job.executable.code.ops[..],
+            &self.job.executable.shortcuts[..],
+        );
         while let Some(index) = self.gang.earliest() {
             let path = self.gang.paths.swap_remove(index);
-            self.meeting = self
-                .gang
-                .earliest()
-                .map_or(usize::MAX, |index| self.gang.paths[index].pc);
-            self.pc = path.pc;
             self.activate(path.mask);
+            let mut pc = path.pc;
             loop {
-                let op = &executable.code.ops[self.pc];
-                if OBSERVED {
-                    self.before_step(op);
+                self.pc = pc;
+                if WATCHED {
+                    self.before_step(&ops[pc]);
                 }
-                let next = self.step(op)?;
-                if OBSERVED {
-                    self.after_step(op);
+                let next = match &shortcuts[pc] {
+                    Shortcut::Compute(computation) if !(WATCHED && self.job.plain) => {
+                        self.compute(computation);
+                        Next::Following
+                    }
+                    _ => self.step(&ops[pc])?,
+                };
+                if WATCHED {
+                    self.after_step(&ops[pc]);
                 }
-                self.pc = match next {
-                    Next::Following => self.pc + 1,
+                pc = match next {
+                    Next::Following => pc + 1,
                     Next::To(pc) => pc,
                     Next::Elsewhere => break,
                     Next::Pause => return Ok(true),
                 };
-                if self.pc >= self.meeting {
-                    self.gang.park(self.pc, self.active.mask, State::Ready);
+                if pc >= self.meeting {
+                    self.gang.park(pc, self.active.mask, State::Ready);
                     break;
                 }
             }
@@ -365,35 +361,49 @@ impl Run<'_, '_> {
         Ok(false)
     }
 
+    /// Makes these the active lanes. All other live lanes are parked.
+    #[inline(never)]
     fn activate(&mut self, mask: Mask) {
-        self.active = Active::new(mask, &self.gang.live, self.gang.registers.geometry);
+        if mask == self.gang.everyone.mask {
+            (self.active, self.meeting) = (self.gang.everyone, usize::MAX);
+            return;
+        }
+        self.active.select(mask, &self.gang.registers.geometry);
+        (self.active.protected, self.meeting) = (0, usize::MAX);
+        for path in &self.gang.paths {
+            self.active.protected |= self.job.executable.code.ops[path.pc].live;
+            if path.state == State::Ready {
+                self.meeting = self.meeting.min(path.pc);
+            }
+        }
     }
 
     #[inline(always)]
     fn step(&mut self, op: &Op) -> Fallible<Next> {
         match &op.action {
-            Action::Compute(function) => self.compute(function, op),
             Action::Load(access) => self.load(access, op)?,
             Action::Store(access) => self.store(access, op)?,
             &Action::Branch { taken, other } => return Ok(self.branch(op.src[0], taken, other)),
             &Action::Jump(target) => return Ok(self.jump(target)),
+            &Action::Collective(collective) => return Ok(self.collective(collective, op)),
+            &Action::Barrier(barrier) => return self.arrive(barrier, op),
+            Action::Exit => {
+                self.exit(self.pc, self.active.mask);
+                return Ok(Next::Elsewhere);
+            }
             _ => return self.rare_step(op),
         }
         Ok(Next::Following)
     }
 
+    #[inline(never)]
     fn rare_step(&mut self, op: &Op) -> Fallible<Next> {
         match &op.action {
             Action::Atomic(access, function) => self.atomic(access, function, op)?,
             Action::LoadPrefix(access) => self.load_prefix(access, op)?,
             &Action::Call(callee) => return self.call(callee, op),
             Action::Return => return Ok(self.return_from_call()),
-            Action::Exit => {
-                self.exit(self.pc, self.active.mask);
-                return Ok(Next::Elsewhere);
-            }
-            &Action::Barrier(barrier) => return self.arrive(barrier, op),
-            &Action::Collective(collective) => return Ok(self.collective(collective, op)),
+            Action::Compute(_) => self.compute_each(),
             Action::ActiveMask => {
                 let mask = self.active.mask;
                 self.gang
@@ -407,68 +417,16 @@ impl Run<'_, '_> {
             ),
             &Action::Fence(order, scope) => {
                 atomic::fence(Ordering::SeqCst);
-                self.gang.polled = true;
+                self.gang.patience.polled(0);
                 self.report(self.pc, self.active.mask, |observer, site| {
                     observer.fence(site, order, scope)
                 });
             }
-            Action::Sleep => self.gang.polled = true,
+            Action::Sleep => self.gang.patience.polled(0),
             Action::Trap => return Err(self.fault(FaultKind::Trap, self.active.mask)),
             _ => return Err(self.unsupported(op, None, self.active.mask)),
         }
         Ok(Next::Following)
-    }
-
-    #[inline(always)]
-    fn compute(&mut self, function: &Function, op: &Op) {
-        let Shortcuts { rule, lanes } = &self.job.executable.shortcuts[self.pc];
-        let (registers, active, dst) = (&mut self.gang.registers, &self.active, op.dst[0]);
-        if self.job.plain || op.src.len() > 3 {
-            return self.compute_each(function, op);
-        }
-        let mut operands = [Affine::default(); 3];
-        let linear = op.src.iter().zip(&mut operands).all(|(&src, operand)| {
-            registers
-                .linear(src)
-                .map(|value| *operand = value)
-                .is_some()
-        });
-        if linear {
-            if let Some(result) = rule.and_then(|rule| rule.apply(operands, &active.extent)) {
-                return registers.write(dst, result, active);
-            }
-            if operands.iter().all(Affine::is_uniform) {
-                let [a, b, c] = operands;
-                return registers.write(
-                    dst,
-                    Affine::uniform(function.apply([a.base, b.base, c.base, 0])),
-                    active,
-                );
-            }
-        }
-        let Some(lanes) = lanes else {
-            return self.compute_each(function, op);
-        };
-        let (out, sources) = registers.operands(registers.is_wide(dst), &op.src);
-        lanes(out, &sources, active.warps);
-        registers.commit(dst, active);
-    }
-
-    /// The plain way, which serves every function.
-    #[inline(never)]
-    fn compute_each(&mut self, function: &Function, op: &Op) {
-        let registers = &mut self.gang.registers;
-        let mut operands = [[0; 32]; 4];
-        for warp in bits(self.active.warps) {
-            operands
-                .iter_mut()
-                .zip(op.src.iter())
-                .for_each(|(operand, &src)| *operand = registers.read_warp(src, warp));
-            let lanes = Mask::of_warp(warp, self.active.mask.0[warp]);
-            registers.write_lanes(op.dst[0], lanes, |lane| {
-                function.apply(std::array::from_fn(|index| operands[index][lane % 32]))
-            });
-        }
     }
 
     #[inline(always)]
@@ -479,6 +437,7 @@ impl Run<'_, '_> {
         }
     }
 
+    #[inline(never)]
     fn diverge(&mut self, predicate: Reg, taken: Target, other: Target) -> Next {
         let holds = self.gang.registers.true_lanes(predicate, self.active.warps);
         let (yes, no) = (
@@ -495,13 +454,8 @@ impl Run<'_, '_> {
         ) {
             // Lanes that are gone need no registers kept, and hold up no barrier.
             self.exit(late.index(), staying);
-            self.meeting = self
-                .gang
-                .earliest()
-                .map_or(usize::MAX, |index| self.gang.paths[index].pc);
         } else {
             self.gang.park(late.index(), staying, State::Ready);
-            self.meeting = self.meeting.min(late.index());
         }
         self.activate(going);
         self.jump(early)
@@ -512,11 +466,9 @@ impl Run<'_, '_> {
         if target.index() > self.pc {
             return Next::To(target.index());
         }
-        let gang = &mut *self.gang;
-        gang.polling_turns += u32::from(std::mem::take(&mut gang.polled));
-        if gang.polling_turns >= POLLING_TURNS || gang.turns % PATIENT_TURNS == PATIENT_TURNS - 1 {
-            (gang.polling_turns, gang.turns) = (0, gang.turns.wrapping_add(1));
-            gang.park(target.index(), self.active.mask, State::Aside);
+        if self.gang.patience.runs_out() {
+            self.gang
+                .park(target.index(), self.active.mask, State::Aside);
             return Next::Elsewhere;
         }
         if self.time_to_pause() {
@@ -534,6 +486,7 @@ impl Run<'_, '_> {
         self.gang.turns.is_multiple_of(PAUSE_TURNS)
     }
 
+    #[inline(never)]
     fn exit(&mut self, pc: usize, lanes: Mask) {
         self.gang.live = self.gang.live & !lanes;
         self.report(pc, lanes, |observer, site| observer.exit(site));

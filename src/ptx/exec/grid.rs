@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use super::access::Plan;
 use super::block::Block;
 use super::gang::{Fallible, Gang, State, Status};
-use super::host::StandardFloats;
+use super::host::{StandardFloats, Vectors};
 use super::mask::{LANES, Mask, bits};
 use super::memory::{Memory, Regions};
 use super::report::Recorder;
@@ -32,7 +32,10 @@ const SPINNING_ROUNDS: u32 = 32;
 const KEPT_BLOCK_BYTES: usize = 1 << 20;
 const KEPT_BLOCKS: usize = 16;
 
-static IDLE_BLOCKS: Mutex<Vec<Block>> = Mutex::new(Vec::new());
+/// Blocks change lists twice in their short lives, which a box makes cheap.
+type Boxed = Box<Block>;
+
+static IDLE_BLOCKS: Mutex<Vec<Boxed>> = Mutex::new(Vec::new());
 
 /// What the host threads of a launch share.
 pub struct Job<'a> {
@@ -42,6 +45,7 @@ pub struct Job<'a> {
     pub memory: &'a dyn Memory,
     /// Whether to avoid every fast path.
     pub plain: bool,
+    pub vectors: Vectors,
     pub block_threads: usize,
     pub gang_lanes: usize,
     pub shared_bytes: u64,
@@ -61,8 +65,8 @@ pub struct Worker<'a> {
     pub plan: Plan,
     pub report: Report,
     claimed: Range<u64>,
-    resident: Vec<Block>,
-    idle: Vec<Block>,
+    resident: Vec<Boxed>,
+    idle: Vec<Boxed>,
 }
 
 /// What a worker has to tell at the end.
@@ -101,6 +105,11 @@ pub fn run(
         launch,
         memory,
         plain: matches!(watcher, Watcher::Reference),
+        vectors: if matches!(watcher, Watcher::Portable) {
+            Vectors::PORTABLE
+        } else {
+            Vectors::best()
+        },
         block_threads,
         gang_lanes: if by_warp {
             32

@@ -7,6 +7,14 @@ pub struct Vectors {
 }
 
 impl Vectors {
+    /// What every processor of this architecture has.
+    pub const PORTABLE: Vectors = Vectors { avx2: false };
+
+    #[inline(always)]
+    pub fn has_avx2(self) -> bool {
+        cfg!(target_arch = "x86_64") && self.avx2
+    }
+
     pub fn best() -> Vectors {
         #[cfg(target_arch = "x86_64")]
         let avx2 = is_x86_feature_detected!("avx2")
@@ -34,13 +42,62 @@ impl Vectors {
         fn portably<T: ?Sized, R>(out: &mut T, work: impl FnOnce(&mut T) -> R) -> R {
             work(out)
         }
-        if cfg!(target_arch = "x86_64") && self.avx2 {
+        if self.has_avx2() {
             // SAFETY: only `best` sets `avx2`, and it found these features.
             unsafe { with_avx2(out, work) }
         } else {
             portably(out, work)
         }
     }
+
+    /// The values at these indices, each below 8.
+    #[inline(always)]
+    pub fn permute(self, values: &[u32; 8], indices: &[u32; 8]) -> [u32; 8] {
+        #[cfg(target_arch = "x86_64")]
+        if self.avx2 {
+            use std::arch::x86_64::{__m256i, _mm256_permutevar8x32_epi32};
+            use std::mem::transmute;
+            // SAFETY: the host has AVX2, and all of these types are 32 bytes of plain integers.
+            return unsafe {
+                let [values, indices] =
+                    transmute::<[[u32; 8]; 2], [__m256i; 2]>([*values, *indices]);
+                transmute::<__m256i, [u32; 8]>(_mm256_permutevar8x32_epi32(values, indices))
+            };
+        }
+        indices.map(|index| values[index as usize % 8])
+    }
+}
+
+/// Hides a counter from the optimizer, so that a short loop stays as it is written.
+#[inline(always)]
+pub fn opaque(mut counter: usize) -> usize {
+    // SAFETY: the assembly is empty.
+    unsafe {
+        std::arch::asm!("/* {0} */", inout(reg) counter, options(pure, nomem, nostack, preserves_flags))
+    };
+    counter
+}
+
+/// A bit for each word that is not zero.
+#[inline(always)]
+pub fn nonzero_words(words: &[u32; 8]) -> u32 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE2 is part of x86-64, and both types are 32 bytes of plain integers.
+    unsafe {
+        use std::arch::x86_64::{
+            __m128i, _mm_cmpeq_epi8, _mm_movemask_epi8, _mm_packs_epi16, _mm_packs_epi32,
+            _mm_setzero_si128,
+        };
+        let [low, high] = std::mem::transmute::<[u32; 8], [__m128i; 2]>(*words);
+        // Packing saturates, so only zero becomes zero.
+        let bytes = _mm_packs_epi16(_mm_packs_epi32(low, high), _mm_setzero_si128());
+        _mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_setzero_si128())) as u32 ^ 0xffff
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    words
+        .iter()
+        .enumerate()
+        .fold(0, |set, (index, &word)| set | u32::from(word != 0) << index)
 }
 
 /// A bit for each of a warp's predicates.

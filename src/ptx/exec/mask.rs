@@ -2,6 +2,8 @@
 
 use std::ops::{BitAnd, BitOr, Not};
 
+use super::host;
+
 /// The most warps in a gang.
 pub const WARPS: usize = 8;
 /// The most lanes in a gang.
@@ -40,8 +42,9 @@ impl Mask {
         Mask::of_warp(lane / 32, 1 << (lane % 32))
     }
 
+    #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        *self == Mask::default()
+        self.warps() == 0
     }
 
     pub fn count(&self) -> u32 {
@@ -49,10 +52,9 @@ impl Mask {
     }
 
     /// A bit for each warp that has a lane in the set.
+    #[inline(always)]
     pub fn warps(&self) -> u32 {
-        self.0.iter().enumerate().fold(0, |warps, (warp, &lanes)| {
-            warps | u32::from(lanes != 0) << warp
-        })
+        host::nonzero_words(&self.0)
     }
 
     /// The part that lies in these warps.
@@ -75,33 +77,60 @@ impl Mask {
 impl BitAnd for Mask {
     type Output = Mask;
 
-    fn bitand(self, other: Mask) -> Mask {
-        Mask(std::array::from_fn(|warp| self.0[warp] & other.0[warp]))
+    #[inline(always)]
+    fn bitand(mut self, other: Mask) -> Mask {
+        for warp in 0..WARPS {
+            self.0[warp] &= other.0[warp];
+        }
+        self
     }
 }
 
 impl BitOr for Mask {
     type Output = Mask;
 
+    #[inline(always)]
     fn bitor(self, other: Mask) -> Mask {
-        Mask(std::array::from_fn(|warp| self.0[warp] | other.0[warp]))
+        !(!self & !other)
     }
 }
 
 impl Not for Mask {
     type Output = Mask;
 
-    fn not(self) -> Mask {
-        Mask(self.0.map(|lanes| !lanes))
+    #[inline(always)]
+    fn not(mut self) -> Mask {
+        for lanes in &mut self.0 {
+            *lanes = !*lanes;
+        }
+        self
     }
 }
 
 /// How a gang's lanes form rows: lane `y * width + x` has the coordinates `(x, y)`. Where the block's
-/// shape allows, these differ from `%tid.x` and `%tid.y` only by a constant.
+/// shape allows, `%tid` is linear in these.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Geometry {
     pub width: usize,
     pub rows: usize,
+    /// Multiplying by this and shifting divides a lane's number by the width.
+    reciprocal: usize,
+}
+
+impl Geometry {
+    pub fn new(width: usize, rows: usize) -> Geometry {
+        Geometry {
+            width,
+            rows,
+            reciprocal: (1 << 16) / width + 1,
+        }
+    }
+
+    #[inline(always)]
+    pub fn coordinates(&self, lane: usize) -> (usize, usize) {
+        let y = (lane * self.reciprocal) >> 16;
+        (lane - y * self.width, y)
+    }
 }
 
 /// A rectangle of lanes.
@@ -119,48 +148,53 @@ pub struct Active {
     pub mask: Mask,
     /// The same as `mask.warps()`.
     pub warps: u32,
-    /// Whether no live lane is left out, so that a write need not preserve anything.
-    pub whole: bool,
+    /// Whether they are all of the gang's lanes.
+    pub everyone: bool,
+    /// The registers that other lanes still need, so that a write must leave their values alone.
+    pub protected: u64,
     /// A rectangle around them.
     pub extent: Extent,
+    /// From the first to the last, as if the gang were one long row.
+    pub span: Extent,
 }
 
 impl Active {
-    /// `mask` is not empty.
-    pub fn new(mask: Mask, live: &Mask, geometry: Geometry) -> Active {
+    /// Changes the lanes, of which there must be some.
+    #[inline(always)]
+    pub fn select(&mut self, mask: Mask, geometry: &Geometry) {
         let warps = mask.warps();
         let (low, high) = (warps.trailing_zeros() as usize, warps.ilog2() as usize);
         let (first, last) = (
-            32 * low as u32 + mask.0[low].trailing_zeros(),
-            32 * high as u32 + mask.0[high].ilog2(),
+            32 * low + mask.0[low].trailing_zeros() as usize,
+            32 * high + mask.0[high].ilog2() as usize,
         );
-        let width = geometry.width as u32;
-        let (top, bottom) = if geometry.rows == 1 {
-            (0, 0)
+        let ((x, top), (_, bottom)) = (geometry.coordinates(first), geometry.coordinates(last));
+        (self.mask, self.warps, self.everyone) = (mask, warps, false);
+        self.span = Extent {
+            x: first,
+            y: 0,
+            width: last - first + 1,
+            rows: 1,
+        };
+        self.extent = if top == bottom {
+            Extent {
+                x,
+                y: top,
+                ..self.span
+            }
         } else {
-            (first / width, last / width)
+            Extent {
+                x: 0,
+                y: top,
+                width: geometry.width,
+                rows: bottom - top + 1,
+            }
         };
-        let (x, width) = if top == bottom {
-            (first - top * width, last - first + 1)
-        } else {
-            (0, width)
-        };
-        let extent = Extent {
-            x: x as usize,
-            y: top as usize,
-            width: width as usize,
-            rows: (bottom - top + 1) as usize,
-        };
-        Active {
-            mask,
-            warps,
-            whole: mask == *live,
-            extent,
-        }
     }
 
-    /// Whether every lane of the rectangle is active.
-    pub fn is_dense(&self) -> bool {
-        self.mask.count() as usize == self.extent.width * self.extent.rows
+    /// Whether they fill a rectangle around them that has this many lanes.
+    #[inline]
+    pub fn fill(&self, lanes: usize) -> bool {
+        self.everyone || self.mask.count() as usize == lanes
     }
 }

@@ -84,7 +84,7 @@ impl Default for Regions {
 }
 
 impl Regions {
-    #[inline]
+    #[inline(always)]
     fn find(&mut self, memory: &dyn Memory, address: u64) -> Window {
         match self
             .recent

@@ -15,6 +15,7 @@ mod atomic;
 mod block;
 mod call;
 mod collective;
+mod compute;
 mod gang;
 mod grid;
 mod host;
@@ -24,12 +25,14 @@ mod memory;
 mod printf;
 mod registers;
 mod report;
+mod shuffle;
+mod spin;
 mod transfer;
 
 use std::ops::ControlFlow;
 
 use super::Fault;
-use super::ir::{Action, Constant, Op, Reg, Special};
+use super::ir::{Action, Collective, Constant, Op, Reg, Special};
 use super::lower::Code;
 use super::module::KernelId;
 use super::observer::{Observer, Position};
@@ -98,33 +101,44 @@ pub enum Watcher<'a> {
     Observer(&'a mut dyn Observer),
     /// A test, which wants no fast paths.
     Reference,
+    /// A test, which wants the fast paths of a host without vector extensions.
+    Portable,
 }
 
 /// Lowered code, with what the executor chose for each operation.
 pub struct Executable {
     pub code: Code,
-    /// For each operation that computes.
-    shortcuts: Vec<Shortcuts>,
+    /// For each operation.
+    shortcuts: Vec<Shortcut>,
     /// The registers that a block may read before it writes them.
     lasting: Vec<Reg>,
     /// Those that hold `%ctaid`, with the axis.
     block_coordinates: Vec<(Reg, usize)>,
 }
 
-#[derive(Default)]
-struct Shortcuts {
-    rule: Option<affine::Rule>,
-    lanes: Option<loops::LaneLoop>,
+/// What could be worked out about an operation before it runs.
+enum Shortcut {
+    None,
+    Compute(compute::Computation),
+    Shuffle(Box<shuffle::Pattern>),
 }
 
 impl Executable {
     pub fn new(code: Code) -> Executable {
-        let choose = |op: &Op| match &op.action {
-            Action::Compute(function) => Shortcuts {
-                rule: affine::Rule::of(function),
-                lanes: loops::choose(function, host::Vectors::best()),
-            },
-            _ => Shortcuts::default(),
+        let literal = |reg: Reg| match code.slots[reg.index()].constant {
+            Some(Constant::Bits(bits)) => Some(bits),
+            _ => None,
+        };
+        let choose = |op: &Op| match op.action {
+            Action::Compute(function) if op.src.len() <= 3 => {
+                Shortcut::Compute(compute::Computation::of(&function, op))
+            }
+            Action::Collective(Collective::Shuffle(mode))
+                if let (Some(b), Some(c)) = (literal(op.src[1]), literal(op.src[2])) =>
+            {
+                Shortcut::Shuffle(Box::new(shuffle::Pattern::new(mode, b, c)))
+            }
+            _ => Shortcut::None,
         };
         let slots = || {
             code.slots

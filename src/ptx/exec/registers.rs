@@ -2,11 +2,14 @@
 //! every lane, and becomes a row only when something needs one.
 //!
 //! A result is always made in a spare row, so that no loop's output overlaps its input. Committing it
-//! swaps the rows, unless lanes that are set aside still need the old values.
+//! swaps the rows, unless lanes that wait elsewhere still need the old values.
+
+use std::marker::PhantomData;
+use std::ops::Range;
 
 use super::affine::Affine;
 use super::host::{self, Vectors};
-use super::mask::{Active, Geometry, Mask, bits};
+use super::mask::{Active, Geometry, Mask, WARPS, bits};
 use crate::ptx::ir::{Constant, Reg};
 use crate::ptx::lower::Slot;
 use crate::ptx::observer::LaneValues;
@@ -64,26 +67,31 @@ pub(super) use with_word;
 pub struct Line([u32; 32]);
 
 /// The values of one operand, for each warp.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Source<'a> {
-    lines: &'a [Line],
-    /// Whether all warps share the first one's values.
-    repeated: bool,
+    /// It has room after it for the widest row.
+    first: *const Line,
+    /// The bytes from one warp to the next, which is zero if all share the first one's values.
+    step: usize,
+    lines: PhantomData<&'a [Line]>,
 }
 
 impl<'a> Source<'a> {
     #[inline(always)]
     pub fn warp<T: Lane>(&self, warp: usize) -> &'a [T; 32] {
-        &self.warps()[if self.repeated { 0 } else { warp }]
+        // SAFETY: this lies within the widest row, and `Lane` says that its bytes are valid for `T`.
+        unsafe { &*self.first.byte_add(warp % WARPS * self.step).cast() }
     }
+}
 
-    #[inline(always)]
-    pub fn warps<T: Lane>(&self) -> &'a [[T; 32]] {
-        let count = size_of_val(self.lines)
-            .checked_div(size_of::<[T; 32]>())
-            .unwrap_or(usize::MAX);
-        // SAFETY: the slice covers the same bytes, which `Lane` says are valid and aligned for `T`.
-        unsafe { std::slice::from_raw_parts(self.lines.as_ptr().cast(), count) }
+#[inline(always)]
+pub fn warps<T: Lane>(lines: &[Line]) -> &[[T; 32]] {
+    // SAFETY: the slice covers the same bytes, and both types allow every bit pattern.
+    unsafe {
+        std::slice::from_raw_parts(
+            lines.as_ptr().cast(),
+            size_of_val(lines) / size_of::<[T; 32]>(),
+        )
     }
 }
 
@@ -98,23 +106,51 @@ pub fn warps_mut<T: Lane>(lines: &mut [Line]) -> &mut [[T; 32]] {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Form {
-    /// Only `value` counts.
+/// How much a register varies among lanes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Shape {
+    Uniform,
     Linear,
-    /// `value` counts, and the row has the same.
-    Both,
     Row,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Register {
-    value: Affine,
-    /// The index of its row's first line. A uniform constant has no row.
-    row: u32,
-    form: Form,
+pub struct Register {
+    /// Its value, unless its shape is `Row`.
+    pub value: Affine,
+    pub shape: Shape,
+    /// Whether its row holds its value: for the first warp if it is uniform, and else for all.
+    filled: bool,
     wide: bool,
-    transient: bool,
+    bit: u8,
+    /// The index of its row's first line. The row of a uniform constant is one warp long.
+    row: u32,
+}
+
+/// For each four bits of a mask, the words that they select in a narrow row.
+const SELECTORS: [[u32; 4]; 16] = {
+    let (mut selectors, mut index) = ([[0; 4]; 16], 0);
+    while index < 64 {
+        if (index / 4) >> (index % 4) & 1 != 0 {
+            selectors[index / 4][index % 4] = u32::MAX;
+        }
+        index += 1;
+    }
+    selectors
+};
+
+/// Copies those words of `new` that `selector` picks for each group of four.
+#[inline(always)]
+fn blend(own: &mut Line, new: &Line, selector: impl Fn(usize) -> usize) {
+    for quad in 0..8 {
+        let (own, new) = (
+            &mut own.0.as_chunks_mut::<4>().0[quad],
+            new.0.as_chunks::<4>().0[quad],
+        );
+        let (old, chosen) = (*own, SELECTORS[selector(quad) % 16]);
+        let word = |index: usize| old[index] & !chosen[index] | new[index] & chosen[index];
+        *own = [word(0), word(1), word(2), word(3)];
+    }
 }
 
 pub struct Registers {
@@ -122,8 +158,6 @@ pub struct Registers {
     lines: Vec<Line>,
     /// A narrow and a wide row that no register owns.
     spare: [u32; 2],
-    /// For each operand of a lane loop, one warp of a uniform value.
-    repeated: [[Line; 2]; 3],
     warps: usize,
     pub geometry: Geometry,
     pub vectors: Vectors,
@@ -131,249 +165,298 @@ pub struct Registers {
 
 impl Registers {
     pub fn new() -> Registers {
-        let (repeated, geometry) = Default::default();
         Registers {
             registers: Vec::new(),
             lines: Vec::new(),
             spare: [0; 2],
-            repeated,
             warps: 0,
-            geometry,
-            vectors: Vectors::best(),
+            geometry: Geometry::default(),
+            vectors: Vectors::PORTABLE,
         }
     }
 
     /// Makes room for these slots, all zero, keeping the memory from earlier launches.
-    pub fn reset(&mut self, slots: &[Slot], geometry: Geometry) {
+    pub fn reset(&mut self, slots: &[Slot], geometry: Geometry, vectors: Vectors) {
         let warps = (geometry.width * geometry.rows).div_ceil(32);
-        (self.warps, self.geometry, self.spare) = (warps, geometry, [0, warps as u32]);
+        (self.warps, self.geometry, self.vectors, self.spare) =
+            (warps, geometry, vectors, [0, warps as u32]);
         let mut end = 3 * warps;
         self.registers.clear();
-        self.registers.extend(slots.iter().map(|slot| {
-            let row = end as u32;
-            if matches!(slot.constant, None | Some(Constant::Special(_))) {
-                end += warps << usize::from(slot.wide);
-            }
-            Register {
-                value: Affine::default(),
-                row,
-                form: Form::Linear,
-                wide: slot.wide,
-                transient: slot.transient,
-            }
-        }));
-        if self.lines.len() < end {
-            self.lines.resize(end, Line::default());
-        }
+        self.registers.extend(slots.iter().map(
+            |&Slot {
+                 wide,
+                 constant,
+                 bit,
+                 ..
+             }| {
+                let row = end as u32;
+                end += (if matches!(constant, None | Some(Constant::Special(_))) {
+                    warps
+                } else {
+                    1
+                }) << usize::from(wide);
+                Register {
+                    value: Affine::default(),
+                    shape: Shape::Uniform,
+                    filled: false,
+                    wide,
+                    bit,
+                    row,
+                }
+            },
+        ));
+        self.lines
+            .resize(self.lines.len().max(end + 2 * WARPS), Line::default());
     }
 
     pub fn bytes(&self) -> usize {
         size_of_val(&self.lines[..])
     }
 
+    #[inline(always)]
+    pub fn get(&self, reg: Reg) -> &Register {
+        &self.registers[reg.index()]
+    }
+
+    #[inline(always)]
     pub fn is_wide(&self, reg: Reg) -> bool {
-        self.registers[reg.index()].wide
+        self.get(reg).wide
     }
 
     #[inline(always)]
     pub fn linear(&self, reg: Reg) -> Option<Affine> {
-        let register = &self.registers[reg.index()];
-        (register.form != Form::Row).then_some(register.value)
+        let register = self.get(reg);
+        if register.shape == Shape::Row {
+            None
+        } else {
+            Some(register.value)
+        }
     }
 
     #[inline(always)]
     pub fn uniform(&self, reg: Reg) -> Option<u64> {
-        self.linear(reg)
-            .filter(Affine::is_uniform)
-            .map(|value| value.base)
+        let register = self.get(reg);
+        if register.shape == Shape::Uniform {
+            Some(register.value.base)
+        } else {
+            None
+        }
     }
 
     /// Sets every lane. A constant that is not special must be uniform.
     #[inline(always)]
     pub fn set(&mut self, reg: Reg, value: Affine) {
         let register = &mut self.registers[reg.index()];
-        (register.value, register.form) = (
-            if register.wide {
-                value
-            } else {
-                value.narrowed()
-            },
-            Form::Linear,
-        );
+        let value = if register.wide {
+            value
+        } else {
+            value.narrowed()
+        };
+        (register.value, register.filled) = (value, false);
+        register.shape = if value.is_uniform() {
+            Shape::Uniform
+        } else {
+            Shape::Linear
+        };
+    }
+
+    #[inline(always)]
+    fn is_protected(&self, reg: Reg, active: &Active) -> bool {
+        active.protected >> (self.get(reg).bit % 64) & 1 != 0
     }
 
     /// Sets the active lanes.
     #[inline(always)]
     pub fn write(&mut self, reg: Reg, value: Affine, active: &Active) {
-        if active.whole || self.registers[reg.index()].transient {
-            self.set(reg, value)
+        if self.is_protected(reg, active) {
+            self.merge_linear(reg, value.base, value.dx, value.dy, active)
         } else {
-            self.merge_linear(reg, value, active)
+            self.set(reg, value)
         }
     }
 
-    fn merge_linear(&mut self, reg: Reg, value: Affine, active: &Active) {
-        let wide = self.is_wide(reg);
+    /// The value comes in parts, which keeps it out of memory on the path that does not call this.
+    #[inline(never)]
+    fn merge_linear(&mut self, reg: Reg, base: u64, dx: u64, dy: u64, active: &Active) {
+        let (wide, value) = (self.is_wide(reg), Affine { base, dx, dy });
         if self.linear(reg) != Some(if wide { value } else { value.narrowed() }) {
-            self.fill(self.spare[usize::from(wide)], wide, value, active.warps);
-            self.commit(reg, active);
+            self.fill(self.spare[usize::from(wide)], wide, &value, active.warps);
+            self.merge(reg, active);
         }
     }
 
-    fn range(&self, row: u32, wide: bool) -> std::ops::Range<usize> {
+    #[inline(always)]
+    fn range(&self, row: u32, wide: bool) -> Range<usize> {
         row as usize..row as usize + (self.warps << usize::from(wide))
     }
 
     /// Writes out a linear value for at least these warps.
-    fn fill(&mut self, row: u32, wide: bool, value: Affine, warps: u32) {
-        let (range, Geometry { width, rows }) = (self.range(row, wide), self.geometry);
-        self.vectors.run(&mut self.lines[range], #[inline(always)] |lines| with_word!(wide, W => {
-            let lanes = warps_mut::<W>(lines);
-            if value.is_uniform() {
-                bits(warps).for_each(|warp| lanes[warp] = [W::truncate(value.base); 32]);
-            } else if rows == 1 {
-                let steps: [W; 32] = std::array::from_fn(|x| W::truncate(value.dx.wrapping_mul(x as u64)));
-                for warp in bits(warps) {
-                    let first = W::truncate(value.at(32 * warp, 0));
-                    lanes[warp] = std::array::from_fn(|x| steps[x].wrapping_add(first));
-                }
-            } else {
-                for (y, row) in lanes.as_flattened_mut().chunks_exact_mut(width).enumerate() {
-                    let mut next = W::truncate(value.at(0, y));
-                    for lane in row {
-                        (*lane, next) = (next, next.wrapping_add(W::truncate(value.dx)));
-                    }
-                }
-            }
-        }));
-    }
-
-    /// Makes a register's own row hold its value.
-    #[inline(always)]
-    fn realize(&mut self, reg: Reg) {
-        let register = &mut self.registers[reg.index()];
-        if register.form == Form::Linear {
-            register.form = Form::Both;
-            let Register {
-                row, wide, value, ..
-            } = *register;
-            self.fill(row, wide, value, (1 << self.warps) - 1);
+    #[inline(never)]
+    fn fill(&mut self, row: u32, wide: bool, value: &Affine, warps: u32) {
+        let (range, geometry) = (self.range(row, wide), self.geometry);
+        with_word!(wide, W => {
+        let lanes = warps_mut::<W>(&mut self.lines[range]);
+        if value.is_uniform() {
+        bits(warps).for_each(|warp| lanes[warp] = [W::truncate(value.base); 32]);
+        } else if geometry.width % 8 == 0 || geometry.rows == 1 {
+        // No eight lanes straddle two rows.
+        let steps: [W; 8] = std::array::from_fn(|x| W::truncate(value.dx.wrapping_mul(x as u64)));
+        let (mut x, mut y) = (0, 0);
+        for eight in lanes.as_flattened_mut().as_chunks_mut::<8>().0 {
+        let first = W::truncate(value.at(x, y));
+        (0..8).for_each(|lane| eight[lane] = steps[lane].wrapping_add(first));
+        (x, y) = if x + 8 == geometry.width { (0, y + 1) } else { (host::opaque(x + 8), y) };
         }
+        } else {
+        for (lane, held) in lanes.as_flattened_mut().iter_mut().enumerate() {
+        let (x, y) = geometry.coordinates(host::opaque(lane));
+        *held = W::truncate(value.at(x, y));
+        }
+        }
+        });
     }
 
-    /// A register's values, laid out for every active warp. It may lend the spare row.
-    pub fn row(&mut self, reg: Reg, active: &Active) -> Source<'_> {
+    #[inline(never)]
+    fn realize(&mut self, reg: Reg) {
         let Register {
-            mut row,
+            row,
             wide,
             value,
+            shape,
             ..
-        } = self.registers[reg.index()];
-        if self.uniform(reg).is_some() {
-            row = self.spare[usize::from(wide)];
-            self.fill(row, wide, value, active.warps);
-        } else {
-            self.realize(reg);
-        }
-        Source {
-            lines: &self.lines[self.range(row, wide)],
-            repeated: false,
-        }
+        } = *self.get(reg);
+        self.fill(
+            row,
+            wide,
+            &value,
+            if shape == Shape::Uniform {
+                1
+            } else {
+                (1 << self.warps) - 1
+            },
+        );
+        self.registers[reg.index()].filled = true;
     }
 
-    /// The spare row in which to make a result, and up to three sources.
+    /// The spare row in which to make a result, and the values of some registers.
     #[inline(always)]
-    pub fn operands(&mut self, wide: bool, src: &[Reg]) -> (&mut [Line], [Source<'_>; 3]) {
-        for (index, &reg) in src.iter().enumerate().take(3) {
-            match self.uniform(reg) {
-                Some(value) => {
-                    with_word!(self.is_wide(reg), W => warps_mut(&mut self.repeated[index])[0] = [W::truncate(value); 32])
-                }
-                None => self.realize(reg),
+    pub fn operands<const N: usize>(
+        &mut self,
+        wide: bool,
+        src: [Reg; N],
+    ) -> (&mut [Line], [Source<'_>; N]) {
+        for reg in src {
+            if !self.get(reg).filled {
+                self.realize(reg);
             }
         }
-        let spare = self.range(self.spare[usize::from(wide)], wide);
-        let lines = self.lines.as_mut_ptr();
-        let mut sources = [Source::default(); 3];
-        for ((source, &reg), repeated) in sources.iter_mut().zip(src).zip(&self.repeated) {
-            let Register { row, wide, .. } = self.registers[reg.index()];
-            *source = match self.uniform(reg) {
-                Some(_) => Source {
-                    lines: repeated,
-                    repeated: true,
-                },
-                // SAFETY: `reset` gave every register that can vary a row of its own inside `lines`.
-                None => Source {
-                    lines: unsafe {
-                        std::slice::from_raw_parts(
-                            lines.add(row as usize),
-                            self.range(row, wide).len(),
-                        )
-                    },
-                    repeated: false,
-                },
+        let (spare, lines) = (
+            self.range(self.spare[usize::from(wide)], wide),
+            self.lines.as_mut_ptr(),
+        );
+        let mut sources = [Source {
+            first: lines,
+            step: 0,
+            lines: PhantomData,
+        }; N];
+        for index in 0..N {
+            let register = self.get(src[index]);
+            sources[index].first = lines.wrapping_add(register.row as usize);
+            sources[index].step = if register.shape == Shape::Uniform {
+                0
+            } else {
+                size_of::<Line>() << usize::from(register.wide)
             };
         }
-        // SAFETY: the spare row is inside `lines` too, and no register owns it.
+        // SAFETY: `reset` put the spare row inside `lines`, and no register owns it.
         (
             unsafe { std::slice::from_raw_parts_mut(lines.add(spare.start), spare.len()) },
             sources,
         )
     }
 
+    #[inline(always)]
+    pub fn source(&mut self, reg: Reg) -> Source<'_> {
+        self.operands(false, [reg]).1[0]
+    }
+
+    /// A register's values, laid out for every active warp. It may lend the spare row.
+    #[inline(always)]
+    pub fn row(&mut self, reg: Reg, active: &Active) -> &[Line] {
+        let &Register {
+            mut row,
+            wide,
+            shape,
+            filled,
+            ..
+        } = self.get(reg);
+        if shape == Shape::Uniform {
+            row = self.spare[usize::from(wide)];
+            self.fill(row, wide, &self.get(reg).value.clone(), active.warps);
+        } else if !filled {
+            self.realize(reg);
+        }
+        &self.lines[self.range(row, wide)]
+    }
+
     /// Moves the active lanes of the spare row into `reg`.
     #[inline(always)]
     pub fn commit(&mut self, reg: Reg, active: &Active) {
-        let register = &mut self.registers[reg.index()];
-        if active.whole || register.transient {
-            std::mem::swap(
-                &mut register.row,
-                &mut self.spare[usize::from(register.wide)],
-            );
-            register.form = Form::Row;
-        } else {
-            self.merge(reg, active);
+        if self.is_protected(reg, active) {
+            return self.merge(reg, active);
         }
+        let register = &mut self.registers[reg.index()];
+        std::mem::swap(
+            &mut register.row,
+            &mut self.spare[usize::from(register.wide)],
+        );
+        (register.shape, register.filled) = (Shape::Row, true);
     }
 
+    #[inline(never)]
     fn merge(&mut self, reg: Reg, active: &Active) {
-        self.make_varying(reg);
-        let Register { row, wide, .. } = self.registers[reg.index()];
-        let ranges = [
-            self.range(row, wide),
-            self.range(self.spare[usize::from(wide)], wide),
-        ];
+        let (range, wide) = self.make_row(reg);
+        let ranges = [range, self.range(self.spare[usize::from(wide)], wide)];
         let [own, spare] = self
             .lines
             .get_disjoint_mut(ranges)
             .expect("no register owns the spare row");
-        self.vectors.run(own, #[inline(always)] |own| with_word!(wide, W => {
-            let (own, spare) = (warps_mut::<W>(own), warps_mut::<W>(spare));
-            for warp in bits(active.warps) {
-                let (own, new, lanes) = (&mut own[warp], &spare[warp], W::from(active.mask.0[warp]));
-                for lane in 0..32 {
-                    let chosen = if lanes & 1 << lane != 0 { W::MAX } else { 0 };
-                    own[lane] = own[lane] & !chosen | new[lane] & chosen;
+        for warp in bits(active.warps) {
+            let lanes = active.mask.0[warp] as usize;
+            if wide {
+                for (line, lanes) in [(2 * warp, lanes), (2 * warp + 1, lanes >> 16)] {
+                    blend(&mut own[line], &spare[line], |quad| {
+                        [0, 3, 12, 15][lanes >> (2 * quad) & 3]
+                    });
                 }
+            } else {
+                blend(&mut own[warp], &spare[warp], |quad| lanes >> (4 * quad));
             }
-        }));
+        }
     }
 
-    fn make_varying(&mut self, reg: Reg) {
-        self.realize(reg);
-        self.registers[reg.index()].form = Form::Row;
+    /// Makes a register's shape `Row`, and returns where that is and whether it is wide.
+    fn make_row(&mut self, reg: Reg) -> (Range<usize>, bool) {
+        let register = &mut self.registers[reg.index()];
+        let Register {
+            row,
+            wide,
+            shape,
+            filled,
+            ..
+        } = *register;
+        register.shape = Shape::Row;
+        if shape == Shape::Uniform || !filled {
+            self.realize(reg);
+        }
+        (self.range(row, wide), wide)
     }
 
     /// The lanes in these warps for which a predicate holds.
     #[inline]
     pub fn true_lanes(&mut self, reg: Reg, warps: u32) -> Mask {
-        if let Some(holds) = self.uniform(reg) {
-            return Mask([holds as u32; _]);
-        }
-        self.realize(reg);
-        let row = &self.lines[self.range(self.registers[reg.index()].row, false)];
-        let mut mask = Mask::default();
-        bits(warps).for_each(|warp| mask.0[warp] = host::true_lanes(&row[warp].0));
+        let (source, mut mask) = (self.source(reg), Mask::default());
+        bits(warps).for_each(|warp| mask.0[warp % WARPS] = host::true_lanes(source.warp(warp)));
         mask
     }
 
@@ -381,36 +464,25 @@ impl Registers {
         if let Some(value) = self.uniform(reg) {
             return [value; 32];
         }
-        self.realize(reg);
-        let Register { row, wide, .. } = self.registers[reg.index()];
-        let source = Source {
-            lines: &self.lines[self.range(row, wide)],
-            repeated: false,
-        };
-        if wide {
-            *source.warp(warp)
-        } else {
-            source.warp::<u32>(warp).map(u64::from)
+        if self.is_wide(reg) {
+            return *self.source(reg).warp(warp);
         }
+        let (narrow, mut values) = (self.source(reg).warp::<u32>(warp), [0; 32]);
+        (0..32).for_each(|lane| values[lane] = narrow[lane].into());
+        values
     }
 
     pub fn read_lane(&mut self, reg: Reg, lane: usize) -> u64 {
-        self.uniform(reg).unwrap_or_else(|| {
-            self.realize(reg);
-            let Register { row, wide, .. } = self.registers[reg.index()];
-            let range = self.range(row, wide);
-            with_word!(wide, W => Into::<u64>::into(warps_mut::<W>(&mut self.lines[range]).as_flattened()[lane]))
-        })
+        self.uniform(reg).unwrap_or_else(|| with_word!(self.is_wide(reg), W => Into::<u64>::into(self.source(reg).warp::<W>(lane / 32)[lane % 32])))
     }
 
     /// Sets some lanes one by one, and keeps the others.
     pub fn write_lanes(&mut self, reg: Reg, lanes: Mask, mut value: impl FnMut(usize) -> u64) {
-        self.make_varying(reg);
-        let Register { row, wide, .. } = self.registers[reg.index()];
-        let range = self.range(row, wide);
-        with_word!(wide, W => {
-            let row = warps_mut::<W>(&mut self.lines[range]).as_flattened_mut();
-            lanes.lanes().for_each(|lane| row[lane] = W::truncate(value(lane)));
-        });
+        let (range, wide) = self.make_row(reg);
+        let row = &mut self.lines[range];
+        for lane in lanes.lanes() {
+            let value = value(lane);
+            with_word!(wide, W => warps_mut::<W>(row).as_flattened_mut()[lane] = W::truncate(value));
+        }
     }
 }

@@ -186,7 +186,7 @@ impl Run<'_, '_> {
         );
         self.worker
             .plan
-            .spell_out(lattice, &self.active, self.gang.registers.geometry);
+            .spell_out(lattice, &self.active, &self.gang.registers.geometry);
         for (index, old) in recorder.old[..count].iter_mut().enumerate() {
             // SAFETY: every active lane has a pointer, checked for all of the elements.
             bits(lanes).for_each(|lane| {

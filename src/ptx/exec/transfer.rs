@@ -9,9 +9,10 @@ use super::access::{Lattice, Plan};
 use super::affine::Affine;
 use super::atomic;
 use super::gang::{Fallible, Run};
-use super::mask::{Active, Geometry, bits};
+use super::host::opaque;
+use super::mask::{Active, bits};
 use super::memory::Request;
-use super::registers::{Word, warps_mut};
+use super::registers::{Line, Word};
 use crate::ptx::ir::{Access, Op};
 use crate::ptx::observer::AccessKind;
 use crate::ptx::types::{Order, Space, Type};
@@ -60,162 +61,199 @@ pub unsafe fn read(pointer: *const u8, bytes: u32) -> u64 {
     }
 }
 
+impl Lattice {
+    /// Calls `sixteen` for that many neighbours in a row, and `one` for each lane that is left, with
+    /// the number of the first lane and where its bytes are. `pitch` is the width of the gang.
+    #[inline(always)]
+    fn each(
+        &self,
+        pitch: usize,
+        offset: usize,
+        sixteen: impl Fn(usize, *mut u8),
+        one: impl Fn(usize, *mut u8),
+    ) {
+        let (mut row, mut start) = (self.lane, self.first.wrapping_add(offset));
+        let Lattice {
+            dx,
+            dy,
+            width,
+            rows,
+            ..
+        } = *self;
+        for _ in 0..rows {
+            let (mut lane, mut pointer, end) = (row, start, row + width);
+            while lane + 16 <= end {
+                sixteen(lane, pointer);
+                (lane, pointer) = (
+                    opaque(lane + 16),
+                    pointer.wrapping_offset(dx.wrapping_mul(16)),
+                );
+            }
+            while lane < end {
+                one(lane, pointer);
+                (lane, pointer) = (opaque(lane + 1), pointer.wrapping_offset(dx));
+            }
+            (row, start) = (row + pitch, start.wrapping_offset(dy));
+        }
+    }
+
+    /// # Safety
+    /// The lattice was checked for an element at `offset`, and `row` has room for the gang's lanes.
+    #[inline(never)]
+    unsafe fn load<E: Element>(&self, row: *mut E::Word, pitch: usize, offset: usize) {
+        // SAFETY: only the lattice's lanes and their places are touched.
+        unsafe {
+            let read = |pointer: *mut u8| pointer.cast::<E>().read_unaligned().extend();
+            let one = |lane, pointer| row.add(lane).write(read(pointer));
+            if self.dx == size_of::<E>() as isize {
+                let sixteen = |lane: usize, pointer: *mut u8| {
+                    let elements = pointer.cast::<[E; 16]>().read_unaligned();
+                    (0..16).for_each(|index| row.add(lane + index).write(elements[index].extend()));
+                };
+                self.each(pitch, offset, sixteen, one);
+            } else if self.dx == 0 {
+                self.each(
+                    pitch,
+                    offset,
+                    |lane, pointer| {
+                        row.add(lane)
+                            .cast::<[E::Word; 16]>()
+                            .write([read(pointer); 16])
+                    },
+                    one,
+                );
+            } else {
+                let dx = self.dx;
+                self.each(
+                    pitch,
+                    offset,
+                    |lane, pointer| {
+                        (0..16).for_each(|index| {
+                            one(lane + index, pointer.offset(dx * index as isize))
+                        })
+                    },
+                    one,
+                );
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for `load`, and the lattice was checked for a store and has only active lanes.
+    #[inline(never)]
+    unsafe fn store<E: Element>(&self, row: *const E::Word, pitch: usize, offset: usize) {
+        // SAFETY: only the lattice's lanes and their places are touched.
+        unsafe {
+            let one = |lane: usize, pointer: *mut u8| {
+                pointer
+                    .cast::<E>()
+                    .write_unaligned(E::truncate(row.add(lane).read()))
+            };
+            let dx = self.dx;
+            if dx == size_of::<E>() as isize {
+                let sixteen = |lane: usize, pointer: *mut u8| {
+                    let words = row.add(lane).cast::<[E::Word; 16]>().read();
+                    (0..16).for_each(|index| {
+                        pointer
+                            .cast::<E>()
+                            .add(index)
+                            .write_unaligned(E::truncate(words[index]))
+                    });
+                };
+                self.each(pitch, offset, sixteen, one);
+            } else {
+                self.each(
+                    pitch,
+                    offset,
+                    |lane, pointer| {
+                        (0..16).for_each(|index| {
+                            one(lane + index, pointer.offset(dx * index as isize))
+                        })
+                    },
+                    one,
+                );
+            }
+        }
+    }
+}
+
 /// The lanes of an access, and where their bytes are.
-#[derive(Clone, Copy)]
 struct Places<'a> {
-    lattice: Option<Lattice>,
+    lattice: Option<&'a Lattice>,
     plan: &'a Plan,
     active: &'a Active,
-    geometry: Geometry,
+    pitch: usize,
     /// Of the element of a vector that is being moved.
     offset: usize,
 }
 
 impl Places<'_> {
-    /// Calls `run` for lanes that are evenly spaced, with the first's number and pointer, their count
-    /// and their spacing, and calls `one` for each other lane.
+    /// Calls `even` for each lattice, and `one` for each other lane.
     #[inline(always)]
-    fn each<T>(
-        &self,
-        state: &mut T,
-        run: impl Fn(&mut T, usize, *mut u8, usize, isize),
-        one: impl Fn(&mut T, usize, *mut u8),
-    ) {
-        if let Some(lattice) = self.lattice {
-            let extent = self.active.extent;
-            for y in extent.y..extent.y + extent.rows {
-                run(
-                    state,
-                    y * self.geometry.width + extent.x,
-                    lattice.at(extent.x, y).wrapping_add(self.offset),
-                    extent.width,
-                    lattice.dx,
-                );
-            }
-            return;
+    fn each(&self, even: impl Fn(&Lattice), one: impl Fn(usize, *mut u8)) {
+        match self.lattice {
+            Some(lattice) => even(lattice),
+            None => self.each_warp(even, one),
         }
+    }
+
+    #[inline(never)]
+    fn each_warp(&self, even: impl Fn(&Lattice), one: impl Fn(usize, *mut u8)) {
+        let (plan, offset) = (self.plan, self.offset);
         for warp in bits(self.active.warps) {
             // SAFETY: the lanes below are active, and their warp is not even.
-            let mut visit = |lane: usize| {
+            let visit = |lane: usize| {
                 one(
-                    state,
                     32 * warp + lane,
-                    unsafe { self.plan.pointer(32 * warp + lane) }.wrapping_add(self.offset),
+                    unsafe { plan.pointer(32 * warp + lane) }.wrapping_add(offset),
                 )
             };
-            match (self.plan.even[warp], self.active.mask.0[warp]) {
-                (None, u32::MAX) => (0..32).for_each(&mut visit),
-                (None, lanes) => bits(lanes).for_each(&mut visit),
-                (Some(lattice), _) => run(
-                    state,
-                    32 * warp,
-                    lattice.origin.wrapping_add(self.offset),
-                    32,
-                    lattice.dx,
-                ),
+            match (&plan.even[warp], self.active.mask.0[warp]) {
+                (None, u32::MAX) => (0..32).for_each(visit),
+                (None, lanes) => bits(lanes).for_each(visit),
+                (Some(lattice), _) => even(lattice),
             }
         }
     }
 
     /// # Safety
-    /// The places were checked for an access that includes this element.
+    /// The places were checked for an access that includes this element, and `row` is a whole row.
     #[inline(always)]
-    unsafe fn load<E: Element>(&self, mut row: &mut [E::Word]) {
-        // SAFETY: here and below, only checked places are read.
-        let read = |pointer: *mut u8| unsafe { pointer.cast::<E>().read_unaligned() }.extend();
-        self.each(
-            &mut row,
-            #[inline(always)]
-            |row, lane, first, count, spacing| {
-                let lanes = &mut row[lane..lane + count];
-                let mut done = 0;
-                if spacing == size_of::<E>() as isize {
-                    for chunk in lanes.as_chunks_mut::<8>().0 {
-                        // SAFETY: these are the places of eight lanes.
-                        let elements = unsafe {
-                            first
-                                .cast::<E>()
-                                .add(done)
-                                .cast::<[E; 8]>()
-                                .read_unaligned()
-                        };
-                        (*chunk, done) = (
-                            std::array::from_fn(|index| elements[index].extend()),
-                            opaque(done + 8),
-                        );
-                    }
-                } else if spacing == 0 {
-                    let repeated = [read(first); 8];
-                    lanes
-                        .as_chunks_mut::<8>()
-                        .0
-                        .iter_mut()
-                        .for_each(|chunk| (*chunk, done) = (repeated, opaque(done + 8)));
-                }
-                for index in done..count {
-                    lanes[index] = read(first.wrapping_offset(spacing * index as isize));
-                }
-            },
-            #[inline(always)]
-            |row, lane, pointer| row[lane] = read(pointer),
-        );
+    unsafe fn load<E: Element>(&self, row: &mut [Line]) {
+        let row = row.as_mut_ptr().cast::<E::Word>();
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.each(
+                |lattice| lattice.load::<E>(row, self.pitch, self.offset),
+                move |lane, pointer| {
+                    row.add(lane)
+                        .write(pointer.cast::<E>().read_unaligned().extend())
+                },
+            );
+        }
     }
 
     /// # Safety
-    /// The places were checked for a store that includes this element, and a lattice has only active
-    /// lanes.
+    /// As for `load`, and they were checked for a store, and a lattice has only active lanes.
     #[inline(always)]
-    unsafe fn store<E: Element>(&self, row: &[E::Word]) {
-        // SAFETY: here and below, only checked places are written.
-        let write = |pointer: *mut u8, word| unsafe {
-            pointer.cast::<E>().write_unaligned(E::truncate(word))
-        };
-        self.each(
-            &mut (),
-            #[inline(always)]
-            |(), lane, first, count, spacing| {
-                let lanes = &row[lane..lane + count];
-                let mut done = 0;
-                if spacing == size_of::<E>() as isize {
-                    for chunk in lanes.as_chunks::<8>().0 {
-                        let elements: [E; 8] =
-                            std::array::from_fn(|index| E::truncate(chunk[index]));
-                        // SAFETY: these are the places of eight lanes.
-                        unsafe {
-                            first
-                                .cast::<E>()
-                                .add(done)
-                                .cast::<[E; 8]>()
-                                .write_unaligned(elements)
-                        };
-                        done = opaque(done + 8);
-                    }
-                }
-                for index in done..count {
-                    write(
-                        first.wrapping_offset(spacing * index as isize),
-                        lanes[index],
-                    );
-                }
-            },
-            #[inline(always)]
-            |(), lane, pointer| write(pointer, row[lane]),
-        );
+    unsafe fn store<E: Element>(&self, row: &[Line]) {
+        let row = row.as_ptr().cast::<E::Word>();
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.each(
+                |lattice| lattice.store::<E>(row, self.pitch, self.offset),
+                move |lane, pointer| {
+                    pointer
+                        .cast::<E>()
+                        .write_unaligned(E::truncate(row.add(lane).read()))
+                },
+            );
+        }
     }
-}
-
-/// Hides a counter from the optimizer, which would otherwise turn the short loops above into calls of
-/// `memcpy` or into long loops with costly starts.
-#[inline(always)]
-fn opaque(mut counter: usize) -> usize {
-    // SAFETY: the assembly is empty.
-    unsafe {
-        std::arch::asm!("/* {0} */", inout(reg) counter, options(pure, nomem, nostack, preserves_flags))
-    };
-    counter
 }
 
 impl Access {
+    #[inline(always)]
     pub(super) fn request(&self, kind: AccessKind, elements: usize) -> Request {
         let size = u64::from(self.ty.bytes()) * elements as u64;
         Request {
@@ -228,61 +266,64 @@ impl Access {
 }
 
 impl Run<'_, '_> {
+    #[inline(never)]
     pub fn load(&mut self, access: &Access, op: &Op) -> Fallible {
-        let (request, ty) = (access.request(AccessKind::Load, op.dst.len()), access.ty);
+        let (request, ty, bytes) = (
+            access.request(AccessKind::Load, op.dst.len()),
+            access.ty,
+            access.ty.bytes(),
+        );
         let lattice = self.plan(&request, op.src[0], access.offset)?;
         if self.worker.observer.is_some() {
             self.report_transfer(access, &request, lattice, op);
         }
-        let (registers, active) = (&mut self.gang.registers, &self.active);
+        let (registers, active, plan) = (&mut self.gang.registers, &self.active, &self.worker.plan);
         for (index, &dst) in op.dst.iter().enumerate() {
-            let offset = index * ty.bytes() as usize;
+            let offset = index * bytes as usize;
             if let Some(Lattice {
-                origin,
+                first,
                 dx: 0,
                 dy: 0,
+                ..
             }) = lattice
             {
                 // SAFETY: every lane has this place, which was checked.
                 registers.write(
                     dst,
-                    Affine::uniform(ty.extend(unsafe { read(origin.add(offset), ty.bytes()) })),
+                    Affine::uniform(ty.extend(unsafe { read(first.add(offset), bytes) })),
                     active,
                 );
                 continue;
             }
             let places = Places {
-                lattice,
-                plan: &self.worker.plan,
+                lattice: lattice.as_ref(),
+                plan,
                 active,
-                geometry: registers.geometry,
+                pitch: registers.geometry.width,
                 offset,
             };
-            let vectors = registers.vectors;
-            // SAFETY: `plan` checked the places for all of the elements.
-            vectors.run(
-                registers.operands(ty.is_wide(), &[]).0,
-                #[inline(always)]
-                |row| unsafe {
-                    match (ty, ty.bytes()) {
-                        (_, 4) => places.load::<u32>(warps_mut(row).as_flattened_mut()),
-                        (Type::S8, _) => places.load::<i8>(warps_mut(row).as_flattened_mut()),
-                        (Type::S16, _) => places.load::<i16>(warps_mut(row).as_flattened_mut()),
-                        (_, 1) => places.load::<u8>(warps_mut(row).as_flattened_mut()),
-                        (_, 2) => places.load::<u16>(warps_mut(row).as_flattened_mut()),
-                        _ => places.load::<u64>(warps_mut(row).as_flattened_mut()),
-                    }
-                },
-            );
+            let (row, []) = registers.operands(bytes == 8, []);
+            // SAFETY: `plan` checked the places for all of the elements, and the row is as wide as they.
+            unsafe {
+                match (bytes, ty) {
+                    (4, _) => places.load::<u32>(row),
+                    (8, _) => places.load::<u64>(row),
+                    (_, Type::S8) => places.load::<i8>(row),
+                    (_, Type::S16) => places.load::<i16>(row),
+                    (1, _) => places.load::<u8>(row),
+                    _ => places.load::<u16>(row),
+                }
+            }
             registers.commit(dst, active);
         }
         if access.order != Order::Weak {
             fence(Ordering::Acquire);
-            self.gang.polled = true;
+            self.gang.patience.polled(plan.first_place(lattice, active));
         }
         Ok(())
     }
 
+    #[inline(never)]
     pub fn store(&mut self, access: &Access, op: &Op) -> Fallible {
         let (request, bytes) = (
             access.request(AccessKind::Store, op.src.len() - 1),
@@ -293,38 +334,41 @@ impl Run<'_, '_> {
             self.report_transfer(access, &request, lattice, op);
         }
         let (registers, active) = (&mut self.gang.registers, &self.active);
-        let (geometry, vectors) = (registers.geometry, registers.vectors);
-        if lattice.is_some() && !active.is_dense() {
-            self.worker.plan.spell_out(lattice.take(), active, geometry);
+        if lattice
+            .as_ref()
+            .is_some_and(|lattice| !active.fill(lattice.width * lattice.rows))
+        {
+            self.worker
+                .plan
+                .spell_out(lattice.take(), active, &registers.geometry);
         }
         let _turn = (access.order != Order::Weak && access.space != Some(Space::Shared))
             .then(atomic::take_turn);
         for (index, &src) in op.src[1..].iter().enumerate() {
+            assert_eq!(registers.is_wide(src), bytes == 8);
             let places = Places {
-                lattice,
+                lattice: lattice.as_ref(),
                 plan: &self.worker.plan,
                 active,
-                geometry,
+                pitch: registers.geometry.width,
                 offset: index * bytes,
             };
             let row = registers.row(src, active);
-            // SAFETY: `plan` checked the places for all of the elements, and a lattice is dense.
-            vectors.run(
-                &mut (),
-                #[inline(always)]
-                |()| unsafe {
-                    match bytes {
-                        4 => places.store::<u32>(row.warps().as_flattened()),
-                        1 => places.store::<u8>(row.warps().as_flattened()),
-                        2 => places.store::<u16>(row.warps().as_flattened()),
-                        _ => places.store::<u64>(row.warps().as_flattened()),
-                    }
-                },
-            );
+            // SAFETY: `plan` checked the places for all of the elements, the row is as wide as they, and the
+            // active lanes fill a lattice.
+            unsafe {
+                match bytes {
+                    4 => places.store::<u32>(row),
+                    8 => places.store::<u64>(row),
+                    1 => places.store::<u8>(row),
+                    _ => places.store::<u16>(row),
+                }
+            }
         }
         Ok(())
     }
 
+    #[inline(never)]
     /// The source of a `cp.async` that copies fewer bytes than it writes.
     pub fn load_prefix(&mut self, access: &Access, op: &Op) -> Fallible {
         let whole = access.request(AccessKind::Load, op.dst.len());

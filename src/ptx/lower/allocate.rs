@@ -1,8 +1,9 @@
 //! Maps a function's many registers to few, so that a gang's rows stay in the cache.
 //!
-//! A value that is made and used with no branch or wait in between is *transient*: no lane that is
-//! set aside can need it, so the executor writes it without a mask. All functions share those
-//! registers. The rest are assigned by a linear scan over the blocks.
+//! A value that is made and used with no branch or wait in between is *transient*, and all functions
+//! share the registers for those. The rest are assigned by a linear scan over the blocks. Each
+//! operation learns which of them are live there, so that the executor can write without a mask to
+//! any register that no waiting lane needs.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -18,7 +19,12 @@ pub struct Slot {
     pub wide: bool,
     pub constant: Option<Constant>,
     pub transient: bool,
+    /// Which bit stands for it in a set of live registers. Several may share one.
+    pub bit: u8,
 }
+
+/// The bit of the registers that are never live where lanes wait.
+const NEVER_LIVE: u8 = 63;
 
 pub struct Allocator {
     pub slots: Vec<Slot>,
@@ -29,32 +35,66 @@ pub struct Allocator {
 
 impl Allocator {
     pub fn new() -> Allocator {
-        let frame = Slot {
-            wide: true,
-            constant: None,
-            transient: false,
-        };
-        Allocator {
-            slots: vec![frame],
+        let mut allocator = Allocator {
+            slots: Vec::new(),
             constants: FxHashMap::default(),
             free_transients: Default::default(),
-        }
+        };
+        assert_eq!(
+            allocator.slot(
+                Value {
+                    wide: true,
+                    constant: None
+                },
+                false
+            ),
+            Reg::FRAME
+        );
+        assert_eq!(
+            allocator.slot_of(
+                Value {
+                    wide: true,
+                    constant: Some(Constant::Bits(0))
+                },
+                &mut None
+            ),
+            Reg::ZERO
+        );
+        allocator
     }
 
     fn slot(&mut self, value: Value, transient: bool) -> Reg {
+        let bit = if transient {
+            NEVER_LIVE
+        } else {
+            (self.slots.len() % usize::from(NEVER_LIVE)) as u8
+        };
         self.slots.push(Slot {
             wide: value.wide,
             constant: value.constant,
             transient,
+            bit,
         });
         Reg::new(self.slots.len() - 1)
     }
 
     /// Rewrites every operand as a slot, and returns the slots that are the function's own.
-    pub fn assign(&mut self, blocks: &mut [Block], values: &[Value]) -> Range<usize> {
+    pub fn assign(
+        &mut self,
+        blocks: &mut [Block],
+        values: &[Value],
+        is_kernel: bool,
+    ) -> Range<usize> {
         let first = self.slots.len();
         let mut assigned = self.assign_lasting(blocks, values);
         let own = first..self.slots.len();
+        if !is_kernel {
+            // A lane that waits in a function also needs the registers of its callers.
+            blocks
+                .iter_mut()
+                .flatten()
+                .for_each(|op| op.live = !(1 << NEVER_LIVE));
+        }
 
         // Going backwards, a transient's last use comes first, and its definition frees it.
         for op in blocks.iter_mut().flatten().rev() {
@@ -90,12 +130,13 @@ impl Allocator {
         })
     }
 
-    fn assign_lasting(&mut self, blocks: &[Block], values: &[Value]) -> Vec<Option<Reg>> {
+    fn assign_lasting(&mut self, blocks: &mut [Block], values: &[Value]) -> Vec<Option<Reg>> {
         let mut assigned = vec![None; values.len()];
         assigned[Reg::FRAME.index()] = Some(Reg::FRAME);
         let mut lifetimes = lifetimes(blocks, values);
         lifetimes.sort_unstable();
         let mut busy: [BinaryHeap<Reverse<(usize, Reg)>>; 2] = Default::default();
+        let mut changes = vec![(0, self.slots[Reg::FRAME.index()].bit, 1)];
         for (start, end, reg) in lifetimes {
             let value = values[reg.index()];
             let busy = &mut busy[usize::from(value.wide)];
@@ -109,8 +150,25 @@ impl Allocator {
             };
             busy.push(Reverse((end, slot)));
             assigned[reg.index()] = Some(slot);
+            let bit = self.slots[slot.index()].bit;
+            changes.extend([(start, bit, 1), (end + 1, bit, -1)]);
         }
+        mark_live(blocks, changes);
         assigned
+    }
+}
+
+/// Fills in each operation's live set, given the positions at which a bit gains or loses a holder.
+fn mark_live(blocks: &mut [Block], mut changes: Vec<(usize, u8, i32)>) {
+    changes.sort_unstable();
+    let mut changes = changes.into_iter().peekable();
+    let (mut holders, mut live) = ([0; 64], 0_u64);
+    for (now, op) in (1..).zip(blocks.iter_mut().flatten()) {
+        while let Some((_, bit, change)) = changes.next_if(|&(at, ..)| at <= now) {
+            holders[usize::from(bit)] += change;
+            live = live & !(1 << bit) | u64::from(holders[usize::from(bit)] > 0) << bit;
+        }
+        op.live = live;
     }
 }
 

@@ -40,7 +40,7 @@ fn jump(like: &Op, target: Target) -> Op {
         action: Action::Jump(target),
         dst: Regs::new(&[]),
         src: Regs::new(&[]),
-        instruction: like.instruction,
+        ..*like
     }
 }
 

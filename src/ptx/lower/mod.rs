@@ -90,7 +90,7 @@ pub fn kernel(program: &Program, id: KernelId, style: Style) -> Result<Code, Uns
         if style == Style::Optimized {
             simplify::simplify(&mut blocks, &mut body.values);
         }
-        let own = allocator.assign(&mut blocks, &body.values);
+        let own = allocator.assign(&mut blocks, &body.values, function.signature.is_kernel);
 
         code.entry = Target::new(code.ops.len());
         layout::flatten(blocks, &mut code.ops);

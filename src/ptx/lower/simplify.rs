@@ -1,13 +1,15 @@
 //! Removes the operations that a compiler leaves for `ptxas` to remove: copies, constants in
-//! registers, and results that nothing uses. It never changes a result or drops an access.
+//! registers, the steps of an address, and results that nothing uses. It never changes a result or drops an access.
 
 use super::layout::Block;
 use crate::ptx::ir::{Action, Constant, Op, Reg, Regs, Value};
-use crate::ptx::math::{Function, Operation};
+use crate::ptx::math::{Flags, Function, Operation};
+use crate::ptx::types::Type::{self, *};
 
 pub fn simplify(blocks: &mut [Block], values: &mut Vec<Value>) {
     propagate_constants(blocks, values);
     propagate_copies(blocks, values.len());
+    fuse_addresses(blocks, values);
     remove_dead(blocks, values.len());
 }
 
@@ -89,6 +91,90 @@ fn propagate_copies(blocks: &mut [Block], registers: usize) {
             }
         }
     }
+}
+
+/// Within a block, widening, scaling and adding become one multiply-add.
+fn fuse_addresses(blocks: &mut [Block], values: &mut Vec<Value>) {
+    let mut written_at = vec![0_usize; values.len()];
+    let mut start = 0;
+    for block in blocks {
+        for index in 0..block.len() {
+            let when = |reg: &Reg| written_at.get(reg.index()).copied().unwrap_or(0);
+            // The operation in this block that made `reg`, if it would still give the same.
+            let maker = |reg: Reg| {
+                let maker = &block[when(&reg).checked_sub(start + 1)?];
+                maker
+                    .src
+                    .iter()
+                    .all(|src| when(src) < when(&reg))
+                    .then_some(maker)
+            };
+            if let Some((function, src)) = fused(&block[index], maker, values) {
+                (block[index].action, block[index].src) = (Action::Compute(function), src);
+            }
+            block[index]
+                .dst
+                .iter()
+                .for_each(|dst| written_at[dst.index()] = start + index + 1);
+        }
+        start += block.len();
+    }
+}
+
+fn plain_integer(op: &Op) -> Option<(Operation, Type, Type)> {
+    match op.action {
+        Action::Compute(Function {
+            operation,
+            ty,
+            from,
+            flags: Flags::NONE,
+            ..
+        }) if !ty.is_float() => Some((operation, ty, from)),
+        _ => None,
+    }
+}
+
+fn fused<'a>(
+    op: &Op,
+    maker: impl Fn(Reg) -> Option<&'a Op>,
+    values: &mut Vec<Value>,
+) -> Option<(Function, Regs<5>)> {
+    use Operation::*;
+    let (operation, ty, _) =
+        plain_integer(op).filter(|&(operation, ..)| matches!(operation, Add | Shl))?;
+    [[0, 1], [1, 0]].into_iter().find_map(|sides| {
+        let [made, other] = sides.map(|side| op.src[side]);
+        let maker = maker(made)?;
+        let power = |shift: Reg| match values[shift.index()].constant {
+            Some(Constant::Bits(shift @ ..31)) => Some(1 << shift),
+            _ => None,
+        };
+        let (function, factor, addend) = match (operation, ty, plain_integer(maker)?) {
+            (Add, S64 | U64, (MulWide, narrow @ (S32 | U32), _)) => {
+                return Some((
+                    Function::new(MadWide, narrow),
+                    Regs::new(&[maker.src[0], maker.src[1], other]),
+                ));
+            }
+            (Add, S64 | U64, (Convert, S64 | U64, narrow @ (S32 | U32))) => {
+                (Function::new(MadWide, narrow), 1, Some(other))
+            }
+            (Shl, B64, (Convert, S64 | U64, narrow @ (S32 | U32))) => {
+                (Function::new(MulWide, narrow), power(other)?, None)
+            }
+            (Add, S32 | U32, (Shl, B32, _)) => {
+                (Function::new(Mad, ty), power(maker.src[1])?, Some(other))
+            }
+            _ => return None,
+        };
+        values.push(Value {
+            wide: false,
+            constant: Some(Constant::Bits(factor)),
+        });
+        let mut src = Regs::new(&[maker.src[0], Reg::new(values.len() - 1)]);
+        src.extend(addend);
+        Some((function, src))
+    })
 }
 
 fn remove_dead(blocks: &mut [Block], registers: usize) {

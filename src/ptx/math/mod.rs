@@ -60,6 +60,7 @@ pub enum Operation {
     Sad,
     /// `a + b + c`, where `c` is the carry.
     AddCarry,
+    /// `a + !b + c`. As on a GPU, the flag is a carry here too: it is 1 where nothing was borrowed.
     SubBorrow,
     CarryOut,
     BorrowOut,
@@ -137,6 +138,11 @@ impl Comparison {
     pub const GTU: Comparison = Comparison(12);
     pub const NEU: Comparison = Comparison(13);
     pub const GEU: Comparison = Comparison(14);
+
+    /// Whether it holds for less, equal and greater, as bits 0 to 2.
+    pub fn ordered_outcomes(self) -> u8 {
+        self.0 & 7
+    }
 
     pub fn holds(self, ordering: Option<std::cmp::Ordering>) -> bool {
         self.0 >> ordering.map_or(3, |ordering| ordering as i8 + 1) & 1 != 0

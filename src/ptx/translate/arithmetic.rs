@@ -245,7 +245,7 @@ impl<'a> Translator<'a> {
             if carry_in {
                 self.carry
             } else {
-                self.bits(0, U32)
+                self.bits((total == Operation::SubBorrow).into(), U32)
             },
         ];
         let carried = carry_out.then(|| self.value(overflow, sum.ty, &src));

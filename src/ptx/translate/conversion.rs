@@ -1,9 +1,9 @@
 //! Instructions that change a value's form: `mov` with its packing, `cvt`, and address conversions.
 
 use super::Translator;
-use crate::ptx::ir::{Action, Reg};
-use crate::ptx::math::{Flags, Function, Operation, Rounding};
-use crate::ptx::parse::{Result, invalid};
+use crate::ptx::ir::{Action, Constant, Reg, Symbol, VariableId};
+use crate::ptx::math::{Comparison, Flags, Function, Operation, Rounding};
+use crate::ptx::parse::{Result, Storage, invalid};
 use crate::ptx::types::Space;
 use crate::ptx::types::Type::{self, *};
 
@@ -180,6 +180,31 @@ impl Translator<'_> {
 
     pub(super) fn isspacep(&mut self) -> Result<()> {
         let space = self.required_space()?;
-        self.apply(Function::new(Operation::InSpace(space), U64), 1)
+        let (dst, address) = (self.destination(Pred)?, self.source(U64)?);
+        let mut inside = self.value(Operation::InSpace(space), U64, &[address]);
+        // Constant variables lie among the global ones, so only their own addresses tell them apart.
+        if matches!(space, Space::Global | Space::Const) {
+            let (test, combine) = if space == Space::Const {
+                (Comparison::LT, Operation::Or)
+            } else {
+                (Comparison::GE, Operation::And)
+            };
+            for (index, variable) in self.module.variables.iter().enumerate() {
+                if variable.declaration.storage == Storage::Memory(Space::Const) {
+                    let start = self.constant(
+                        Constant::Address(Symbol::Variable(VariableId::new(index))),
+                        U64,
+                    );
+                    let src = [
+                        self.value(Operation::Sub, U64, &[address, start]),
+                        self.bits(variable.declaration.size, U64),
+                    ];
+                    let src = [inside, self.value(Operation::Compare(test), U64, &src)];
+                    inside = self.value(combine, Pred, &src);
+                }
+            }
+        }
+        self.compute(Operation::Move, Pred, dst, &[inside]);
+        Ok(())
     }
 }

@@ -500,6 +500,7 @@ impl<'a> Translator<'a> {
             dst: Regs::new(dst),
             src: Regs::new(src),
             instruction: InstructionId::new(self.body.origins.len() - 1),
+            live: 0,
         }
     }
 

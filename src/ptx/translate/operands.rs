@@ -3,7 +3,7 @@
 
 use super::Translator;
 use super::scopes::Binding;
-use crate::ptx::ir::{Action, Constant, Reg, Regs, Special, Symbol};
+use crate::ptx::ir::{Action, Constant, Reg, Regs, Special, Symbol, VariableId};
 use crate::ptx::math::{Function, Operation};
 use crate::ptx::parse::{Kind, Result, Storage, Token, invalid};
 use crate::ptx::types::{Space, Type, window};
@@ -84,6 +84,17 @@ impl<'a> Translator<'a> {
     }
 
     pub(super) fn sources(&mut self, ty: Type, count: usize, wider: bool) -> Result<Elements> {
+        if count == 4
+            && !ty.is_wide()
+            && let mut ahead = self.cursor.clone()
+            && ahead.eat(b',')
+            && let Some(components) = ahead.advance().text.strip_prefix('%').and_then(geometry)
+        {
+            self.cursor = ahead;
+            return Ok(Elements::new(
+                &components.map(|component| self.constant(component, ty)),
+            ));
+        }
         self.elements(ty, count, |this| this.read(ty, wider))
     }
 
@@ -285,20 +296,8 @@ impl<'a> Translator<'a> {
     fn special(&mut self, name: Token<'a>) -> Option<(Reg, Type)> {
         let name = name.text.strip_prefix('%')?;
         let lanes = |below, own, above| Constant::Special(Special::LaneMask { below, own, above });
-        let mut along = |special: fn(u8) -> Special| {
-            self.axis().map(|axis| {
-                if axis < 3 {
-                    Constant::Special(special(axis))
-                } else {
-                    Constant::Bits(0)
-                }
-            })
-        };
         let constant = match name {
-            "tid" => along(Special::Thread)?,
-            "ntid" => along(Special::BlockSize)?,
-            "ctaid" | "clusterid" => along(Special::Block)?,
-            "nctaid" | "nclusterid" => along(Special::GridSize)?,
+            _ if let Some(components) = geometry(name) => components[usize::from(self.axis()?)],
             "cluster_ctaid" => self.axis().map(|_| Constant::Bits(0))?,
             "cluster_nctaid" => self.axis().map(|_| Constant::Bits(1))?,
             "laneid" => Constant::Special(Special::Lane),
@@ -331,8 +330,27 @@ impl<'a> Translator<'a> {
                     (now, Type::B64)
                 });
             }
-            _ if name.starts_with("envreg") || name.starts_with("reserved_smem_offset") => {
-                Constant::Bits(0)
+            _ if name.starts_with("envreg") => Constant::Bits(0),
+            "reserved_smem_offset_cap" => {
+                Constant::Bits(self.module.variable(VariableId::RESERVED).declaration.size)
+            }
+            _ if let Some(part) = name.strip_prefix("reserved_smem_offset_") => {
+                let size = self.module.variable(VariableId::RESERVED).declaration.size;
+                let offset = match part {
+                    "begin" | "0" => 0,
+                    "1" => size / 4,
+                    "end" => size,
+                    _ => return None,
+                };
+                self.body.summary.shared.push(VariableId::RESERVED);
+                let src = [
+                    self.constant(
+                        Constant::Address(Symbol::Variable(VariableId::RESERVED)),
+                        Type::B32,
+                    ),
+                    self.bits(offset, Type::B32),
+                ];
+                return Some((self.value(Operation::Add, Type::U32, &src), Type::B32));
             }
             _ if name
                 .strip_prefix("pm")
@@ -483,6 +501,24 @@ impl<'a> Translator<'a> {
         self.cursor.eat_dotted("unified");
         Ok(address)
     }
+}
+
+/// The four components of a special register that is a vector, named without its `%`.
+fn geometry(name: &str) -> Option<[Constant; 4]> {
+    let special = match name {
+        "tid" => Special::Thread,
+        "ntid" => Special::BlockSize,
+        "ctaid" | "clusterid" => Special::Block,
+        "nctaid" | "nclusterid" => Special::GridSize,
+        _ => return None,
+    };
+    Some([0, 1, 2, 3].map(|axis| {
+        if axis < 3 {
+            Constant::Special(special(axis))
+        } else {
+            Constant::Bits(0)
+        }
+    }))
 }
 
 #[inline(always)]

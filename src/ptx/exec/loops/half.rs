@@ -4,7 +4,7 @@
 //! once. A fused multiply-add is not, so its first rounding is to odd.
 
 use super::real::{canonical, compare_floats, extremum, fma_with_error};
-use super::{LaneLoop, Vectors, lanes, truth};
+use super::{LaneLoop, lanes, truth};
 use crate::ptx::math::{Flags, Function, Operation::*, Rounding};
 use crate::ptx::types::Type;
 
@@ -105,17 +105,17 @@ impl Half for Brain {
     }
 }
 
-pub fn choose(function: &Function, v: Vectors) -> Option<LaneLoop> {
+pub fn choose(function: &Function) -> Option<LaneLoop> {
     let plain = function.flags == Flags::NONE && function.rounding == Rounding::Nearest;
     match [function.ty, function.from].map(Type::element) {
         _ if !plain => None,
         [Type::F16, Type::BF16] | [Type::BF16, Type::F16] => None,
-        [Type::F16, _] | [_, Type::F16] => of::<Ieee>(function, v),
-        _ => of::<Brain>(function, v),
+        [Type::F16, _] | [_, Type::F16] => of::<Ieee>(function),
+        _ => of::<Brain>(function),
     }
 }
 
-fn of<H: Half>(function: &Function, v: Vectors) -> Option<LaneLoop> {
+fn of<H: Half>(function: &Function) -> Option<LaneLoop> {
     let Function {
         operation,
         ty,
@@ -130,31 +130,31 @@ fn of<H: Half>(function: &Function, v: Vectors) -> Option<LaneLoop> {
                 H::narrow($body)
             }
             if ty.is_pair() {
-                lanes!(v, |$($x: u32),*| low::<H>($($x),*) | low::<H>($($x >> 16),*) << 16)
+                lanes!(|$($x: u32),*| low::<H>($($x),*) | low::<H>($($x >> 16),*) << 16)
             } else {
-                lanes!(v, |$($x: u32),*| low::<H>($($x),*))
+                lanes!(|$($x: u32),*| low::<H>($($x),*))
             }
         }};
     }
     Some(match operation {
-        Convert if ty == Type::F32 => lanes!(v, |a: u32| canonical(H::widen(a))),
+        Convert if ty == Type::F32 => lanes!(|a: u32| canonical(H::widen(a))),
         Convert if from == Type::F32 && ty.is_pair() => {
-            lanes!(v, |a: f32, b: f32| H::narrow(a) << 16 | H::narrow(b))
+            lanes!(|a: f32, b: f32| H::narrow(a) << 16 | H::narrow(b))
         }
-        Convert if from == Type::F32 => lanes!(v, |a: f32| H::narrow(a)),
+        Convert if from == Type::F32 => lanes!(|a: f32| H::narrow(a)),
         Add => elementwise!(|a, b| a + b),
         Sub => elementwise!(|a, b| a - b),
         Mul => elementwise!(|a, b| a * b),
         Mad => elementwise!(|a, b, c| H::fma(a, b, c)),
-        Min if !ty.is_pair() => lanes!(v, |a: u32, b: u32| H::narrow(
-            extremum!(H::widen(a), H::widen(b), f32, <, |)
-        )),
-        Max if !ty.is_pair() => lanes!(v, |a: u32, b: u32| H::narrow(
-            extremum!(H::widen(a), H::widen(b), f32, >, &)
-        )),
-        Neg => lanes!(v, |a: u32| a ^ 0x8000_8000),
-        Abs => lanes!(v, |a: u32| a & 0x7fff_7fff),
-        Compare(comparison) => return compare_floats(v, comparison, H::widen),
+        Min if !ty.is_pair() => {
+            lanes!(|a: u32, b: u32| H::narrow(extremum!(H::widen(a), H::widen(b), f32, <, |)))
+        }
+        Max if !ty.is_pair() => {
+            lanes!(|a: u32, b: u32| H::narrow(extremum!(H::widen(a), H::widen(b), f32, >, &)))
+        }
+        Neg => lanes!(|a: u32| a ^ 0x8000_8000),
+        Abs => lanes!(|a: u32| a & 0x7fff_7fff),
+        Compare(comparison) => return compare_floats(comparison, H::widen),
         _ => return None,
     })
 }

@@ -1,6 +1,6 @@
 //! Lane loops on integers and predicates.
 
-use super::{LaneLoop, Vectors, compare, lanes, truth};
+use super::{LaneLoop, compare, lanes, truth};
 use crate::ptx::math::{Flags, Function, Operation::*};
 use crate::ptx::types::Type::{self, *};
 
@@ -33,7 +33,7 @@ fn quotient(a: f64, b: f64) -> u32 {
     ((a / b).trunc() + ROUNDER).to_bits() as u32
 }
 
-pub fn choose(function: &Function, v: Vectors) -> Option<LaneLoop> {
+pub fn choose(function: &Function) -> Option<LaneLoop> {
     let Function {
         operation,
         ty,
@@ -47,21 +47,21 @@ pub fn choose(function: &Function, v: Vectors) -> Option<LaneLoop> {
     if operation == Convert {
         let (source, result) = (Extension::of(from), Extension::of(ty));
         return Some(match (ty.is_wide(), from) {
-            (true, S64 | U64) => lanes!(v, |a: u64| a),
-            (true, U32) => lanes!(v, |a: u32| u64::from(a)),
-            (true, _) => lanes!(v, |a: u32| i64::from(source.apply(a))),
-            (false, S64 | U64) => lanes!(v, |a: u64| result.apply(a as u32)),
-            (false, _) => lanes!(v, |a: u32| result.apply(source.apply(a) as u32)),
+            (true, S64 | U64) => lanes!(|a: u64| a),
+            (true, U32) => lanes!(|a: u32| u64::from(a)),
+            (true, _) => lanes!(|a: u32| i64::from(source.apply(a))),
+            (false, S64 | U64) => lanes!(|a: u64| result.apply(a as u32)),
+            (false, _) => lanes!(|a: u32| result.apply(source.apply(a) as u32)),
         });
     }
     if ty.is_wide() {
-        wide(function, v)
+        wide(function)
     } else {
-        narrow(function, v)
+        narrow(function)
     }
 }
 
-fn narrow(function: &Function, v: Vectors) -> Option<LaneLoop> {
+fn narrow(function: &Function) -> Option<LaneLoop> {
     let Function {
         operation,
         ty,
@@ -76,51 +76,46 @@ fn narrow(function: &Function, v: Vectors) -> Option<LaneLoop> {
         31
     };
     Some(match (operation, ty) {
-        (Add, _) => lanes!(v, |a: u32, b: u32| a.wrapping_add(b)),
-        (Sub, _) => lanes!(v, |a: u32, b: u32| a.wrapping_sub(b)),
-        (Mul, _) => lanes!(v, |a: u32, b: u32| a.wrapping_mul(b)),
-        (Mad, _) => lanes!(v, |a: u32, b: u32, c: u32| a
-            .wrapping_mul(b)
-            .wrapping_add(c)),
-        (Neg, _) => lanes!(v, |a: u32| a.wrapping_neg()),
-        (Abs, _) => lanes!(v, |a: u32| short.apply(a).wrapping_abs()),
-        (And, _) => lanes!(v, |a: u32, b: u32| a & b),
-        (Or, _) => lanes!(v, |a: u32, b: u32| a | b),
-        (Xor, _) => lanes!(v, |a: u32, b: u32| a ^ b),
-        (Not, _) => lanes!(v, |a: u32| !a),
-        (Shl, _) => lanes!(v, |a: u32, b: u32| a.unbounded_shl(b)),
-        (Shr, U32 | B32) => lanes!(v, |a: u32, b: u32| a.unbounded_shr(b)),
-        (Shr, _) => lanes!(v, |a: u32, b: u32| short.apply(a) >> b.min(31)),
-        (Min, U32) => lanes!(v, |a: u32, b: u32| a.min(b)),
-        (Max, U32) => lanes!(v, |a: u32, b: u32| a.max(b)),
-        (Min, _) => lanes!(v, |a: u32, b: u32| short.apply(a).min(short.apply(b))),
-        (Max, _) => lanes!(v, |a: u32, b: u32| short.apply(a).max(short.apply(b))),
-        (Compare(comparison), S32) => return compare(v, comparison, |a: i32| a, true),
-        (Compare(comparison), U32 | B32) => return compare(v, comparison, |a: u32| a, true),
+        (Add, _) => lanes!(|a: u32, b: u32| a.wrapping_add(b)),
+        (Sub, _) => lanes!(|a: u32, b: u32| a.wrapping_sub(b)),
+        (Mul, _) => lanes!(|a: u32, b: u32| a.wrapping_mul(b)),
+        (Mad, _) => lanes!(|a: u32, b: u32, c: u32| a.wrapping_mul(b).wrapping_add(c)),
+        (Neg, _) => lanes!(|a: u32| a.wrapping_neg()),
+        (Abs, _) => lanes!(|a: u32| short.apply(a).wrapping_abs()),
+        (And, _) => lanes!(|a: u32, b: u32| a & b),
+        (Or, _) => lanes!(|a: u32, b: u32| a | b),
+        (Xor, _) => lanes!(|a: u32, b: u32| a ^ b),
+        (Not, _) => lanes!(|a: u32| !a),
+        (Shl, _) => lanes!(|a: u32, b: u32| a.unbounded_shl(b)),
+        (Shr, U32 | B32) => lanes!(|a: u32, b: u32| a.unbounded_shr(b)),
+        (Shr, _) => lanes!(|a: u32, b: u32| short.apply(a) >> b.min(31)),
+        (Min, U32) => lanes!(|a: u32, b: u32| a.min(b)),
+        (Max, U32) => lanes!(|a: u32, b: u32| a.max(b)),
+        (Min, _) => lanes!(|a: u32, b: u32| short.apply(a).min(short.apply(b))),
+        (Max, _) => lanes!(|a: u32, b: u32| short.apply(a).max(short.apply(b))),
+        (Compare(comparison), S32) => return compare(comparison, |a: i32| a, true),
+        (Compare(comparison), U32 | B32) => return compare(comparison, |a: u32| a, true),
         (Compare(comparison), _) => {
-            return compare(v, comparison, move |a: u32| short.apply(a), true);
+            return compare(comparison, move |a: u32| short.apply(a), true);
         }
-        (MulWide, S32) => lanes!(v, |a: i32, b: i32| i64::from(a) * i64::from(b)),
-        (MulWide, U32) => lanes!(v, |a: u32, b: u32| u64::from(a) * u64::from(b)),
-        (MulWide, _) => lanes!(v, |a: u32, b: u32| short
-            .apply(a)
-            .wrapping_mul(short.apply(b))),
-        (MadWide, S32) => lanes!(v, |a: i32, b: i32, c: i64| (i64::from(a) * i64::from(b))
-            .wrapping_add(c)),
-        (MadWide, U32) => lanes!(v, |a: u32, b: u32, c: u64| (u64::from(a) * u64::from(b))
-            .wrapping_add(c)),
-        (MulHigh, S32) => lanes!(v, |a: i32, b: i32| ((i64::from(a) * i64::from(b)) >> 32)
-            as i32),
-        (MulHigh, U32) => lanes!(v, |a: u32, b: u32| ((u64::from(a) * u64::from(b)) >> 32)
-            as u32),
-        (Div, U32) => lanes!(v, |a: u32, b: u32| quotient(a.into(), b.into())
-            | truth(b == 0)),
-        (Rem, U32) => lanes!(v, |a: u32, b: u32| a
+        (MulWide, S32) => lanes!(|a: i32, b: i32| i64::from(a) * i64::from(b)),
+        (MulWide, U32) => lanes!(|a: u32, b: u32| u64::from(a) * u64::from(b)),
+        (MulWide, _) => lanes!(|a: u32, b: u32| short.apply(a).wrapping_mul(short.apply(b))),
+        (MadWide, S32) => {
+            lanes!(|a: i32, b: i32, c: i64| (i64::from(a) * i64::from(b)).wrapping_add(c))
+        }
+        (MadWide, U32) => {
+            lanes!(|a: u32, b: u32, c: u64| (u64::from(a) * u64::from(b)).wrapping_add(c))
+        }
+        (MulHigh, S32) => lanes!(|a: i32, b: i32| ((i64::from(a) * i64::from(b)) >> 32) as i32),
+        (MulHigh, U32) => lanes!(|a: u32, b: u32| ((u64::from(a) * u64::from(b)) >> 32) as u32),
+        (Div, U32) => lanes!(|a: u32, b: u32| quotient(a.into(), b.into()) | truth(b == 0)),
+        (Rem, U32) => lanes!(|a: u32, b: u32| a
             .wrapping_sub(quotient(a.into(), b.into()).wrapping_mul(b))
             | truth(b == 0)),
         (Div | Rem, _) => {
             let wants_remainder = operation == Rem;
-            lanes!(v, |a: u32, b: u32| {
+            lanes!(|a: u32, b: u32| {
                 let (a, b) = (short.apply(a), short.apply(b));
                 let quotient = quotient(a.into(), b.into()) as i32;
                 (if wants_remainder {
@@ -131,21 +126,23 @@ fn narrow(function: &Function, v: Vectors) -> Option<LaneLoop> {
                     | truth(b == 0)
             })
         }
-        (PopCount, _) => lanes!(v, |a: u32| a.count_ones()),
-        (LeadingZeros, _) => lanes!(v, |a: u32| a.leading_zeros()),
-        (FieldExtract, U32) => lanes!(v, |a: u32, b: u32, c: u32| a.unbounded_shr(b % 256)
-            & !u32::MAX.unbounded_shl(c % 256)),
-        (FunnelLeft, _) => lanes!(v, |a: u32, b: u32, c: u32| {
+        (PopCount, _) => lanes!(|a: u32| a.count_ones()),
+        (LeadingZeros, _) => lanes!(|a: u32| a.leading_zeros()),
+        (FieldExtract, U32) => {
+            lanes!(|a: u32, b: u32, c: u32| a.unbounded_shr(b % 256)
+                & !u32::MAX.unbounded_shl(c % 256))
+        }
+        (FunnelLeft, _) => lanes!(|a: u32, b: u32, c: u32| {
             let shift = (c & most).min(32);
             b.unbounded_shl(shift) | a.unbounded_shr(32 - shift)
         }),
-        (FunnelRight, _) => lanes!(v, |a: u32, b: u32, c: u32| {
+        (FunnelRight, _) => lanes!(|a: u32, b: u32, c: u32| {
             let shift = (c & most).min(32);
             a.unbounded_shr(shift) | b.unbounded_shl(32 - shift)
         }),
         (Lop3(table), _) => {
             let rows: [u32; 8] = std::array::from_fn(|row| truth(table >> row & 1 != 0));
-            lanes!(v, |a: u32, b: u32, c: u32| {
+            lanes!(|a: u32, b: u32, c: u32| {
                 let pick = |by: u32, one: u32, zero: u32| by & one | !by & zero;
                 let given = |first: usize| {
                     pick(
@@ -157,7 +154,7 @@ fn narrow(function: &Function, v: Vectors) -> Option<LaneLoop> {
                 pick(a, given(4), given(0))
             })
         }
-        (Permute(None), _) => lanes!(v, |a: u32, b: u32, c: u32| {
+        (Permute(None), _) => lanes!(|a: u32, b: u32, c: u32| {
             let byte = |index: u32| {
                 let selector = c >> (4 * index);
                 let topmost = (if selector & 4 != 0 { b } else { a }) << (24 - selector % 4 * 8);
@@ -173,7 +170,7 @@ fn narrow(function: &Function, v: Vectors) -> Option<LaneLoop> {
         (Dot4, _) => {
             let [left, right] =
                 [ty, from].map(|ty| Extension::of(if ty.is_signed() { S8 } else { U8 }));
-            lanes!(v, |a: u32, b: u32, c: i32| {
+            lanes!(|a: u32, b: u32, c: i32| {
                 let term = |shift: u32| {
                     i32::from(left.apply(a >> shift) as i16)
                         * i32::from(right.apply(b >> shift) as i16)
@@ -185,44 +182,33 @@ fn narrow(function: &Function, v: Vectors) -> Option<LaneLoop> {
     })
 }
 
-fn wide(function: &Function, v: Vectors) -> Option<LaneLoop> {
+fn wide(function: &Function) -> Option<LaneLoop> {
     Some(match (function.operation, function.ty.is_signed()) {
-        (Add, _) => lanes!(v, |a: u64, b: u64| a.wrapping_add(b)),
-        (Sub, _) => lanes!(v, |a: u64, b: u64| a.wrapping_sub(b)),
-        (Mul, _) => lanes!(v, |a: u64, b: u64| a.wrapping_mul(b)),
-        (Mad, _) => lanes!(v, |a: u64, b: u64, c: u64| a
-            .wrapping_mul(b)
-            .wrapping_add(c)),
-        (Neg, _) => lanes!(v, |a: u64| a.wrapping_neg()),
-        (And, _) => lanes!(v, |a: u64, b: u64| a & b),
-        (Or, _) => lanes!(v, |a: u64, b: u64| a | b),
-        (Xor, _) => lanes!(v, |a: u64, b: u64| a ^ b),
-        (Not, _) => lanes!(v, |a: u64| !a),
-        (Shl, _) => lanes!(v, |a: u64, b: u32| a.unbounded_shl(b)),
-        (Shr, false) => lanes!(v, |a: u64, b: u32| a.unbounded_shr(b)),
-        (Shr, true) => lanes!(v, |a: i64, b: u32| a >> b.min(63)),
-        (Min, false) => lanes!(v, |a: u64, b: u64| a.min(b)),
-        (Max, false) => lanes!(v, |a: u64, b: u64| a.max(b)),
-        (Min, true) => lanes!(v, |a: i64, b: i64| a.min(b)),
-        (Max, true) => lanes!(v, |a: i64, b: i64| a.max(b)),
+        (Add, _) => lanes!(|a: u64, b: u64| a.wrapping_add(b)),
+        (Sub, _) => lanes!(|a: u64, b: u64| a.wrapping_sub(b)),
+        (Mul, _) => lanes!(|a: u64, b: u64| a.wrapping_mul(b)),
+        (Mad, _) => lanes!(|a: u64, b: u64, c: u64| a.wrapping_mul(b).wrapping_add(c)),
+        (Neg, _) => lanes!(|a: u64| a.wrapping_neg()),
+        (And, _) => lanes!(|a: u64, b: u64| a & b),
+        (Or, _) => lanes!(|a: u64, b: u64| a | b),
+        (Xor, _) => lanes!(|a: u64, b: u64| a ^ b),
+        (Not, _) => lanes!(|a: u64| !a),
+        (Shl, _) => lanes!(|a: u64, b: u32| a.unbounded_shl(b)),
+        (Shr, false) => lanes!(|a: u64, b: u32| a.unbounded_shr(b)),
+        (Shr, true) => lanes!(|a: i64, b: u32| a >> b.min(63)),
+        (Min, false) => lanes!(|a: u64, b: u64| a.min(b)),
+        (Max, false) => lanes!(|a: u64, b: u64| a.max(b)),
+        (Min, true) => lanes!(|a: i64, b: i64| a.min(b)),
+        (Max, true) => lanes!(|a: i64, b: i64| a.max(b)),
         (Compare(comparison), signed) => {
             let bias = if signed { 0 } else { i64::MIN };
-            return compare(v, comparison, move |a: i64| a ^ bias, true);
+            return compare(comparison, move |a: i64| a ^ bias, true);
         }
-        (MulHigh, false) => lanes!(v, |a: u64, b: u64| ((u128::from(a) * u128::from(b)) >> 64)
-            as u64),
-        (Div, false) => lanes!(v, |a: u64, b: u64| a.checked_div(b).unwrap_or(u64::MAX)),
-        (Rem, false) => lanes!(v, |a: u64, b: u64| a.checked_rem(b).unwrap_or(u64::MAX)),
-        (Div, true) => lanes!(v, |a: i64, b: i64| if b == 0 {
-            -1
-        } else {
-            a.wrapping_div(b)
-        }),
-        (Rem, true) => lanes!(v, |a: i64, b: i64| if b == 0 {
-            -1
-        } else {
-            a.wrapping_rem(b)
-        }),
+        (MulHigh, false) => lanes!(|a: u64, b: u64| ((u128::from(a) * u128::from(b)) >> 64) as u64),
+        (Div, false) => lanes!(|a: u64, b: u64| a.checked_div(b).unwrap_or(u64::MAX)),
+        (Rem, false) => lanes!(|a: u64, b: u64| a.checked_rem(b).unwrap_or(u64::MAX)),
+        (Div, true) => lanes!(|a: i64, b: i64| if b == 0 { -1 } else { a.wrapping_div(b) }),
+        (Rem, true) => lanes!(|a: i64, b: i64| if b == 0 { -1 } else { a.wrapping_rem(b) }),
         _ => return None,
     })
 }

@@ -1,7 +1,7 @@
 //! Lane loops on `f32` and `f64`.
 
 use super::integer::Extension;
-use super::{LaneLoop, Vectors, compare, lanes, truth};
+use super::{LaneLoop, compare, lanes, truth};
 use crate::ptx::math::{Comparison, Flags, Function, Operation::*, Rounding, exp2};
 use crate::ptx::types::Type::*;
 
@@ -82,7 +82,6 @@ pub(super) use extremum;
 
 /// Floats have more comparisons than those that `compare` serves.
 pub fn compare_floats<T: super::Lane, K: PartialOrd>(
-    v: Vectors,
     comparison: Comparison,
     key: impl Fn(T) -> K + Copy + Send + Sync + 'static,
 ) -> Option<LaneLoop> {
@@ -90,7 +89,7 @@ pub fn compare_floats<T: super::Lane, K: PartialOrd>(
     let [less, equal, greater, unordered] = [Some(Less), Some(Equal), Some(Greater), None]
         .map(|outcome| truth(comparison.holds(outcome)));
     let general = || {
-        lanes!(v, |a: T, b: T| {
+        lanes!(|a: T, b: T| {
             let (a, b) = (key(a), key(b));
             unordered
                 ^ (truth(a < b) & (less ^ unordered)
@@ -98,19 +97,19 @@ pub fn compare_floats<T: super::Lane, K: PartialOrd>(
                     | truth(a > b) & (greater ^ unordered))
         })
     };
-    compare(v, comparison, key, false).or_else(|| Some(general()))
+    compare(comparison, key, false).or_else(|| Some(general()))
 }
 
-pub fn choose(function: &Function, v: Vectors) -> Option<LaneLoop> {
+pub fn choose(function: &Function) -> Option<LaneLoop> {
     match (function.operation, function.ty) {
-        (Convert | ConvertIntegral, _) => convert(function, v),
-        (_, F32) => single(function, v),
-        (_, F64) => double(function, v),
+        (Convert | ConvertIntegral, _) => convert(function),
+        (_, F32) => single(function),
+        (_, F64) => double(function),
         _ => None,
     }
 }
 
-fn single(function: &Function, v: Vectors) -> Option<LaneLoop> {
+fn single(function: &Function) -> Option<LaneLoop> {
     let Function {
         operation,
         rounding,
@@ -123,7 +122,7 @@ fn single(function: &Function, v: Vectors) -> Option<LaneLoop> {
     }
     if rounding != Rounding::Nearest {
         return Some(match (operation, rounding) {
-            (Mad, Rounding::Down) => lanes!(v, |a: f32, b: f32, c: f32| f.result(fma_down(
+            (Mad, Rounding::Down) => lanes!(|a: f32, b: f32, c: f32| f.result(fma_down(
                 f.apply(a),
                 f.apply(b),
                 f.apply(c)
@@ -132,34 +131,30 @@ fn single(function: &Function, v: Vectors) -> Option<LaneLoop> {
         });
     }
     Some(match operation {
-        Add if !flushes => lanes!(v, |a: f32, b: f32| canonical(a + b)),
-        Sub if !flushes => lanes!(v, |a: f32, b: f32| canonical(a - b)),
-        Mul if !flushes => lanes!(v, |a: f32, b: f32| canonical(a * b)),
-        Mad if !flushes => lanes!(v, |a: f32, b: f32, c: f32| canonical(a.mul_add(b, c))),
-        Neg if !flushes => lanes!(v, |a: f32| -a),
-        Add => lanes!(v, |a: f32, b: f32| canonical(flush(flush(a) + flush(b)))),
-        Sub => lanes!(v, |a: f32, b: f32| canonical(flush(flush(a) - flush(b)))),
-        Mul => lanes!(v, |a: f32, b: f32| canonical(flush(flush(a) * flush(b)))),
-        Mad => lanes!(v, |a: f32, b: f32, c: f32| canonical(flush(
-            flush(a).mul_add(flush(b), flush(c))
-        ))),
-        Neg => lanes!(v, |a: f32| -flush(a)),
-        Abs => lanes!(v, |a: f32| f.apply(a).abs()),
-        CopySign => lanes!(v, |a: f32, b: f32| b.copysign(a)),
-        Min => lanes!(v, |a: f32, b: f32| canonical(
-            extremum!(f.apply(a), f.apply(b), f32, <, |)
-        )),
-        Max => lanes!(v, |a: f32, b: f32| canonical(
-            extremum!(f.apply(a), f.apply(b), f32, >, &)
-        )),
-        Div if flags == Flags::NONE => lanes!(v, |a: f32, b: f32| canonical(a / b)),
+        Add if !flushes => lanes!(|a: f32, b: f32| canonical(a + b)),
+        Sub if !flushes => lanes!(|a: f32, b: f32| canonical(a - b)),
+        Mul if !flushes => lanes!(|a: f32, b: f32| canonical(a * b)),
+        Mad if !flushes => lanes!(|a: f32, b: f32, c: f32| canonical(a.mul_add(b, c))),
+        Neg if !flushes => lanes!(|a: f32| -a),
+        Add => lanes!(|a: f32, b: f32| canonical(flush(flush(a) + flush(b)))),
+        Sub => lanes!(|a: f32, b: f32| canonical(flush(flush(a) - flush(b)))),
+        Mul => lanes!(|a: f32, b: f32| canonical(flush(flush(a) * flush(b)))),
+        Mad => {
+            lanes!(|a: f32, b: f32, c: f32| canonical(flush(flush(a).mul_add(flush(b), flush(c)))))
+        }
+        Neg => lanes!(|a: f32| -flush(a)),
+        Abs => lanes!(|a: f32| f.apply(a).abs()),
+        CopySign => lanes!(|a: f32, b: f32| b.copysign(a)),
+        Min => lanes!(|a: f32, b: f32| canonical(extremum!(f.apply(a), f.apply(b), f32, <, |))),
+        Max => lanes!(|a: f32, b: f32| canonical(extremum!(f.apply(a), f.apply(b), f32, >, &))),
+        Div if flags == Flags::NONE => lanes!(|a: f32, b: f32| canonical(a / b)),
         Div => {
             let largest = if flags.has(Flags::APPROX) {
                 2_f32.powi(126)
             } else {
                 f32::INFINITY
             };
-            lanes!(v, |a: f32, b: f32| f.result(
+            lanes!(|a: f32, b: f32| f.result(
                 f.apply(a)
                     / if b.abs() > largest {
                         f32::INFINITY.copysign(b)
@@ -168,44 +163,45 @@ fn single(function: &Function, v: Vectors) -> Option<LaneLoop> {
                     }
             ))
         }
-        Rcp => lanes!(v, |a: f32| f.result(1.0 / f.apply(a))),
-        Sqrt => lanes!(v, |a: f32| canonical(f.apply(a).sqrt())),
-        Rsqrt => lanes!(v, |a: f32| canonical(1.0 / f.apply(a).sqrt())),
-        Ex2 => lanes!(v, |a: f32| f.result(exp2(a))),
-        Lg2 => lanes!(v, |a: f32| canonical(libm::log2f(f.apply(a)))),
-        Sin => lanes!(v, |a: f32| f.result(libm::sinf(f.apply(a)))),
-        Cos => lanes!(v, |a: f32| canonical(libm::cosf(a))),
-        Tanh => lanes!(v, |a: f32| canonical(libm::tanhf(a))),
-        Compare(comparison) if !flushes => return compare_floats(v, comparison, |a: f32| a),
-        Compare(comparison) => return compare_floats(v, comparison, flush),
+        Rcp => lanes!(|a: f32| f.result(1.0 / f.apply(a))),
+        Sqrt => lanes!(|a: f32| {
+            // The optimizer would drop `canonical` here, as it takes one NaN to be as good as another.
+            let real = truth(f.apply(a) >= 0.0);
+            f.apply(a).sqrt().to_bits() & real | !real >> 1
+        }),
+        Rsqrt => lanes!(|a: f32| canonical(1.0 / f.apply(a).sqrt())),
+        Ex2 => lanes!(|a: f32| f.result(exp2(a))),
+        Lg2 => lanes!(|a: f32| canonical(libm::log2f(f.apply(a)))),
+        Sin => lanes!(|a: f32| f.result(libm::sinf(f.apply(a)))),
+        Cos => lanes!(|a: f32| canonical(libm::cosf(a))),
+        Tanh => lanes!(|a: f32| canonical(libm::tanhf(a))),
+        Compare(comparison) if !flushes => return compare_floats(comparison, |a: f32| a),
+        Compare(comparison) => return compare_floats(comparison, flush),
         _ => return None,
     })
 }
 
-fn double(function: &Function, v: Vectors) -> Option<LaneLoop> {
+fn double(function: &Function) -> Option<LaneLoop> {
     if function.rounding != Rounding::Nearest || function.flags.has(Flags::FTZ) {
         return None;
     }
     Some(match function.operation {
-        Add => lanes!(v, |a: f64, b: f64| canonical_double(a + b)),
-        Sub => lanes!(v, |a: f64, b: f64| canonical_double(a - b)),
-        Mul => lanes!(v, |a: f64, b: f64| canonical_double(a * b)),
-        Mad => lanes!(v, |a: f64, b: f64, c: f64| canonical_double(
-            a.mul_add(b, c)
-        )),
-        Div => lanes!(v, |a: f64, b: f64| canonical_double(a / b)),
-        Rcp => lanes!(v, |a: f64| canonical_double(1.0 / a)),
-        Sqrt => lanes!(v, |a: f64| canonical_double(a.sqrt())),
-        Rsqrt => lanes!(v, |a: f64| canonical_double(1.0 / a.sqrt())),
-        Neg => lanes!(v, |a: f64| -a),
-        Abs => lanes!(v, |a: f64| a.abs()),
-        Min => lanes!(v, |a: f64, b: f64| canonical_double(
-            extremum!(a, b, f64, <, |)
-        )),
-        Max => lanes!(v, |a: f64, b: f64| canonical_double(
-            extremum!(a, b, f64, >, &)
-        )),
-        Compare(comparison) => return compare_floats(v, comparison, |a: f64| a),
+        Add => lanes!(|a: f64, b: f64| canonical_double(a + b)),
+        Sub => lanes!(|a: f64, b: f64| canonical_double(a - b)),
+        Mul => lanes!(|a: f64, b: f64| canonical_double(a * b)),
+        Mad => lanes!(|a: f64, b: f64, c: f64| canonical_double(a.mul_add(b, c))),
+        Div => lanes!(|a: f64, b: f64| canonical_double(a / b)),
+        Rcp => lanes!(|a: f64| canonical_double(1.0 / a)),
+        Sqrt => lanes!(|a: f64| {
+            let real = truth(a >= 0.0) as i32 as u64;
+            a.sqrt().to_bits() & real | !real >> 1
+        }),
+        Rsqrt => lanes!(|a: f64| canonical_double(1.0 / a.sqrt())),
+        Neg => lanes!(|a: f64| -a),
+        Abs => lanes!(|a: f64| a.abs()),
+        Min => lanes!(|a: f64, b: f64| canonical_double(extremum!(a, b, f64, <, |))),
+        Max => lanes!(|a: f64, b: f64| canonical_double(extremum!(a, b, f64, >, &))),
+        Compare(comparison) => return compare_floats(comparison, |a: f64| a),
         _ => return None,
     })
 }
@@ -220,7 +216,7 @@ fn saturating_i32(x: f32) -> i32 {
     exact | (truth(x >= LIMIT) >> 1 | truth(x <= -LIMIT) << 31) as i32
 }
 
-fn convert(function: &Function, v: Vectors) -> Option<LaneLoop> {
+fn convert(function: &Function) -> Option<LaneLoop> {
     use Rounding::*;
     let Function {
         operation,
@@ -231,7 +227,7 @@ fn convert(function: &Function, v: Vectors) -> Option<LaneLoop> {
     } = *function;
     let (f, source) = (Flush::of(flags), Extension::of(from));
     if (operation, ty, from, flags.without(Flags::FTZ)) == (Convert, F32, F32, Flags::SAT) {
-        return Some(lanes!(v, |a: f32| {
+        return Some(lanes!(|a: f32| {
             let positive = if f.apply(a) > 0.0 { a } else { 0.0 };
             if positive < 1.0 { positive } else { 1.0 }
         }));
@@ -240,29 +236,29 @@ fn convert(function: &Function, v: Vectors) -> Option<LaneLoop> {
         return None;
     }
     Some(match (operation, ty, from, rounding) {
-        (Convert, F32, F32, _) => lanes!(v, |a: f32| f.result(a)),
-        (Convert, F32, F64, Nearest) => lanes!(v, |a: f64| f.result(a as f32)),
-        (Convert, F64, F32, _) => lanes!(v, |a: f32| canonical_double(f.apply(a).into())),
-        (Convert, F32, U32, Nearest) => lanes!(v, |a: u32| a as f32),
-        (Convert, F32, U64, Nearest) => lanes!(v, |a: u64| a as f32),
-        (Convert, F32, S64, Nearest) => lanes!(v, |a: i64| a as f32),
+        (Convert, F32, F32, _) => lanes!(|a: f32| f.result(a)),
+        (Convert, F32, F64, Nearest) => lanes!(|a: f64| f.result(a as f32)),
+        (Convert, F64, F32, _) => lanes!(|a: f32| canonical_double(f.apply(a).into())),
+        (Convert, F32, U32, Nearest) => lanes!(|a: u32| a as f32),
+        (Convert, F32, U64, Nearest) => lanes!(|a: u64| a as f32),
+        (Convert, F32, S64, Nearest) => lanes!(|a: i64| a as f32),
         (Convert, F32, S32 | S16 | U16 | S8 | U8, Nearest) => {
-            lanes!(v, |a: u32| source.apply(a) as f32)
+            lanes!(|a: u32| source.apply(a) as f32)
         }
-        (Convert, F64, U32, _) => lanes!(v, |a: u32| f64::from(a)),
+        (Convert, F64, U32, _) => lanes!(|a: u32| f64::from(a)),
         (Convert, F64, S32 | S16 | U16 | S8 | U8, _) => {
-            lanes!(v, |a: u32| f64::from(source.apply(a)))
+            lanes!(|a: u32| f64::from(source.apply(a)))
         }
-        (ConvertIntegral, F32, F32, Nearest) => lanes!(v, |a: f32| canonical(a.round_ties_even())),
-        (ConvertIntegral, F32, F32, Zero) => lanes!(v, |a: f32| canonical(a.trunc())),
-        (ConvertIntegral, F32, F32, Down) => lanes!(v, |a: f32| canonical(f.apply(a).floor())),
-        (ConvertIntegral, F32, F32, Up) => lanes!(v, |a: f32| canonical(f.apply(a).ceil())),
+        (ConvertIntegral, F32, F32, Nearest) => lanes!(|a: f32| canonical(a.round_ties_even())),
+        (ConvertIntegral, F32, F32, Zero) => lanes!(|a: f32| canonical(a.trunc())),
+        (ConvertIntegral, F32, F32, Down) => lanes!(|a: f32| canonical(f.apply(a).floor())),
+        (ConvertIntegral, F32, F32, Up) => lanes!(|a: f32| canonical(f.apply(a).ceil())),
         (ConvertIntegral, S32, F32, Nearest) => {
-            lanes!(v, |a: f32| saturating_i32(a.round_ties_even()))
+            lanes!(|a: f32| saturating_i32(a.round_ties_even()))
         }
-        (ConvertIntegral, S32, F32, Zero) => lanes!(v, |a: f32| saturating_i32(a)),
-        (ConvertIntegral, S32, F32, Down) => lanes!(v, |a: f32| saturating_i32(f.apply(a).floor())),
-        (ConvertIntegral, U32, F32, Zero) => lanes!(v, |a: f32| a as u32),
+        (ConvertIntegral, S32, F32, Zero) => lanes!(|a: f32| saturating_i32(a)),
+        (ConvertIntegral, S32, F32, Down) => lanes!(|a: f32| saturating_i32(f.apply(a).floor())),
+        (ConvertIntegral, U32, F32, Zero) => lanes!(|a: f32| a as u32),
         _ => return None,
     })
 }
