@@ -70,6 +70,13 @@ impl Plan {
             else {
                 continue;
             };
+            if rows == 1 && lanes == u32::MAX {
+                let mut next = first.wrapping_offset(dx * (32 * warp - start) as isize);
+                for pointer in &mut self.pointers.as_chunks_mut::<32>().0[warp] {
+                    (*pointer, next) = (MaybeUninit::new(next), next.wrapping_offset(dx));
+                }
+                continue;
+            }
             for lane in bits(lanes).map(|lane| 32 * warp + lane) {
                 let (x, y) = if rows == 1 {
                     (lane - start, 0)

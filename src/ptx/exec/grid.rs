@@ -21,7 +21,7 @@ use crate::ptx::error::{Fault, FaultKind};
 use crate::ptx::ir::Special;
 use crate::ptx::limits;
 use crate::ptx::module::Module;
-use crate::ptx::observer::{BlockId, Observer, Position, Site, Steps, Waiting};
+use crate::ptx::observer::{BlockId, Observer, Position, Site, Waiting};
 
 /// Helpers start when the launch has run this long and seems to have as much again ahead for each.
 const HIRE_AFTER: Duration = Duration::from_micros(150);
@@ -193,13 +193,13 @@ impl Job<'_> {
     fn run_with_helpers(&self) -> Vec<Report> {
         std::thread::scope(|scope| {
             let (started, mut helpers) = (Instant::now(), Vec::new());
-            let (mut rounds, mut decided) = (0_u64, false);
+            let (mut rounds, mut hired) = (0_u64, 0);
             let own = Worker::new(self, None).work(&mut || {
                 rounds += 1;
-                if decided || started.elapsed() < HIRE_AFTER {
+                if hired == self.threads - 1 || started.elapsed() < HIRE_AFTER {
                     return;
                 }
-                decided = true;
+
                 let unclaimed = self.blocks.saturating_sub(self.next_block.load(Relaxed));
                 let spawn = |_| {
                     std::thread::Builder::new()
@@ -209,8 +209,9 @@ impl Job<'_> {
                 };
                 let worthwhile = unclaimed.saturating_mul(started.elapsed().as_micros() as u64)
                     / (rounds * HIRE_AFTER.as_micros() as u64);
-                helpers
-                    .extend((0..worthwhile.min(unclaimed).min(self.threads - 1)).map_while(spawn));
+                let wanted = worthwhile.min(unclaimed).min(self.threads - 1);
+                helpers.extend((hired..wanted).map_while(spawn));
+                hired = hired.max(wanted);
             });
             let joined = helpers.into_iter().map(|helper| {
                 helper
@@ -327,8 +328,7 @@ impl<'a> Worker<'a> {
     fn new(job: &'a Job<'a>, observer: Option<&'a mut dyn Observer>) -> Worker<'a> {
         let recorder = observer
             .as_ref()
-            .map(|observer| observer.steps())
-            .map(|steps: Steps| Recorder::new(steps));
+            .map(|observer| Recorder::new(observer.steps()));
         let (regions, report, resident, idle) = Default::default();
         Worker {
             job,

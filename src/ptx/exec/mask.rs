@@ -126,6 +126,11 @@ impl Geometry {
         }
     }
 
+    /// Whether the lanes of every warp lie the same way around its first.
+    pub fn warps_are_alike(&self) -> bool {
+        self.rows == 1 || self.width.is_power_of_two() || self.width.is_multiple_of(32)
+    }
+
     #[inline(always)]
     pub fn coordinates(&self, lane: usize) -> (usize, usize) {
         let y = (lane * self.reciprocal) >> 16;

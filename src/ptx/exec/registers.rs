@@ -153,6 +153,22 @@ fn blend(own: &mut Line, new: &Line, selector: impl Fn(usize) -> usize) {
     }
 }
 
+/// Writes out a linear value for a gang's first lanes.
+#[inline(always)]
+fn fill_each<W: Word>(lanes: &mut [W], value: &Affine, geometry: &Geometry) {
+    let width = if geometry.rows == 1 {
+        lanes.len()
+    } else {
+        geometry.width
+    };
+    for (y, row) in lanes.chunks_mut(width).enumerate() {
+        let mut next = value.at(0, y);
+        for lane in row {
+            (*lane, next) = (W::truncate(next), next.wrapping_add(value.dx));
+        }
+    }
+}
+
 pub struct Registers {
     registers: Vec<Register>,
     lines: Vec<Line>,
@@ -295,24 +311,22 @@ impl Registers {
     fn fill(&mut self, row: u32, wide: bool, value: &Affine, warps: u32) {
         let (range, geometry) = (self.range(row, wide), self.geometry);
         with_word!(wide, W => {
-        let lanes = warps_mut::<W>(&mut self.lines[range]);
-        if value.is_uniform() {
-        bits(warps).for_each(|warp| lanes[warp] = [W::truncate(value.base); 32]);
-        } else if geometry.width % 8 == 0 || geometry.rows == 1 {
-        // No eight lanes straddle two rows.
-        let steps: [W; 8] = std::array::from_fn(|x| W::truncate(value.dx.wrapping_mul(x as u64)));
-        let (mut x, mut y) = (0, 0);
-        for eight in lanes.as_flattened_mut().as_chunks_mut::<8>().0 {
-        let first = W::truncate(value.at(x, y));
-        (0..8).for_each(|lane| eight[lane] = steps[lane].wrapping_add(first));
-        (x, y) = if x + 8 == geometry.width { (0, y + 1) } else { (host::opaque(x + 8), y) };
-        }
-        } else {
-        for (lane, held) in lanes.as_flattened_mut().iter_mut().enumerate() {
-        let (x, y) = geometry.coordinates(host::opaque(lane));
-        *held = W::truncate(value.at(x, y));
-        }
-        }
+            let lanes = warps_mut::<W>(&mut self.lines[range]);
+            if value.is_uniform() {
+                bits(warps).for_each(|warp| lanes[warp] = [W::truncate(value.base); 32]);
+            } else if geometry.warps_are_alike() {
+                let mut first: [W; 32] = [0; 32];
+                fill_each(&mut first, value, &geometry);
+                for warp in bits(warps) {
+                    let (x, y) = geometry.coordinates(32 * warp);
+                    let ahead = W::truncate(value.at(x, y).wrapping_sub(value.base));
+                    for (own, first) in lanes[warp].iter_mut().zip(&first) {
+                        *own = first.wrapping_add(ahead);
+                    }
+                }
+            } else {
+                fill_each(lanes.as_flattened_mut(), value, &geometry);
+            }
         });
     }
 
@@ -424,9 +438,10 @@ impl Registers {
         for warp in bits(active.warps) {
             let lanes = active.mask.0[warp] as usize;
             if wide {
+                // Each bit selects two words, so the constant maps two bits to four.
                 for (line, lanes) in [(2 * warp, lanes), (2 * warp + 1, lanes >> 16)] {
                     blend(&mut own[line], &spare[line], |quad| {
-                        [0, 3, 12, 15][lanes >> (2 * quad) & 3]
+                        0xfc30 >> (4 * (lanes >> (2 * quad) & 3))
                     });
                 }
             } else {

@@ -5,11 +5,14 @@
 
 mod arithmetic;
 mod calls;
+mod control;
 mod conversion;
+mod lines;
 mod memory;
 mod modifiers;
 mod operands;
 mod scopes;
+mod special;
 mod synchronization;
 
 use rustc_hash::FxHashMap;
@@ -19,7 +22,7 @@ use super::ir::{
     Target, Value, VariableId,
 };
 use super::limits;
-use super::math::{Comparison, Function, Operation};
+use super::math::{Function, Operation};
 use super::module::{Input, Module};
 use super::parse::{
     Cursor, Declaration, Kind, Position, Result, Signature, Storage, Token, invalid,
@@ -267,48 +270,6 @@ impl<'a> Translator<'a> {
         })
     }
 
-    fn loc(&mut self) -> Result<()> {
-        let mut place = self.source_place()?;
-        while self.cursor.eat(b',') {
-            if self
-                .cursor
-                .expect_kind(Kind::Name, "`function_name` or `inlined_at`")?
-                .text
-                != "inlined_at"
-            {
-                self.cursor.advance();
-                self.cursor.displacement()?;
-                continue;
-            }
-            let caller = self.source_place()?;
-            if self
-                .input
-                .files
-                .get(&place.file)
-                .is_some_and(|path| is_cuda_header(path))
-            {
-                let caller = self.inlined.get(&caller).copied().unwrap_or(caller);
-                self.inlined
-                    .insert(std::mem::replace(&mut place, caller), caller);
-            }
-        }
-        // Line 0 marks code that belongs to no line in particular.
-        if place.line > 0 {
-            self.source = Some(place);
-        }
-        Ok(())
-    }
-
-    fn source_place(&mut self) -> Result<SourcePlace> {
-        let file = self.cursor.literal_u32("a file number")?;
-        let line = self.cursor.literal_u32("a line")?;
-        Ok(SourcePlace {
-            file,
-            line,
-            column: self.cursor.literal_u32("a column")?,
-        })
-    }
-
     /// A label or an instruction.
     fn statement(&mut self) -> Result<()> {
         let at = self.cursor.token.at;
@@ -399,90 +360,10 @@ impl<'a> Translator<'a> {
         }
     }
 
-    fn control(&mut self, opcode: &str) -> Result<()> {
-        match opcode {
-            "activemask" => {
-                let ty = self.modifiers.ty(&[Type::B32])?;
-                let dst = self.destination(ty)?;
-                self.emit(Action::ActiveMask, &[dst], &[]);
-            }
-            "nanosleep" => {
-                let ty = self.modifiers.ty(&[Type::U32])?;
-                self.source(ty)?;
-                self.emit(Action::Sleep, &[], &[]);
-            }
-            "ret" => {
-                self.modifiers.take("uni");
-                self.leave();
-            }
-            "exit" => self.emit(Action::Exit, &[], &[]),
-            _ => self.emit(Action::Trap, &[], &[]),
-        }
-        Ok(())
-    }
-
     /// Passes over the rest of an instruction that has no effect here.
     fn ignore(&mut self) {
         self.modifiers = Modifiers::default();
         self.cursor.skip_statement();
-    }
-
-    /// What follows `name:`.
-    fn labelled(&mut self, name: Token<'a>) -> Result<()> {
-        if self.cursor.eat_dotted("branchtargets") {
-            let mut targets = Vec::new();
-            self.operands_read = 0;
-            while !self.cursor.eat(b';') {
-                targets.push(self.label_operand()?);
-            }
-            self.target_lists.push(targets);
-            return self.scopes.declare(
-                name.text,
-                None,
-                Binding::Targets(self.target_lists.len() - 1),
-                name.at,
-            );
-        }
-        if self.cursor.eat_dotted("callprototype") || self.cursor.eat_dotted("calltargets") {
-            self.cursor.skip_statement();
-            return Ok(());
-        }
-        let label = self.label();
-        self.emit(Action::Label(label), &[], &[]);
-        self.scopes.define_label(name, label)
-    }
-
-    fn label_operand(&mut self) -> Result<Target> {
-        self.next_operand()?;
-        let name = self.cursor.expect_kind(Kind::Name, "a label")?;
-        let placeholder = self.label();
-        self.scopes.use_label(name, placeholder);
-        Ok(placeholder)
-    }
-
-    fn indexed_branch(&mut self) -> Result<()> {
-        self.modifiers.require("idx")?;
-        self.modifiers.take("uni");
-        let index = self.source(Type::U32)?;
-        self.next_operand()?;
-        let name = self.cursor.expect_kind(Kind::Name, "a list of targets")?;
-        let Some(Binding::Targets(list)) = self.scopes.find(name.text) else {
-            return invalid(
-                name.at,
-                format!("`{}` is not a `.branchtargets` list", name.text),
-            );
-        };
-        for (case, target) in self.target_lists[list].clone().into_iter().enumerate() {
-            let case = self.bits(case as u64, Type::U32);
-            let chosen = self.value(
-                Operation::Compare(Comparison::EQ),
-                Type::U32,
-                &[index, case],
-            );
-            self.branch_if(chosen, true, target);
-        }
-        self.emit(Action::Trap, &[], &[]);
-        Ok(())
     }
 
     fn begin_instruction(&mut self, at: Position) {
@@ -523,23 +404,6 @@ impl<'a> Translator<'a> {
         dst
     }
 
-    /// Goes to `target` if `predicate` is `wanted`.
-    fn branch_if(&mut self, predicate: Reg, wanted: bool, target: Target) {
-        let next = self.label();
-        let (taken, other) = if wanted {
-            (target, next)
-        } else {
-            (next, target)
-        };
-        self.emit(Action::Branch { taken, other }, &[], &[predicate]);
-        self.emit(Action::Label(next), &[], &[]);
-    }
-
-    fn label(&mut self) -> Target {
-        self.body.labels += 1;
-        Target::new(self.body.labels - 1)
-    }
-
     fn register(&mut self, wide: bool) -> Reg {
         self.body.values.push(Value {
             wide,
@@ -559,30 +423,4 @@ impl<'a> Translator<'a> {
     fn bits(&mut self, bits: u64, ty: Type) -> Reg {
         self.constant(Constant::Bits(bits), ty)
     }
-}
-
-/// Whether a source file comes with CUDA, so that a line in it tells the user little.
-fn is_cuda_header(path: &str) -> bool {
-    let name = path.rsplit(['/', '\\']).next().unwrap_or(path);
-    let builtin = [
-        "cuda_fp",
-        "cuda_bf16",
-        "cuda_pipeline",
-        "cuda_awbarrier",
-        "sm_",
-        "device_atomic_functions",
-        "device_functions",
-        "__nv_",
-        "__clang_cuda",
-    ];
-    builtin.iter().any(|prefix| name.starts_with(prefix))
-        && (name.ends_with(".h") || name.ends_with(".hpp"))
-        || [
-            "/cooperative_groups",
-            "/include/crt/",
-            "/cuda/std/",
-            "/cuda/__",
-        ]
-        .iter()
-        .any(|part| path.contains(part))
 }
