@@ -5,6 +5,7 @@ mod config;
 mod conformance;
 mod debuggers;
 mod driver;
+mod executor;
 mod layer;
 mod logging;
 mod support;
