@@ -53,8 +53,11 @@ impl SharedBases {
             let mut pending = vec![entry];
             while let Some(pc) = pending.pop() {
                 let (op, mut pointers) = (&ops[pc], before[pc].clone().unwrap_or_default());
-                let mut bases = offset_sources(op)
-                    .iter()
+                // A constant that follows a variable's address is its offset.
+                let sources = offset_sources(op).iter().enumerate();
+                let mut bases = sources
+                    .filter(|&(index, &reg)| index == 0 || listing.input(reg).is_none())
+                    .map(|(_, reg)| reg)
                     .filter_map(|reg| base_of(&pointers, op, reg));
                 let base = bases.next().filter(|_| bases.next().is_none());
                 pointers.retain(|(reg, _)| !op.dst.contains(reg));

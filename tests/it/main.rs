@@ -4,9 +4,13 @@ mod compiler;
 mod config;
 mod conformance;
 mod debuggers;
-mod driver;
 mod executor;
 mod layer;
 mod logging;
 mod support;
 mod trace;
+
+// The tests of checks use the macros that those of the driver define.
+#[macro_use]
+mod driver;
+mod checks;

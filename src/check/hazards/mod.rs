@@ -185,7 +185,11 @@ impl Observer for Hazards {
             Op::Plain | Op::Stream { .. } | Op::CreateEvent { .. } => {
                 OPAQUE.iter().any(|opaque| name.starts_with(opaque))
             }
-            Op::RecordEvent { .. } => stream == Some(StreamId::UNKNOWN),
+            // With a flag, a capture makes a node of it, which records the event at each launch.
+            Op::RecordEvent { .. } => {
+                stream == Some(StreamId::UNKNOWN)
+                    || (call.captured_in.is_some() && name == "cuEventRecordWithFlags")
+            }
             _ => false,
         };
         let mut state = self.state();

@@ -1,9 +1,11 @@
 //! `nan` and `inf`: a launch that stores such a value, and did not read it.
 //!
-//! On the CPU, `origins` follows each one from the instruction that made it. On `cuda`, `scan`
+//! On the CPU, `follow` traces each one from the instruction that made it. On `cuda`, `scan`
 //! compares a launch's buffers before and after it.
 
-mod origins;
+mod bits;
+mod follow;
+mod origin;
 mod scan;
 
 use std::sync::Arc;
@@ -50,7 +52,7 @@ pub fn install_inf(setup: &mut Setup) {
 }
 
 fn install(setup: &mut Setup, sought: Oddity) {
-    setup.inspect(Arc::new(origins::Origins::new(sought)));
+    setup.inspect(Arc::new(follow::Origins::new(sought)));
     setup.observe(Arc::new(scan::Scan {
         sought,
         on_cpu: setup.on_cpu,

@@ -112,7 +112,7 @@ impl Word<'_> {
     }
 
     #[inline]
-    fn set(self, layer: usize, cell: Cell) {
+    fn set(&mut self, layer: usize, cell: Cell) {
         let cells = &mut self.page.layers[layer];
         if cells.is_empty() {
             *cells = vec![Cell::default(); (PAGE >> self.page.shift) as usize].into();
@@ -128,11 +128,11 @@ impl Word<'_> {
         [self.get(1), self.get(2)]
     }
 
-    pub fn set_write(self, cell: Cell) {
+    pub fn set_write(&mut self, cell: Cell) {
         self.set(0, cell);
     }
 
-    pub fn set_read(self, slot: usize, cell: Cell) {
+    pub fn set_read(&mut self, slot: usize, cell: Cell) {
         self.set(1 + slot, cell);
     }
 }

@@ -6,6 +6,7 @@
 
 mod cells;
 mod clocks;
+mod knowledge;
 
 use std::sync::Arc;
 
@@ -107,7 +108,7 @@ impl Current<'_> {
 }
 
 impl Judge {
-    fn load(&mut self, now: &Current<'_>, records: &mut Records, word: Word<'_>) {
+    fn load(&mut self, now: &Current<'_>, records: &mut Records, mut word: Word<'_>) {
         let written = word.write();
         if !now.follows(records, written) && !(written.is_agreed() && self.has_agreed(now)) {
             self.unordered(now, records, written);
@@ -121,7 +122,11 @@ impl Judge {
             (records[cell].block, records[cell].warp) == (records[first].block, records[first].warp)
         };
         let is_own = (now.record.block, now.record.warp);
-        let slot = if now.follows(records, first) {
+        // A plain access races with more than an atomic one does, so it keeps its place.
+        let is_weaker = now.record.order != Order::Weak
+            && !first.is_empty()
+            && records[first].order == Order::Weak;
+        let slot = if now.follows(records, first) && !is_weaker {
             0
         } else if now.follows(records, second)
             || (is_near(second) && is_own != (records[first].block, records[first].warp))
@@ -133,7 +138,7 @@ impl Judge {
         word.set_read(slot, records.cell(now.record, now.lane));
     }
 
-    fn store(&mut self, now: &Current<'_>, records: &mut Records, word: Word<'_>) {
+    fn store(&mut self, now: &Current<'_>, records: &mut Records, mut word: Word<'_>) {
         let last = word.write();
         let is_unordered = !now.follows(records, last);
         let is_plain = now.record.kind == AccessKind::Store;
@@ -160,6 +165,14 @@ impl Judge {
             if !now.follows(records, read) {
                 self.unordered(now, records, read);
             }
+        }
+        // A plain write that atomics follow still races with those of other threads.
+        if now.record.order != Order::Weak
+            && !last.is_empty()
+            && !last.is_agreed()
+            && records[last].order == Order::Weak
+        {
+            word.set_read(0, last);
         }
         word.set_write(cell);
     }

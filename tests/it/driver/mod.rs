@@ -4,7 +4,7 @@
 //! unchanged. The exceptions are in `cpu_only`.
 
 #[macro_use]
-mod harness;
+pub mod harness;
 
 mod capture;
 mod contexts;

@@ -1,43 +1,38 @@
 //! Follows each NaN and infinity of a kernel from where it arises, through registers and memory, to
 //! a store in global memory.
 
-use std::fmt::Write;
 use std::rc::Rc;
-use std::sync::{Mutex, PoisonError};
 
 use rustc_hash::FxHashMap;
 
 use super::Oddity;
-use crate::check::Draft;
-use crate::check::findings::words::{self, Target, Who};
+use super::bits::{any_odd, as_float, exponents, number, oddity};
+use super::origin::{How, Infinities, Narrator, Origin};
 use crate::check::shadow::Marks;
 use crate::check::tally::Tally;
 use crate::driver::model;
 use crate::op::BufferId;
 use crate::probe::{Inspector, Probe, Run};
 use crate::ptx::ir::Action;
-use crate::ptx::math::{Operation, to_f64};
+use crate::ptx::math::Operation;
 use crate::ptx::{
     Access, AccessKind, BlockId, Input, InstructionId, LaneValues, Listing, Observer, Operand,
     Outcome, Site, Space, Step, StepKind, Steps, Type,
 };
 
-/// For how many buffers the last maker of an infinity is kept.
-const REMEMBERED: usize = 1024;
 /// The NaN of C's `NAN`, which compilers move as an integer.
 const QUIET_NANS: [(Type, u64); 2] = [(Type::F32, 0x7fc0_0000), (Type::F64, 0x7ff8 << 48)];
 
 pub struct Origins {
     sought: Oddity,
-    /// What last stored an infinity of its own making in each buffer, in words.
-    infinities: Mutex<FxHashMap<BufferId, String>>,
+    infinities: Infinities,
 }
 
 impl Origins {
     pub fn new(sought: Oddity) -> Self {
         Self {
             sought,
-            infinities: Mutex::default(),
+            infinities: Infinities::default(),
         }
     }
 }
@@ -57,25 +52,6 @@ impl Inspector for Origins {
             stores,
         }))
     }
-}
-
-/// Where a value that is not finite arose.
-struct Origin {
-    oddity: Oddity,
-    /// One lane.
-    site: Site,
-    how: How,
-}
-
-enum How {
-    Computed {
-        operands: Vec<f64>,
-        result: f64,
-        infinity: Option<Rc<Origin>>,
-    },
-    Constant,
-    Argument(u32),
-    Loaded(u64),
 }
 
 /// A value that came from an origin, and the type that it last had.
@@ -101,70 +77,6 @@ struct OriginsProbe<'a> {
     has_read_nan: bool,
     /// Each with the store, and its address.
     stores: Tally<(InstructionId, Oddity, Option<BufferId>), (Rc<Origin>, Site, u64)>,
-}
-
-/// The bits of an exponent that is all ones, in each half of a pair too.
-fn exponents(ty: Type) -> &'static [u64] {
-    match ty {
-        Type::F32 | Type::TF32 => &[0x7f80_0000],
-        Type::F64 => &[0x7ff << 52],
-        Type::F16 => &[0x7c00],
-        Type::BF16 => &[0x7f80],
-        Type::F16x2 => &[0x7c00, 0x7c00 << 16],
-        Type::BF16x2 => &[0x7f80, 0x7f80 << 16],
-        Type::F32x2 => &[0x7f80_0000, 0x7f80_0000 << 32],
-        _ => &[],
-    }
-}
-
-/// Whether any lane, active or not, is not finite as `ty`. This is all that most steps cost.
-#[inline]
-fn any_odd(ty: Type, values: &LaneValues) -> bool {
-    let misses = |&exponent: &u64| {
-        values
-            .iter()
-            .fold(0, |any, value| any | (!value & exponent).wrapping_sub(1))
-            >> 63
-            != 0
-    };
-    exponents(ty).iter().any(misses)
-}
-
-/// The number in `bits`. Of a pair, the half that is further from finite.
-fn number(ty: Type, bits: u64) -> f64 {
-    let low = to_f64(ty.element(), bits);
-    let high = if ty.is_pair() {
-        to_f64(ty.element(), bits >> (ty.bits() / 2))
-    } else {
-        low
-    };
-    if high.is_nan() || low.is_finite() && !high.is_finite() {
-        high
-    } else {
-        low
-    }
-}
-
-fn oddity(ty: Type, bits: u64) -> Option<Oddity> {
-    exponents(ty)
-        .iter()
-        .any(|&exponent| bits & exponent == exponent)
-        .then(|| Oddity::of(number(ty, bits)))?
-}
-
-/// The floating-point type that bits of type `ty` are, given that they once were a `was`.
-fn as_float(ty: Type, was: Type) -> Type {
-    match (ty.bytes(), was.element()) {
-        _ if ty.is_float() => ty,
-        (2, Type::F16) => Type::F16,
-        (2, _) => Type::BF16,
-        (4, Type::F16) => Type::F16x2,
-        (4, Type::BF16) => Type::BF16x2,
-        (4, _) => Type::F32,
-        (8, Type::F64) => Type::F64,
-        (8, _) => Type::F32x2,
-        _ => ty,
-    }
 }
 
 fn lane_of(site: Site, lane: usize) -> Site {
@@ -316,11 +228,10 @@ impl OriginsProbe<'_> {
             let ty = as_float(result.ty, Type::F64);
             let is_odd = any_odd(ty, &result.values)
                 || (result.ty.bytes() == 2 && any_odd(Type::F16, &result.values));
-            for lane in site
-                .each_lane()
-                .filter(|_| is_odd || !self.memory.is_empty())
-                .collect::<Vec<_>>()
-            {
+            if !is_odd && self.memory.is_empty() {
+                continue;
+            }
+            for lane in site.each_lane() {
                 let (address, bits) = (
                     addresses[lane] + element * u64::from(result.ty.bytes()),
                     result.values[lane],
@@ -381,11 +292,10 @@ impl OriginsProbe<'_> {
             return;
         };
         let is_sum = value.ty.is_float() && any_odd(value.ty, new);
-        for lane in site
-            .each_lane()
-            .filter(|_| is_sum || !self.marks.is_empty())
-            .collect::<Vec<_>>()
-        {
+        if !is_sum && self.marks.is_empty() {
+            return;
+        }
+        for lane in site.each_lane() {
             if old[lane] != new[lane]
                 && !(oddity(value.ty, old[lane]).is_some()
                     && oddity(value.ty, old[lane]) == oddity(value.ty, new[lane]))
@@ -460,110 +370,6 @@ impl OriginsProbe<'_> {
                 });
         }
     }
-
-    /// What happened at an origin, such as `` `div.rn.f32` of 0.0, 0.0 gave NaN ``.
-    fn account(&self, origin: &Origin) -> String {
-        match &origin.how {
-            How::Computed {
-                operands, result, ..
-            } => {
-                let show = |number: &f64| {
-                    if f64::from(*number as f32) == *number {
-                        format!("{:?}", *number as f32)
-                    } else {
-                        format!("{number:?}")
-                    }
-                };
-                let operands: Vec<_> = operands.iter().map(show).collect();
-                let of = if operands.is_empty() {
-                    String::new()
-                } else {
-                    format!(" of {}", operands.join(", "))
-                };
-                format!(
-                    "`{}`{of} gave {result:?}",
-                    self.listing.opcode(origin.site.instruction)
-                )
-            }
-            How::Constant => format!(
-                "`{}` took it from a constant",
-                self.listing.opcode(origin.site.instruction)
-            ),
-            How::Argument(offset) => {
-                let index = self
-                    .run
-                    .kernel()
-                    .params
-                    .iter()
-                    .rposition(|param| param.offset <= *offset);
-                format!("it is in argument {}, counting from 0", index.unwrap_or(0))
-            }
-            &How::Loaded(address) => {
-                let Target { name, offset, .. } =
-                    Target::of(self.run, &self.listing, Space::Global, address);
-                format!("it was read from {name} at offset {offset}")
-            }
-        }
-    }
-
-    fn infinity_notes(&self, origin: &Origin) -> Vec<String> {
-        let How::Computed {
-            infinity: Some(infinity),
-            ..
-        } = &origin.how
-        else {
-            return Vec::new();
-        };
-        let mut note = format!("the infinity: {}", self.account(infinity));
-        if !matches!(infinity.how, How::Argument(_)) {
-            let _ = write!(
-                note,
-                ", at {}",
-                words::quoted_line(self.run, &self.listing.location(infinity.site.instruction))
-            );
-        }
-        let maker = match infinity.how {
-            How::Loaded(address) => model()
-                .buffers
-                .holding(address)
-                .map(|buffer| buffer.new.buffer),
-            _ => None,
-        };
-        let infinities = self
-            .check
-            .infinities
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        [note]
-            .into_iter()
-            .chain(maker.and_then(|buffer| infinities.get(&buffer).cloned()))
-            .collect()
-    }
-
-    fn remember(&self, origin: &Origin, address: u64) {
-        let Some(buffer) = model()
-            .buffers
-            .holding(address)
-            .map(|buffer| buffer.new.buffer)
-        else {
-            return;
-        };
-        let line = words::line(&self.listing.location(origin.site.instruction));
-        let text = format!(
-            "kernel `{}` had stored one there: {}, at {line}",
-            self.run.name(),
-            self.account(origin)
-        );
-        let mut infinities = self
-            .check
-            .infinities
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        if infinities.len() >= REMEMBERED {
-            infinities.clear();
-        }
-        infinities.insert(buffer, text);
-    }
 }
 
 impl Observer for OriginsProbe<'_> {
@@ -602,39 +408,17 @@ impl Observer for OriginsProbe<'_> {
 
 impl Probe for OriginsProbe<'_> {
     fn finish(&mut self, _: &mut Outcome) {
-        let run = self.run;
+        let narrator = Narrator {
+            run: self.run,
+            listing: &self.listing,
+            infinities: &self.check.infinities,
+        };
         for ((origin, store, address), count) in self.stores.take() {
-            if origin.oddity != self.check.sought {
-                if origin.oddity == Oddity::Infinity {
-                    self.remember(&origin, address);
-                }
-                continue;
+            if origin.oddity == self.check.sought {
+                narrator.report(&origin, store, address, count);
+            } else if origin.oddity == Oddity::Infinity {
+                narrator.remember(&origin, address);
             }
-            let Target {
-                name,
-                offset,
-                history,
-            } = Target::of(run, &self.listing, Space::Global, address);
-            let (who, noun) = (Who::first(run, origin.site), origin.oddity.noun());
-            let stored = words::line(&self.listing.location(store.instruction));
-            Draft::new(
-                origin.oddity.check(),
-                "made",
-                format!(
-                    "kernel `{}` made {noun}, and stored it in {name}",
-                    run.name()
-                ),
-            )
-            .note(format!("{}, in {who}", self.account(&origin)))
-            .notes(self.infinity_notes(&origin))
-            .note(format!(
-                "stored at offset {offset}, at {stored}, by {}",
-                Who::first(run, store).among(count)
-            ))
-            .notes(history)
-            .count(count)
-            .in_kernel(run, &self.listing.location(origin.site.instruction), who)
-            .report();
         }
     }
 }

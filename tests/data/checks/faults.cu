@@ -1,0 +1,376 @@
+// Faults inside kernels, of the kinds that people report against CUDA programs.
+// ptx: -lineinfo
+// ptx(fixed): -lineinfo -DFIXED
+//
+// BUG(wrong, right) makes each kernel and its correct twin. The finding belongs on the line marked
+// `found`, and has to name the one marked `also`. in[i] is i + 1, `out` and `counts` are zeros,
+// and nothing has written `fresh`. Each has n elements.
+#ifdef FIXED
+#define BUG(wrong, right) right
+#else
+#define BUG(wrong, right) wrong
+#endif
+#define KERNEL(name) extern "C" __global__ void name(float *out, const float *in, int *counts, float *fresh, int n)
+#define T threadIdx.x
+#define I (int)(blockIdx.x * blockDim.x + threadIdx.x)
+
+// bounds
+
+KERNEL(missing_guard) {
+    if (BUG(true, I < n))
+        out[I] = 2.0f; // found
+}
+
+KERNEL(inclusive_bound) {
+    if (BUG(I <= n, I < n))
+        out[I % n] = in[I]; // found
+}
+
+KERNEL(left_neighbour) {
+    if (I < n && BUG(true, I > 0))
+        out[I] = in[I - 1]; // found
+}
+
+KERNEL(string_terminator) {
+    char *text = (char *)out;
+    text[4 * n - BUG(0, 1)] = 0; // found
+}
+
+KERNEL(stride_in_bytes) {
+    long long row = BUG(4LL * n * n * n, n / 2);
+    out[T] = in[row + T]; // found
+}
+
+KERNEL(index_overflow) {
+    int big = n << 24;
+    long long at = BUG((long long)(int)((unsigned)big * 2u), 2LL * big);
+    out[T] = in[(at >> 25) + T - 1]; // found
+}
+
+KERNEL(unaligned_vector) {
+    float4 four = *(const float4 *)(in + BUG(1, 4) + 4 * T); // found
+    out[T] = four.x + four.y + four.z + four.w;
+}
+
+KERNEL(vector_tail) {
+    if (BUG(8 * T < n, 8 * T + 8 <= n))
+        ((float4 *)out)[2 * T + 1] = make_float4(1, 2, 3, 4); // found
+}
+
+KERNEL(absent_bias) {
+    const float *bias = ((const float **)counts)[0];
+    if (BUG(true, bias != nullptr))
+        out[T] = bias[T]; // found
+}
+
+KERNEL(small_tile) {
+    __shared__ float tile[BUG(32, 64)];
+    tile[T] = in[T]; // found
+    __syncthreads();
+    out[T] = tile[T % 32];
+}
+
+KERNEL(halo_into_next_array) {
+    __shared__ float left[BUG(32, 33)], right[33];
+    right[T] = 0;
+    __syncthreads();
+    left[T + 1] = in[T]; // found
+    __syncthreads();
+    out[T] = left[1 + T / 2] + right[31 - T / 2];
+}
+
+KERNEL(dynamic_size_in_elements) {
+    extern __shared__ float dynamic[];
+    if (BUG(true, T < 16))
+        dynamic[T] = in[T]; // found
+    __syncthreads();
+    out[T] = dynamic[T % 16];
+}
+
+KERNEL(local_array) {
+    float history[BUG(8, 64)];
+    for (int i = 0; i < 8; i++) history[i] = in[i];
+    history[n / 2] = 1.0f; // found
+    out[T] = history[T % 8];
+}
+
+__device__ float table[32];
+
+KERNEL(module_table) {
+    out[T] = table[BUG(T, T % 32)]; // found
+}
+
+// uninit
+
+KERNEL(accumulator_not_zeroed) {
+    BUG(, fresh[T] = 0;)
+    fresh[T] += in[T]; // found
+}
+
+KERNEL(histogram_not_zeroed) {
+    atomicAdd(BUG(fresh, out) + T % 4, in[T]); // found
+}
+
+KERNEL(half_written_input) {
+    if (T < 16 || BUG(false, true)) fresh[T] = in[T];
+    __syncthreads();
+    out[T] = fresh[31 - T]; // found
+}
+
+KERNEL(one_byte_short) {
+    unsigned char *bytes = (unsigned char *)fresh;
+    if (T < BUG(3, 4)) bytes[T] = 0;
+    __syncthreads();
+    out[T] = fresh[0]; // found
+}
+
+KERNEL(tile_tail_not_padded) {
+    __shared__ float tile[128];
+    if (T < n) tile[T] = in[T];
+    BUG(, else tile[T] = 0;)
+    __syncthreads();
+    if (T < 64)
+        out[T] = tile[T] + tile[T + 64]; // found
+}
+
+KERNEL(shared_counter_not_zeroed) {
+    __shared__ int count;
+    BUG(, if (T == 0) count = 0;)
+    __syncthreads();
+    atomicAdd(&count, T); // found
+    __syncthreads();
+    counts[T] = count;
+}
+
+KERNEL(branch_on_garbage) {
+    float flag = BUG(fresh, in)[T]; // found
+    if (flag > 0)
+        atomicAdd(counts, 1);
+}
+
+// races
+
+KERNEL(reverse_without_barrier) {
+    __shared__ float tile[64];
+    tile[T] = in[T]; // found
+    BUG(, __syncthreads();)
+    out[T] = tile[63 - T]; // also
+}
+
+KERNEL(tile_reused_too_soon) {
+    __shared__ float tile[64];
+    float sum = 0;
+    for (int step = 0; step < n / 32; step++) {
+        tile[T] = in[T + step]; // found
+        __syncthreads();
+        sum += tile[63 - T]; // also
+        BUG(, __syncthreads();)
+    }
+    out[T] = sum;
+}
+
+KERNEL(scan_in_place) {
+    __shared__ float sums[64];
+    sums[T] = in[T];
+    __syncthreads();
+    for (int step = 1; step < 64; step *= 2) {
+        float before = T >= step ? sums[T - step] : 0; // also
+        BUG(, __syncthreads();)
+        sums[T] += before; // found
+        __syncthreads();
+    }
+    out[T] = sums[T];
+}
+
+KERNEL(warp_without_syncwarp) {
+    __shared__ float tile[32];
+    tile[T] = in[T]; // found
+    BUG(, __syncwarp();)
+    out[T] = tile[T ^ 1]; // also
+}
+
+KERNEL(volatile_warp_sum) {
+    __shared__ volatile float sums[64];
+    sums[T] = in[T];
+    sums[T + 32] = 0;
+    __syncwarp();
+    for (int step = 16; step > 0; step /= 2) {
+        float other = sums[T + step];
+        BUG(, __syncwarp();)
+        sums[T] = sums[T] + other; // found
+        BUG(, __syncwarp();)
+    }
+    if (T == 0) out[0] = sums[0];
+}
+
+KERNEL(syncwarp_of_half_a_warp) {
+    __shared__ float tile[32];
+    tile[T] = in[T]; // found
+    __syncwarp(T < 16 ? 0x0000ffff : 0xffff0000);
+    out[T] = tile[T ^ BUG(16, 8)]; // also
+}
+
+KERNEL(lost_update) {
+    BUG(counts[T % 4] += 1, atomicAdd(counts + T % 4, 1)); // found
+}
+
+KERNEL(every_block_writes_the_total) {
+    if (T == 0)
+        out[BUG(0, blockIdx.x)] = in[blockIdx.x]; // found
+}
+
+KERNEL(stencil_in_place) {
+    if (I == 0 || I >= n - 1) return;
+    float mean = (out[I - 1] + out[I + 1]) / 2 + in[I]; // also
+    BUG(out, fresh)[I] = mean; // found
+}
+
+KERNEL(zeroed_by_the_first_block) {
+    if (I == 0)
+        out[BUG(0, 1)] = 0; // found
+    __syncthreads();
+    atomicAdd(out, in[I]); // also
+}
+
+KERNEL(bins_read_too_soon) {
+    __shared__ int bins[64];
+    bins[T] = 0;
+    __syncthreads();
+    atomicAdd(&bins[T * 7 % 64], 1); // also
+    BUG(, __syncthreads();)
+    counts[T] = bins[T]; // found
+}
+
+KERNEL(last_block_without_fence) {
+    if (T != 0) return;
+    fresh[blockIdx.x] = in[blockIdx.x]; // found
+    BUG(, __threadfence();)
+    if (atomicAdd(counts, 1) == gridDim.x - 1)
+        for (int block = 0; block < gridDim.x; block++) out[0] += fresh[block]; // also
+}
+
+KERNEL(lock_without_fence) {
+    if (T != 0) return;
+    while (atomicCAS(counts, 0, 1) != 0) {}
+    BUG(, __threadfence();)
+    counts[1] += 1; // found
+    BUG(, __threadfence();)
+    atomicExch(counts, 0);
+}
+
+KERNEL(fence_of_block_scope) {
+    if (T != 0) return;
+    if (blockIdx.x == 0) {
+        out[0] = in[0]; // found
+        BUG(__threadfence_block(), __threadfence());
+        atomicExch(counts, 1);
+    } else {
+        while (atomicAdd(counts, 0) == 0) {}
+        __threadfence();
+        out[1] = out[0]; // also
+    }
+}
+
+KERNEL(atomic_of_block_scope) {
+    BUG(atomicAdd_block, atomicAdd)(counts, 1); // found
+}
+
+KERNEL(bytes_over_a_word) {
+    unsigned char *bytes = (unsigned char *)counts;
+    bytes[T] = T + 1; // found
+    BUG(, __syncthreads();)
+    out[T] = ((volatile int *)counts)[T / 4]; // also
+}
+
+// barriers
+
+KERNEL(barrier_in_each_branch) {
+    if (BUG(T, blockIdx.x) < 32) {
+        out[T] = in[T];
+        __syncthreads(); // found
+        atomicAdd(counts, 1);
+    } else {
+        counts[T] = T;
+        __syncthreads(); // also
+        fresh[T] = 1;
+    }
+}
+
+KERNEL(barrier_in_uneven_loop) {
+    for (int i = T; i < BUG(n, 128); i += 64) {
+        if (i < n) out[i] = in[i];
+        __syncthreads(); // found
+    }
+    counts[T] = 1;
+    __syncthreads(); // also
+    fresh[T] = counts[T];
+}
+
+KERNEL(mask_leaves_lanes_out) {
+    out[T] = __shfl_sync(BUG(0x0000ffff, 0xffffffff), in[T], 0); // found
+}
+
+KERNEL(full_mask_in_a_branch) {
+    float value = in[T];
+    if (T < 16)
+        value = __shfl_xor_sync(BUG(0xffffffff, 0x0000ffff), value, 1); // found
+    __syncthreads(); // also
+    out[T] = value;
+}
+
+KERNEL(shuffle_from_exited_lanes) {
+    BUG(if (T >= 20) return;, )
+    float sum = T < 20 ? in[T] : 0;
+    for (int step = 16; step > 0; step /= 2)
+        sum += __shfl_down_sync(0xffffffff, sum, step); // found
+    if (T == 0) out[0] = sum;
+}
+
+// nan and inf
+
+KERNEL(mean_of_nothing) {
+    float sum = out[T], count = counts[T];
+    fresh[T] = sum / BUG(count, fmaxf(count, 1)); // found
+}
+
+KERNEL(negative_variance) {
+    float variance = in[T] - 2;
+    out[T] = sqrtf(BUG(variance, fmaxf(variance, 0))); // found
+}
+
+KERNEL(softmax_without_maximum) {
+    __shared__ float weights[32];
+    weights[T] = __expf(4 * in[T] - BUG(0, 128)); // also
+    __syncthreads();
+    float sum = 0;
+    for (int i = 0; i < 32; i++) sum += weights[i];
+    out[T] = weights[T] / sum; // found
+}
+
+KERNEL(entropy_of_zero) {
+    float p = BUG(out[T], out[T] + 1e-9f);
+    float surprise = __log2f(p); // also
+    fresh[T] = p * surprise; // found
+}
+
+KERNEL(row_wholly_masked) {
+    float score = T < n ? BUG(-1.0f / 0.0f, -1e30f) : in[T];
+    float top = fmaxf(score, __shfl_xor_sync(0xffffffff, score, 1));
+    out[T] = score - top; // found
+}
+
+KERNEL(logarithm_of_a_negative) {
+    out[T] = logf(in[T] - BUG(2, 0)); // found
+}
+
+KERNEL(overflowing_square) {
+    float scaled = in[T] * BUG(1e30f, 1e10f);
+    out[T] = scaled * scaled; // found
+}
+
+// hang
+
+KERNEL(flag_never_set) {
+    if (T == 32) BUG(counts[1] = 1, atomicExch(counts, 1));
+    while (atomicAdd(counts, 0) == 0) {} // found
+}

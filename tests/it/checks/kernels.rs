@@ -1,0 +1,166 @@
+//! Faults inside kernels.
+
+use ocannl_debug::check::{self, Finding};
+
+use super::{N, assert_none, checked, complaint, unwritten, zeros};
+use crate::driver::harness::*;
+
+pub const SOURCE: &str = include_str!("../../data/checks/faults.cu");
+pub const FAULTY: &str = include_str!("../../data/checks/faults.ptx");
+const FIXED: &str = include_str!("../../data/checks/faults.fixed.ptx");
+const CORRECT: &str = include_str!("../../data/checks/correct.ptx");
+
+/// A kernel, its blocks and threads, the check that finds its fault, and a piece of the finding.
+type Case = (&'static str, [u32; 2], &'static str, &'static str);
+
+#[rustfmt::skip]
+const CASES: &[Case] = &[
+    ("missing_guard", [4, 64], "bounds", "4 bytes at offset 400, by thread (36,0,0) of block (1,0,0), and 155 more"),
+    ("inclusive_bound", [1, 128], "bounds", "read past the end of in"),
+    ("left_neighbour", [1, 128], "bounds", "read before the start of in"),
+    ("string_terminator", [1, 1], "bounds", "1 byte at offset 400"),
+    ("stride_in_bytes", [1, 32], "bounds", "at offset 16000000"),
+    ("index_overflow", [1, 1], "bounds", "at offset -116"),
+    ("unaligned_vector", [1, 8], "bounds", "read a misaligned address in in"),
+    ("vector_tail", [1, 32], "bounds", "16 bytes at offset 400, by thread (12,0,0)"),
+    ("absent_bias", [1, 32], "bounds", "read through a null pointer"),
+    ("small_tile", [1, 64], "bounds", "wrote past the end of shared `tile`"),
+    ("halo_into_next_array", [1, 32], "bounds", "wrote past the end of shared `left`"),
+    ("dynamic_size_in_elements", [1, 32], "bounds", "has 64 bytes, the launch's dynamic shared memory"),
+    ("local_array", [1, 32], "bounds", "wrote past the end of its local memory"),
+    ("module_table", [1, 64], "bounds", "read past the end of `table`"),
+
+    ("accumulator_not_zeroed", [1, 32], "uninit", "read bytes of fresh that nothing wrote"),
+    ("histogram_not_zeroed", [1, 32], "uninit", "4 bytes at offset 0"),
+    ("half_written_input", [1, 32], "uninit", "at offset 124, by thread (0,0,0) of block (0,0,0), and 15 more"),
+    ("one_byte_short", [1, 32], "uninit", "the unwritten part is 1 byte from offset 3"),
+    ("tile_tail_not_padded", [1, 128], "uninit", "4 bytes at offset 400, by thread (36,0,0)"),
+    ("shared_counter_not_zeroed", [1, 64], "uninit", "shared `count`"),
+    ("branch_on_garbage", [1, 32], "uninit", "the value was used at"),
+
+    ("reverse_without_barrier", [1, 64], "races", "race on shared `tile`"),
+    ("tile_reused_too_soon", [1, 64], "races", "`__syncthreads()`"),
+    ("scan_in_place", [1, 64], "races", "race on shared `sums`"),
+    ("warp_without_syncwarp", [1, 32], "races", "`__syncwarp()`"),
+    ("volatile_warp_sum", [1, 32], "races", "warning[races]"),
+    ("syncwarp_of_half_a_warp", [1, 32], "races", "written here by thread (16,0,0)"),
+    ("lost_update", [1, 32], "races", "race on counts"),
+    ("every_block_writes_the_total", [4, 32], "races", "of block (1,0,0)"),
+    ("stencil_in_place", [4, 32], "races", "race on out"),
+    ("zeroed_by_the_first_block", [2, 32], "races", "updated atomically by thread (0,0,0) of block (1,0,0)"),
+    ("bins_read_too_soon", [1, 64], "races", "updated atomically"),
+    ("last_block_without_fence", [4, 32], "races", "`__threadfence()`"),
+    ("lock_without_fence", [2, 32], "races", "at offset 4"),
+    ("fence_of_block_scope", [2, 32], "races", "race on out"),
+    ("atomic_of_block_scope", [2, 32], "races", "block scope"),
+    ("bytes_over_a_word", [1, 64], "races", "race on counts"),
+
+    ("barrier_in_each_branch", [1, 64], "barriers", "threads 32-63 of block (0,0,0)"),
+    ("barrier_in_uneven_loop", [1, 64], "barriers", "threads 36-63 of block (0,0,0)"),
+    ("mask_leaves_lanes_out", [1, 32], "barriers", "the mask is 0x0000ffff, and lanes 0xffff0000 ran it too"),
+    ("full_mask_in_a_branch", [1, 32], "barriers", "deadlocked"),
+    ("shuffle_from_exited_lanes", [1, 32], "barriers", "a lane that took no part"),
+
+    ("mean_of_nothing", [1, 32], "nan", "`div.rn.f32` of 0.0, 0.0 gave NaN"),
+    ("negative_variance", [1, 32], "nan", "`sqrt.rn.f32` of -1.0 gave NaN"),
+    ("softmax_without_maximum", [1, 32], "nan", "of inf, inf gave NaN"),
+    ("entropy_of_zero", [1, 32], "nan", "of 0.0 gave -inf"),
+    ("row_wholly_masked", [1, 32], "nan", "of -inf, -inf gave NaN"),
+    ("logarithm_of_a_negative", [1, 32], "nan", "made a NaN, and stored it in out"),
+    ("overflowing_square", [1, 32], "inf", "of 1e30, 1e30 gave inf"),
+];
+
+const HANG: Case = ("flag_never_set", [1, 64], "hang", "in flight on stream");
+
+/// Runs a kernel in a context of its own, since a fault spoils that.
+pub fn run(ptx: &str, name: &str, [blocks, threads]: [u32; 2]) {
+    let _gpu = Gpu::new();
+    let rising: Vec<u32> = (1..=N).map(|number| (number as f32).to_bits()).collect();
+    let buffers = [zeros(), upload(&rising), zeros(), unwritten()];
+    for (buffer, name) in buffers.iter().zip(["out", "in", "counts", "fresh"]) {
+        ocannl_debug::name(buffer, name);
+    }
+    let (kernel, [out, input, counts, fresh], n) = (function(load(ptx), name), buffers, N as i32);
+    let shared = if name.starts_with("dynamic") { 64 } else { 0 };
+    let status = launch!(
+        kernel,
+        [blocks, threads, shared],
+        DEFAULT,
+        out,
+        input,
+        counts,
+        fresh,
+        n
+    );
+    assert_eq!(status, CUresult::CUDA_SUCCESS, "{name}");
+    let _ = call!(cuCtxSynchronize());
+    for buffer in buffers {
+        let _ = call!(cuMemFree_v2(buffer));
+    }
+}
+
+/// The number of a kernel's line that ends with this comment.
+pub fn marked(kernel: &str, comment: &str) -> Option<u32> {
+    let lines = (1..).zip(SOURCE.lines());
+    let from_start = lines.skip_while(|(_, line)| !line.starts_with(&format!("KERNEL({kernel})")));
+    let mut body = from_start.take_while(|(_, line)| *line != "}");
+    Some(body.find(|(_, line)| line.ends_with(comment))?.0)
+}
+
+fn miss(&(name, shape, check, piece): &Case) -> Option<String> {
+    run(FAULTY, name, shape);
+    let (findings, line) = (check::take(), marked(name, "// found"));
+    let also = marked(name, "// also").map_or(String::new(), |line| format!("faults.cu:{line}\n"));
+    let is_it = |finding: &Finding| {
+        let text = finding.to_string();
+        (finding.check, finding.kernel.as_deref(), finding.line) == (check, Some(name), line)
+            && text.contains(piece)
+            && text.contains(&also)
+    };
+    let expected = format!("{check} at line {line:?} with `{piece}` and `{also}`");
+    (!findings.iter().any(is_it)).then(|| complaint(name, &expected, &findings))
+}
+
+fn false_alarm(ptx: &str, name: &str, shape: [u32; 2]) -> Option<String> {
+    run(ptx, name, shape);
+    let findings = check::take();
+    (!findings.is_empty()).then(|| complaint(name, "nothing", &findings))
+}
+
+#[test]
+fn every_fault_is_found_on_its_line() {
+    assert_eq!(SOURCE.matches("\nKERNEL(").count(), CASES.len() + 1);
+    checked("all,inf")
+        .set("console_level", "off")
+        .run(|| assert_none(CASES.iter().filter_map(miss)))
+        .success();
+}
+
+#[test]
+fn a_kernel_that_never_ends_is_shown_and_stopped() {
+    let child = checked("hang").set("hang_timeout", "200ms");
+    child.run(|| assert_none(miss(&HANG).into_iter())).success();
+}
+
+#[test]
+fn no_twin_has_a_finding() {
+    let twins = CASES.iter().chain([&HANG]);
+    let alarms = twins.filter_map(|&(name, shape, ..)| false_alarm(FIXED, name, shape));
+    let ran = checked("all,inf").run(|| assert_none(alarms)).success();
+    ran.assert_logged(&[&format!(
+        "summary: 0 errors and 0 warnings in {} launches",
+        CASES.len() + 1
+    )]);
+}
+
+#[test]
+fn correct_idioms_are_silent() {
+    let names = CORRECT
+        .split(".entry ")
+        .skip(1)
+        .map(|rest| rest.split_once('(').unwrap().0);
+    let blocks = |name| if name == "chained_scan" { 6 } else { 2 };
+    let alarms = names.filter_map(|name| false_alarm(CORRECT, name, [blocks(name), 64]));
+    let ran = checked("all").run(|| assert_none(alarms)).success();
+    ran.assert_logged(&["summary: 0 errors and 0 warnings in 18 launches"]);
+}
