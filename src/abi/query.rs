@@ -218,6 +218,12 @@ impl Driver {
             .into_owned()
     }
 
+    /// Whether a stream that is not being captured has finished its work.
+    pub fn is_idle(&self, stream: CUstream) -> bool {
+        // SAFETY: the driver checks the handle.
+        self.beside_captures(|| unsafe { self.cuStreamQuery(stream) }) == Status::SUCCESS
+    }
+
     /// Waits for a stream that is not being captured. This alone among these functions blocks.
     pub fn wait_for_stream(&self, stream: CUstream) -> Status {
         // SAFETY: the driver checks the handle.

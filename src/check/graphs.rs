@@ -50,13 +50,13 @@ impl Observer for Graphs {
         let name = call.function.name();
         match (&call.op, call.captured_in) {
             (&Op::BeginCapture { graph, .. }, _) => {
-                drop(self.state().work.entry(graph).or_default())
+                self.state().work.entry(graph).or_default();
             }
             (&Op::Graph { graph }, _) if name == "cuGraphCreate" => {
-                drop(self.state().work.entry(graph).or_default())
+                self.state().work.entry(graph).or_default();
             }
             (&Op::Graph { graph }, _) if !model().holds_graph(graph) => {
-                drop(self.state().work.remove(&graph))
+                self.state().work.remove(&graph);
             }
             (&Op::AddNode { graph, .. }, _)
             | (Op::Launch(_) | Op::Copy(_) | Op::Fill(_), Some(graph)) => {
@@ -65,14 +65,14 @@ impl Observer for Graphs {
             (&Op::LaunchGraph { graph: child, .. }, Some(graph)) => {
                 self.add(graph, self.work(child).unwrap_or_default().iter().cloned());
             }
-            (Op::Alloc(new), Some(_)) => drop(self.state().transient.insert(new.buffer)),
+            (Op::Alloc(new), Some(_)) => _ = self.state().transient.insert(new.buffer),
             (
                 &Op::Free {
                     place: Place::Buffer { buffer, .. },
                     ..
                 },
                 Some(_),
-            ) => drop(self.state().transient.insert(buffer)),
+            ) => _ = self.state().transient.insert(buffer),
             // These name only a node, so any graph may have changed.
             (Op::Plain, _)
                 if name.starts_with("cuGraph")

@@ -152,8 +152,8 @@ fn note_gaps(asked: &[Check], on_cpu: bool) {
         not_checked("anything", "no call of the CUDA driver was seen");
     } else if !on_cpu && !asked.is_empty() {
         let names: Vec<_> = asked.iter().map(|check| format!("`{check}`")).collect();
-        let what = format!("{} in launches that ran only on the GPU", names.join(", "));
-        not_checked(what, "these need `backend=cpu` or `shadow_kernels`");
+        let what = format!("{} in launches on the GPU", names.join(", "));
+        not_checked(what, "these need `backend=cpu`");
     }
 }
 

@@ -110,7 +110,7 @@ keys! {
         suppress: Option<Terms> = "none";
         /// How long a launch or a wait may take before the `hang` check reports it.
         hang_timeout: Duration = "30s";
-        /// What `run` and `replay` exit with when a check has found an error.
+        /// What `run` exits with when a check has found an error.
         error_exitcode: usize = "1", within(0, 255);
     }
 

@@ -6,15 +6,17 @@
 
 mod cause;
 mod fan_out;
+mod stopwatch;
 
 use std::borrow::Cow;
 use std::ops::ControlFlow;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 
 pub use cause::{Cause, Causes};
+pub use stopwatch::Stopwatch;
 
 use crate::abi::{CUcontext, CUstream};
 use crate::driver::{self, Named};
@@ -135,31 +137,6 @@ pub fn execute(run: &Run<'_>) -> Outcome {
 pub fn moved(cause: &Arc<Cause>, from: Option<u64>, to: Option<u64>, bytes: u64) {
     for inspector in INSPECTORS.load().iter() {
         inspector.moved(cause, from, to, bytes);
-    }
-}
-
-/// Counts the time for which the process runs, and leaves out a stop in a debugger. It has to be
-/// read often.
-pub struct Stopwatch {
-    last: Instant,
-    total: Duration,
-}
-
-impl Stopwatch {
-    /// Starts at zero.
-    pub fn start() -> Self {
-        Self {
-            last: Instant::now(),
-            total: Duration::ZERO,
-        }
-    }
-
-    /// The time so far.
-    pub fn read(&mut self) -> Duration {
-        const LONGEST_GAP: Duration = Duration::from_secs(1);
-        let before = std::mem::replace(&mut self.last, Instant::now());
-        self.total += (self.last - before).min(LONGEST_GAP);
-        self.total
     }
 }
 

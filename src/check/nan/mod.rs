@@ -56,5 +56,6 @@ fn install(setup: &mut Setup, sought: Oddity) {
     setup.observe(Arc::new(scan::Scan {
         sought,
         on_cpu: setup.on_cpu,
+        may_wait_for_host: false.into(),
     }));
 }

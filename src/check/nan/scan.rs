@@ -1,6 +1,8 @@
 //! Finds a NaN or an infinity that a launch on a real GPU has stored, by reading its buffers before
 //! and after it. This waits for the launch's stream, twice.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use super::Oddity;
 use crate::check::findings::words::{self, counted};
 use crate::check::{Draft, not_checked};
@@ -14,6 +16,8 @@ use crate::tensor::device;
 pub struct Scan {
     pub sought: Oddity,
     pub on_cpu: fn() -> bool,
+    /// Whether any stream has been given work that may wait for the program.
+    pub may_wait_for_host: AtomicBool,
 }
 
 /// What one of a launch's pointers leads to: the rest of its buffer, up to the next pointer.
@@ -139,6 +143,10 @@ impl Scan {
                 .ok()
         };
 
+        if self.may_wait_for_host.load(Relaxed) && !call.driver.is_idle(call.stream) {
+            self.skip(&cause, "its stream may be waiting for the program");
+            return None;
+        }
         (call.driver.runs_work(call.stream)
             && call.driver.wait_for_stream(call.stream).is_success())
         .then_some(())?;
@@ -196,10 +204,7 @@ impl Scan {
             ))
             .note(words::history(&region.buffer))
             .note(format!("launched on {}", words::stream(call.op.stream()?)))
-            .help(format!(
-                "`--shadow-kernels='{}'` finds the line",
-                cause.kernel.as_ref()?.name
-            ))
+            .help("on `backend=cpu`, this check gives the line and the operands")
             .count(count)
             .caused_by(&cause)
             .report();
@@ -212,7 +217,11 @@ impl Observer for Scan {
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
         match call.op {
             _ if (self.on_cpu)() || call.captured_in.is_some() => {}
-            Op::Launch(_) => drop(self.launch(call, proceed)),
+            Op::Launch(_) => _ = self.launch(call, proceed),
+            Op::HostFunction { .. } => self.may_wait_for_host.store(true, Relaxed),
+            Op::Stream { .. } if call.function.name().starts_with("cuStreamWaitValue") => {
+                self.may_wait_for_host.store(true, Relaxed);
+            }
             Op::LaunchGraph { .. } => {
                 not_checked(
                     format!("`{}` in a launch of a graph", self.sought.check()),

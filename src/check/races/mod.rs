@@ -296,21 +296,30 @@ impl Observer for RacesProbe<'_> {
             scope,
         };
         cells.make_room();
+        // Lanes often load one address. While nothing has written it, two of them stand for all.
+        let (mut last, mut alike) = (0, 0);
         for lane in site.each_lane() {
+            let address = access.addresses[lane];
+            alike = if address == last { alike + 1 } else { 0 };
+            last = address;
+            if alike >= 2 {
+                continue;
+            }
             let now = Current {
                 access,
                 record,
                 view: &view,
                 lane,
             };
-            cells.visit(
-                access.addresses[lane],
-                access.size,
-                |records, word| match kind {
+            cells.visit(address, access.size, |records, word| {
+                if kind != AccessKind::Load || !word.write().is_empty() {
+                    alike = 0;
+                }
+                match kind {
                     AccessKind::Load => self.judge.load(&now, records, word),
                     _ => self.judge.store(&now, records, word),
-                },
-            );
+                }
+            });
         }
         if order != Order::Weak && kind != AccessKind::Load {
             self.clocks.release(access);

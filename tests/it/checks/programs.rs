@@ -362,25 +362,28 @@ fn a_wait_that_never_ends_shows_what_is_in_flight() {
             let rig = Rig::new();
             let held = gate(rig.a);
             fill!(rig, rig.a, rig.x);
-            std::thread::spawn(move || {
-                while check::take_all()
-                    .iter()
-                    .all(|finding| !finding.message.starts_with("cuStreamSynchronize"))
-                {
-                    std::thread::sleep(std::time::Duration::from_millis(20));
+            let watcher = std::thread::spawn(move || {
+                let _held = held;
+                let is_it = |finding: &Finding| finding.message.starts_with("cuStreamSynchronize");
+                loop {
+                    match check::take_all().into_iter().find(is_it) {
+                        Some(finding) => return finding.to_string(),
+                        None => std::thread::sleep(std::time::Duration::from_millis(20)),
+                    }
                 }
-                drop(held);
             });
             ok!(cuStreamSynchronize(rig.a));
-            // The finding can be taken a moment before it is shown.
-            std::thread::sleep(std::time::Duration::from_millis(300));
+            let text = watcher.join().unwrap();
+            for piece in [
+                "error[hang]: cuStreamSynchronize has waited for stream 1 for more than 200ms",
+                "in flight on stream 1",
+                "cuLaunchHostFunc",
+                "fill<<<1, 128>>>(x, ",
+            ] {
+                assert!(text.contains(piece), "{text}");
+            }
         });
-        ran.success().assert_logged(&[
-            "error[hang]: cuStreamSynchronize has waited for stream 1 for more than 200ms",
-            "in flight on stream 1",
-            "cuLaunchHostFunc",
-            "fill<<<1, 128>>>(x, ",
-        ]);
+        ran.success();
     }
 }
 
