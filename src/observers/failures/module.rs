@@ -5,7 +5,7 @@ use crate::abi::Status;
 use crate::driver::Call;
 use crate::image::{self, Architecture, Image};
 
-/// The newest PTX version of each CUDA release, from the PTX ISA's table of releases.
+/// The newest PTX version of each CUDA release.
 const PTX_VERSIONS: &[(i32, (u32, u32))] = &[
     (11000, (7, 0)),
     (11010, (7, 1)),
