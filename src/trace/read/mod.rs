@@ -76,13 +76,16 @@ impl Trace {
         let (catalog, whole) = Catalog::load(&bytes);
         let is_live = is_held && catalog.ending.is_none();
         let is_short = file.metadata()?.len() < catalog.length;
+        // A piece is noted before it is written to, so this finds a catalog cut between two frames.
+        let is_unnoted = |piece: &Extent| piece.records.is_some() && piece.offset >= catalog.length;
+        let is_cut = catalog.ending.is_none() && pieces.iter().any(is_unnoted);
         Ok(Self {
             catalog,
             journal,
             file,
             pieces,
             is_live,
-            catalog_is_damaged: !whole && !is_live,
+            catalog_is_damaged: (!whole || is_cut) && !is_live,
             journal_is_damaged: Cell::new(is_short),
             progress: None,
         })
