@@ -119,7 +119,7 @@ keys! {
         debug_log_from_routines: bool = "false";
         /// The kernels whose launches are logged, by name or glob.
         routine_kernels: Option<Globs> = "all";
-        /// The launches of each kernel that are logged or shadowed, counting from 1.
+        /// The launches of each kernel that are logged, counting from 1.
         routine_launches: Option<Ranges> = "all";
         /// The threads whose stores are logged, by their number in the grid, counting from 0.
         routine_threads: Option<Ranges> = "all";
