@@ -1,4 +1,26 @@
 //! A configuration-driven debug runtime for GPU programs.
+//!
+//! Call [`init`] before the first use of cudarc. From then on a flag, a variable or an
+//! `ocannl_config` file decides what is shown, recorded and checked, and with no GPU the program's
+//! PTX runs on the CPU.
+//!
+//! ```
+//! use ocannl_debug::{Channel, log_function};
+//!
+//! fn step() {
+//!     log_function!(Channel::QUEUE); // driver calls from here on are indented under `step`
+//! }
+//!
+//! ocannl_debug::init()?; // try `--log-level=debug`, or `OCANNL_LOG_CHANNELS=memory+kernel`
+//! step();
+//! # Ok::<(), ocannl_debug::Error>(())
+//! ```
+
+#[cfg(all(feature = "trace", not(all(target_os = "linux", target_env = "gnu"))))]
+compile_error!(
+    "the trace and the driver layer need Linux with glibc; \
+     for config and logging alone, set `default-features = false`"
+);
 
 mod callgrind;
 #[cfg(feature = "driver")]
