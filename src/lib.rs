@@ -36,6 +36,8 @@ pub use callgrind::{Profiled, profile};
 pub use logging::{Channel, Level, verbosity};
 #[cfg(feature = "driver")]
 pub use names::{Nameable, name};
+#[cfg(feature = "driver")]
+pub use runtime::routines::capture_stdout_logs;
 pub use runtime::{Builder, Error, Scoped, args, builder, init, scoped, set, settings};
 
 #[cfg(feature = "driver")]
@@ -81,6 +83,8 @@ pub mod probe;
 #[cfg(feature = "driver")]
 #[doc(hidden)]
 pub mod ptx;
+#[cfg(feature = "driver")]
+mod routine;
 #[cfg(feature = "driver")]
 #[doc(hidden)]
 pub mod source;

@@ -31,6 +31,11 @@ pub fn report(level: Level, text: impl Display) {
     announce(level, "", &text);
 }
 
+/// Shows a text that the program asked for outright, at any level.
+pub fn print(text: &str) {
+    Stream::Stderr.write_line(text);
+}
+
 /// A warning that the sink does not hear, for the sink's own troubles.
 pub fn warn_unrecorded(text: impl Display) {
     with_formatted(format_args!("{text}"), |text| {

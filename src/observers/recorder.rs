@@ -1,16 +1,20 @@
 //! Records each driver call in the journal, before it is made.
 
 use std::cell::RefCell;
-use std::sync::Once;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Mutex, Once, PoisonError};
+
+use rustc_hash::FxHashSet;
 
 use super::device_times::DeviceTimes;
 use super::route;
 use crate::abi::{Driver, Function};
+use crate::driver::model::Kernel;
 use crate::driver::{Call, Observer, Proceed, model};
 use crate::host::{Frame, Stack};
 use crate::logging::{Level, calls};
-use crate::op::{Op, Subject};
+use crate::op::{BufferId, Element, KernelId, Layout, Op, ParameterUse, Subject};
+use crate::ptx::Certainty;
 use crate::trace::{self, Code, FunctionId, Journal, SiteId};
 
 /// Writes to the journal.
@@ -22,6 +26,7 @@ pub struct Recorder {
     device_times: Option<DeviceTimes>,
     /// The journal's id of each function, or 0 before its first call.
     functions: Box<[AtomicU32]>,
+    described: Mutex<FxHashSet<KernelId>>,
 }
 
 impl Recorder {
@@ -35,6 +40,11 @@ impl Recorder {
             .buffers
             .live()
             .for_each(|buffer| journal.preexisting(buffer.new));
+        for buffer in model.buffers.live().map(|buffer| buffer.new.buffer) {
+            if let Some(layout) = model.layout(buffer) {
+                journal.declare(buffer, layout);
+            }
+        }
         let functions = Function::ALL.iter().map(|_| AtomicU32::new(0)).collect();
         Self {
             journal,
@@ -42,6 +52,7 @@ impl Recorder {
             devices: Once::new(),
             device_times: device_times.then(|| DeviceTimes::new(journal)),
             functions,
+            described: Mutex::default(),
         }
     }
 
@@ -51,6 +62,9 @@ impl Recorder {
         } else {
             Level::DEBUG
         };
+        if let Some(launch) = call.launch() {
+            self.describe_kernel(&launch.kernel);
+        }
         // Under a framework, one frame says little about whose memory it is.
         let site = self.site(call.stack, matches!(call.op, Op::Alloc(_)));
         self.journal.begin(
@@ -95,6 +109,33 @@ impl Recorder {
             sites[index]
         });
         cached.unwrap_or_else(|_dying_thread| define())
+    }
+
+    /// Tells the journal, once, which way data goes through a kernel's parameters.
+    fn describe_kernel(&self, kernel: &Kernel) {
+        let described = self.described.lock();
+        if !described
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(kernel.id)
+        {
+            return;
+        }
+        let Some((declaration, usage)) = kernel.declaration().zip(kernel.usage()) else {
+            return;
+        };
+        let use_of = |param| {
+            let pointers = || usage.of_param(param);
+            let element = pointers()
+                .map(|it| it.element)
+                .reduce(|a, b| a.filter(|_| a == b));
+            ParameterUse {
+                element: element.flatten().and_then(Element::of_ptx),
+                reads: pointers().any(|it| it.reads != Certainty::Never),
+                writes: pointers().any(|it| it.writes != Certainty::Never),
+            }
+        };
+        let uses = (0..declaration.params.len()).map(use_of).collect();
+        self.journal.describe_kernel(kernel.id, uses);
     }
 
     fn describe_devices(&self, driver: &Driver) {
@@ -146,5 +187,9 @@ impl Observer for Recorder {
 
     fn named(&self, subject: Subject, name: &str) {
         self.journal.name(subject, name);
+    }
+
+    fn declared(&self, buffer: BufferId, layout: &Layout) {
+        self.journal.declare(buffer, layout);
     }
 }

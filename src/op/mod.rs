@@ -10,7 +10,7 @@ mod text;
 
 pub use ids::{BufferId, ContextId, EventId, GraphId, KernelId, ModuleId, StreamId, Subject};
 pub use layout::{Axes, Element, Layout, ParameterUse};
-pub use text::{Names, Size, Text};
+pub use text::{Dimensions, Names, Size, Text};
 
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -329,11 +329,17 @@ impl Place {
 impl Launch {
     /// Everything that its arguments point to, those inside structs too.
     pub fn pointers(&self) -> impl Iterator<Item = Place> {
-        let places = self.args.iter().flatten().flat_map(|arg| match arg {
-            Arg::Pointer(place) => std::slice::from_ref(place),
-            Arg::Struct { pointers, .. } => pointers,
+        self.args.iter().flatten().flat_map(Arg::pointers).copied()
+    }
+}
+
+impl Arg {
+    /// What it points to, or what its fields do.
+    pub fn pointers(&self) -> &[Place] {
+        match self {
+            Self::Pointer(place) => std::slice::from_ref(place),
+            Self::Struct { pointers, .. } => pointers,
             _ => &[],
-        });
-        places.copied()
+        }
     }
 }

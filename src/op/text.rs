@@ -116,7 +116,8 @@ impl Display for Text<'_, &Arg> {
     }
 }
 
-struct Dimensions([u32; 3]);
+/// A grid's or a block's extent, shown as `256` or `(16,16)`.
+pub struct Dimensions(pub [u32; 3]);
 
 impl Display for Dimensions {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {

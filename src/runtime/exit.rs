@@ -24,6 +24,8 @@ fn finish(status: Option<i32>) {
         #[cfg(feature = "driver")]
         crate::debugger::warn_of_missed_stops();
         #[cfg(feature = "driver")]
+        super::routines::finish();
+        #[cfg(feature = "driver")]
         crate::check::finish();
         #[cfg(feature = "trace")]
         super::recording::finish(status);

@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use super::cpu_listener::CpuListener;
-use super::{Error, compiler, preload, recording};
+use super::{Error, compiler, preload, recording, routines};
 use crate::abi::{Driver, Function};
 use crate::backend::cuda::{self, Library, LoadError};
 use crate::backend::{cpu, cpu_driver};
@@ -123,6 +123,8 @@ pub(super) fn is_debugging(settings: &Settings) -> bool {
         || settings.output_debug_files_in_build_directory
         || recording::wants_files(settings)
         || settings.launch_blocking
+        || routines::are_wanted(settings)
+        || settings.cuda_printf_fifo_size.is_some()
 }
 
 /// Sets the observers, and how much is decoded for them.
@@ -164,6 +166,7 @@ pub(super) fn attend(settings: &Arc<Settings>) {
         observers.push(Arc::new(ChannelLines));
     }
     if !preload::stands_aside() {
+        observers.extend(routines::attend(settings));
         build_output::start_if_wanted(settings);
     }
     if build_output::are_on() {

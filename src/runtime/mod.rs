@@ -13,6 +13,8 @@ pub mod layer;
 pub mod preload;
 #[cfg(feature = "trace")]
 pub mod recording;
+#[cfg(feature = "driver")]
+pub mod routines;
 
 use std::ffi::OsString;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};

@@ -19,6 +19,8 @@ pub fn wants_files(settings: &Settings) -> bool {
         || settings.is_set(Key::debug_backend)
         || settings.device_times
         || !settings.checks.is_empty();
+    #[cfg(feature = "driver")]
+    let asked = asked || super::routines::are_wanted(settings);
     asked && !settings.debug_backend.is_empty()
 }
 

@@ -7,8 +7,8 @@ use crate::abi::{CUstream, Driver, Status};
 use crate::driver::model::Buffer;
 use crate::driver::{self, model};
 
-/// Gives a buffer its type and shape in every later output: tensors, routine logs, graphs,
-/// findings and captures.
+/// Gives a buffer its type and shape in every later output: tensors, routine logs, graphs
+/// and findings.
 ///
 /// ```
 /// # fn main() -> Result<(), Box<dyn std::error::Error>> {

@@ -86,22 +86,30 @@ impl Printer<'_> {
     }
 }
 
+impl Tensor<'_> {
+    /// The brackets alone, with neither heading nor footer.
+    pub(crate) fn entries(&self) -> impl fmt::Display {
+        fmt::from_fn(|f| {
+            if self.is_empty() {
+                return f.write_str("[]");
+            }
+            let printer = Printer {
+                tensor: self,
+                decimals: precision(f),
+            };
+            let has_rows = self.shape().len() > 1;
+            printer.write(f, 0, 0, if has_rows { printer.width(0, 0) } else { 0 })
+        })
+    }
+}
+
 impl fmt::Display for Tensor<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let decimals = precision(f);
         if let Some(name) = &self.name {
             write!(f, "{}: ", Escaped(name))?;
         }
-        writeln!(f, "{}", self.layout())?;
-        if self.is_empty() {
-            f.write_str("[]")?;
-        } else {
-            let printer = Printer {
-                tensor: self,
-                decimals,
-            };
-            printer.write(f, 0, 0, printer.width(0, 0))?;
-        }
-        write!(f, "\n{:.decimals$}", self.summary())
+        let (layout, entries, summary) = (self.layout(), self.entries(), self.summary());
+        write!(f, "{layout}\n{entries:.decimals$}\n{summary:.decimals$}")
     }
 }

@@ -32,7 +32,6 @@ mod source;
 mod summary;
 
 use std::borrow::Cow;
-use std::io::Write;
 
 pub use compare::{Comparison, Mismatch, Tolerance};
 pub use device::{declare, declare_at};
@@ -174,9 +173,7 @@ impl<'a> Tensor<'a> {
 /// # Ok::<(), tensor::Error>(())
 /// ```
 pub fn print(source: &(impl Source + ?Sized), shape: impl Into<Shape>) -> Result<(), Error> {
-    let text = format!("{}\n", Tensor::new(source, shape)?);
-    // As with any log, a closed stderr is no reason to stop the program.
-    _ = std::io::stderr().write_all(text.as_bytes());
+    crate::logging::print(&Tensor::new(source, shape)?.to_string());
     Ok(())
 }
 

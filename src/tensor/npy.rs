@@ -1,6 +1,6 @@
 //! NumPy's `.npy` format: a signature, a Python dictionary of three keys, and the entries.
 //!
-//! A file may come from a stranger's bug report. So the header is matched rather than parsed as
+//! A file may come from anywhere. So the header is matched rather than parsed as
 //! Python, and no size in it is believed before it has been checked against the file's.
 
 use std::borrow::Cow;

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use half::{bf16, f16};
+use serde_json::ser::{CompactFormatter, Formatter as _};
 
 use super::Element;
 use crate::ptx::Type;
@@ -10,7 +11,7 @@ use crate::ptx::Type;
 /// The exact value of an entry.
 ///
 /// It displays with the fewest digits that tell it from its neighbours, or with the given
-/// precision. A number that would show as zero though it is not, or is very long, gets an exponent.
+/// precision. A number that would show as zero though it is not, or is very long, has an exponent.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Number {
     /// Any integer.
@@ -30,34 +31,41 @@ impl Number {
             Self::Float(value) => value,
         }
     }
+
+    /// Appends its shortest form, several times faster than `write!` would.
+    pub(crate) fn append_to(self, out: &mut String) {
+        const ROOM: usize = 40;
+        let (mut digits, mut json) = ([0; ROOM], CompactFormatter);
+        let mut rest = &mut digits[..];
+        // The longest `i128` fits, so this cannot fail.
+        _ = match self {
+            Self::Int(value) if let Ok(value) = value.try_into() => {
+                json.write_i64(&mut rest, value)
+            }
+            Self::Int(value) => json.write_i128(&mut rest, value),
+            Self::Single(value) if value.is_finite() => json.write_f32(&mut rest, value),
+            Self::Float(value) if value.is_finite() => json.write_f64(&mut rest, value),
+            _ => return out.push_str(&self.to_f64().to_string()),
+        };
+        let length = ROOM - rest.len();
+        let text = str::from_utf8(&digits[..length]).unwrap_or_default();
+        out.push_str(text.strip_suffix(".0").unwrap_or(text));
+    }
 }
 
 impl fmt::Display for Number {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::Int(value) => write!(f, "{value}"),
-            Self::Single(value) => write_float(f, value),
-            Self::Float(value) => write_float(f, value),
+        let Some(decimals) = f.precision().filter(|_| !matches!(self, Self::Int(_))) else {
+            let mut shortest = String::new();
+            self.append_to(&mut shortest);
+            return f.write_str(&shortest);
+        };
+        let (value, smallest) = (self.to_f64(), 0.5 * 0.1_f64.powi(decimals as i32));
+        if value == 0.0 || (smallest..1e9).contains(&value.abs()) {
+            write!(f, "{value:.decimals$}")
+        } else {
+            write!(f, "{value:.decimals$e}")
         }
-    }
-}
-
-fn write_float<F>(f: &mut fmt::Formatter<'_>, value: F) -> fmt::Result
-where
-    F: Copy + Into<f64> + fmt::Display + fmt::LowerExp,
-{
-    let magnitude = value.into().abs();
-    let smallest = f
-        .precision()
-        .map_or(1e-5, |decimals| 0.5 * 0.1_f64.powi(decimals as i32));
-    match (
-        magnitude == 0.0 || (smallest..1e9).contains(&magnitude),
-        f.precision(),
-    ) {
-        (true, None) => write!(f, "{value}"),
-        (true, Some(decimals)) => write!(f, "{value:.decimals$}"),
-        (false, None) => write!(f, "{value:e}"),
-        (false, Some(decimals)) => write!(f, "{value:.decimals$e}"),
     }
 }
 

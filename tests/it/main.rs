@@ -5,6 +5,7 @@ mod config;
 mod conformance;
 mod debuggers;
 mod executor;
+mod inside;
 mod layer;
 mod logging;
 mod support;

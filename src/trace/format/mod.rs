@@ -2,6 +2,7 @@
 
 #[cfg(feature = "db")]
 pub mod db;
+mod dot;
 mod html;
 mod jsonl;
 pub mod line;
@@ -35,6 +36,8 @@ pub enum Format {
     Markdown,
     /// A timeline for ui.perfetto.dev
     Perfetto,
+    /// The flow of data between kernels and copies, for Graphviz
+    Dot,
 }
 
 impl Format {
@@ -47,6 +50,7 @@ impl Format {
             Self::Html => html::write(trace, style, &mut out),
             Self::Markdown => markdown::write(trace, style, &mut out),
             Self::Perfetto => perfetto::write(trace, &mut out),
+            Self::Dot => dot::write(trace, &mut out),
         }?;
         out.flush()
     }

@@ -47,6 +47,11 @@ impl Memory {
         self.live.values()
     }
 
+    /// One of them.
+    pub fn get(&self, id: BufferId) -> Option<&Buffer> {
+        self.live.get(&id)
+    }
+
     /// Their size, but for pinned memory.
     pub fn device_bytes(&self) -> u64 {
         self.device_bytes

@@ -31,6 +31,11 @@ impl Streams {
         self.capturing.contains_key(&stream)
     }
 
+    /// The graph that it goes into then.
+    pub fn capture_of(&self, stream: StreamId) -> Option<GraphId> {
+        self.capturing.get(&stream).copied()
+    }
+
     /// Follows `event`. Returns the span that it gives, with the number of its call if known.
     #[inline]
     pub fn apply(&mut self, event: &Event<'_>) -> Option<(Span, Option<u64>)> {

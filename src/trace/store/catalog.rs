@@ -15,7 +15,7 @@ use super::VERSION;
 use super::frame::{self, Frame, WORD};
 use super::record::{FunctionId, Outcome, SiteId, StatusId, ThreadId};
 use crate::logging::Channel;
-use crate::op::{Allocation, BufferId, ContextId, Names, Subject};
+use crate::op::{Allocation, BufferId, ContextId, KernelId, Layout, Names, ParameterUse, Subject};
 
 const MAGIC: &[u8; 7] = b"OCCATLG";
 
@@ -138,6 +138,10 @@ pub enum Fact {
     ContextGone(ContextId),
     /// The disk had no room, so records may be missing.
     Starved,
+    /// The program declared a buffer's type and shape.
+    Layout(BufferId, Layout),
+    /// What a kernel's code does with each parameter.
+    Uses(KernelId, Vec<ParameterUse>),
 }
 
 /// The sum of the facts.
@@ -152,6 +156,8 @@ pub struct Catalog {
     pub sites: FxHashMap<SiteId, Site>,
     pub statuses: FxHashMap<StatusId, Status>,
     pub names: FxHashMap<Subject, String>,
+    pub layouts: FxHashMap<BufferId, Layout>,
+    pub uses: FxHashMap<KernelId, Vec<ParameterUse>>,
     pub returns: FxHashMap<(ThreadId, u64), Outcome>,
     pub timed: bool,
     pub length: u64,
@@ -224,6 +230,9 @@ impl Catalog {
                 .into_iter()
                 .map(|((thread, time), it)| Fact::Returned(thread, time, it)),
         );
+        let (layouts, uses) = (self.layouts.into_iter(), self.uses.into_iter());
+        facts.extend(layouts.map(|(id, it)| Fact::Layout(id, it)));
+        facts.extend(uses.map(|(id, it)| Fact::Uses(id, it)));
 
         let mut bytes = [MAGIC.as_slice(), &[VERSION]].concat();
         facts
@@ -248,6 +257,8 @@ impl Catalog {
             Fact::Returned(thread, time, outcome) => {
                 _ = self.returns.insert((thread, time), outcome)
             }
+            Fact::Layout(buffer, layout) => _ = self.layouts.insert(buffer, layout),
+            Fact::Uses(kernel, uses) => _ = self.uses.insert(kernel, uses),
             Fact::Timed => self.timed = true,
             Fact::Starved => self.starved = true,
             Fact::Length(length) => self.length = self.length.max(length),
@@ -262,6 +273,11 @@ impl Catalog {
             }
             Fact::Gone(subject) => {
                 self.names.remove(&subject);
+                match subject {
+                    Subject::Buffer(id) => _ = self.layouts.remove(&id),
+                    Subject::Kernel(id) => _ = self.uses.remove(&id),
+                    _ => {}
+                }
                 if let Subject::Buffer(id) = subject
                     && self.inherited.remove(&id).is_none()
                 {
@@ -274,6 +290,7 @@ impl Catalog {
                     .extract_if(.., |_, it| it.allocation.context == context)
                 {
                     self.names.remove(&Subject::Buffer(id));
+                    self.layouts.remove(&id);
                 }
             }
         }

@@ -27,7 +27,7 @@ use super::store::record::{Head, Outcome, Span, ThreadId};
 use super::{Body, Ending, FunctionId, Options, RunDir, RunInfo, SiteId, Work, format};
 use crate::config::DebugBackend;
 use crate::logging::{self, Channel, Detail, Level};
-use crate::op::{Allocation, Op, Subject};
+use crate::op::{Allocation, BufferId, KernelId, Layout, Op, ParameterUse, Subject};
 
 /// The journal of this process's run.
 pub struct Journal {
@@ -201,6 +201,16 @@ impl Journal {
     /// Names something, in earlier records too.
     pub fn name(&self, subject: Subject, name: &str) {
         self.note(vec![Fact::Name(subject, name.into())]);
+    }
+
+    /// Gives a buffer its type and shape, in earlier records too.
+    pub fn declare(&self, buffer: BufferId, layout: &Layout) {
+        self.note(vec![Fact::Layout(buffer, layout.clone())]);
+    }
+
+    /// Notes what a kernel does with each of its parameters.
+    pub fn describe_kernel(&self, kernel: KernelId, uses: Vec<ParameterUse>) {
+        self.note(vec![Fact::Uses(kernel, uses)]);
     }
 
     /// Notes a buffer that was allocated before the journal started.

@@ -1,0 +1,132 @@
+//! Addresses as a kernel's author would write them: `y[3]`, `weights[1,2]`, `tile[17]`.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use super::entry::Given;
+use crate::driver::model;
+use crate::host::demangle;
+use crate::logging::Escaped;
+use crate::op::{Axes, Element, Layout, Subject};
+use crate::ptx::{Listing, Program, Space};
+use crate::tensor::Number;
+
+/// A buffer or a variable.
+struct Region {
+    end: u64,
+    /// Already escaped.
+    name: String,
+    /// What was declared, or else inferred.
+    layout: Option<Layout>,
+}
+
+/// What one launch can address, by where it starts. Buffers are added as they are met.
+pub struct Places {
+    device: BTreeMap<u64, Region>,
+    shared: BTreeMap<u64, Region>,
+}
+
+/// A variable's name without the function or namespace that it is in.
+fn variable(symbol: &str, start: u64, size: u64) -> (u64, Region) {
+    let name = demangle(symbol);
+    let name = Escaped(name.rsplit("::").next().unwrap_or(&name)).to_string();
+    (
+        start,
+        Region {
+            end: start.saturating_add(size),
+            name,
+            layout: None,
+        },
+    )
+}
+
+fn holding(regions: &BTreeMap<u64, Region>, address: u64) -> Option<(u64, &Region)> {
+    let (&start, region) = regions.range(..=address).next_back()?;
+    (address < region.end).then_some((address - start, region))
+}
+
+impl Places {
+    pub fn new(program: &Program, listing: &Listing, given: &[Given]) -> Self {
+        let globals = program.module().globals().iter().zip(program.addresses());
+        let shared = listing.shared_variables().into_iter();
+        let or_dynamic = |size| if size == 0 { u64::MAX } else { size };
+        let mut places = Self {
+            device: globals
+                .map(|(global, &start)| variable(&global.name, start, global.size))
+                .collect(),
+            shared: shared
+                .map(|it| variable(&it.name, it.offset, or_dynamic(it.size)))
+                .collect(),
+        };
+        given
+            .iter()
+            .for_each(|given| places.add_buffer(given.buffer.start, given.element));
+        places
+    }
+
+    fn add_buffer(&mut self, address: u64, inferred: Option<Element>) {
+        let model = model();
+        if let Some(buffer) = model.buffers.holding(address) {
+            let id = buffer.new.buffer;
+            let name = Escaped(&Subject::Buffer(id).text(&*model).to_string()).to_string();
+            let flat = inferred.map(|element| Layout::flat(element, buffer.new.bytes));
+            let layout = model.layout(id).cloned().or(flat);
+            self.device.insert(
+                buffer.start,
+                Region {
+                    end: buffer.end(),
+                    name,
+                    layout,
+                },
+            );
+        }
+    }
+
+    /// Writes the place of an access to `width` bytes. Returns the type of what is there, if that
+    /// is known and the access is to whole entries.
+    pub fn write(
+        &mut self,
+        out: &mut String,
+        space: Space,
+        address: u64,
+        width: u32,
+    ) -> Option<Element> {
+        let found = match space {
+            Space::Global | Space::Const => match holding(&self.device, address) {
+                None => {
+                    self.add_buffer(address, None);
+                    holding(&self.device, address)
+                }
+                found => found,
+            },
+            Space::Shared => holding(&self.shared, address),
+            Space::Local | Space::Param => None,
+        };
+        let Some((offset, Region { name, layout, .. })) = found else {
+            _ = write!(out, "{space}[{address:#x}]");
+            return None;
+        };
+        out.push_str(name);
+        let (offset, width) = (offset as usize, width as usize);
+        let size = layout
+            .as_ref()
+            .map_or(width, |layout| layout.element.size());
+        if !offset.is_multiple_of(size) || !width.is_multiple_of(size) {
+            _ = write!(out, "[byte {offset}]");
+            return None;
+        }
+        let index = offset / size;
+        match layout {
+            _ if width > size => _ = write!(out, "[{index}..{}]", index + width / size),
+            Some(layout) if layout.shape.len() > 1 => {
+                _ = write!(out, "{}", Axes(&layout.index_of(index)))
+            }
+            _ => {
+                out.push('[');
+                Number::Int(index as i128).append_to(out);
+                out.push(']');
+            }
+        }
+        layout.as_ref().map(|layout| layout.element)
+    }
+}
