@@ -139,8 +139,8 @@ impl Driver {
         let name: *const c_char = ask!(self.cuFuncGetName(_, kernel))
             .or_else(|_| ask!(self.cuKernelGetName(_, CUkernel(kernel.0))))
             .ok()?;
-        // SAFETY: the driver gave a NUL-terminated string, which lives as long as the kernel.
         (!name.is_null()).then(|| {
+            // SAFETY: the driver gave a NUL-terminated string, which lives as long as the kernel.
             unsafe { CStr::from_ptr(name) }
                 .to_string_lossy()
                 .into_owned()

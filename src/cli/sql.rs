@@ -80,11 +80,7 @@ impl Args {
     }
 
     fn print(&self, statement: &mut Statement<'_>, out: &mut impl Write) -> Outcome {
-        let names: Vec<String> = statement
-            .column_names()
-            .into_iter()
-            .map(Into::into)
-            .collect();
+        let names: Vec<String> = statement.column_names().map(Into::into).collect();
         let has_header = !self.json && !self.no_header;
         let mut table = Vec::from_iter(
             has_header.then(|| names.iter().map(|it| Escaped(it).to_string()).collect()),

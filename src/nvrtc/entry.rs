@@ -359,8 +359,8 @@ pub mod exported {
         let target = successor
             .map(|&(_, address)| address)
             .or_else(|| address(symbol));
-        // SAFETY: by the caller's promise.
         target.map_or(Code::INTERNAL_ERROR, |target| {
+            // SAFETY: by the caller's promise.
             Code(unsafe { call_at(target, &arguments) } as u32)
         })
     }

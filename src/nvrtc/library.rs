@@ -180,8 +180,8 @@ pub(super) unsafe fn call_at(address: usize, arguments: &[usize]) -> usize {
 /// # Safety
 /// `start` is null or a C string.
 pub(super) unsafe fn text(start: *const c_char) -> Option<String> {
-    // SAFETY: by the caller's promise.
     (!start.is_null()).then(|| {
+        // SAFETY: by the caller's promise.
         unsafe { CStr::from_ptr(start) }
             .to_string_lossy()
             .into_owned()

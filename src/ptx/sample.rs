@@ -92,9 +92,9 @@ impl Sampler {
             let (mut result, mut accessed) = (None, None);
             match op.action {
                 Action::Compute(function) => {
-                    let apply =
-                        || Some(function.apply([source(0)?, source(1)?, source(2)?, source(3)?]));
-                    result = apply();
+                    if let [Some(a), Some(b), Some(c), Some(d)] = [0, 1, 2, 3].map(&source) {
+                        result = Some(function.apply([a, b, c, d]));
+                    }
                 }
                 Action::Load(access) => accessed = Some((AccessKind::Load, access, op.dst.len())),
                 Action::Store(access) => {

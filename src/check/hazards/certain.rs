@@ -119,7 +119,7 @@ fn extent(buffer: BufferId, offset: u64, bytes: u64, rows: Option<(Pitched, [u64
         return if is_whole {
             Extent::Whole
         } else {
-            Extent::Exact(Ranges::from_iter([offset..offset.saturating_add(bytes)]))
+            Extent::Exact(std::iter::once(offset..offset.saturating_add(bytes)).collect())
         };
     };
     let starts = (0..depth).flat_map(|z| (0..height).map(move |y| offset + z * slice + y * pitch));
@@ -131,13 +131,15 @@ fn extent(buffer: BufferId, offset: u64, bytes: u64, rows: Option<(Pitched, [u64
     )
 }
 
+/// A kernel, its grid and block, and its arguments.
+type LaunchKey = (KernelId, [[u32; 3]; 2], Vec<u8>);
 type Accesses = Vec<(AccessKind, Range<u64>)>;
 
 /// Bytes that launches are certain to touch.
 #[derive(Default)]
 pub struct Samples {
     samplers: FxHashMap<KernelId, Option<Sampler>>,
-    launches: FxHashMap<(KernelId, [[u32; 3]; 2], Vec<u8>), Accesses>,
+    launches: FxHashMap<LaunchKey, Accesses>,
 }
 
 impl Samples {

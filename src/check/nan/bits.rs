@@ -46,6 +46,10 @@ pub fn number(ty: Type, bits: u64) -> f64 {
     }
 }
 
+#[allow(
+    clippy::manual_contains,
+    reason = "each mask is on both sides of the test"
+)]
 pub fn oddity(ty: Type, bits: u64) -> Option<Oddity> {
     exponents(ty)
         .iter()

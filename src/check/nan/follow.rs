@@ -64,6 +64,9 @@ struct Mark {
 /// An address, with the block and thread that own it unless it is global.
 type Slot = (Space, u64, u32, u64);
 
+type Accessed = (Space, LaneValues, Option<Box<[LaneValues; 2]>>);
+type StoreKey = (InstructionId, Oddity, Option<BufferId>);
+
 struct OriginsProbe<'a> {
     check: &'a Origins,
     run: &'a Run<'a>,
@@ -72,11 +75,11 @@ struct OriginsProbe<'a> {
     /// The marks of values that wait in memory.
     memory: FxHashMap<Slot, Mark>,
     /// Where the coming step's access went, and for an atomic what it found and left.
-    accessed: Option<(Space, LaneValues, Option<Box<[LaneValues; 2]>>)>,
+    accessed: Option<Accessed>,
     /// Library functions answer a NaN with a constant one, which is then not of their making.
     has_read_nan: bool,
     /// Each with the store, and its address.
-    stores: Tally<(InstructionId, Oddity, Option<BufferId>), (Rc<Origin>, Site, u64)>,
+    stores: Tally<StoreKey, (Rc<Origin>, Site, u64)>,
 }
 
 fn lane_of(site: Site, lane: usize) -> Site {

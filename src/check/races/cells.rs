@@ -60,7 +60,7 @@ impl Cell {
     }
 
     fn of(index: usize, rest: u32) -> Self {
-        Self((index as u32 + 1) << RECORD_SHIFT | rest % (1 << RECORD_SHIFT))
+        Self(((index as u32 + 1) << RECORD_SHIFT) | (rest % (1 << RECORD_SHIFT)))
     }
 }
 

@@ -110,7 +110,7 @@ impl Current<'_> {
 impl Judge {
     fn load(&mut self, now: &Current<'_>, records: &mut Records, mut word: Word<'_>) {
         let written = word.write();
-        if !now.follows(records, written) && !(written.is_agreed() && self.has_agreed(now)) {
+        if !(now.follows(records, written) || written.is_agreed() && self.has_agreed(now)) {
             self.unordered(now, records, written);
         }
         let [first, second] = word.reads();

@@ -109,11 +109,12 @@ impl Gang {
         let [first, last] = [first_thread, first_thread + lanes - 1]
             .map(|thread| coordinates(thread as u64, launch.block));
         let one_row = first[1..] == last[1..];
-        let whole_rows = !one_row && first[0] == 0 && lanes % launch.block[0] as usize == 0;
+        let whole_rows =
+            !one_row && first[0] == 0 && lanes.is_multiple_of(launch.block[0] as usize);
         // Where the block has no rows to follow, a row is a warp, which makes a lane's number linear too.
         let width = if whole_rows {
             launch.block[0] as usize
-        } else if lanes % 32 == 0 {
+        } else if lanes.is_multiple_of(32) {
             32
         } else {
             lanes

@@ -177,7 +177,9 @@ pub fn run(
 /// As many warps as a gang can have, but where it is possible whole rows of the block or an even
 /// part of one, which keeps `%tid` linear.
 fn gang_lanes(width: usize, block_threads: usize) -> usize {
-    let fits = |lanes: &usize| width == block_threads || lanes % width == 0 || width % lanes == 0;
+    let fits = |lanes: &usize| {
+        width == block_threads || lanes.is_multiple_of(width) || width.is_multiple_of(*lanes)
+    };
     if block_threads <= LANES {
         LANES
     } else {

@@ -188,8 +188,8 @@ impl Run<'_, '_> {
             .plan
             .spell_out(lattice, &self.active, &self.gang.registers.geometry);
         for (index, old) in recorder.old[..count].iter_mut().enumerate() {
-            // SAFETY: every active lane has a pointer, checked for all of the elements.
             bits(lanes).for_each(|lane| {
+                // SAFETY: every active lane has a pointer, checked for all of the elements.
                 old[lane] = unsafe {
                     read(
                         self.worker

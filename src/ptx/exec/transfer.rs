@@ -201,10 +201,10 @@ impl Places<'_> {
     fn each_warp(&self, even: impl Fn(&Lattice), one: impl Fn(usize, *mut u8)) {
         let (plan, offset) = (self.plan, self.offset);
         for warp in bits(self.active.warps) {
-            // SAFETY: the lanes below are active, and their warp is not even.
             let visit = |lane: usize| {
                 one(
                     32 * warp + lane,
+                    // SAFETY: the lanes below are active, and their warp is not even.
                     unsafe { plan.pointer(32 * warp + lane) }.wrapping_add(offset),
                 )
             };

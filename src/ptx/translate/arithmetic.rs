@@ -154,8 +154,8 @@ impl<'a> Translator<'a> {
             (Min | Max, _) => &[Flags::FTZ, Flags::NAN, Flags::XORSIGN, Flags::ABS],
             _ => &[Flags::FTZ],
         });
-        let exact = !flags.has(Flags::APPROX)
-            && !(operation == Div && ty == F32 && self.modifiers.take("full"));
+        let exact = !(flags.has(Flags::APPROX)
+            || operation == Div && ty == F32 && self.modifiers.take("full"));
         let rounding = match operation {
             Add | Sub | Mul => self.modifiers.rounding(),
             Mad | Div | Rcp | Sqrt if exact => Some(

@@ -184,8 +184,8 @@ fn a_stderr_that_nobody_reads_does_no_harm() {
     let ran = child().set("log_channels", "all").run(|| {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
-        // SAFETY: both descriptors are open, and nothing else in this process uses stderr meanwhile.
         assert_eq!(
+            // SAFETY: both descriptors are open, and nothing else in this process uses stderr meanwhile.
             unsafe { libc::dup2(writer.as_raw_fd(), libc::STDERR_FILENO) },
             libc::STDERR_FILENO
         );

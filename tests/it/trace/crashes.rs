@@ -144,8 +144,8 @@ fn every_way_to_end_leaves_the_last_records() {
             "panicked: out of luck (tests/it/trace/crashes.rs:",
         ),
         (|| std::process::abort(), died),
-        // SAFETY: none; it is meant to fault, in a process of its own.
         (
+            // SAFETY: none; it is meant to fault, in a process of its own.
             || unsafe { std::ptr::without_provenance_mut::<u8>(8).write_volatile(1) },
             died,
         ),

@@ -24,11 +24,11 @@ const READABLE: usize = 64;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Folding {
     /// They have one name, or are temporaries of one size from one place.
-    ByBuffer,
+    Buffer,
     /// They are of one size and from one place, as a data set's batches are.
-    ByAllocation,
+    Allocation,
     /// The same for edges, but buffers do not tell nodes apart at all.
-    ByCall,
+    Call,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -74,16 +74,16 @@ impl Flow {
     /// The finest folding that is readable, or else the coarsest.
     pub fn of(trace: &Trace) -> io::Result<Self> {
         let temporaries = steps::sites_of_temporaries(trace)?;
-        let mut folding = Folding::ByBuffer;
+        let mut folding = Folding::Buffer;
         loop {
             let mut builder = Builder::new(&trace.catalog, &temporaries, folding);
             if steps::each(trace, |happening| builder.take(happening))?.is_continue() {
                 return Ok(builder.finish());
             }
-            folding = if folding == Folding::ByBuffer {
-                Folding::ByAllocation
+            folding = if folding == Folding::Buffer {
+                Folding::Allocation
             } else {
-                Folding::ByCall
+                Folding::Call
             };
         }
     }
@@ -183,7 +183,7 @@ impl<'a> Builder<'a> {
     }
 
     fn role(&self, buffer: &Buffer) -> Role<'a> {
-        let is_fine = self.flow.folding == Folding::ByBuffer;
+        let is_fine = self.flow.folding == Folding::Buffer;
         match (self.name(buffer), buffer.site) {
             (Some(name), _) if is_fine => Role::Named(name),
             (_, Some(site)) if !is_fine || self.temporaries.contains(&site) => {
@@ -202,7 +202,7 @@ impl<'a> Builder<'a> {
                 self.connect(step, node);
             }
         }
-        if self.flow.nodes.len() > READABLE && self.flow.folding != Folding::ByCall {
+        if self.flow.nodes.len() > READABLE && self.flow.folding != Folding::Call {
             return ControlFlow::Break(());
         }
         ControlFlow::Continue(())
@@ -216,7 +216,7 @@ impl<'a> Builder<'a> {
             is_opaque,
             ..
         } = step;
-        let touches = if self.flow.folding == Folding::ByCall {
+        let touches = if self.flow.folding == Folding::Call {
             &[]
         } else {
             &step.touches[..]

@@ -22,11 +22,11 @@ pub fn write(trace: &Trace, out: &mut impl Write) -> io::Result<()> {
     let (flow, catalog) = (Flow::of(trace)?, &trace.catalog);
     let mut title = vec![catalog.run.program.clone()];
     title.extend(match flow.folding {
-        Folding::ByBuffer => None,
-        Folding::ByAllocation => {
+        Folding::Buffer => None,
+        Folding::Allocation => {
             Some("buffers of one size from one place are drawn as one".to_owned())
         }
-        Folding::ByCall => {
+        Folding::Call => {
             Some("calls from one place are drawn as one, whatever their buffers".to_owned())
         }
     });
