@@ -22,6 +22,8 @@ import re
 import shlex
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 from nvrtc import CompileError, Nvrtc
@@ -43,7 +45,9 @@ def variants(source: Path) -> dict[Path, list[str]]:
     }
 
 
-def compile_cuda(nvrtc: Nvrtc, source: Path, options: list[str]) -> str:
+def compile_cuda(source: Path, options: list[str]) -> str:
+    nvrtc = Nvrtc.find(12)
+    assert nvrtc
     if not any(o.startswith(("-arch", "--gpu-architecture")) for o in options):
         options = [*options, "-arch=compute_70"]
     ptx = nvrtc.compile(
@@ -101,7 +105,9 @@ def main() -> int:
                 if source.suffix == ".ll":
                     ptx = compile_llvm(source, options)
                 else:
-                    ptx = compile_cuda(nvrtc, source, options)
+                    # NVRTC numbers call sites on from one compilation to the next.
+                    with ProcessPoolExecutor(1, get_context("fork")) as fresh:
+                        ptx = fresh.submit(compile_cuda, source, options).result()
             except CompileError as error:
                 print(error, file=sys.stderr)
                 failed = True

@@ -14,8 +14,10 @@ cp "${1:-target/debug/examples/pipeline}" "$work/pipeline"
     OCANNL_DEBUG_BACKEND=html OCANNL_LOG_CHANNELS=memory+kernel ./pipeline
 )
 
+as_root=()
+((EUID)) || as_root=(--no-sandbox)
 shoot() {
-    chromium --headless --no-sandbox --disable-gpu --disable-background-networking \
+    chromium --headless "${as_root[@]}" --disable-gpu --disable-background-networking \
         --hide-scrollbars --window-size=1440,1100 --user-data-dir="$work/profile" \
         --blink-settings=preferredColorScheme="$1" --screenshot="$2" \
         "$work/log_files/pipeline/debug.html" 2>/dev/null

@@ -32,10 +32,12 @@ fn browse(project: &Project, script: &str) -> Json {
         page.replacen("</body>", &format!("{act}</body>"), 1),
     )
     .unwrap();
+    // SAFETY: this call has no preconditions.
+    let is_root = unsafe { libc::geteuid() } == 0;
     let output = Command::new("chromium")
+        .args(is_root.then_some("--no-sandbox"))
         .args([
             "--headless",
-            "--no-sandbox",
             "--disable-gpu",
             "--disable-background-networking",
             "--window-size=1400,1200",
