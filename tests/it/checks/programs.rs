@@ -19,7 +19,8 @@ thread_local! {
 macro_rules! found {
     ($call:expr) => {{
         LINE.set(line!());
-        let _ = call!($call);
+        // As a tail call, it would leave no frame to be found.
+        let _ = std::hint::black_box(call!($call));
     }};
 }
 

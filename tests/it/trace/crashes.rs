@@ -89,6 +89,8 @@ fn no_record_that_had_returned_is_lost_or_torn_by_sigkill() {
         let may_lack_oldest = trace.omission().is_some();
         // For each worker, the next step, and how many steps are known to have ended.
         let mut seen = BTreeMap::<u64, (u64, u64)>::new();
+        // The workers that have a record after the time up to which the trace owns to a loss.
+        let mut past_the_loss = [false; 4];
         let visited = trace.each(|event| {
             let (worker, step) = match (event.op(), event.content()) {
                 (Some(Op::Launch(launch)), _) => match launch.args.as_deref() {
@@ -103,6 +105,7 @@ fn no_record_that_had_returned_is_lost_or_torn_by_sigkill() {
                 }
                 _ => return Ok(()),
             };
+            past_the_loss[worker as usize] |= event.time > trace.catalog.dropped.until;
             let (next, ended) = seen.entry(worker).or_default();
             assert!(
                 step == *next || (may_lack_oldest && step > *next),
@@ -123,7 +126,7 @@ fn no_record_that_had_returned_is_lost_or_torn_by_sigkill() {
                 u64::from_ne_bytes(*word),
                 seen.get(&worker).map_or(0, |it| it.1),
             );
-            let is_all_dropped = may_lack_oldest && !seen.contains_key(&worker);
+            let is_all_dropped = may_lack_oldest && !past_the_loss[worker as usize];
             assert!(
                 is_all_dropped || (returned..=returned + 1).contains(&ended),
                 "seed {seed}: {ended} of {returned}"
