@@ -54,7 +54,7 @@ fn needs_gdb_stops_before_the_nth_launch_and_shows_its_state() {
             "buf#2 result",
             "2 live, 64 B in all",
             // After two launches y is 5 + x + 2x.
-            "5.00,  8.00, 11.00",
+            "5.00, 8.00, 11.00",
             "26.00",
             "[4.00, 5.00, 6.00, 7.00]",
             &1.0_f32.to_bits().to_string(),
