@@ -150,12 +150,16 @@ fn calls() -> Outcome {
             .expect("there is room")
     });
     context.synchronize()?;
+    let one_warp = LaunchConfig {
+        block_dim: (32, 1, 1),
+        ..LaunchConfig::for_num_elems(32)
+    };
     let launches = || {
         for (stream, y) in streams.iter().zip([&y, &z]).cycle().take(CALLS) {
             let mut launch = stream.launch_builder(&saxpy);
             launch.arg(&2.0_f32).arg(&x).arg(y).arg(&0_i32);
             // SAFETY: these are the kernel's arguments.
-            unsafe { launch.launch(LaunchConfig::for_num_elems(32)) }.expect("it launches");
+            unsafe { launch.launch(one_warp) }.expect("it launches");
         }
     };
     let time = median(9, launches) / CALLS as f64;

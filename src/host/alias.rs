@@ -10,7 +10,7 @@ use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
 use std::os::unix::ffi::OsStrExt;
 
 use libloading::os::unix::{Library, RTLD_LAZY, RTLD_LOCAL};
-use object::write::elf::{FileHeader, ProgramHeader, Sym, Verdef, Writer};
+use object::write::elf::{FileHeader, ProgramHeader, SectionHeader, Sym, Verdef, Writer};
 use object::{Endianness, elf};
 
 const MACHINE: elf::Machine = if cfg!(target_arch = "aarch64") {
@@ -72,21 +72,28 @@ impl Alias<'_> {
             .map(|n| writer.add_dynamic_string(n.as_bytes()))
             .collect();
         writer.reserve_null_dynamic_symbol_index();
-        let mut names = Vec::with_capacity(self.symbols.len());
-        for (name, _) in self.symbols {
+        for _ in self.symbols {
             writer.reserve_dynamic_symbol_index();
-            names.push(writer.add_dynamic_string(name.as_bytes()));
         }
         let count = writer.dynamic_symbol_count();
         let symbol_table = writer.reserve_dynsym();
         let strings = writer.reserve_dynstr()?;
+        // The symbols' names follow the writer's own strings. It would hash and sort them to share
+        // suffixes, which takes longer than all the rest of loading the library.
+        let names_length = self
+            .symbols
+            .iter()
+            .map(|(name, _)| name.len() as u64 + 1)
+            .sum();
+        writer.reserve(names_length, 1);
+        let strings_length = u64::from(writer.dynstr_len()) + names_length;
         let hash_table = writer.reserve_hash(count, count);
         let mut tags = vec![
             (elf::DT_HASH, hash_table),
             (elf::DT_SYMTAB, symbol_table),
             (elf::DT_SYMENT, size_of::<elf::Sym64<Endianness>>() as u64),
             (elf::DT_STRTAB, strings),
-            (elf::DT_STRSZ, writer.dynstr_len().into()),
+            (elf::DT_STRSZ, strings_length),
         ];
         // A program that links NVRTC asks for a version with the library's own name, and the
         // loader complains if the library with that name defines none.
@@ -109,6 +116,7 @@ impl Alias<'_> {
         writer.reserve_null_section_index();
         writer.reserve_dynsym_section_index();
         writer.reserve_dynstr_section_index();
+        let strings_name = writer.add_section_name(b".dynstr");
         writer.reserve_hash_section_index();
         if versions.is_some() {
             writer.reserve_gnu_versym_section_index();
@@ -147,18 +155,24 @@ impl Alias<'_> {
         }
 
         writer.write_null_dynamic_symbol();
-        for (&name, &(_, address)) in names.iter().zip(self.symbols) {
+        let mut st_name = writer.dynstr_len();
+        for &(name, address) in self.symbols {
             writer.write_dynamic_symbol(&Sym {
                 section: None,
-                st_name: writer.dynamic_string_offset(Some(name)),
+                st_name,
                 st_info: elf::SymbolInfo::new(elf::STB_GLOBAL, elf::STT_FUNC),
                 st_other: Default::default(),
                 st_shndx: elf::SHN_ABS,
                 st_value: address as u64,
                 st_size: 0,
             });
+            st_name += name.len() as u32 + 1;
         }
         writer.write_dynstr();
+        for (name, _) in self.symbols {
+            writer.write(name.as_bytes());
+            writer.write(&[0]);
+        }
         writer.write_hash(count, count, |index| {
             let (name, _) = self.symbols[index.checked_sub(1)? as usize];
             Some(elf::hash(name.as_bytes()))
@@ -189,7 +203,16 @@ impl Alias<'_> {
         writer.write_shstrtab();
         writer.write_null_section_header();
         writer.write_dynsym_section_header(symbol_table, 1);
-        writer.write_dynstr_section_header(strings);
+        writer.write_section_header(&SectionHeader {
+            sh_name: writer.section_name_offset(Some(strings_name)),
+            sh_type: elf::SHT_STRTAB,
+            sh_flags: elf::SHF_ALLOC,
+            sh_addr: strings,
+            sh_offset: strings,
+            sh_size: strings_length,
+            sh_addralign: 1,
+            ..SectionHeader::default()
+        });
         writer.write_hash_section_header(hash_table);
         if let Some((of_symbols, definitions)) = versions {
             writer.write_gnu_versym_section_header(of_symbols);
