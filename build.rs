@@ -1,4 +1,5 @@
-//! Links the command so that the same file is also a shared library; see src/main.rs.
+//! Links the command so that the same file is also a shared library; see src/main.rs. It also tells
+//! the library whether it is being optimized, which no `cfg` of the compiler's does.
 
 use std::path::PathBuf;
 use std::{env, fs};
@@ -8,6 +9,10 @@ const EXPORTS: &str = "{ global: cu[A-Z]*; nvrtc*; ocannl_debug_*; local: *; };"
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rustc-check-cfg=cfg(unoptimized)");
+    if env::var("OPT_LEVEL")? == "0" {
+        println!("cargo::rustc-cfg=unoptimized");
+    }
     if env::var_os("CARGO_FEATURE_CLI").is_none() {
         return Ok(());
     }

@@ -54,7 +54,8 @@ def find_link() -> str | None:
 
 
 def text_of(expression: str) -> str:
-    return evaluate(f"(char *) {expression}").string("utf-8", "replace")
+    # With full debug information, plain `char` is Rust's, which has four bytes.
+    return evaluate(f"(unsigned char *) {expression}").string("utf-8", "replace")
 
 
 def ask(command: str) -> str:

@@ -160,8 +160,10 @@ fn before_launch(launch: &Launch, kernel: &Arc<Kernel>, stack: &'static Stack) {
 }
 
 fn after_failure(call: &Call<'_>, status: Status) {
-    // Probing for a function is routine, and so is freeing after the driver has shut down.
+    // Probing for a function or, as NVRTC does, for a private table is routine. So is freeing after
+    // the driver has shut down.
     let is_routine = call.function.name() == Function::cuGetProcAddress.name()
+        || call.function == Function::cuGetExportTable
         || status == Status::DEINITIALIZED;
     let mut state = state();
     if is_routine || !state.stops_on(StopOn::Failures) {

@@ -1,11 +1,19 @@
 //! Gives the CPU backend a voice.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
+use std::time::{Duration, Instant};
 
 use crate::backend::cpu::{self, Listener, Notice, Origin};
 use crate::observers::failures;
 use crate::probe::{self, Cause, Mode, Run};
-use crate::{logging, ptx};
+use crate::{Level, logging, ptx};
+
+/// A launch that makes it worth telling of the profile, which cargo ignores in a dependency.
+const SLOW: Duration = Duration::from_millis(500);
+const OPTIMIZE_US: &str = "ocannl-debug: hint: kernels run many times slower while ocannl-debug is \
+    built without optimization. Add to your Cargo.toml:\n\
+    [profile.dev.package.ocannl-debug]\n\
+    opt-level = 3";
 
 pub struct CpuListener;
 
@@ -34,14 +42,20 @@ impl Listener for CpuListener {
         memory: &dyn ptx::Memory,
     ) -> ptx::Outcome {
         let (described, submitted) = (ours(&origin.described), ours(&origin.submitted));
-        probe::execute(&Run {
+        let start = cfg!(unoptimized).then(Instant::now);
+        let outcome = probe::execute(&Run {
             program,
             launch,
             memory,
             mode: Mode::Real(origin.stream, origin.context),
             described: described.as_ref(),
             submitted: submitted.as_ref(),
-        })
+        });
+        if start.is_some_and(|start| start.elapsed() > SLOW) {
+            static HINT: Once = Once::new();
+            HINT.call_once(|| logging::report(Level::INFO, OPTIMIZE_US));
+        }
+        outcome
     }
 
     fn moved(&self, submitted: &cpu::Cause, from: Option<u64>, to: Option<u64>, bytes: u64) {

@@ -3,7 +3,7 @@
 use cudarc::driver::CudaContext;
 
 use super::{Saxpy, assert_in_order, through};
-use crate::support::{child, command_path, in_child, init};
+use crate::support::{child, command_path, in_child, init, isolated, run};
 
 /// `ocannl-debug debug` in batch mode.
 fn debug(settings: &[&str], commands: &[&str]) -> crate::support::Child {
@@ -153,4 +153,33 @@ fn without_a_debugger_nothing_stops_and_stop_before_says_so() {
         "`saxpy:3` was never reached; launches got as far as saxpy:2",
         "`sxapy` was never reached",
     ]);
+}
+
+/// The tests themselves have only line tables, from which gdb learns none of Rust's types.
+#[test]
+#[ignore = "needs gdb"]
+fn needs_gdb_commands_work_with_full_debug_information() {
+    const PROGRAM: &str = r#"
+        extern "C" { fn dlsym(library: usize, name: *const u8) -> extern "C" fn(usize, usize) -> u32; }
+        fn main() {
+            let find = |name: String| unsafe { dlsym(0, name.chars().chain(['\0']).collect::<String>().as_ptr()) };
+            find("cuGetExportTable".into())(0, 0);
+            find("cuMemFree_v2".into())(1, 0);
+        }"#;
+    let directory = tempfile::tempdir().unwrap();
+    std::fs::write(directory.path().join("app.rs"), PROGRAM).unwrap();
+    let mut rustc = isolated("rustc", directory.path());
+    run(rustc.args(["-g", "--edition=2021", "app.rs"])).success();
+
+    let words = through(
+        "debug",
+        ["-a=-batch", "-a=-ex=run", "-a=-ex=ocannl buffers"],
+    );
+    let mut debug = isolated(&words[0], directory.path());
+    let ran = run(debug.args(&words[1..]).arg("./app"));
+    ran.assert_logged(&["stopped after cuMemFree"]);
+    assert_in_order(
+        &ran.stdout,
+        &["app::main () at app.rs:6", "0 live, 0 B in all\n"],
+    );
 }
