@@ -53,9 +53,10 @@ pub(super) fn scan(args: &[OsString], prefixed_only: bool) -> Scan {
     let mut args = args.iter().peekable();
     scan.rest.extend(args.next().cloned());
     while let Some(arg) = args.next_if(|&arg| arg != "--") {
-        let flag = Flag::recognize(arg)
-            .filter(|flag| flag.prefixed || !prefixed_only && flag.may_be_ours());
-        let Some(flag) = flag else {
+        let flag = Flag::recognize(arg).filter(|flag| flag.prefixed || !prefixed_only);
+        let hint = |flag: &Flag| flag.missing_prefix(args.peek().map(|next| next.as_os_str()));
+        scan.report.extend(flag.as_ref().and_then(hint));
+        let Some(flag) = flag.filter(|flag| flag.prefixed || flag.may_be_ours()) else {
             scan.rest.push(arg.clone());
             continue;
         };
@@ -146,6 +147,20 @@ impl<'a> Flag<'a> {
             Name::Inert(name) => name.contains("debug"),
             Name::Unknown(_) => false,
         }
+    }
+
+    /// `--checks=all` works for the command and not for a program. Whoever mixes the two up would
+    /// take the silence for a clean run.
+    fn missing_prefix(&self, next: Option<&OsStr>) -> Option<Diagnostic> {
+        if self.prefixed || self.name != Name::Key(Key::checks) {
+            return None;
+        }
+        let entry = self.entry(Some(self.value.or(next)?));
+        (!entry.is_unset() && entry.check(Key::checks).is_ok()).then(|| {
+            Diagnostic::warning("this flag is left to the program, and turns no check on")
+                .at(entry.at_name())
+                .help("write `--ocannl_checks`")
+        })
     }
 
     fn wants_next(&self) -> bool {

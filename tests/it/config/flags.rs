@@ -232,3 +232,20 @@ fn they_give_way_to_a_subcommands_too() {
         Level::DEBUG
     );
 }
+
+#[test]
+fn checks_without_the_prefix_are_not_mistaken_for_a_clean_run() {
+    for args in [&["--checks=all"][..], &["--checks", "races,nan"]] {
+        let sources = sources(args, &[]);
+        assert_mentions(&report(&sources), &["turns no check on", "--ocannl_checks"]);
+        assert_eq!(sources.program_args()[1..], *args);
+    }
+    // These are plainly the program's own.
+    for args in [
+        &["--checks=spelling"][..],
+        &["--checks"],
+        &["--checks", "-v"],
+    ] {
+        assert!(quiet(&sources(args, &[])).checks.is_empty());
+    }
+}
