@@ -37,8 +37,12 @@ impl Reader {
     /// Opens `run`, which may also be a name under `log_dir`. The default is the newest there.
     pub fn open(&self, run: Option<&Path>) -> Result<Trace, Misuse> {
         let path = match run {
-            Some(run) if !run.exists() && self.log_dir.join(run).exists() => self.log_dir.join(run),
-            Some(run) => newest(run).unwrap_or_else(|| run.into()),
+            Some(run) => newest(run).unwrap_or_else(|| {
+                // The program itself, or its package, often stands here under its run's name.
+                let named = self.log_dir.join(run);
+                let is_named = named.exists() && Trace::open(run).is_err();
+                if is_named { named } else { run.into() }
+            }),
             None => newest(&self.log_dir).ok_or_else(|| {
                 let hint = "a program records one with `--log-level=debug`, or when `debug_backend` is set";
                 Misuse(format!("there is no run under {}; {hint}", self.log_dir.display()))
