@@ -1,13 +1,18 @@
 //! Whether a debugger is watching, and the trap that hands control to it.
 
 use std::fs;
+use std::io::Read;
 
 /// Whether this thread is traced by gdb, lldb, or one of their kin and servers.
 ///
 /// Any other tracer, such as strace, would pass a trap on to the program and so kill it.
 pub fn is_attached() -> bool {
     let tracer = || {
-        let status = fs::read_to_string("/proc/thread-self/status").ok()?;
+        // The field is near the start, and this runs at every program's start: one read will do.
+        let mut start = [0; 512];
+        let file = fs::File::open("/proc/thread-self/status");
+        let length = file.and_then(|mut file| file.read(&mut start)).ok()?;
+        let status = String::from_utf8_lossy(&start[..length]);
         let id = status
             .lines()
             .find_map(|line| line.strip_prefix("TracerPid:"))?
