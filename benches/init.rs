@@ -3,10 +3,11 @@
 //! A program starts once, with cold code and an empty heap, so each sample is a new process that
 //! times its own first call. Run it with `cargo bench --bench init`.
 
+mod support;
+
 use std::hint::black_box;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Instant;
 use std::{env, fs};
 
 use ocannl_debug::config::Sources;
@@ -34,22 +35,13 @@ fn main() {
             .iter()
             .find(|case| case.0 == name)
             .expect("a known case");
-        let start = Instant::now();
-        case();
-        return println!("{}", start.elapsed().as_secs_f64() * 1e6);
+        return println!("{}", support::seconds(case) * 1e6);
     }
 
     let top = tempfile::tempdir().expect("a temporary directory");
     let directory = write_levels(top.path());
-    let mut samples = CASES.map(|_| Vec::new());
-    for _ in 0..ROUNDS {
-        for ((name, _), samples) in CASES.iter().zip(&mut samples) {
-            samples.push(time_in_child(name, &directory));
-        }
-    }
-    let medians = samples.map(|mut samples| {
-        samples.sort_by(f64::total_cmp);
-        samples[ROUNDS / 2]
+    let medians = support::medians(ROUNDS, || {
+        CASES.map(|(name, _)| time_in_child(name, &directory))
     });
     for ((name, _), median) in CASES.iter().zip(medians) {
         println!(

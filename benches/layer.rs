@@ -1,27 +1,19 @@
 //! What the driver layer costs with everything off: a call, and a program's start under `run`.
 
+mod support;
+
 use std::ffi::c_void;
 use std::hint::black_box;
 use std::process::Command;
-use std::time::Instant;
 
 type GetCurrent = extern "C" fn(*mut *mut c_void) -> u32;
 
 /// The median time of each job, in nanoseconds a round, with the jobs taking turns.
 fn medians<const N: usize>(rounds: u32, jobs: [&dyn Fn(); N]) -> [f64; N] {
-    let samples: Vec<[f64; N]> = (0..31)
-        .map(|_| {
-            jobs.map(|job| {
-                let start = Instant::now();
-                (0..rounds).for_each(|_| job());
-                start.elapsed().as_nanos() as f64 / f64::from(rounds)
-            })
+    support::medians(31, || {
+        jobs.map(|job| {
+            support::seconds(|| (0..rounds).for_each(|_| job())) * 1e9 / f64::from(rounds)
         })
-        .collect();
-    std::array::from_fn(|job| {
-        let mut times: Vec<f64> = samples.iter().map(|sample| sample[job]).collect();
-        times.sort_by(f64::total_cmp);
-        times[times.len() / 2]
     })
 }
 

@@ -2,6 +2,8 @@
 //!
 //! Run it with `cargo bench --bench logging --no-default-features`.
 
+mod support;
+
 use std::hint::black_box;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
@@ -132,9 +134,7 @@ fn compare(cases: &[Case<'_>]) {
             samples.push(round());
         }
     }
-    let median =
-        |mut samples: Vec<f64>| *samples.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1;
-    let medians: Vec<f64> = samples.into_iter().map(median).collect();
+    let medians: Vec<f64> = samples.into_iter().map(support::median).collect();
     for ((name, _), nanoseconds) in cases.iter().zip(&medians) {
         println!(
             "  {name:30}{nanoseconds:7.2} ns{:8.1}x",
