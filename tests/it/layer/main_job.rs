@@ -111,3 +111,14 @@ fn cuda_without_a_driver_is_an_error_from_init() {
     ]);
     assert!(!ran.stderr.contains("panicked"));
 }
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn needs_nvrtc_the_training_loop_learns_and_has_no_finding() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut train = support::isolated(support::example_path("train"), directory.path());
+    let ran = support::run(train.args(["--backend=cpu", "--ocannl_checks=all"])).success();
+    // Six launches in each of a hundred steps.
+    ran.assert_logged(&["0 errors and 0 warnings in 600 launches"]);
+    assert!(!ran.stderr.contains("not checked"), "{}", ran.stderr);
+}

@@ -20,7 +20,7 @@ use crate::support::{self, Child, Ran};
 const SAXPY: &str = include_str!("../../../examples/kernels/saxpy.ptx");
 const CLIENTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/clients");
 
-fn compile(directory: &Path, source: &str, output: &str, options: &[&str]) -> PathBuf {
+pub fn compile(directory: &Path, source: &str, output: &str, options: &[&str]) -> PathBuf {
     let mut cc = Command::new("cc");
     cc.current_dir(directory)
         .arg(Path::new(CLIENTS).join(source));
