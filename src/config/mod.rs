@@ -49,7 +49,6 @@ mod toml_file;
 mod value;
 mod watch;
 
-pub use changes::{ChangeId, Live, Values};
 pub use choices::{Backend, Check, DebugBackend, ElapsedTimes, LocationFormat, StopOn, TimeTagged};
 #[cfg(feature = "cli")]
 pub(crate) use diagnostic::printable;
@@ -65,4 +64,10 @@ pub use ranges::Ranges;
 pub use sources::Sources;
 pub use stops::{LaunchStop, LaunchStops};
 pub use value::{FileName, Program, Terms};
-pub use watch::{Update, Watcher};
+
+// What the runtime builds `set`, `scoped` and `watch_config` from. Programs use those instead.
+#[doc(hidden)]
+pub use {
+    changes::{ChangeId, Live, Values},
+    watch::{Update, Watcher},
+};

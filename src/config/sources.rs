@@ -39,6 +39,7 @@ pub struct Sources {
     /// What `~` stands for in a path.
     pub home: Option<PathBuf>,
     /// The program's defaults, which rank just above ours.
+    #[doc(hidden)]
     pub defaults: Values,
 }
 
