@@ -22,6 +22,10 @@ compile_error!(
      for config and logging alone, set `default-features = false`"
 );
 
+#[cfg(all(doctest, feature = "driver"))]
+#[doc = include_str!("../README.md")]
+struct Readme;
+
 mod callgrind;
 #[cfg(feature = "driver")]
 pub mod check;

@@ -8,6 +8,7 @@ mod executor;
 mod inside;
 mod layer;
 mod logging;
+mod manual;
 mod support;
 mod trace;
 

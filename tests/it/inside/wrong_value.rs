@@ -1,10 +1,10 @@
-//! The manual's hunt for a wrong value goes as it says.
+//! The example with a wrong value gives what its arithmetic predicts.
 
 use super::{assert_has, command, read};
 use crate::support;
 
 #[test]
-fn every_line_of_output_in_the_manual_is_real() {
+fn the_log_shows_the_entry_that_was_read_by_mistake() {
     let directory = tempfile::tempdir().unwrap();
     let mut example = support::isolated(support::example_path("wrong_value"), directory.path());
     let flags = [
@@ -33,17 +33,4 @@ fn every_line_of_output_in_the_manual_is_real() {
         &command(&ran, &["export", "--format", "dot"]),
         &["center", "linear", "relu", "f32[3,4]"],
     );
-
-    let everything = [&*ran.stdout, &ran.stderr, &log].concat();
-    for block in include_str!("../../../docs/wrong-value.md")
-        .split("```text\n")
-        .skip(1)
-    {
-        for line in block.lines().take_while(|line| *line != "```") {
-            assert!(
-                everything.contains(line.trim()),
-                "`{line}` is not in:\n{everything}"
-            );
-        }
-    }
 }
