@@ -1,7 +1,7 @@
 //! The `ocannl-debug` command, one file to a subcommand.
 //!
-//! A subcommand is a module with a `clap::Args` that has a method `run`, a variant of [`Command`]
-//! and an arm in [`Command::run`]. It gets every key as a flag without doing anything.
+//! A subcommand is a module with a `clap::Args` that has a method `run`, a variant of `Command`
+//! and an arm in `Command::run`. It gets every key as a flag without doing anything.
 
 mod completions;
 mod config;
