@@ -5,18 +5,24 @@ use std::ops::Range;
 use super::diagnostic::Diagnostic;
 use super::files::Tables;
 use super::layer::Entry;
+use super::limits::ENTRIES;
 use super::names::Name;
 use super::text::Text;
 
 pub(super) fn parse(text: &Text, report: &mut Vec<Diagnostic>) -> Tables {
     let mut tables = Tables::default();
-    let mut start = 0;
+    let (mut start, mut entries) = (0, 0);
     for line in text.content.split('\n') {
         let span = trim(text, start..start + line.len());
         start += line.len() + 1;
         let line = line.trim();
         if line.is_empty() || line.starts_with('#') || line.starts_with("~~") {
             continue;
+        }
+        entries += 1;
+        if entries > ENTRIES {
+            *report = vec![text.too_many_entries()];
+            return Tables::default();
         }
         match parse_line(text, span, report) {
             Ok(entry) => tables.main.push(entry),

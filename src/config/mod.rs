@@ -37,6 +37,7 @@ mod globs;
 mod hand_down;
 mod keys;
 mod layer;
+mod limits;
 mod names;
 mod origin;
 mod ranges;

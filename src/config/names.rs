@@ -71,7 +71,11 @@ pub(super) fn nearest<'a>(
     word: &str,
     candidates: impl Iterator<Item = &'a str>,
 ) -> Option<&'a str> {
-    let word = word.to_ascii_lowercase();
+    // The distance takes quadratic time, and nobody types a longer name.
+    const LONGEST: usize = 64;
+    let word = Some(word)
+        .filter(|word| word.len() <= LONGEST)?
+        .to_ascii_lowercase();
     let limit = |candidate: &str| candidate.len().div_ceil(3);
     candidates
         .filter(|candidate| candidate.len().abs_diff(word.len()) <= limit(candidate))

@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use serde_json::Value as Json;
 
 use super::keys::{Key, Settings};
+use super::limits::VALUE_BYTES;
 use super::value::{Invalid, Shape, Value};
 
 /// Turns the table into [`Key`], [`Settings`] and a [`Spec`] for each key.
@@ -204,6 +205,9 @@ impl Spec {
 
     /// Checks `text`, and gives the value in its canonical form.
     pub(super) fn parse(&self, text: &OsStr) -> Result<Json, Invalid> {
+        if text.len() > VALUE_BYTES {
+            return Err(Invalid::because("longer than the limit of 16 KiB"));
+        }
         let value = (self.parse)(text)?;
         match (self.range, value.as_u64()) {
             (Some((least, greatest)), Some(number)) if !(least..=greatest).contains(&number) => {

@@ -6,12 +6,11 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::diagnostic::Excerpt;
+use super::diagnostic::{Diagnostic, Excerpt};
 use super::layer::Entry;
+use super::limits::{ENTRIES, FILE_BYTES, VALUE_BYTES};
 use super::names::Name;
 use super::origin::Origin;
-
-const MAX_SIZE: u64 = 1 << 20;
 
 /// A file's text, with `\n` for every line end.
 pub(super) struct Text {
@@ -32,12 +31,12 @@ impl Text {
         } else if !metadata.is_file() {
             return refuse("it is a FIFO, socket or device, not a regular file");
         }
-        let mut bytes = Vec::with_capacity(metadata.len().min(MAX_SIZE) as usize + 1);
+        let mut bytes = Vec::with_capacity(metadata.len().min(FILE_BYTES) as usize + 1);
         fs::File::open(path)?
-            .take(MAX_SIZE + 1)
+            .take(FILE_BYTES + 1)
             .read_to_end(&mut bytes)?;
-        if bytes.len() as u64 > MAX_SIZE {
-            return refuse("it is larger than 1 MiB");
+        if bytes.len() as u64 > FILE_BYTES {
+            return refuse("it is larger than the limit of 1 MiB");
         }
         let (content, ..) = encoding_rs::UTF_8.decode(&bytes);
         if content.contains('\0') {
@@ -48,6 +47,10 @@ impl Text {
         } else {
             content.into_owned()
         };
+        if let Some(index) = content.lines().position(|line| line.len() > VALUE_BYTES) {
+            let reason = format!("line {} is longer than the limit of 16 KiB", index + 1);
+            return Err(io::Error::new(ErrorKind::InvalidData, reason));
+        }
         let later_starts = content.match_indices('\n').map(|(end, _)| end + 1);
         let line_starts = [0].into_iter().chain(later_starts).collect();
         Ok(Self {
@@ -81,6 +84,14 @@ impl Text {
             line: self.content[line].to_owned(),
             label: None,
         }
+    }
+
+    /// The error of a file that has more than [`ENTRIES`] of them.
+    pub fn too_many_entries(&self) -> Diagnostic {
+        let path = self.path.display();
+        Diagnostic::error(format!(
+            "{path} has more entries than the limit of {ENTRIES}"
+        ))
     }
 
     /// An entry whose name and value were found at these spans.

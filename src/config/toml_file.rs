@@ -10,6 +10,7 @@ use super::diagnostic::Diagnostic;
 use super::files::Tables;
 use super::keys::Key;
 use super::layer::Entry;
+use super::limits::ENTRIES;
 use super::names::{Name, normalize};
 use super::text::Text;
 use super::value::{Invalid, Shape};
@@ -18,13 +19,17 @@ type Pair<'a> = (&'a Spanned<DeString<'a>>, &'a Spanned<DeValue<'a>>);
 
 pub(super) fn parse(text: &Text, report: &mut Vec<Diagnostic>) -> Tables {
     let (document, errors) = DeTable::parse_recoverable(&text.content);
+    if count_keys(document.get_ref()) > ENTRIES {
+        report.push(text.too_many_entries());
+        return Tables::default();
+    }
     let mut reader = Reader {
         text,
         report,
         broken_lines: BTreeMap::new(),
     };
-    for error in errors {
-        reader.syntax_error(&error);
+    for error in errors.iter().take(ENTRIES) {
+        reader.syntax_error(error);
     }
     let mut tables = Tables::default();
     for (name, value) in in_order(document.get_ref()) {
@@ -163,6 +168,13 @@ impl Reader<'_> {
         }
         parts
     }
+}
+
+fn count_keys(table: &DeTable) -> usize {
+    let inner = table
+        .values()
+        .filter_map(|value| value.get_ref().as_table());
+    table.len() + inner.map(count_keys).sum::<usize>()
 }
 
 fn in_order<'a>(table: &'a DeTable<'a>) -> impl Iterator<Item = Pair<'a>> {

@@ -6,10 +6,15 @@
 use std::fmt;
 use std::str::FromStr;
 
-use regex_lite::Regex;
+use regex_lite::{Regex, RegexBuilder};
 
 use super::{SpecError, entries, split_entry, write_list};
 use crate::logging::{Level, level};
+
+/// Bytes of a compiled regex. A search takes memory for each of its states times each of its groups.
+const REGEX_BYTES: usize = 64 << 10;
+/// Each is shown with the whole filter, and a few make the point.
+const MOST_WARNINGS: usize = 5;
 
 /// Directives in `RUST_LOG`'s syntax: `warn,app::solver=5,hyper=off`, then perhaps `/regex`.
 #[derive(Clone, Debug, Default)]
@@ -32,7 +37,7 @@ impl LogFilter {
         self.default_level = None;
     }
 
-    /// The bare words that were read as modules, but look like mistyped levels.
+    /// The first few bare words that were read as modules, but look like mistyped levels.
     pub fn warnings(&self) -> &[SpecError] {
         &self.warnings
     }
@@ -70,11 +75,14 @@ impl LogFilter {
                 return Err(SpecError::expected("a level from 0 to 9", text, directive));
             }
             (None, None) => {
-                self.warnings.extend(mistyped_level(text, directive));
+                if self.warnings.len() < MOST_WARNINGS {
+                    self.warnings.extend(mistyped_level(text, directive));
+                }
                 (directive, "")
             }
             (Some(sides), _) => sides,
         };
+        let module = module.trim_end_matches(':');
         check_module(text, module)?;
         let level = match level {
             "" => Level::MAX,
@@ -82,8 +90,7 @@ impl LogFilter {
                 .parse()
                 .map_err(|error: SpecError| SpecError::new(error.message, text, level))?,
         };
-        self.modules
-            .push((module.trim_end_matches(':').replace('-', "_"), level));
+        self.modules.push((module.replace('-', "_"), level));
         Ok(())
     }
 }
@@ -147,7 +154,8 @@ impl FromStr for LogFilter {
             filter.add_directive(text, directive)?;
         }
         if !pattern.is_empty() {
-            filter.pattern = Some(Regex::new(pattern).map_err(|error| {
+            let regex = RegexBuilder::new(pattern).size_limit(REGEX_BYTES).build();
+            filter.pattern = Some(regex.map_err(|error| {
                 SpecError::new(
                     format!("what follows `/` is not a regex: {error}"),
                     text,

@@ -42,12 +42,14 @@ impl VlogSpec {
 /// Drops everything through the last `/src/`, or a leading `src/`.
 pub(in crate::logging) fn normalize(path: &str) -> String {
     let path = path.replace('\\', "/");
-    let path = path.trim_start_matches("./");
-    match path.rsplit_once("/src/") {
-        Some((_, inside)) => inside,
-        None => path.strip_prefix("src/").unwrap_or(path),
+    let mut path = path
+        .rsplit_once("/src/")
+        .map_or(&*path, |(_, rest)| rest)
+        .trim();
+    while let Some(rest) = path.strip_prefix("./").or(path.strip_prefix("src/")) {
+        path = rest.trim_start();
     }
-    .to_owned()
+    path.to_owned()
 }
 
 fn parse_level(text: &str, level: &str) -> Result<i32, SpecError> {
@@ -85,7 +87,8 @@ impl FromStr for VlogSpec {
         }
         for entry in entries(text) {
             let (file, level) = split_entry(entry).ok_or_else(|| missing_equals(text, entry))?;
-            if file.is_empty() {
+            let path = normalize(file);
+            if path.is_empty() {
                 return Err(SpecError::expected(
                     "a file or DEFAULT before `=`",
                     text,
@@ -93,10 +96,10 @@ impl FromStr for VlogSpec {
                 ));
             }
             let level = parse_level(text, level)?;
-            if file.eq_ignore_ascii_case(DEFAULT) {
+            if path.eq_ignore_ascii_case(DEFAULT) {
                 spec.default.get_or_insert(level);
             } else if spec.entry_for(file).is_none() {
-                spec.files.push((normalize(file), level));
+                spec.files.push((path, level));
             }
         }
         Ok(spec)

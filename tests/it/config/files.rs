@@ -177,7 +177,7 @@ fn what_stands_in_a_files_place_is_reported() {
         &[start, "1 MiB"],
     );
     assert_eq!(
-        refusal(&|path| fs::write(path, "#".repeat(1 << 20)).unwrap()),
+        refusal(&|path| fs::write(path, format!("{:1023}\n", "#").repeat(1024)).unwrap()),
         ""
     );
 }
