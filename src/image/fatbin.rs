@@ -18,6 +18,9 @@ const FLAG_LZ4: usize = 0x2000;
 const FLAG_ZSTD: usize = 0x8000;
 /// The most PTX that one entry may expand to.
 const MAX_PTX_SIZE: usize = 1 << 30;
+/// An entry may expand to this, or to [`MAX_RATIO`] times its size. So a small image stays cheap.
+const ALWAYS_ALLOWED: usize = 64 << 20;
+const MAX_RATIO: usize = 1024;
 
 pub(super) fn length(header: &[u8]) -> Result<usize, Error> {
     Ok((field::<2>(header, 6)? + field::<8>(header, 8)?).max(HEADER_SIZE))
@@ -82,8 +85,11 @@ impl<'a> Entry<'a> {
             .get(..field::<4>(self.header, 16)?)
             .ok_or_else(|| damaged("compressed PTX is longer than its entry"))?;
         let size = field::<8>(self.header, 56)?;
-        if size > MAX_PTX_SIZE {
-            return Err(damaged("compressed PTX expands to more than 1 GiB"));
+        let limit = (packed.len() * MAX_RATIO).clamp(ALWAYS_ALLOWED, MAX_PTX_SIZE);
+        if size > limit {
+            return Err(Error::Damaged(format!(
+                "its PTX expands to {size} bytes, more than the limit of {limit}"
+            )));
         }
         let mut text = vec![0; size];
         let unpacked = if flags & FLAG_LZ4 != 0 {

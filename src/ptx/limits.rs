@@ -6,7 +6,7 @@ pub const TEXT_BYTES: usize = 1 << 30;
 pub const SCOPE_DEPTH: usize = 1024;
 /// Levels in a constant expression, and dimensions of an array.
 pub const EXPRESSION_DEPTH: usize = 64;
-/// Registers that one function declares.
+/// Registers that one function declares. A module may have this many, and one for each byte of text.
 pub const REGISTERS: usize = 1 << 22;
 /// Operations that one function translates to, of which an instruction needs a few.
 pub const OPERATIONS: usize = 1 << 23;

@@ -58,7 +58,7 @@ impl Program {
     pub fn initializer(&self, global: usize) -> Vec<u8> {
         let variable = self.module.variable(self.module.globals()[global].variable);
         let initializer = &variable.declaration.initializer;
-        let mut bytes = initializer.bytes.clone();
+        let mut bytes = initializer.bytes();
         for relocation in &initializer.relocations {
             let symbol = self.module.inputs[variable.input].symbols[&relocation.symbol];
             let value = self

@@ -4,8 +4,8 @@
 //! Python, and no size in it is believed before it has been checked against the file's.
 
 use std::borrow::Cow;
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, Read, Write};
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -81,7 +81,7 @@ impl Tensor<'_> {
     /// Loads a `.npy` file of numbers or booleans, in either order of bytes and of dimensions.
     pub fn load_npy(path: impl AsRef<Path>) -> Result<Tensor<'static>, Error> {
         let path = path.as_ref();
-        let loaded = fs::read(path).and_then(|file| {
+        let loaded = contents(path).and_then(|file| {
             let invalid = |error| io::Error::new(io::ErrorKind::InvalidData, error);
             let Tensor {
                 name,
@@ -136,6 +136,16 @@ impl Tensor<'_> {
             Shape::strided(tensor.grid.shape, strides),
         )
     }
+}
+
+/// Reads a file, unless its start shows that it is of another kind. That one may have no end.
+fn contents(path: &Path) -> io::Result<Vec<u8>> {
+    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+    (&file).take(MAGIC.len() as u64).read_to_end(&mut bytes)?;
+    if bytes == MAGIC {
+        file.read_to_end(&mut bytes)?;
+    }
+    Ok(bytes)
 }
 
 /// A file's header and its data.

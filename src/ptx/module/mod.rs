@@ -132,10 +132,7 @@ impl Module {
     /// that none defines is no error until a kernel that calls it is launched.
     pub fn link(texts: &[&str]) -> Result<Module, ParseError> {
         let locate = |input: usize| move |error: parse::Error| error.locate(input, texts[input]);
-        let mut module = Module {
-            texts: texts.iter().map(|&text| text.to_owned()).collect(),
-            ..Module::default()
-        };
+        let mut module = Module::default();
         let reserved = Cursor::new(
             ".shared .align 16 .b8 %reserved_smem[1024];",
             Position::START,
@@ -150,14 +147,17 @@ impl Module {
             Outline::parse(text)
                 .and_then(|outline| linker.define(&mut module, input, outline))
                 .map_err(locate(input))?;
+            module.texts.push((*text).to_owned());
         }
         linker.define_weak(&mut module);
         for input in 0..texts.len() {
             linker.resolve(&mut module, input).map_err(locate(input))?;
         }
+        let mut registers_left =
+            limits::REGISTERS + texts.iter().map(|text| text.len()).sum::<usize>();
         for id in (0..module.functions.len()).map(FunctionId::new) {
             module
-                .summarize(id)
+                .summarize(id, &mut registers_left)
                 .map_err(locate(module.function(id).input))?;
         }
         for id in (0..module.variables.len()).map(VariableId::new) {
@@ -279,10 +279,18 @@ impl Module {
     }
 
     /// Checks a function's body by translating it, and keeps only what it refers to.
-    fn summarize(&mut self, id: FunctionId) -> parse::Result<()> {
+    fn summarize(&mut self, id: FunctionId, registers_left: &mut usize) -> parse::Result<()> {
         let Some(body) = translate::body(self, id)? else {
             return Ok(());
         };
+        let Some(left) = registers_left.checked_sub(body.summary.registers) else {
+            let message = format!(
+                "the module declares more registers than the limit of {}, and one for each byte",
+                limits::REGISTERS
+            );
+            return invalid(self.function(id).signature.at, message);
+        };
+        *registers_left = left;
         let input = self.function(id).input;
         let own_variables = body
             .own_variables

@@ -33,8 +33,28 @@ pub struct Declaration {
 /// The first bytes of a variable, with holes for addresses.
 #[derive(Clone, Debug, Default)]
 pub struct Initializer {
-    pub bytes: Vec<u8>,
+    /// Each run of elements, with its offset. A short text can skip a great many zeros between them.
+    runs: Vec<(usize, Vec<u8>)>,
     pub relocations: Vec<Relocation>,
+}
+
+impl Initializer {
+    /// All up to the last element.
+    pub fn bytes(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        for (offset, run) in &self.runs {
+            bytes.resize(*offset, 0);
+            bytes.extend_from_slice(run);
+        }
+        bytes
+    }
+
+    fn append(&mut self, offset: usize, element: &[u8]) {
+        match self.runs.last_mut() {
+            Some((start, run)) if *start + run.len() == offset => run.extend_from_slice(element),
+            _ => self.runs.push((offset, element.to_vec())),
+        }
+    }
 }
 
 /// `size` bytes at `offset` that hold `(symbol + addend) >> shift`.
@@ -287,7 +307,7 @@ impl Cursor<'_> {
             );
         }
         let (offset, size) = (offset as usize, ty.bytes().min(8) as usize);
-        into.bytes.resize(offset + ty.bytes() as usize, 0);
+        let mut bits = 0;
 
         // `0xFF00(x)` is the second byte of `x`.
         let masked = self.token.kind == Kind::Number && self.following() == b'(';
@@ -312,12 +332,15 @@ impl Cursor<'_> {
                 shift,
             });
         } else {
-            let bits = self
+            bits = self
                 .expression()?
                 .bits(if masked { Type::U64 } else { ty }, at)?
                 >> shift;
-            into.bytes[offset..][..size].copy_from_slice(&bits.to_le_bytes()[..size]);
         }
+        into.append(
+            offset,
+            &u128::from(bits).to_le_bytes()[..ty.bytes() as usize],
+        );
         if masked { self.expect(b')') } else { Ok(()) }
     }
 

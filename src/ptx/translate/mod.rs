@@ -58,6 +58,8 @@ pub struct Summary {
     /// The most that the arguments and results of one of its calls take.
     pub outgoing_bytes: u64,
     pub uses_alloca: bool,
+    /// How many registers it declares.
+    pub registers: usize,
 }
 
 /// Each of a kernel's parameters with its offset.
@@ -256,6 +258,7 @@ impl<'a> Translator<'a> {
                 ),
             );
         }
+        self.body.summary.registers += end - first;
         self.body.values.resize(
             end,
             Value {

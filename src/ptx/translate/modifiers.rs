@@ -83,7 +83,9 @@ impl<'a> Modifiers<'a> {
                 None => self.words.push(word),
             }
             if self.words.len() + self.types.len() > MOST {
-                return invalid(word.at, format!("`{}` has too many modifiers", opcode.text));
+                let name = opcode.text;
+                let message = format!("`{name}` has more modifiers than the limit of {MOST}");
+                return invalid(word.at, message);
             }
         }
         self.types.reverse();
