@@ -30,6 +30,7 @@ mod callgrind;
 #[cfg(feature = "driver")]
 pub mod check;
 pub mod config;
+mod guest;
 pub mod logging;
 #[cfg(feature = "driver")]
 pub mod tensor;

@@ -18,6 +18,7 @@ use crate::config::Settings;
 use crate::driver::model::Module;
 use crate::driver::{Call, Detail, Observer, Proceed};
 use crate::image::Image;
+use crate::guest::survive_size_limit;
 use crate::logging;
 use crate::nvrtc::Compiled;
 use crate::source::{Fingerprint, Program, Source};
@@ -119,7 +120,7 @@ fn write(name: &str, contents: &[u8]) {
     let result: io::Result<()> = files
         .directory
         .create(&name)
-        .and_then(|mut file| file.write_all(contents));
+        .and_then(|mut file| survive_size_limit(|| file.write_all(contents)));
     if let Err(error) = result
         && !std::mem::replace(&mut files.has_warned, true)
     {

@@ -9,6 +9,8 @@ use anstream::AutoStream;
 use env_logger::{Target, WriteStyle};
 use log::Log;
 
+use crate::guest::survive_broken_stream;
+
 /// Displays text with its control characters spelled out, as `\n` or `\u{1b}`. Tabs stay.
 #[derive(Clone, Copy, Debug)]
 pub struct Escaped<'a>(pub &'a str);
@@ -74,10 +76,10 @@ impl io::Write for Stream {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         // Those macros panic on a closed pipe only if the value's `Display` passes the error on.
         let text = fmt::from_fn(|f| f.write_str(&String::from_utf8_lossy(bytes)).or(Ok(())));
-        match self {
+        survive_broken_stream(|| match self {
             Self::Stdout => print!("{text}"),
             Self::Stderr => eprint!("{text}"),
-        }
+        });
         Ok(bytes.len())
     }
 

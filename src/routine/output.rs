@@ -9,6 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use rustc_hash::FxHashMap;
 
 use crate::config::Settings;
+use crate::guest::survive_size_limit;
 use crate::logging::{self, CallSite, Channel, Event, Level, Sink, calls};
 use crate::op::{Size, StreamId};
 use crate::trace::{Journal, RunDir};
@@ -103,7 +104,7 @@ impl Output {
 
     fn append(&self, files: &mut Files, stream: StreamId, text: &str) -> io::Result<()> {
         if let Some(Some(file)) = files.by_stream.get_mut(&stream) {
-            return file.write_all(text.as_bytes());
+            return survive_size_limit(|| file.write_all(text.as_bytes()));
         }
         files.opened += 1;
         if files.opened.is_multiple_of(MAX_OPEN) {
@@ -117,7 +118,7 @@ impl Output {
                 .append(true)
                 .open(directory.path().join(name)),
         }?;
-        file.write_all(text.as_bytes())?;
+        survive_size_limit(|| file.write_all(text.as_bytes()))?;
         slot.insert_entry(Some(file));
         Ok(())
     }

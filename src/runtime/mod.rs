@@ -119,6 +119,7 @@ fn start(
     if runtime.is_some() {
         return Ok(());
     }
+    crate::guest::occupy_closed_streams();
     let settings = sources.resolve()?;
     logging::install(logging_options(&settings));
     attach(&settings)?;

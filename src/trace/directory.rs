@@ -14,6 +14,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::store::JOURNAL;
+use crate::guest::{occupy_closed_streams, survive_size_limit};
 
 crate::log_gate!("OCANNL_LOG_LEVEL_TRACE", 1);
 
@@ -62,6 +63,7 @@ impl RunDir {
         rank: Option<u32>,
         keep: Option<usize>,
     ) -> io::Result<Self> {
+        occupy_closed_streams();
         let root = std::path::absolute(root)?;
         fs::create_dir_all(&root)?;
         let _turn = wait_for_turn(&root);
@@ -102,7 +104,7 @@ impl RunDir {
         let directory = Self::lock(path.clone(), begin_manifest(&path, &owner)?);
         match directory.create(IGNORE) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-            file => file?.write_all(b"*\n")?,
+            file => survive_size_limit(|| file?.write_all(b"*\n"))?,
         }
         Ok(directory)
     }
@@ -135,6 +137,7 @@ impl RunDir {
     /// Creates a file for reading and writing, and lists it for a later run to clean up. `name`
     /// may have directories in it. A file that is not ours is left alone, and is an error.
     pub fn create(&self, name: &str) -> io::Result<File> {
+        occupy_closed_streams();
         let path = inside(&self.path, name).ok_or_else(|| {
             io::Error::other(format!("`{name}` leads out of the run's directory"))
         })?;
@@ -397,7 +400,8 @@ fn begin_manifest(directory: &Path, owner: &Owner) -> io::Result<File> {
 }
 
 fn append_line(file: &mut File, value: &impl Serialize) -> io::Result<()> {
-    file.write_all((serde_json::to_string(value)? + "\n").as_bytes())
+    let line = serde_json::to_string(value)? + "\n";
+    survive_size_limit(|| file.write_all(line.as_bytes()))
 }
 
 /// Makes runs that start together choose their directories one at a time. It gives up on a holder

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, Seek, Write};
 
 use super::Finding;
+use crate::guest::survive_size_limit;
 use crate::logging;
 use crate::trace::RunDir;
 
@@ -33,7 +34,7 @@ impl FindingsFile {
     }
 
     fn attempt(&mut self, write: impl FnOnce(&mut File) -> io::Result<()>) {
-        if let Some(Err(error)) = self.0.as_mut().map(write) {
+        if let Some(Err(error)) = survive_size_limit(|| self.0.as_mut().map(write)) {
             self.0 = None;
             complain(&error);
         }

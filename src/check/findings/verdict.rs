@@ -30,7 +30,7 @@ impl Verdict {
     }
 
     pub fn set(&self, errors: usize) {
-        let _ = self.0.set_len(errors as u64);
+        let _ = crate::guest::survive_size_limit(|| self.0.set_len(errors as u64));
     }
 }
 
