@@ -1,5 +1,6 @@
 //! The integration tests: one binary, with a module for each feature.
 
+mod bad_input;
 mod compiler;
 mod config;
 mod conformance;
@@ -12,7 +13,8 @@ mod manual;
 mod support;
 mod trace;
 
-// The tests of checks use the macros that those of the driver define.
+// The tests of checks and of load use the macros that those of the driver define.
 #[macro_use]
 mod driver;
 mod checks;
+mod load;

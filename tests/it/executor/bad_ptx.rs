@@ -1,10 +1,8 @@
-//! PTX that is wrong, or too large, is refused at load with its place and the reason.
+//! PTX that is wrong is refused at load with its place and the reason.
 
-use std::sync::Arc;
+use ocannl_debug::ptx::{Module, ParseErrorKind};
 
-use ocannl_debug::ptx::{Module, ParseErrorKind, Program};
-
-use super::{BODY_LINE, HEADER, module, random_kernel};
+use super::{BODY_LINE, HEADER, module};
 
 #[test]
 fn a_bad_statement_is_named_with_its_line_and_column() {
@@ -97,26 +95,6 @@ fn a_byte_order_mark_and_a_trailing_nul_are_harmless() {
 }
 
 #[test]
-fn every_limit_is_stated_when_it_is_passed() {
-    for text in [
-        module(&format!("{}{}", "{".repeat(100_000), "}".repeat(100_000))),
-        module(&format!("mov.u32 %r0, {}1;", "(".repeat(100_000))),
-        module(&format!("mov.u32 %r0, {}1;", "-".repeat(100_000))),
-        module(".reg .b32 %many<4000000000>;"),
-        module(".reg .b32 %a<4000000>, %b<4000000>;"),
-        module(".local .b8 stack[600000];"),
-        module(".shared .b32 huge[100000000];"),
-        format!("{HEADER}.global .b64 huge[1 << 40][1 << 40];"),
-        format!("{HEADER}.global .b8 deep{};", "[1]".repeat(1000)),
-        format!("{HEADER}.global .b8 sparse[2][1 << 35] = {{{{1}}, {{2}}}};"),
-        format!("{HEADER}.entry k(.param .b8 big[40000]) {{ ret; }}"),
-    ] {
-        let message = Module::parse(&text).expect_err("a limit").message;
-        assert!(message.contains("the limit of"), "{message}");
-    }
-}
-
-#[test]
 fn linking_names_the_text_at_fault() {
     let defines = format!("{HEADER}.visible .global .u32 shared_count;");
     let uses = format!("{HEADER}\n.extern .global .u32 shared_count;");
@@ -128,56 +106,4 @@ fn linking_names_the_text_at_fault() {
             (ParseErrorKind::Unresolved, input, line)
         );
     }
-}
-
-#[test]
-fn damaged_text_is_refused_at_a_real_place_or_else_lowers() {
-    let mut rng = fastrand::Rng::with_seed(4);
-    let (mut refused, mut lowered) = (0, 0);
-    let by_hand = include_str!("../../data/kernels/by_hand.ptx").to_owned();
-    for original in [by_hand, module(&random_kernel::body(0))] {
-        for _ in 0..if std::env::var_os("OCANNL_TOOL_FULL").is_some() {
-            50_000
-        } else {
-            300
-        } {
-            let mut words: Vec<&str> = original
-                .split_inclusive([' ', '.', ',', ';', '[', '{', '('])
-                .collect();
-            let (at, from) = (rng.usize(..words.len()), rng.usize(..words.len()));
-            match rng.u8(..8) {
-                0 => words.truncate(at),
-                1 | 2 => words[at] = "",
-                3 => words.insert(
-                    at,
-                    ["\"", "/*", "é", "\\", "-1 ", "}", "99999999999 ", "\r"][from % 8],
-                ),
-                _ => words[at] = words[from],
-            }
-            let text = words.concat();
-            match Module::parse(&text) {
-                Err(error) => {
-                    assert!(
-                        error.line as usize <= text.split(['\n', '\r']).count() && error.column > 0,
-                        "{error}"
-                    );
-                    refused += 1;
-                }
-                Ok(module) => {
-                    let globals = vec![0; module.globals().len()];
-                    let program = Program::new(Arc::new(module), globals);
-                    lowered += program
-                        .module()
-                        .kernels()
-                        .iter()
-                        .filter(|kernel| program.prepare(kernel.id).is_ok())
-                        .count();
-                }
-            }
-        }
-    }
-    assert!(
-        refused > 100 && lowered > 10,
-        "{refused} refused, {lowered} lowered"
-    );
 }

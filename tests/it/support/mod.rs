@@ -29,6 +29,21 @@ pub fn context() -> Arc<CudaContext> {
     CudaContext::new(0).unwrap()
 }
 
+/// Whether the suites that sample should run whole.
+pub fn is_full() -> bool {
+    std::env::var_os("OCANNL_TOOL_FULL").is_some_and(|value| value == "1")
+}
+
+/// Lowers one of this process's limits for good, so call it in a child.
+pub fn limit(resource: libc::__rlimit_resource_t, most: u64) {
+    let limit = libc::rlimit {
+        rlim_cur: most,
+        rlim_max: most,
+    };
+    // SAFETY: the pointer is to a live value.
+    assert_eq!(unsafe { libc::setrlimit(resource, &limit) }, 0);
+}
+
 /// The directory that cargo built into. The tests run from its `deps`, here or on another machine.
 fn built() -> PathBuf {
     std::env::current_exe()

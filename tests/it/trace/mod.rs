@@ -3,7 +3,7 @@
 mod commands;
 mod crashes;
 mod directories;
-mod fixture;
+pub mod fixture;
 mod formats;
 mod limits;
 mod page;

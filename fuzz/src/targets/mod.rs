@@ -1,0 +1,51 @@
+//! Every parser of ours, behind one signature. libFuzzer runs these for minutes, and
+//! `tests/it/bad_input` runs the same ones on a few hundred seeded inputs.
+
+mod image;
+mod mutate;
+pub mod npy;
+mod ptx;
+mod settings;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+pub use mutate::Mutator;
+
+/// One or more parsers, and what their inputs are made of.
+pub struct Target {
+    pub name: &'static str,
+    /// Reads an input, uses what it read, and says whether it was accepted. It panics at a find.
+    pub read: fn(&[u8]) -> bool,
+    /// Sound inputs to start from.
+    pub seeds: fn() -> Vec<Vec<u8>>,
+    /// The parser's source files or directories. Their string literals are the dictionary.
+    pub sources: &'static [&'static str],
+}
+
+pub const TARGETS: &[Target] = &[
+    settings::CONFIG,
+    settings::SPECS,
+    ptx::PTX,
+    image::IMAGE,
+    npy::NPY,
+];
+
+/// The contents of each file at or below `path` in the repository whose name ends in `suffix`.
+fn files(path: &str, suffix: &str) -> Vec<Vec<u8>> {
+    fn walk(path: PathBuf) -> Vec<PathBuf> {
+        match fs::read_dir(&path) {
+            Ok(entries) => entries
+                .flat_map(|entry| walk(entry.unwrap().path()))
+                .collect(),
+            Err(_) => vec![path],
+        }
+    }
+    // This file is compiled into both packages, and ours lies inside the library's.
+    let mut packages = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors();
+    let repository = packages.find(|package| package.join("fuzz/run").exists());
+    let mut paths = walk(repository.expect("a checkout").join(path));
+    paths.retain(|path| path.to_string_lossy().ends_with(suffix));
+    paths.sort();
+    paths.iter().map(|path| fs::read(path).unwrap()).collect()
+}

@@ -1,0 +1,156 @@
+//! All that settings are read from: both kinds of file, flags, variables, and the small languages
+//! of the values.
+
+use std::ffi::OsString;
+use std::fmt::{Debug, Display};
+use std::hint::black_box;
+use std::os::unix::ffi::OsStringExt;
+use std::str::FromStr;
+use std::{fs, iter};
+
+use ocannl_debug::config::{Key, Settings, Sources};
+use ocannl_debug::logging::{Channel, Level, LogFilter, SpecError, Verbosity, VlogSpec};
+use tempfile::TempDir;
+
+use super::{Target, files};
+
+/// Each input is read as OCANNL's dialect and as TOML.
+pub const CONFIG: Target = Target {
+    name: "config",
+    read: read_files,
+    seeds: || {
+        let lines = examples().map(|(key, value)| format!("{key} = \"{value}\" # why\n"));
+        let tables = "ocannl_profile = 'ci'\nvlog = { a.rs = 2 }\n[log_filter]\napp = 'debug'\n\
+                      [profile.ci]\nchecks = ['nan', 'races']\nkeep_runs = 0x10\n";
+        let texts = lines.chain([tables.into()]).map(String::into_bytes);
+        texts.chain(files("tests/data/config", "")).collect()
+    },
+    sources: &["src/config"],
+};
+
+/// Each input's lines are read as arguments and as variables, and what follows its first `=` as
+/// each kind of spec.
+pub const SPECS: Target = Target {
+    name: "specs",
+    read: read_specs,
+    seeds: || {
+        let flags = examples().map(|(key, value)| format!("--ocannl_{key}={value}"));
+        let others = [
+            "--log-level\ndebug\ndata.bin\n-ocannl-keep-runs_3\n--\n--backend=cpu",
+            r#"OCANNL_TOOL_FLAGS={"version":1,"flags":[{"key":"checks","value":"all","origin":"a"}]}"#,
+            "RUST_LOG=info\nTVM_LOG_DEBUG=1\nALPAKA_LOG_DYNAMIC_LVL=0x14",
+        ];
+        let texts = flags.chain(others.map(String::from));
+        texts.map(String::into_bytes).collect()
+    },
+    sources: &["src/config", "src/logging"],
+};
+
+/// Every key with its default, and the keys that have a language of their own with more.
+fn examples() -> impl Iterator<Item = (Key, String)> {
+    let defaults = Settings::default();
+    let richer = [
+        (Key::log_channels, "memory+Kernel|2"),
+        (Key::log_filter, "warn,my-app::solver=5,net/step [0-9]+"),
+        (Key::vlog, "DEFAULT=1,src/ir/transform.rs=2,noisy.rs=-1"),
+        (Key::verbosity, "fit=4,seed_*=0,3"),
+        (Key::debug_backend, "db,html"),
+        (Key::checks, "all,inf"),
+        (Key::suppress, "races:fill_*|leaks"),
+        (Key::routine_threads, "1,5-8,100-"),
+        (Key::stop_before, "ops::gemm:3,fill_*"),
+        (Key::cpu_memory, "1.5GiB"),
+        (Key::hang_timeout, "2m 30s"),
+        (Key::log_dir, "~/logs/../runs"),
+    ];
+    let all = Key::ALL.iter().map(move |&key| (key, defaults.get(key)));
+    all.chain(richer.map(|(key, value)| (key, value.into())))
+}
+
+fn read_files(input: &[u8]) -> bool {
+    thread_local!(static DIRECTORY: TempDir = TempDir::new().unwrap());
+    let read = |name| {
+        let path = DIRECTORY.with(|directory| directory.path().join(name));
+        fs::write(&path, input).unwrap();
+        let accepted = resolve(&Sources {
+            env: vec![("OCANNL_CONFIG".into(), path.clone().into())],
+            ..Sources::default()
+        });
+        fs::remove_file(path).unwrap();
+        accepted
+    };
+    read("ocannl_config") | read("ocannl_config.toml")
+}
+
+fn read_specs(input: &[u8]) -> bool {
+    let lines = || input.split(|&byte| byte == b'\n');
+    let os = |bytes: &[u8]| OsString::from_vec(bytes.into());
+    let flags = Sources {
+        args: iter::once("program".into())
+            .chain(lines().map(os))
+            .collect(),
+        ..Sources::default()
+    };
+    assert!(flags.program_args().len() <= flags.args.len());
+    let variables = lines().filter_map(|line| {
+        let line = line.strip_prefix(b"--").unwrap_or(line);
+        let equals = line.iter().position(|&byte| byte == b'=')?;
+        Some((os(&line[..equals]), os(&line[equals + 1..])))
+    });
+    let variables = Sources {
+        env: variables.collect(),
+        ..Sources::default()
+    };
+
+    let text = String::from_utf8_lossy(input);
+    let value = text.split_once('=').map_or(&*text, |(_, value)| value);
+    round_trip::<Level>(value);
+    round_trip::<Channel>(value);
+    black_box(round_trip::<LogFilter>(value).map(|filter| {
+        (
+            filter.module_level("my_app::solver"),
+            filter.admits("step 12"),
+        )
+    }));
+    black_box(round_trip::<VlogSpec>(value).map(|spec| spec.entry_for("src/noisy.rs").is_some()));
+    black_box(round_trip::<Verbosity>(value).map(|spec| spec.level_of("seed_tracks")));
+
+    resolve(&flags) & resolve(&variables)
+}
+
+/// An error points into the text, and a value's own text means that value.
+fn round_trip<T>(text: &str) -> Option<T>
+where
+    T: FromStr<Err = SpecError> + Display + Debug + PartialEq,
+{
+    match text.parse::<T>() {
+        Ok(value) => {
+            assert_eq!(value.to_string().parse().as_ref(), Ok(&value));
+            Some(value)
+        }
+        Err(error) => {
+            assert!(text.get(error.span()).is_some(), "{error:?}");
+            None
+        }
+    }
+}
+
+/// Whatever is said about the sources, a terminal shows it and does not obey it.
+fn resolve(sources: &Sources) -> bool {
+    let resolved = sources.resolve();
+    let diagnostics = match &resolved {
+        Ok(settings) => {
+            black_box((settings.startup_lines(), settings.hand_down()));
+            for &key in Key::ALL.iter().filter(|&&key| settings.is_set(key)) {
+                black_box(settings.get(key));
+            }
+            settings.warnings()
+        }
+        Err(error) => error.diagnostics(),
+    };
+    for diagnostic in diagnostics {
+        let shown = diagnostic.to_string();
+        assert!(!shown.contains(['\x1b', '\u{9b}', '\r']), "{shown:?}");
+    }
+    resolved.is_ok()
+}

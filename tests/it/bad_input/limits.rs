@@ -1,0 +1,159 @@
+//! Each input that `docs/limits.md` says is refused is refused with its reason, under a cap on
+//! memory and time. Those of the device are in the driver's tests.
+
+use std::fs;
+
+use ocannl_debug::image::{Architecture, Image};
+use ocannl_debug::ptx::Module;
+use ocannl_debug::tensor::Tensor;
+
+use super::{HEADER, capped, npy, settings_from, settings_in};
+use crate::support::{child, is_full};
+
+#[track_caller]
+fn assert_refused<T>(result: Result<T, impl ToString>, reason: &str) {
+    let Err(error) = result else {
+        panic!("it was accepted, despite: {reason}");
+    };
+    let message = error.to_string();
+    assert!(message.contains(reason), "{reason}: {message}");
+    assert!(message.len() < 20_000, "{reason}: a flood");
+}
+
+#[test]
+fn settings() {
+    capped(|| {
+        let huge = fs::File::create("huge").unwrap();
+        huge.set_len(1 << 33).unwrap();
+        assert_refused(settings_from("config", "huge"), "limit of 1 MiB");
+        assert_refused(settings_from("config", "/dev/zero"), "not a regular file");
+
+        for name in ["dialect", "a.toml"] {
+            let line = |bytes: usize| format!("\n{:bytes$}\n", "keep_runs = 2");
+            assert_eq!(settings_in(name, &line(16_384)).unwrap().keep_runs, 2);
+            let too_long = settings_in(name, &line(16_385));
+            assert_refused(too_long, "line 2 is longer than the limit of 16 KiB");
+
+            let entries = |count| -> String {
+                let entry = |number| format!("virtualize_{number}=1\n");
+                (0..count).map(entry).collect()
+            };
+            assert_eq!(
+                settings_in(name, &entries(1000)).unwrap().inert().count(),
+                1000
+            );
+            let too_many = settings_in(name, &entries(1001));
+            assert_refused(too_many, "more entries than the limit of 1000");
+        }
+        let nested = format!("vlog = {}{}", "[".repeat(8000), "]".repeat(8000));
+        assert_refused(settings_in("a.toml", &nested), "recurs");
+
+        let entries = "a=1,".repeat(4096);
+        settings_from("verbosity", &entries).unwrap();
+        assert_refused(
+            settings_from("verbosity", &(entries + "3")),
+            "limit of 16 KiB",
+        );
+        assert_refused(
+            settings_from("log_filter", "info/(a{1000}){1000}"),
+            "size limit",
+        );
+        let nested = format!("info/{}a{}", "(".repeat(51), ")".repeat(51));
+        assert_refused(settings_from("log_filter", &nested), "nest");
+    });
+}
+
+fn kernel(body: &str) -> String {
+    format!("{HEADER}.entry k() {{ .reg .b32 %r; {body} }}")
+}
+
+#[test]
+fn ptx() {
+    capped(|| {
+        let registers = |number| format!(".func f{number}() {{ .reg .b32 %r<2000000>; }}");
+        let functions: String = (0..10_000).map(registers).collect();
+        let top_level = |text: &str| format!("{HEADER}{text}");
+        for (text, limit) in [
+            (kernel(&("{".repeat(100_000) + &"}".repeat(100_000))), 1024),
+            (
+                kernel(&format!("mov.u32 %r, {}1;", "(".repeat(100_000))),
+                64,
+            ),
+            (
+                kernel(&format!("mov.u32 %r, {}1;", "-".repeat(100_000))),
+                64,
+            ),
+            (kernel(&format!("ret{};", ".uni".repeat(100_000))), 16),
+            (kernel(".reg .b32 %many<4000000000>;"), 1 << 22),
+            (kernel(".reg .b32 %a<4000000>, %b<4000000>;"), 1 << 22),
+            (top_level(&functions), 1 << 22),
+            (kernel(".local .b8 stack[600000];"), 512 << 10),
+            (kernel(".shared .b32 huge[100000000];"), 16 << 20),
+            (top_level(".global .align 2097152 .b8 aligned;"), 1 << 20),
+            (
+                top_level(".global .b64 huge[1 << 40][1 << 40];"),
+                1_u64 << 40,
+            ),
+            (
+                top_level(&format!(".global .b8 a{};", "[1]".repeat(1000))),
+                64,
+            ),
+            (
+                top_level(".global .b8 a[2][1 << 35] = {{1}, {2}};"),
+                1 << 30,
+            ),
+            (
+                top_level(".entry k(.param .b8 big[40000]) { ret; }"),
+                32_764,
+            ),
+        ] {
+            assert_refused(Module::parse(&text), &format!("the limit of {limit}"));
+        }
+
+        let length = (1 << 30) + 1;
+        // SAFETY: the new mapping is read-only and full of NULs, which are UTF-8. It costs no memory.
+        let text = unsafe {
+            let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+            let start = libc::mmap(std::ptr::null_mut(), length, libc::PROT_READ, flags, -1, 0);
+            assert_ne!(start, libc::MAP_FAILED);
+            str::from_utf8_unchecked(std::slice::from_raw_parts(start.cast(), length))
+        };
+        assert_refused(Module::parse(text), "the limit of 1073741824");
+    });
+    // To reach this one takes a text that long, and a gigabyte.
+    if is_full() {
+        let run = || assert_refused(Module::parse(&kernel(&"ret;".repeat(1 << 23))), "8388608");
+        child().run(run).success();
+    }
+}
+
+#[test]
+fn images() {
+    capped(|| {
+        let samples: [&[u8]; 2] = [
+            include_bytes!("../../data/image/lz4.fatbin"),
+            include_bytes!("../../data/image/zstd.fatbin"),
+        ];
+        for sample in samples {
+            // The first entry, for sm_75, starts at 16, and says at its 56th byte what it expands to.
+            let mut fatbin = sample.to_vec();
+            fatbin[72..80].copy_from_slice(&((64_u64 << 20) + 1).to_le_bytes());
+            let ptx = Image::from_bytes(&fatbin).ptx(Architecture(75));
+            assert_refused(ptx, "the limit of 67108864");
+        }
+    });
+}
+
+#[test]
+fn tensors() {
+    capped(|| {
+        let ones = "1,".repeat(64);
+        Tensor::read_npy(&npy(&ones, &[7])).unwrap();
+        assert_refused(Tensor::read_npy(&npy(&(ones + "1"), &[7])), "64 dimensions");
+        assert_refused(
+            Tensor::read_npy(&npy("1000000,1000000", &[7])),
+            "but 1 follow",
+        );
+        assert_refused(Tensor::load_npy("/dev/zero"), "lacks NumPy's signature");
+    });
+}

@@ -1,0 +1,63 @@
+//! Input that is damaged, or past a limit, gets a message: never a panic, a hang or all the memory.
+
+mod finds;
+mod limits;
+#[path = "../../../fuzz/src/targets/mod.rs"]
+mod targets;
+
+use std::panic::catch_unwind;
+
+use ocannl_debug::config::{Error, Settings, Sources};
+use targets::{Mutator, TARGETS};
+
+use crate::support::{in_child, is_full, limit};
+
+#[test]
+fn every_fuzz_target_survives_seeded_changes_to_its_seeds() {
+    for target in TARGETS {
+        let (mutator, mut rng) = (Mutator::new(target), fastrand::Rng::with_seed(12));
+        let inputs = if is_full() { 20_000 } else { 200 };
+        let mut accepted = 0;
+        for _ in 0..inputs {
+            let mut input = rng.choice(mutator.seeds()).unwrap().clone();
+            (0..rng.u8(..4)).for_each(|_| mutator.change(&mut input, &mut rng));
+            let read = catch_unwind(|| (target.read)(&input));
+            let failed = |_| panic!("{}: b\"{}\"", target.name, input.escape_ascii());
+            accepted += usize::from(read.unwrap_or_else(failed));
+        }
+        // Seeds that have gone stale would be refused at their first byte.
+        let is_mixed = (inputs / 10..inputs).contains(&accepted);
+        assert!(is_mixed, "{}: {accepted} of {inputs} accepted", target.name);
+    }
+}
+
+const HEADER: &str = ".version 8.0\n.target sm_80\n.address_size 64\n";
+
+/// Runs `piece` in a child that is killed past 256 MiB or ten seconds of CPU time.
+#[track_caller]
+fn capped(piece: impl FnOnce()) {
+    in_child(|| {
+        limit(libc::RLIMIT_DATA, 256 << 20);
+        limit(libc::RLIMIT_CPU, 10);
+        piece();
+    });
+}
+
+fn settings_from(key: &str, value: &str) -> Result<Settings, Error> {
+    let sources = Sources {
+        args: vec!["program".into(), format!("--ocannl_{key}={value}").into()],
+        ..Sources::default()
+    };
+    sources.resolve()
+}
+
+/// Writes a config file in the working directory, and reads it.
+fn settings_in(name: &str, text: &str) -> Result<Settings, Error> {
+    std::fs::write(name, text).unwrap();
+    settings_from("config", name)
+}
+
+/// A `.npy` file of bytes, by column.
+fn npy(shape: &str, data: &[u8]) -> Vec<u8> {
+    targets::npy::file("|u1", "True", &format!("({shape})"), data)
+}
