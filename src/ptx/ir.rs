@@ -158,6 +158,9 @@ pub struct Access {
     /// The type of each element.
     pub ty: Type,
     pub offset: u64,
+    /// For the first piece of a vector that takes several operations, the bytes of the whole, of which
+    /// its address must be a multiple. Otherwise 1.
+    pub alignment: u8,
     pub order: Order,
     pub scope: Scope,
 }

@@ -207,7 +207,8 @@ impl Run<'_, '_> {
         if !window.holds(address, 1) {
             Err(FaultKind::OutOfBounds(bad))
         } else if address & (request.alignment - 1) != 0 {
-            Err(FaultKind::Misaligned(bad))
+            let size = request.size.max(request.alignment) as u32;
+            Err(FaultKind::Misaligned(BadAccess { size, ..bad }))
         } else if !window.holds(address, request.size) {
             Err(FaultKind::OutOfBounds(bad))
         } else if !request.is_allowed_in(space) {

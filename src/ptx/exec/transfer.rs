@@ -259,7 +259,7 @@ impl Access {
         Request {
             space: self.space,
             size,
-            alignment: size,
+            alignment: size.max(self.alignment.into()),
             kind,
         }
     }

@@ -13,7 +13,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::error::Unsupported;
+use super::error::{Location, Unsupported};
 use super::ir::{Action, Constant, FunctionId, InstructionId, Op, Origin, Symbol, Target};
 use super::limits;
 use super::module::{KernelId, Module};
@@ -61,6 +61,7 @@ pub enum Callee {
 pub fn kernel(program: &Program, id: KernelId, style: Style) -> Result<Code, Unsupported> {
     let module = program.module();
     let kernel = &module.kernels()[id.index()];
+    refuse_clusters(module, id)?;
     let reach = Reach::of(module, kernel.function);
     let mut code = Code {
         ops: Vec::new(),
@@ -142,6 +143,23 @@ pub fn kernel(program: &Program, id: KernelId, style: Style) -> Result<Code, Uns
             },
         )),
         None => Ok(code),
+    }
+}
+
+/// Every cluster here is one block, and a kernel that counts on more would compute something else.
+fn refuse_clusters(module: &Module, id: KernelId) -> Result<(), Unsupported> {
+    let kernel = &module.kernels()[id.index()];
+    let signature = &module.function(kernel.function).signature;
+    match signature.bounds.required_cluster {
+        None | Some([1, 1, 1]) => Ok(()),
+        Some(_) => Err(Unsupported {
+            kernel: kernel.name.clone(),
+            feature: "clusters of several blocks (`.reqnctapercluster`)".into(),
+            location: Location {
+                ptx_line: signature.at.line,
+                source: None,
+            },
+        }),
     }
 }
 

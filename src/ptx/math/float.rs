@@ -31,6 +31,7 @@ pub fn apply(function: &Function, a: u64, b: u64, c: u64) -> u64 {
         }
         Operation::Test(class) => return predicate(is_of_class(format, a, class)),
         Operation::CopySign => return a & format.sign() | format.magnitude(b),
+        Operation::Abs if ty == Type::F64 && format.is_nan(a) => return a,
         Operation::Abs => return format.magnitude(a),
         Operation::Neg => return a ^ format.sign(),
         Operation::Min | Operation::Max => return extremum(function, format, a, b),

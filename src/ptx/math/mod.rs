@@ -254,7 +254,11 @@ impl Function {
             Operation::Pack => join(a, b),
             Operation::Extract(shift) => a >> shift,
             Operation::Exchange => b,
-            Operation::InSpace(space) => predicate(Space::of_generic(a) == space),
+            // The window of the parameters lies within that of global memory.
+            Operation::InSpace(space) => {
+                let home = Space::of_generic(a);
+                predicate(home == space || (home, space) == (Space::Param, Space::Global))
+            }
             Operation::Convert | Operation::ConvertIntegral => convert::apply(self, a, b),
             _ if self.ty.is_pair() => {
                 let each = Function {

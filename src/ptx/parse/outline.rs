@@ -54,6 +54,8 @@ pub struct Bounds {
     pub max_block: Option<[u32; 3]>,
     pub required_block: Option<[u32; 3]>,
     pub required_cluster: Option<[u32; 3]>,
+    /// `.explicitcluster`
+    pub is_clustered: bool,
 }
 
 impl Outline {
@@ -240,7 +242,8 @@ fn signature(cursor: &mut Cursor<'_>, is_kernel: bool) -> Result<Signature> {
             | "abi_preserve_control" => {
                 cursor.literal_u32("a count")?;
             }
-            "noreturn" | "explicitcluster" | "blocksareclusters" => {}
+            "explicitcluster" => bounds.is_clustered = true,
+            "noreturn" | "blocksareclusters" => {}
             "pragma" => cursor.pragma()?,
             other => {
                 return invalid(

@@ -313,7 +313,12 @@ impl<'a> Translator<'a> {
             .modifiers
             .choose(&[("and", Operation::And), ("or", Operation::Or)]);
         let ty = self.modifiers.ty(&[B32])?;
-        let (dst, predicate) = (self.destination(ty)?, self.second_destination()?);
+        let dst = self.destination(ty)?;
+        let predicate = match combine {
+            Some(_) if !self.cursor.at(b'|') => return self.cursor.expected("`|` and a predicate"),
+            Some(_) => self.second_destination()?,
+            None => None,
+        };
         let src = [self.source(ty)?, self.source(ty)?, self.source(ty)?];
         self.next_operand()?;
         let table = self.cursor.integer_expression()? as u8;

@@ -26,6 +26,7 @@ fn local(ty: Type, offset: u64) -> Access {
         space: Some(Space::Local),
         ty,
         offset,
+        alignment: 1,
         order: Order::Weak,
         scope: Scope::Block,
     }

@@ -100,6 +100,13 @@ impl Translator<'_> {
             {
                 (Operation::ConvertIntegral, Some(rounding))
             }
+            (true, _) if ty == UE8M0x2 => {
+                let modes = [("rz", Rounding::Zero), ("rp", Rounding::Up)];
+                (
+                    Operation::Convert,
+                    Some(self.modifiers.must_choose(&modes)?),
+                )
+            }
             (true, _) if self.modifiers.take("rna") => {
                 (Operation::Convert, Some(Rounding::NearestAway))
             }
@@ -110,9 +117,15 @@ impl Translator<'_> {
                 rounding => (Operation::Convert, rounding),
             },
         };
-        let flags = self
-            .modifiers
-            .flags(&[Flags::FTZ, Flags::SAT, Flags::RELU, Flags::SATFINITE]);
+        let mut flags = self.modifiers.flags(match ty {
+            UE8M0x2 => &[Flags::SATFINITE],
+            F32 | F64 => &[Flags::SAT],
+            _ if ty.is_float() => &[Flags::SAT, Flags::RELU, Flags::SATFINITE],
+            _ => &[Flags::SAT],
+        });
+        if ty == F32 || from == F32 {
+            flags = flags.with(self.modifiers.flags(&[Flags::FTZ]));
+        }
         let function = Function {
             operation,
             ty,
@@ -166,7 +179,11 @@ impl Translator<'_> {
         } else {
             Operation::Add
         };
-        let (space, ty) = (self.required_space()?, self.modifiers.ty(&[U64])?);
+        let (space, ty) = (self.required_space()?, self.modifiers.ty(&[U64, U32])?);
+        if ty == U32 {
+            self.lacking = true;
+            return Ok(());
+        }
         let (dst, src) = (self.destination(ty)?, self.source(ty)?);
         match space.generic_offset() {
             0 => self.compute(Operation::Move, ty, dst, &[src]),
@@ -180,7 +197,12 @@ impl Translator<'_> {
 
     pub(super) fn isspacep(&mut self) -> Result<()> {
         let space = self.required_space()?;
-        let (dst, address) = (self.destination(Pred)?, self.source(U64)?);
+        let dst = self.destination(Pred)?;
+        if self.next_register_type().is_some_and(|ty| ty.bytes() == 4) {
+            self.lacking = true;
+            return Ok(());
+        }
+        let address = self.source(U64)?;
         let mut inside = self.value(Operation::InSpace(space), U64, &[address]);
         // Constant variables lie among the global ones, so only their own addresses tell them apart.
         if matches!(space, Space::Global | Space::Const) {

@@ -4,7 +4,7 @@ use super::Translator;
 use super::operands::{Address, Elements};
 use crate::ptx::ir::{Access, Action, Constant, Reg, Regs};
 use crate::ptx::math::{Comparison, Flags, Function, Operation, mbarrier};
-use crate::ptx::parse::{Result, invalid};
+use crate::ptx::parse::{Kind, Result, invalid};
 use crate::ptx::types::Type::{self, *};
 use crate::ptx::types::{Order, Scope, Space};
 
@@ -15,6 +15,7 @@ impl Address {
             space: self.space,
             ty,
             offset: self.offset,
+            alignment: 1,
             order: Order::Weak,
             scope: Scope::Device,
         }
@@ -31,25 +32,37 @@ struct Transfer {
     has_policy: bool,
 }
 
+impl Access {
+    /// The piece from the element at `index` on, where this is to a vector of `count`.
+    fn piece(self, index: usize, count: usize) -> Access {
+        let bytes = self.ty.bytes() as usize;
+        Access {
+            offset: self.offset.wrapping_add((index * bytes) as u64),
+            alignment: if index == 0 { (count * bytes) as u8 } else { 1 },
+            ..self
+        }
+    }
+}
+
 impl Transfer {
-    /// The transfer in pieces of up to four elements, which is what one operation holds.
+    /// The transfer in pieces of up to four elements, which is what one operation holds. Where a
+    /// vector of 32 bytes has `_` for some elements, those are left out.
     fn pieces<'e>(
         &self,
         address: &Address,
         elements: &'e Elements,
+        sinks: u8,
     ) -> impl Iterator<Item = (Access, &'e [Reg])> + use<'e> {
         let access = Access {
             order: self.order,
             scope: self.scope,
             ..address.access(self.ty)
         };
-        let step = 4 * u64::from(self.ty.bytes());
-        (0..)
-            .map(move |index| Access {
-                offset: access.offset.wrapping_add(index * step),
-                ..access
-            })
-            .zip(elements.chunks(4))
+        let length = if sinks == 0 { 4 } else { 1 };
+        let pieces = (0..).step_by(length).zip(elements.chunks(length));
+        pieces
+            .filter(move |&(index, _)| sinks >> index & 1 == 0)
+            .map(move |(index, piece)| (access.piece(index, elements.len()), piece))
     }
 }
 
@@ -73,6 +86,24 @@ impl Translator<'_> {
         })
     }
 
+    /// A bit for each element of the coming vector that is `_`, if the transfer may have such.
+    fn sinks(&self, transfer: &Transfer) -> u8 {
+        if transfer.ty.bytes() as usize * transfer.count != 32 {
+            return 0;
+        }
+        let mut ahead = self.cursor.clone();
+        ahead.eat(b',');
+        let (mut sinks, mut index) = (0, 0);
+        while !matches!(
+            ahead.token.kind,
+            Kind::Punctuation(b'}' | b'[' | b';') | Kind::End
+        ) {
+            index += u32::from(ahead.at(b','));
+            sinks |= u8::from(ahead.advance().text == "_").unbounded_shl(index);
+        }
+        sinks
+    }
+
     fn cache_policy(&mut self, has_policy: bool) -> Result<()> {
         if has_policy && self.has_operand() {
             self.source(B64)?;
@@ -82,9 +113,9 @@ impl Translator<'_> {
 
     pub(super) fn load(&mut self) -> Result<()> {
         let transfer = self.transfer()?;
-        let ty = transfer.ty;
+        let (ty, sinks) = (transfer.ty, self.sinks(&transfer));
         let dst = self.destinations(ty, transfer.count, true)?;
-        let address = self.address(transfer.space)?;
+        let mut address = self.address(transfer.space)?;
         let (offset, size) = (address.offset, u64::from(ty.bytes()));
         if address
             .parameter_end
@@ -95,7 +126,12 @@ impl Translator<'_> {
                 self.compute(Operation::Move, ty, dst, &[parameter]);
             }
         } else {
-            for (access, dst) in transfer.pieces(&address, &dst) {
+            if size * dst.len() as u64 == 32 && dst.contains(&address.base) {
+                // Later pieces need the address after the first has replaced it.
+                let ty = if ty.is_wide() { B64 } else { B32 };
+                address.base = self.value(Operation::Move, ty, &[address.base]);
+            }
+            for (access, dst) in transfer.pieces(&address, &dst, sinks) {
                 self.emit(Action::Load(access), dst, &[address.base]);
             }
         }
@@ -103,14 +139,21 @@ impl Translator<'_> {
     }
 
     pub(super) fn store(&mut self) -> Result<()> {
+        // Like every asynchronous operation here, it completes at once.
+        self.modifiers.take("async");
         let transfer = self.transfer()?;
         let at = self.cursor.token.at;
         let address = self.address(transfer.space)?;
         if let Some(space @ (Space::Const | Space::Param)) = address.space {
             return invalid(at, format!("a kernel cannot store to its {space} memory"));
         }
-        let values = self.sources(transfer.ty, transfer.count, true)?;
-        for (access, values) in transfer.pieces(&address, &values) {
+        let (ty, sinks) = (transfer.ty, self.sinks(&transfer));
+        let values = if sinks == 0 {
+            self.sources(ty, transfer.count, true)?
+        } else {
+            self.sources_or_sinks(ty, transfer.count)?
+        };
+        for (access, values) in transfer.pieces(&address, &values, sinks) {
             self.emit_store(access, address.base, values);
         }
         self.cache_policy(transfer.has_policy)
@@ -143,6 +186,9 @@ impl Translator<'_> {
             self.lacking = true;
             return Ok(());
         }
+        if !returns {
+            self.modifiers.take("async");
+        }
         let (space, count) = (self.modifiers.space(), self.modifiers.vector());
         let order = self.modifiers.order().unwrap_or(Order::Relaxed);
         let scope = self.modifiers.scope().unwrap_or(Scope::Device);
@@ -167,16 +213,13 @@ impl Translator<'_> {
             None
         };
         for (index, &value) in values.iter().enumerate() {
-            let offset = address
-                .offset
-                .wrapping_add(index as u64 * u64::from(ty.bytes()));
+            let access = Access {
+                order,
+                scope,
+                ..address.access(ty)
+            };
             let action = Action::Atomic(
-                Access {
-                    offset,
-                    order,
-                    scope,
-                    ..address.access(ty)
-                },
+                access.piece(index, count),
                 Function {
                     flags,
                     ..Function::new(operation, ty)

@@ -99,6 +99,14 @@ impl<'a> Translator<'a> {
         self.elements(ty, count, |this| this.read(ty, wider))
     }
 
+    /// The sources of a store that has `_` for some of them. Those get a register that holds nothing.
+    pub(super) fn sources_or_sinks(&mut self, ty: Type, count: usize) -> Result<Elements> {
+        self.elements(ty, count, |this| match this.cursor.token.text {
+            "_" => this.written(ty, true),
+            _ => this.read(ty, true),
+        })
+    }
+
     /// How many elements an operand has, looking past so many others.
     pub(super) fn vector_length(&self, operands_ahead: usize) -> usize {
         let mut ahead = self.cursor.clone();

@@ -2,7 +2,7 @@
 
 use super::Translator;
 use crate::ptx::ir::{Action, Constant, Reg, Special, Symbol, VariableId};
-use crate::ptx::math::{Function, Operation};
+use crate::ptx::math::{Function, Operation, predicate};
 use crate::ptx::parse::Token;
 use crate::ptx::types::Type;
 
@@ -47,7 +47,11 @@ impl<'a> Translator<'a> {
             "nwarpid" => Constant::Bits(64),
             "nsmid" | "cluster_nctarank" => Constant::Bits(1),
             "smid" | "cluster_ctarank" => Constant::Bits(0),
-            "is_explicit_cluster" => return Some((self.bits(0, Type::Pred), Type::Pred)),
+            "is_explicit_cluster" => {
+                let bounds = self.signature.bounds;
+                let holds = bounds.is_clustered || bounds.required_cluster.is_some();
+                return Some((self.bits(predicate(holds), Type::Pred), Type::Pred));
+            }
             "gridid" | "current_graph_exec" => return Some((self.bits(0, Type::B64), Type::B64)),
             "clock" | "clock64" | "clock_hi" | "globaltimer" | "globaltimer_lo"
             | "globaltimer_hi" => {

@@ -39,7 +39,8 @@ impl Translator<'_> {
             )
         };
         let id = self.source(U32)?;
-        let counted = self.has_operand() && self.next_register_type() != Some(Pred);
+        let counted = barrier == Barrier::Arrive
+            || self.has_operand() && self.next_register_type() != Some(Pred);
         let mut src = Regs::<3>::new(&[
             id,
             if counted {
@@ -61,6 +62,9 @@ impl Translator<'_> {
             self.ignore();
             return Ok(());
         }
+        // A fence for shared memory alone is served by one for all memory.
+        self.modifiers.take("sync_restrict::shared::cta");
+        self.modifiers.take("sync_restrict::shared::cluster");
         let order = self.modifiers.order().unwrap_or(Order::AcquireRelease);
         let Some(scope) = self.modifiers.scope() else {
             return self.modifiers.missing("a scope");

@@ -1,6 +1,7 @@
 //! The PTX executor on its own, with no driver around it.
 
 mod bad_ptx;
+mod corners;
 mod device;
 mod fast_paths;
 mod observer;

@@ -198,7 +198,11 @@ fn double(function: &Function) -> Option<LaneLoop> {
         }),
         Rsqrt => lanes!(|a: f64| canonical_double(1.0 / a.sqrt())),
         Neg => lanes!(|a: f64| -a),
-        Abs => lanes!(|a: f64| a.abs()),
+        Abs => lanes!(|a: u64| if f64::from_bits(a).is_nan() {
+            a
+        } else {
+            a << 1 >> 1
+        }),
         Min => lanes!(|a: f64, b: f64| canonical_double(extremum!(a, b, f64, <, |))),
         Max => lanes!(|a: f64, b: f64| canonical_double(extremum!(a, b, f64, >, &))),
         Compare(comparison) => return compare_floats(comparison, |a: f64| a),
