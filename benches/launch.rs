@@ -2,6 +2,8 @@
 //!
 //! Run it with `cargo bench --bench launch`.
 
+mod support;
+
 use std::error::Error;
 use std::sync::Arc;
 use std::time::Instant;
@@ -21,8 +23,7 @@ fn median(mut call: impl FnMut() -> Result<(), DriverError>) -> Result<f64, Driv
         (0..CALLS).try_for_each(|_| call())?;
         *sample = start.elapsed().as_secs_f64() * 1e6 / f64::from(CALLS);
     }
-    samples.sort_by(f64::total_cmp);
-    Ok(samples[ROUNDS / 2])
+    Ok(support::median(samples))
 }
 
 fn allocate(stream: &Arc<CudaStream>, count: usize) -> Result<Vec<CudaSlice<f32>>, DriverError> {

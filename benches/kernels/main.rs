@@ -5,6 +5,8 @@
 mod cases;
 #[path = "../../tests/it/executor/device.rs"]
 mod device;
+#[path = "../support/mod.rs"]
+mod support;
 
 use std::hint::black_box;
 
@@ -40,15 +42,13 @@ fn clock(id: libc::clockid_t) -> f64 {
 
 /// The median seconds of each, run in turns so that noise falls on all alike.
 fn medians<const N: usize>(clock: fn() -> f64, mut runs: [&mut dyn FnMut(); N]) -> [f64; N] {
-    let mut samples = [(); N].map(|()| Vec::new());
-    for _ in 0..ROUNDS {
-        for (run, samples) in runs.iter_mut().zip(&mut samples) {
+    support::medians(ROUNDS, || {
+        runs.each_mut().map(|run| {
             let start = clock();
             run();
-            samples.push(clock() - start);
-        }
-    }
-    samples.map(|mut samples| *samples.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1)
+            clock() - start
+        })
+    })
 }
 
 fn kernels(device: &mut Device, filter: &str) {

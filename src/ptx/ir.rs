@@ -81,6 +81,8 @@ pub enum Constant {
     Address(Symbol),
     /// The address of the function's n-th own variable.
     OwnVariable(u32),
+    /// The result of the n-th operation of the kernel's prologue, which is the same in every block.
+    Hoisted(u32),
 }
 
 /// A special register that holds still while a thread runs.

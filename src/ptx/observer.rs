@@ -16,7 +16,9 @@ pub type LaneValues = [u64; 32];
 /// Hears what a launch does. Each method does nothing unless it is overridden.
 #[allow(unused_variables)]
 pub trait Observer {
-    /// Which instructions [`Observer::step`] should hear of. It is asked once.
+    /// Which instructions [`Observer::step`] should hear of. It is asked at the start, and again
+    /// after every access, meeting of a warp and step. If an access or a meeting raises the answer,
+    /// its own step is heard, but a source that it overwrote shows the new value.
     fn steps(&self) -> Steps {
         Steps::None
     }
@@ -71,6 +73,8 @@ pub trait Observer {
 pub enum Steps {
     /// No steps.
     None,
+    /// Those that compute a NaN or an infinity in some lane. Copies and accesses compute nothing.
+    NonFinite,
     /// Those that compute a floating-point result, atomics included.
     Float,
     /// All that read or write a register, but for branches and calls.

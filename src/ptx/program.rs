@@ -256,7 +256,7 @@ impl Listing {
         Some(match self.executable.code.slots[reg.index()].constant? {
             Constant::Param { offset, ty } => Input::Param { offset, ty },
             Constant::Special(special) => Input::Special(special_name(special)),
-            Constant::Bits(_) | Constant::Address(_) | Constant::OwnVariable(_) => Input::Literal,
+            _ => Input::Literal,
         })
     }
 

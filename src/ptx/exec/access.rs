@@ -9,7 +9,7 @@ use std::mem::MaybeUninit;
 use super::gang::{Fallible, Run};
 use super::mask::{Active, Geometry, LANES, Mask, WARPS, bits};
 use super::memory::{Request, Window};
-use super::registers::{Word, with_word};
+use super::rows::{Word, with_word};
 use crate::ptx::error::FaultKind;
 use crate::ptx::ir::Reg;
 
@@ -24,6 +24,20 @@ pub struct Lattice {
     pub dy: isize,
     pub width: usize,
     pub rows: usize,
+}
+
+impl Lattice {
+    /// Where the bytes of one of its lanes are.
+    #[inline(always)]
+    pub fn place(&self, lane: usize, geometry: &Geometry) -> *mut u8 {
+        let (x, y) = if self.rows == 1 {
+            (lane - self.lane, 0)
+        } else {
+            geometry.coordinates(lane - self.lane)
+        };
+        self.first
+            .wrapping_offset(self.dx * x as isize + self.dy * y as isize)
+    }
 }
 
 /// Where the active lanes' bytes are, when no one lattice says so.
@@ -59,32 +73,18 @@ impl Plan {
     pub fn spell_out(&mut self, lattice: Option<Lattice>, active: &Active, geometry: &Geometry) {
         for warp in bits(active.warps) {
             let (even, lanes) = (self.even[warp].take(), active.mask.0[warp]);
-            let Some(Lattice {
-                lane: start,
-                first,
-                dx,
-                dy,
-                rows,
-                ..
-            }) = lattice.or(even)
-            else {
+            let Some(lattice) = lattice.or(even) else {
                 continue;
             };
-            if rows == 1 && lanes == u32::MAX {
-                let mut next = first.wrapping_offset(dx * (32 * warp - start) as isize);
+            if lattice.rows == 1 && lanes == u32::MAX {
+                let mut next = lattice.place(32 * warp, geometry);
                 for pointer in &mut self.pointers.as_chunks_mut::<32>().0[warp] {
-                    (*pointer, next) = (MaybeUninit::new(next), next.wrapping_offset(dx));
+                    (*pointer, next) = (MaybeUninit::new(next), next.wrapping_offset(lattice.dx));
                 }
                 continue;
             }
             for lane in bits(lanes).map(|lane| 32 * warp + lane) {
-                let (x, y) = if rows == 1 {
-                    (lane - start, 0)
-                } else {
-                    geometry.coordinates(lane - start)
-                };
-                self.pointers[lane % LANES]
-                    .write(first.wrapping_offset(dx * x as isize + dy * y as isize));
+                self.pointers[lane % LANES].write(lattice.place(lane, geometry));
             }
         }
     }

@@ -188,6 +188,9 @@ pub enum Rule {
         bits: u64,
     },
     Select,
+    /// These two are for uniform operands alone.
+    Or,
+    Xor,
     Compare(Comparison, Number),
     /// These four are divisions.
     Div(Number),
@@ -201,7 +204,7 @@ impl Rule {
         let is_word = |ty: Type| {
             matches!(
                 ty,
-                Type::B32 | Type::U32 | Type::S32 | Type::B64 | Type::U64 | Type::S64
+                Type::Pred | Type::B32 | Type::U32 | Type::S32 | Type::B64 | Type::U64 | Type::S64
             )
         };
         let Function { ty, from, .. } = *function;
@@ -220,6 +223,8 @@ impl Rule {
             Operation::Sub => Rule::Sub,
             Operation::Neg => Rule::Neg,
             Operation::Not => Rule::Not,
+            Operation::Or => Rule::Or,
+            Operation::Xor => Rule::Xor,
             Operation::Mul | Operation::Mad => Rule::Mad,
             Operation::MulWide | Operation::MadWide => Rule::MadWide { signed },
             Operation::Convert if ty.is_wide() && !from.is_wide() => Rule::Widen { signed },
@@ -267,6 +272,8 @@ impl Rule {
                 (holding == 0 || holding == possible)
                     .then_some(Affine::uniform(predicate(holding != 0)))
             }
+            Rule::Or => Some(Affine::uniform(constant(a)? | constant(b)?)),
+            Rule::Xor => Some(Affine::uniform(constant(a)? ^ constant(b)?)),
             Rule::And(_) if a.is_uniform() && b.is_uniform() => {
                 Some(Affine::uniform(a.base & b.base))
             }

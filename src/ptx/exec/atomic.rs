@@ -12,7 +12,8 @@ use super::access::Plan;
 use super::gang::{Fallible, Run};
 use super::loops::real::{canonical, flush};
 use super::mask::{Active, WARPS, bits};
-use super::registers::{Line, Source, Word, warps_mut, with_word};
+use super::report::Recorder;
+use super::rows::{Line, Source, Word, warps_mut, with_word};
 use super::transfer::read;
 use crate::ptx::ir::{Access, Op};
 use crate::ptx::math::{Flags, Function, Operation};
@@ -56,7 +57,8 @@ unsafe fn update(pointer: *mut u8, bytes: u32, on_host: bool, new: impl Fn(u64) 
     }
 }
 
-/// Adds each active lane's operand to its place, in order, and leaves the old values in `out`.
+/// Adds each active lane's operand to its place, in order, and leaves the old values in `out`. An
+/// observer's `recorder` gets the old and the new ones.
 ///
 /// # Safety
 /// `plan` has a pointer for every active lane, checked for a `W`.
@@ -66,6 +68,7 @@ unsafe fn accumulate<W: Word>(
     operand: &Source<'_>,
     plan: &Plan,
     active: &Active,
+    recorder: Option<&mut Recorder<'_>>,
     add: impl Fn(W, W) -> W,
 ) {
     for warp in bits(active.warps).map(|warp| warp % WARPS) {
@@ -80,6 +83,12 @@ unsafe fn accumulate<W: Word>(
         match active.mask.0[warp] {
             u32::MAX => (0..32).for_each(visit),
             lanes => bits(lanes).for_each(visit),
+        }
+    }
+    if let Some(recorder) = recorder {
+        for (lane, &old) in warps_mut::<W>(out)[0].iter().enumerate() {
+            let new = add(old, operand.warp::<W>(0)[lane]);
+            (recorder.old[0][lane], recorder.new[0][lane]) = (old.into(), new.into());
         }
     }
 }
@@ -100,17 +109,10 @@ impl Run<'_, '_> {
             .operands(ty.is_wide(), [op.src[1], op.src[op.src.len() - 1]]);
         let turn = (access.space != Some(Space::Shared)).then(take_turn);
         let on_host = access.scope == Scope::System;
-        let simple_sum = function.operation == Operation::Add
-            && !on_host
-            && !self.job.plain
-            && self.worker.observer.is_none();
+        let simple_sum = function.operation == Operation::Add && !on_host && !self.job.plain;
         let sum = |old: u32, value: u32| canonical(f32::from_bits(old) + f32::from_bits(value));
         let flushed = |bits: u32| flush(f32::from_bits(bits)).to_bits();
-        let mut changes = self
-            .worker
-            .observer
-            .is_some()
-            .then(|| Box::new([[0; 32]; 2]));
+        let mut recorder = self.worker.recorder.as_deref_mut();
         let first = active.span.x;
         let mut progressed =
             simple_sum && with_word!(ty.is_wide(), W => b.warp::<W>(first / 32)[first % 32] != 0);
@@ -118,18 +120,18 @@ impl Run<'_, '_> {
         unsafe {
             match (ty, access.space) {
                 (Type::U32 | Type::S32, _) if simple_sum => {
-                    accumulate(out, &b, plan, active, u32::wrapping_add)
+                    accumulate(out, &b, plan, active, recorder, u32::wrapping_add)
                 }
                 (Type::U64 | Type::S64, _) if simple_sum => {
-                    accumulate(out, &b, plan, active, u64::wrapping_add)
+                    accumulate(out, &b, plan, active, recorder, u64::wrapping_add)
                 }
                 (Type::F32, Some(Space::Shared)) if simple_sum => {
-                    accumulate(out, &b, plan, active, |old, value| {
+                    accumulate(out, &b, plan, active, recorder, |old, value| {
                         sum(old, value).to_bits()
                     })
                 }
                 (Type::F32, Some(_)) if simple_sum && function.flags == Flags::FTZ => {
-                    accumulate(out, &b, plan, active, |old, value| {
+                    accumulate(out, &b, plan, active, recorder, |old, value| {
                         flush(sum(flushed(old), flushed(value))).to_bits()
                     });
                 }
@@ -143,8 +145,8 @@ impl Run<'_, '_> {
                     warps_mut::<W>(out)[warp][index] = W::truncate(old);
                     let new = read(pointer, ty.bytes());
                     progressed |= new != old;
-                    if let Some(changes) = &mut changes {
-                        (changes[0][index], changes[1][index]) = (old, new);
+                    if let Some(recorder) = &mut recorder {
+                        (recorder.old[0][index], recorder.new[0][index]) = (old, new);
                     }
                 }),
             }
@@ -152,14 +154,13 @@ impl Run<'_, '_> {
         drop(turn);
 
         // The address register may be the destination, and an observer must see it first.
-        if let Some(changes) = changes {
+        if self.worker.observer.is_some() {
             self.report_access(
                 access,
                 &request,
                 op,
                 self.active.mask.0[0],
-                &changes[..1],
-                &changes[1..],
+                lattice.is_some(),
             );
         }
         if let Some(&dst) = op.dst.first() {

@@ -202,16 +202,6 @@ impl Run<'_, '_> {
     /// Parks the active lanes at a barrier. Each warp may name a different one.
     #[inline(never)]
     pub fn arrive(&mut self, barrier: Barrier, op: &Op) -> Fallible<Next> {
-        let whole_block =
-            self.gang.paths.is_empty() && self.job.block_threads <= self.job.gang_lanes;
-        let ordinary = barrier == Barrier::Sync
-            && op
-                .src
-                .iter()
-                .all(|&src| self.gang.registers.uniform(src) == Some(0));
-        if whole_block && ordinary && !self.job.plain && self.worker.observer.is_none() {
-            return Ok(Next::Following);
-        }
         let same = op.src[..2]
             .iter()
             .all(|&src| self.gang.registers.uniform(src).is_some());

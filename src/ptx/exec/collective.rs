@@ -7,11 +7,11 @@ use super::Shortcut;
 use super::affine::Affine;
 use super::gang::{Next, Path, Run, State};
 use super::mask::{Mask, bits};
-use super::registers::warps_mut;
+use super::rows::warps_mut;
 use super::shuffle::Pattern;
 use crate::ptx::ir::{Action, Collective, Op};
 use crate::ptx::math::predicate;
-use crate::ptx::observer::{LaneValues, Site, WarpSync};
+use crate::ptx::observer::{LaneValues, Site};
 
 fn lanes_where(among: u32, holds: impl Fn(usize) -> bool) -> u32 {
     bits(among).fold(0, |lanes, lane| lanes | u32::from(holds(lane)) << lane)
@@ -77,7 +77,11 @@ fn exchange(collective: Collective, group: u32, [a, b, c]: &[LaneValues; 3]) -> 
 impl Run<'_, '_> {
     #[inline(never)]
     pub fn collective(&mut self, collective: Collective, op: &Op) -> Next {
-        if self.converged(collective, op).is_some() {
+        if let Some(mask) = self.converged(collective, op) {
+            if self.worker.observer.is_some() {
+                let site = self.site(self.pc, self.active.mask.0[0]);
+                self.report_meeting(&[site], mask, collective);
+            }
             return Next::Following;
         }
         self.gang.park(self.pc, self.active.mask, State::Collective);
@@ -85,13 +89,12 @@ impl Run<'_, '_> {
         Next::Elsewhere
     }
 
-    /// The usual case, where one mask names just the active lanes of each warp.
-    fn converged(&mut self, collective: Collective, op: &Op) -> Option<()> {
+    /// The usual case, where one mask names just the active lanes of each warp. Returns that mask.
+    fn converged(&mut self, collective: Collective, op: &Op) -> Option<u32> {
         let (registers, active, live) = (&mut self.gang.registers, &self.active, &self.gang.live);
         let members = registers
             .uniform(*op.src.last()?)
-            .filter(|_| !self.job.plain && self.worker.observer.is_none())?
-            as u32;
+            .filter(|_| !self.job.plain)? as u32;
         let (missing, unnamed) = (
             Mask([members; _]) & *live & !active.mask,
             active.mask & !Mask([members; _]),
@@ -99,7 +102,6 @@ impl Run<'_, '_> {
         if missing.warps() & active.warps != 0 || !unnamed.is_empty() {
             return None;
         }
-        let vectors = registers.vectors;
         match (collective, &op.dst[..]) {
             (Collective::Sync, _) => {}
             (
@@ -117,7 +119,7 @@ impl Run<'_, '_> {
                     registers.commit(dst, active);
                 }
             }
-            (Collective::Shuffle(mode), &[dst]) => {
+            (Collective::Shuffle(mode), _) => {
                 let computed;
                 let pattern = match &self.job.executable.shortcuts[self.pc] {
                     Shortcut::Shuffle(known) => known,
@@ -130,13 +132,11 @@ impl Run<'_, '_> {
                         &computed
                     }
                 };
-                let (out, [values]) = registers.operands(false, [op.src[0]]);
-                pattern.apply(vectors, out, values, active);
-                registers.commit(dst, active);
+                pattern.apply(registers, op, active);
             }
             _ => return None,
         }
-        Some(())
+        Some(members)
     }
 
     /// Lets every group go on whose lanes have all arrived or exited.
@@ -204,26 +204,19 @@ impl Run<'_, '_> {
                 .iter()
                 .map(|&(pc, lanes)| (pc, Mask::of_warp(warp, lanes & group)))
                 .filter(|(_, lanes)| !lanes.is_empty());
-            if let Some(observer) = &mut self.worker.observer {
-                let sites: Vec<Site> = parts
-                    .clone()
-                    .flat_map(|(pc, lanes)| self.job.sites(self.block, self.gang, pc, lanes))
-                    .collect();
-                observer.warp_sync(&WarpSync {
-                    sites: &sites,
-                    mask,
-                    live,
-                    orders_memory: kind == Collective::Sync,
-                });
+            if self.worker.observer.is_some() {
+                let site = |(pc, lanes): (usize, Mask)| self.site(pc, lanes.0[warp]);
+                let sites: Vec<Site> = parts.clone().map(site).collect();
+                self.report_meeting(&sites, mask, kind);
             }
             for (pc, lanes) in parts {
-                self.report_collective(pc, lanes, |run| {
-                    for (&dst, values) in ops[pc].dst.iter().zip(&results) {
-                        run.gang
-                            .registers
-                            .write_lanes(dst, lanes, |lane| values[lane % 32]);
-                    }
-                });
+                let recorded = self.before_step(pc);
+                for (&dst, values) in ops[pc].dst.iter().zip(&results) {
+                    self.gang
+                        .registers
+                        .write_lanes(dst, lanes, |lane| values[lane % 32]);
+                }
+                self.after_step(pc, lanes.0[warp], recorded);
             }
             self.gang.resume(Mask::of_warp(warp, group), is_waiting);
         }

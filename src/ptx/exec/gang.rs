@@ -7,16 +7,15 @@
 
 use std::sync::atomic::{self, Ordering};
 
+use super::Shortcut;
 use super::affine::Affine;
 use super::grid::{Job, Worker};
-use super::mask::{Active, Geometry, Mask};
+use super::mask::{Active, Mask};
 use super::memory::Window;
 use super::registers::Registers;
 use super::spin::Patience;
-use super::{Shortcut, coordinates};
 use crate::ptx::error::{Fault, FaultKind};
-use crate::ptx::ir::{Action, Constant, Op, Reg, Special, Target};
-
+use crate::ptx::ir::{Action, Op, Reg, Target};
 use crate::ptx::observer::BlockId;
 use crate::ptx::types::Space;
 
@@ -44,6 +43,15 @@ pub enum State {
     Collective,
 }
 
+/// A conditional branch.
+pub struct Branch {
+    pub predicate: Reg,
+    /// Its index in [`Gang::settled`], if it is the same in every block.
+    pub settled: Option<usize>,
+    pub taken: Target,
+    pub other: Target,
+}
+
 /// Why a gang stopped running, from the least urgent to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Status {
@@ -63,17 +71,19 @@ pub struct Gang {
     /// The number in the block of the first lane's thread.
     pub first_thread: usize,
     /// All of its lanes.
-    everyone: Active,
+    pub everyone: Active,
+    /// For each hoisted predicate that a branch tests, the lanes for which it holds.
+    pub settled: Vec<Mask>,
     /// Each lane's stack, one after the other.
-    stacks: Vec<u128>,
+    pub stacks: Vec<u128>,
     /// For each lane, what its calls will need in order to return.
     pub calls: Vec<Vec<u64>>,
-    turns: u32,
+    pub turns: u32,
     pub patience: Patience,
 }
 
 /// The distance between two lanes' stacks. An odd number of cache lines keeps them in different sets.
-fn stack_stride(stack_bytes: u64) -> usize {
+pub fn stack_stride(stack_bytes: u64) -> usize {
     if stack_bytes < 64 {
         stack_bytes.next_multiple_of(16) as usize
     } else {
@@ -83,117 +93,19 @@ fn stack_stride(stack_bytes: u64) -> usize {
 
 impl Gang {
     pub fn new() -> Gang {
-        let (paths, live, stacks, calls) = Default::default();
+        let (paths, live, settled, stacks, calls) = Default::default();
         Gang {
             registers: Registers::new(),
             paths,
             live,
             first_thread: 0,
             everyone: Active::default(),
+            settled,
             stacks,
             calls,
             turns: 0,
             patience: Patience::default(),
         }
-    }
-
-    /// Gets ready to run these threads of any block of the job.
-    pub fn prepare(&mut self, job: &Job<'_>, first_thread: usize, lanes: usize) {
-        let (code, launch) = (&job.executable.code, job.launch);
-        self.first_thread = first_thread;
-        self.stacks = vec![0; lanes * stack_stride(code.stack_bytes) / 16];
-        self.calls.clear();
-        self.calls
-            .resize(if code.callees.is_empty() { 0 } else { lanes }, Vec::new());
-
-        let [first, last] = [first_thread, first_thread + lanes - 1]
-            .map(|thread| coordinates(thread as u64, launch.block));
-        let one_row = first[1..] == last[1..];
-        let whole_rows =
-            !one_row && first[0] == 0 && lanes.is_multiple_of(launch.block[0] as usize);
-        // Where the block has no rows to follow, a row is a warp, which makes a lane's number linear too.
-        let width = if whole_rows {
-            launch.block[0] as usize
-        } else if lanes.is_multiple_of(32) {
-            32
-        } else {
-            lanes
-        };
-        let geometry = Geometry::new(width, lanes / width);
-        self.registers.reset(&code.slots, geometry, job.vectors);
-        self.everyone.select(Mask::first(lanes), &geometry);
-        self.everyone.everyone = true;
-        let linear = |base: usize, dx, dy: usize| Affine {
-            base: base as u64,
-            dx,
-            dy: if width == lanes { 0 } else { dy as u64 },
-        };
-
-        for (index, slot) in code.slots.iter().enumerate() {
-            let reg = Reg::new(index);
-            let value = match slot.constant {
-                Some(Constant::Bits(bits)) => Affine::uniform(bits),
-                Some(Constant::Param { offset, ty }) => {
-                    let bytes = launch
-                        .params
-                        .iter()
-                        .skip(offset as usize)
-                        .take(ty.bytes() as usize);
-                    Affine::uniform(
-                        ty.extend(bytes.rfold(0, |value, &byte| value << 8 | u64::from(byte))),
-                    )
-                }
-                Some(Constant::Special(
-                    special @ (Special::Thread(_)
-                    | Special::Lane
-                    | Special::Warp
-                    | Special::LaneMask { .. }),
-                )) => {
-                    let (start, one_layer) = (
-                        job.special(special, first_thread) as usize,
-                        first[2] == last[2],
-                    );
-                    match special {
-                        Special::Thread(0) if whole_rows => linear(0, 1, 0),
-                        Special::Thread(0) if one_row => linear(start, 1, width),
-                        Special::Thread(1) if one_row => linear(start, 0, 0),
-                        Special::Thread(1) if whole_rows && one_layer => linear(start, 0, 1),
-                        Special::Thread(2) if one_layer => linear(start, 0, 0),
-                        Special::Lane if lanes <= 32 || width == 32 => linear(0, 1, width % 32),
-                        Special::Warp if lanes <= 32 || width == 32 => linear(start, 0, width / 32),
-                        _ => {
-                            self.registers.write_lanes(reg, self.everyone.mask, |lane| {
-                                job.special(special, first_thread + lane)
-                            });
-                            continue;
-                        }
-                    }
-                }
-                Some(Constant::Special(special)) => Affine::uniform(job.special(special, 0)),
-                _ => continue,
-            };
-            self.registers.set(reg, value);
-        }
-    }
-
-    pub fn start(&mut self, job: &Job<'_>, block: BlockId) {
-        let executable = job.executable;
-        executable
-            .lasting
-            .iter()
-            .for_each(|&reg| self.registers.set(reg, Affine::default()));
-        for &(reg, axis) in &executable.block_coordinates {
-            self.registers
-                .set(reg, Affine::uniform(block.coordinates[axis].into()));
-        }
-        self.calls.iter_mut().for_each(Vec::clear);
-        (self.live, self.turns, self.patience) = (self.everyone.mask, 0, Patience::default());
-        self.paths.clear();
-        self.paths.push(Path {
-            pc: executable.code.entry.index(),
-            mask: self.live,
-            state: State::Ready,
-        });
     }
 
     /// Frees what the next launch cannot reuse, and returns the size of the rest.
@@ -333,19 +245,20 @@ impl Run<'_, '_> {
             self.activate(path.mask);
             let mut pc = path.pc;
             loop {
-                self.pc = pc;
-                if WATCHED {
-                    self.before_step(&ops[pc]);
-                }
-                let next = match &shortcuts[pc] {
-                    Shortcut::Compute(computation) if !(WATCHED && self.job.plain) => {
-                        self.compute(computation);
-                        Next::Following
+                let recorded = if WATCHED { self.before_step(pc) } else { 0 };
+                let next = if let Shortcut::Compute(computation) = &shortcuts[pc] {
+                    if WATCHED && self.job.plain {
+                        computation.by_lane(&mut self.gang.registers, &self.active);
+                    } else {
+                        computation.run(&mut self.gang.registers, &self.active);
                     }
-                    _ => self.step(&ops[pc])?,
+                    Next::Following
+                } else {
+                    self.pc = pc;
+                    self.step::<WATCHED>(&ops[pc], &shortcuts[pc])?
                 };
-                if WATCHED {
-                    self.after_step(&ops[pc]);
+                if WATCHED && matches!(next, Next::Following) {
+                    self.after_step(pc, self.active.mask.0[0], recorded);
                 }
                 pc = match next {
                     Next::Following => pc + 1,
@@ -380,18 +293,15 @@ impl Run<'_, '_> {
     }
 
     #[inline(always)]
-    fn step(&mut self, op: &Op) -> Fallible<Next> {
-        match &op.action {
-            Action::Load(access) => self.load(access, op)?,
-            Action::Store(access) => self.store(access, op)?,
-            &Action::Branch { taken, other } => return Ok(self.branch(op.src[0], taken, other)),
-            &Action::Jump(target) => return Ok(self.jump(target)),
-            &Action::Collective(collective) => return Ok(self.collective(collective, op)),
-            &Action::Barrier(barrier) => return self.arrive(barrier, op),
-            Action::Exit => {
-                self.exit(self.pc, self.active.mask);
-                return Ok(Next::Elsewhere);
+    fn step<const WATCHED: bool>(&mut self, op: &Op, shortcut: &Shortcut) -> Fallible<Next> {
+        match shortcut {
+            Shortcut::Load(access, request) => self.load(access, request, op)?,
+            Shortcut::Store(access, request) => self.store(access, request, op)?,
+            Shortcut::Branch(branch) => return Ok(self.branch(branch)),
+            Shortcut::Shuffle(pattern) if !WATCHED && self.active.whole_warps => {
+                pattern.apply(&mut self.gang.registers, op, &self.active)
             }
+            Shortcut::Barrier if !WATCHED && self.is_whole_block() => {}
             _ => return self.rare_step(op),
         }
         Ok(Next::Following)
@@ -400,11 +310,17 @@ impl Run<'_, '_> {
     #[inline(never)]
     fn rare_step(&mut self, op: &Op) -> Fallible<Next> {
         match &op.action {
+            &Action::Jump(target) => return Ok(self.jump(target)),
+            &Action::Collective(collective) => return Ok(self.collective(collective, op)),
+            &Action::Barrier(barrier) => return self.arrive(barrier, op),
+            Action::Exit => {
+                self.exit(self.pc, self.active.mask);
+                return Ok(Next::Elsewhere);
+            }
             Action::Atomic(access, function) => self.atomic(access, function, op)?,
             Action::LoadPrefix(access) => self.load_prefix(access, op)?,
             &Action::Call(callee) => return self.call(callee, op),
             Action::Return => return Ok(self.return_from_call()),
-            Action::Compute(_) => self.compute_each(),
             Action::ActiveMask => {
                 let mask = self.active.mask;
                 self.gang
@@ -431,16 +347,24 @@ impl Run<'_, '_> {
     }
 
     #[inline(always)]
-    fn branch(&mut self, predicate: Reg, taken: Target, other: Target) -> Next {
-        match self.gang.registers.uniform(predicate) {
-            Some(holds) => self.jump(if holds != 0 { taken } else { other }),
-            None => self.diverge(predicate, taken, other),
+    fn branch(&mut self, branch: &Branch) -> Next {
+        match self.gang.registers.uniform(branch.predicate) {
+            Some(0) => self.jump(branch.other),
+            Some(_) => self.jump(branch.taken),
+            None => self.diverge(branch),
         }
     }
 
     #[inline(never)]
-    fn diverge(&mut self, predicate: Reg, taken: Target, other: Target) -> Next {
-        let holds = self.gang.registers.true_lanes(predicate, self.active.warps);
+    fn diverge(&mut self, branch: &Branch) -> Next {
+        let &Branch { taken, other, .. } = branch;
+        let holds = match branch.settled {
+            Some(index) => self.gang.settled[index],
+            None => self
+                .gang
+                .registers
+                .true_lanes(branch.predicate, self.active.warps),
+        };
         let (yes, no) = (
             (taken, self.active.mask & holds),
             (other, self.active.mask & !holds),
@@ -478,6 +402,12 @@ impl Run<'_, '_> {
             return Next::Pause;
         }
         Next::To(target.index())
+    }
+
+    /// Whether the active lanes are all that live in the block.
+    #[inline(always)]
+    fn is_whole_block(&self) -> bool {
+        self.gang.paths.is_empty() && self.job.block_threads <= self.job.gang_lanes
     }
 
     /// Counts a turn of a loop or a call.

@@ -4,13 +4,16 @@
 //! pay for them. A thread runs one block at a time in the same memory, and takes on more only while
 //! those that it has seem to wait for a block that has not started.
 
+use std::cell::Cell;
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::access::Plan;
 use super::block::Block;
+use super::crew::Crew;
 use super::gang::{Fallible, Gang, State, Status};
 use super::host::{StandardFloats, Vectors};
 use super::mask::{LANES, Mask, bits};
@@ -23,21 +26,26 @@ use crate::ptx::limits;
 use crate::ptx::module::Module;
 use crate::ptx::observer::{BlockId, Observer, Position, Site, Waiting};
 
-/// Helpers start when the launch has run this long and seems to have as much again ahead for each.
-const HIRE_AFTER: Duration = Duration::from_micros(150);
+/// A launch runs alone for this long, which shows how long the rest will take.
+const HIRE_AFTER: Duration = Duration::from_micros(20);
+/// It then hires a helper for each so much work that it seems to have ahead.
+const WORTH_A_HELPER: Duration = Duration::from_micros(150);
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 /// Another block starts after this many rounds in which blocks spun and none ended.
 const SPINNING_ROUNDS: u32 = 32;
 /// Blocks whose registers take no more than this are kept for later launches.
 const KEPT_BLOCK_BYTES: usize = 1 << 20;
-const KEPT_BLOCKS: usize = 16;
 
 /// Blocks change lists twice in their short lives, which a box makes cheap.
 type Boxed = Box<Block>;
 
-static IDLE_BLOCKS: Mutex<Vec<Boxed>> = Mutex::new(Vec::new());
+thread_local! {
+    /// The memory of the last block that this thread ran.
+    static KEPT_BLOCK: Cell<Option<Boxed>> = const { Cell::new(None) };
+}
 
-/// What the host threads of a launch share.
+/// What the host threads of a launch share. It keeps its cache lines from its neighbours on the stack.
+#[repr(align(128))]
 pub struct Job<'a> {
     pub module: &'a Module,
     pub executable: &'a Executable,
@@ -60,7 +68,7 @@ pub struct Job<'a> {
 pub struct Worker<'a> {
     pub job: &'a Job<'a>,
     pub observer: Option<&'a mut dyn Observer>,
-    pub recorder: Option<Box<Recorder>>,
+    pub recorder: Option<Box<Recorder<'a>>>,
     pub regions: Regions,
     pub plan: Plan,
     pub report: Report,
@@ -193,35 +201,36 @@ fn gang_lanes(width: usize, block_threads: usize) -> usize {
 
 impl Job<'_> {
     fn run_with_helpers(&self) -> Vec<Report> {
-        std::thread::scope(|scope| {
-            let (started, mut helpers) = (Instant::now(), Vec::new());
-            let (mut rounds, mut hired) = (0_u64, 0);
-            let own = Worker::new(self, None).work(&mut || {
+        let helped = Mutex::new(Vec::new());
+        let help = || {
+            let report = catch_unwind(AssertUnwindSafe(|| {
+                Worker::new(self, None).work(&mut || {})
+            }));
+            helped
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .push(report);
+        };
+        let own = Crew::with(&help, |crew| {
+            let (started, mut rounds) = (Instant::now(), 0_u64);
+            Worker::new(self, None).work(&mut || {
                 rounds += 1;
-                if hired == self.threads - 1 || started.elapsed() < HIRE_AFTER {
-                    return;
+                if rounds.is_power_of_two()
+                    && let elapsed = started.elapsed()
+                    && elapsed >= HIRE_AFTER
+                {
+                    let unclaimed = self.blocks.saturating_sub(self.next_block.load(Relaxed));
+                    let ahead =
+                        elapsed.div_duration_f64(WORTH_A_HELPER) * unclaimed as f64 / rounds as f64;
+                    crew.grow_to((ahead as u64).min(unclaimed).min(self.threads - 1) as usize);
                 }
-
-                let unclaimed = self.blocks.saturating_sub(self.next_block.load(Relaxed));
-                let spawn = |_| {
-                    std::thread::Builder::new()
-                        .name("ocannl-cpu".into())
-                        .spawn_scoped(scope, || Worker::new(self, None).work(&mut || {}))
-                        .ok()
-                };
-                let worthwhile = unclaimed.saturating_mul(started.elapsed().as_micros() as u64)
-                    / (rounds * HIRE_AFTER.as_micros() as u64);
-                let wanted = worthwhile.min(unclaimed).min(self.threads - 1);
-                helpers.extend((hired..wanted).map_while(spawn));
-                hired = hired.max(wanted);
-            });
-            let joined = helpers.into_iter().map(|helper| {
-                helper
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            });
-            joined.chain([own]).collect()
-        })
+            })
+        });
+        let helped = helped.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let reports = helped
+            .into_iter()
+            .map(|report| report.unwrap_or_else(|panic| resume_unwind(panic)));
+        reports.chain([own]).collect()
     }
 
     /// A special register of the thread with this number, other than `%ctaid`.
@@ -330,7 +339,7 @@ impl<'a> Worker<'a> {
     fn new(job: &'a Job<'a>, observer: Option<&'a mut dyn Observer>) -> Worker<'a> {
         let recorder = observer
             .as_ref()
-            .map(|observer| Recorder::new(observer.steps()));
+            .map(|observer| Recorder::new(job.executable, observer.steps()));
         let (regions, report, resident, idle) = Default::default();
         Worker {
             job,
@@ -354,10 +363,9 @@ impl<'a> Worker<'a> {
         }
         if let Some(mut block) = self.idle.pop()
             && block.gangs.iter_mut().map(Gang::retire).sum::<usize>() <= KEPT_BLOCK_BYTES
-            && let mut kept = IDLE_BLOCKS.lock().unwrap_or_else(PoisonError::into_inner)
-            && kept.len() < KEPT_BLOCKS
         {
-            kept.push(block);
+            // A thread that is ending keeps nothing.
+            _ = KEPT_BLOCK.try_with(|kept| kept.set(Some(block)));
         }
         self.report
     }
@@ -423,11 +431,8 @@ impl<'a> Worker<'a> {
             return;
         };
         let mut block = self.idle.pop().unwrap_or_else(|| {
-            let mut block = IDLE_BLOCKS
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .pop()
-                .unwrap_or_default();
+            let kept = KEPT_BLOCK.try_with(Cell::take).ok().flatten();
+            let mut block = kept.unwrap_or_default();
             block.prepare(job);
             block
         });

@@ -50,20 +50,30 @@ impl Vectors {
         }
     }
 
+    /// The means to permute, if the host can do that in one instruction.
+    #[inline(always)]
+    pub fn permuter(self) -> Option<Permuter> {
+        self.has_avx2().then_some(Permuter(()))
+    }
+}
+
+/// Proof that the host has AVX2.
+#[derive(Clone, Copy)]
+pub struct Permuter(());
+
+impl Permuter {
     /// The values at these indices, each below 8.
     #[inline(always)]
     pub fn permute(self, values: &[u32; 8], indices: &[u32; 8]) -> [u32; 8] {
         #[cfg(target_arch = "x86_64")]
-        if self.avx2 {
+        // SAFETY: the host has AVX2, and all of these types are 32 bytes of plain integers.
+        unsafe {
             use std::arch::x86_64::{__m256i, _mm256_permutevar8x32_epi32};
             use std::mem::transmute;
-            // SAFETY: the host has AVX2, and all of these types are 32 bytes of plain integers.
-            return unsafe {
-                let [values, indices] =
-                    transmute::<[[u32; 8]; 2], [__m256i; 2]>([*values, *indices]);
-                transmute::<__m256i, [u32; 8]>(_mm256_permutevar8x32_epi32(values, indices))
-            };
+            let [values, indices] = transmute::<[[u32; 8]; 2], [__m256i; 2]>([*values, *indices]);
+            transmute::<__m256i, [u32; 8]>(_mm256_permutevar8x32_epi32(values, indices))
         }
+        #[cfg(not(target_arch = "x86_64"))]
         indices.map(|index| values[index as usize % 8])
     }
 }

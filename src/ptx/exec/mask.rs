@@ -51,6 +51,15 @@ impl Mask {
         self.0.iter().map(|lanes| lanes.count_ones()).sum()
     }
 
+    /// Whether no warp has several lanes in the set, as when each warp's leader acts for it.
+    #[inline(always)]
+    pub fn is_one_to_a_warp(mut self) -> bool {
+        for lanes in &mut self.0 {
+            *lanes &= lanes.wrapping_sub(1);
+        }
+        self.is_empty()
+    }
+
     /// A bit for each warp that has a lane in the set.
     #[inline(always)]
     pub fn warps(&self) -> u32 {
@@ -155,6 +164,8 @@ pub struct Active {
     pub warps: u32,
     /// Whether they are all of the gang's lanes.
     pub everyone: bool,
+    /// Whether they are all 32 lanes of each of their warps.
+    pub whole_warps: bool,
     /// The registers that other lanes still need, so that a write must leave their values alone.
     pub protected: u64,
     /// A rectangle around them.
@@ -175,6 +186,7 @@ impl Active {
         );
         let ((x, top), (_, bottom)) = (geometry.coordinates(first), geometry.coordinates(last));
         (self.mask, self.warps, self.everyone) = (mask, warps, false);
+        self.whole_warps = (!mask).warps() & warps == 0;
         self.span = Extent {
             x: first,
             y: 0,

@@ -16,6 +16,7 @@ mod block;
 mod call;
 mod collective;
 mod compute;
+mod crew;
 mod gang;
 mod grid;
 mod host;
@@ -25,17 +26,23 @@ mod memory;
 mod printf;
 mod registers;
 mod report;
+mod rows;
 mod shuffle;
 mod spin;
+mod start;
+mod steps;
 mod transfer;
 
 use std::ops::ControlFlow;
+use std::sync::OnceLock;
 
 use super::Fault;
-use super::ir::{Action, Collective, Constant, Op, Reg, Special};
+use super::ir::{Access, Action, Barrier, Collective, Constant, Op, Reg, Special};
 use super::lower::Code;
 use super::module::KernelId;
-use super::observer::{Observer, Position};
+use super::observer::{AccessKind, Observer, Position};
+
+use compute::Computation;
 
 pub use grid::run;
 pub use mask::bits;
@@ -110,36 +117,76 @@ pub struct Executable {
     pub code: Code,
     /// For each operation.
     shortcuts: Vec<Shortcut>,
+    prologue: Vec<Computation>,
+    /// The hoisted predicates that branches test.
+    settled: Vec<Reg>,
     /// The registers that a block may read before it writes them.
     lasting: Vec<Reg>,
     /// Those that hold `%ctaid`, with the axis.
     block_coordinates: Vec<(Reg, usize)>,
+    /// For each operation, once there has been an observer.
+    outlines: OnceLock<Vec<steps::Outline>>,
 }
 
 /// What could be worked out about an operation before it runs.
+#[repr(u8)]
 enum Shortcut {
     None,
-    Compute(compute::Computation),
+    Compute(Computation),
+    /// A shuffle whose operands are literals, but for its value, and whose mask names every lane.
     Shuffle(Box<shuffle::Pattern>),
+    Load(Access, memory::Request),
+    Store(Access, memory::Request),
+    Branch(gang::Branch),
+    /// A barrier at which the whole block waits, and no more.
+    Barrier,
 }
 
 impl Executable {
     pub fn new(code: Code) -> Executable {
-        let literal = |reg: Reg| match code.slots[reg.index()].constant {
-            Some(Constant::Bits(bits)) => Some(bits),
+        let constant = |reg: Reg| code.slots[reg.index()].constant;
+        let literal = |reg: Reg| match constant(reg) {
+            Some(Constant::Bits(bits)) => Some(bits as u32),
             _ => None,
         };
+        let mut settled = Vec::new();
         let choose = |op: &Op| match op.action {
-            Action::Compute(function) if op.src.len() <= 3 => {
-                Shortcut::Compute(compute::Computation::of(&function, op))
-            }
+            Action::Compute(function) => Shortcut::Compute(Computation::of(function, op)),
             Action::Collective(Collective::Shuffle(mode))
-                if let (Some(b), Some(c)) = (literal(op.src[1]), literal(op.src[2])) =>
+                if let [Some(b), Some(c), Some(u32::MAX)] =
+                    [1, 2, 3].map(|at| literal(op.src[at])) =>
             {
-                Shortcut::Shuffle(Box::new(shuffle::Pattern::new(mode, b, c)))
+                Shortcut::Shuffle(Box::new(shuffle::Pattern::new(mode, b.into(), c.into())))
+            }
+            Action::Load(access) => {
+                Shortcut::Load(access, access.request(AccessKind::Load, op.dst.len()))
+            }
+            Action::Store(access) => {
+                Shortcut::Store(access, access.request(AccessKind::Store, op.src.len() - 1))
+            }
+            Action::Branch { taken, other } => {
+                let predicate = op.src[0];
+                let is_hoisted = matches!(constant(predicate), Some(Constant::Hoisted(_)));
+                if is_hoisted && !settled.contains(&predicate) {
+                    settled.push(predicate);
+                }
+                Shortcut::Branch(gang::Branch {
+                    predicate,
+                    settled: settled.iter().position(|&reg| reg == predicate),
+                    taken,
+                    other,
+                })
+            }
+            Action::Barrier(Barrier::Sync) if op.src.iter().all(|&src| literal(src) == Some(0)) => {
+                Shortcut::Barrier
             }
             _ => Shortcut::None,
         };
+        let shortcuts = code.ops.iter().map(choose).collect();
+        let prologue = code.prologue.iter().filter_map(|op| match op.action {
+            Action::Compute(function) => Some(Computation::of(function, op)),
+            _ => None,
+        });
         let slots = || {
             code.slots
                 .iter()
@@ -156,7 +203,10 @@ impl Executable {
         });
         let block_coordinates = block_coordinates.collect();
         Executable {
-            shortcuts: code.ops.iter().map(choose).collect(),
+            shortcuts,
+            prologue: prologue.collect(),
+            settled,
+            outlines: OnceLock::new(),
             lasting,
             block_coordinates,
             code,

@@ -4,107 +4,15 @@
 //! A result is always made in a spare row, so that no loop's output overlaps its input. Committing it
 //! swaps the rows, unless lanes that wait elsewhere still need the old values.
 
-use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::affine::Affine;
 use super::host::{self, Vectors};
 use super::mask::{Active, Geometry, Mask, WARPS, bits};
+use super::rows::{self, Line, Source, Word, warps, warps_mut, with_word};
 use crate::ptx::ir::{Constant, Reg};
 use crate::ptx::lower::Slot;
 use crate::ptx::observer::LaneValues;
-
-/// What a lane holds: any four or eight bytes, or nothing for an operand that is not there.
-///
-/// # Safety
-/// Every bit pattern is a value, and its alignment is at most 8.
-pub unsafe trait Lane: Copy + 'static {}
-
-macro_rules! lanes {
-    ($($ty:ty),*) => {$(
-        // SAFETY: it is a plain number or empty.
-        unsafe impl Lane for $ty {}
-    )*};
-}
-lanes!((), u32, i32, f32, u64, i64, f64);
-
-/// The two ways in which a register holds its lanes.
-pub trait Word: Lane + Into<u64> + PartialEq {
-    fn truncate(raw: u64) -> Self;
-}
-
-impl Word for u32 {
-    #[inline(always)]
-    fn truncate(raw: u64) -> u32 {
-        raw as u32
-    }
-}
-
-impl Word for u64 {
-    #[inline(always)]
-    fn truncate(raw: u64) -> u64 {
-        raw
-    }
-}
-
-/// Runs `$body` with `$word` as the [`Word`] of a register that is `$wide` or not.
-macro_rules! with_word {
-    ($wide:expr, $word:ident => $body:expr) => {
-        if $wide {
-            type $word = u64;
-            $body
-        } else {
-            type $word = u32;
-            $body
-        }
-    };
-}
-pub(super) use with_word;
-
-/// One warp's part of a narrow row, or half of its part of a wide one.
-#[derive(Clone, Copy, Default)]
-#[repr(C, align(64))]
-pub struct Line([u32; 32]);
-
-/// The values of one operand, for each warp.
-#[derive(Clone, Copy)]
-pub struct Source<'a> {
-    /// It has room after it for the widest row.
-    first: *const Line,
-    /// The bytes from one warp to the next, which is zero if all share the first one's values.
-    step: usize,
-    lines: PhantomData<&'a [Line]>,
-}
-
-impl<'a> Source<'a> {
-    #[inline(always)]
-    pub fn warp<T: Lane>(&self, warp: usize) -> &'a [T; 32] {
-        // SAFETY: this lies within the widest row, and `Lane` says that its bytes are valid for `T`.
-        unsafe { &*self.first.byte_add(warp % WARPS * self.step).cast() }
-    }
-}
-
-#[inline(always)]
-pub fn warps<T: Lane>(lines: &[Line]) -> &[[T; 32]] {
-    // SAFETY: the slice covers the same bytes, and both types allow every bit pattern.
-    unsafe {
-        std::slice::from_raw_parts(
-            lines.as_ptr().cast(),
-            size_of_val(lines) / size_of::<[T; 32]>(),
-        )
-    }
-}
-
-#[inline(always)]
-pub fn warps_mut<T: Lane>(lines: &mut [Line]) -> &mut [[T; 32]] {
-    // SAFETY: the slice covers the same bytes, and both types allow every bit pattern.
-    unsafe {
-        std::slice::from_raw_parts_mut(
-            lines.as_mut_ptr().cast(),
-            size_of_val(lines) / size_of::<[T; 32]>(),
-        )
-    }
-}
 
 /// How much a register varies among lanes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -125,48 +33,6 @@ pub struct Register {
     bit: u8,
     /// The index of its row's first line. The row of a uniform constant is one warp long.
     row: u32,
-}
-
-/// For each four bits of a mask, the words that they select in a narrow row.
-const SELECTORS: [[u32; 4]; 16] = {
-    let (mut selectors, mut index) = ([[0; 4]; 16], 0);
-    while index < 64 {
-        if (index / 4) >> (index % 4) & 1 != 0 {
-            selectors[index / 4][index % 4] = u32::MAX;
-        }
-        index += 1;
-    }
-    selectors
-};
-
-/// Copies those words of `new` that `selector` picks for each group of four.
-#[inline(always)]
-fn blend(own: &mut Line, new: &Line, selector: impl Fn(usize) -> usize) {
-    for quad in 0..8 {
-        let (own, new) = (
-            &mut own.0.as_chunks_mut::<4>().0[quad],
-            new.0.as_chunks::<4>().0[quad],
-        );
-        let (old, chosen) = (*own, SELECTORS[selector(quad) % 16]);
-        let word = |index: usize| old[index] & !chosen[index] | new[index] & chosen[index];
-        *own = [word(0), word(1), word(2), word(3)];
-    }
-}
-
-/// Writes out a linear value for a gang's first lanes.
-#[inline(always)]
-fn fill_each<W: Word>(lanes: &mut [W], value: &Affine, geometry: &Geometry) {
-    let width = if geometry.rows == 1 {
-        lanes.len()
-    } else {
-        geometry.width
-    };
-    for (y, row) in lanes.chunks_mut(width).enumerate() {
-        let mut next = value.at(0, y);
-        for lane in row {
-            (*lane, next) = (W::truncate(next), next.wrapping_add(value.dx));
-        }
-    }
 }
 
 pub struct Registers {
@@ -206,7 +72,10 @@ impl Registers {
                  ..
              }| {
                 let row = end as u32;
-                end += (if matches!(constant, None | Some(Constant::Special(_))) {
+                end += (if matches!(
+                    constant,
+                    None | Some(Constant::Special(_) | Constant::Hoisted(_))
+                ) {
                     warps
                 } else {
                     1
@@ -259,7 +128,7 @@ impl Registers {
         }
     }
 
-    /// Sets every lane. A constant that is not special must be uniform.
+    /// Sets every lane. A constant that is neither special nor hoisted must be uniform.
     #[inline(always)]
     pub fn set(&mut self, reg: Reg, value: Affine) {
         let register = &mut self.registers[reg.index()];
@@ -309,27 +178,15 @@ impl Registers {
     /// Writes out a linear value for at least these warps.
     #[inline(never)]
     fn fill(&mut self, row: u32, wide: bool, value: &Affine, warps: u32) {
-        let (range, geometry) = (self.range(row, wide), self.geometry);
-        with_word!(wide, W => {
-            let lanes = warps_mut::<W>(&mut self.lines[range]);
-            if value.is_uniform() {
-                bits(warps).for_each(|warp| lanes[warp] = [W::truncate(value.base); 32]);
-            } else if geometry.warps_are_alike() {
-                let mut first: [W; 32] = [0; 32];
-                fill_each(&mut first, value, &geometry);
-                for warp in bits(warps) {
-                    let (x, y) = geometry.coordinates(32 * warp);
-                    let ahead = W::truncate(value.at(x, y).wrapping_sub(value.base));
-                    for (own, first) in lanes[warp].iter_mut().zip(&first) {
-                        *own = first.wrapping_add(ahead);
-                    }
-                }
-            } else {
-                fill_each(lanes.as_flattened_mut(), value, &geometry);
-            }
-        });
+        let (range, geometry) = (self.range(row, wide), &self.geometry);
+        self.vectors.run(
+            &mut self.lines[range],
+            #[inline(always)]
+            |row| with_word!(wide, W => rows::fill::<W>(row, value, geometry, warps)),
+        );
     }
 
+    #[cold]
     #[inline(never)]
     fn realize(&mut self, reg: Reg) {
         let Register {
@@ -368,25 +225,19 @@ impl Registers {
             self.range(self.spare[usize::from(wide)], wide),
             self.lines.as_mut_ptr(),
         );
-        let mut sources = [Source {
-            first: lines,
-            step: 0,
-            lines: PhantomData,
-        }; N];
-        for index in 0..N {
+        let sources = std::array::from_fn(|index| {
             let register = self.get(src[index]);
-            sources[index].first = lines.wrapping_add(register.row as usize);
-            sources[index].step = if register.shape == Shape::Uniform {
+            let step = if register.shape == Shape::Uniform {
                 0
             } else {
                 size_of::<Line>() << usize::from(register.wide)
             };
-        }
+            // SAFETY: `reset` left room for the widest row after every register's.
+            unsafe { Source::new(lines.add(register.row as usize), step) }
+        });
         // SAFETY: `reset` put the spare row inside `lines`, and no register owns it.
-        (
-            unsafe { std::slice::from_raw_parts_mut(lines.add(spare.start), spare.len()) },
-            sources,
-        )
+        let spare = unsafe { std::slice::from_raw_parts_mut(lines.add(spare.start), spare.len()) };
+        (spare, sources)
     }
 
     #[inline(always)]
@@ -435,19 +286,11 @@ impl Registers {
             .lines
             .get_disjoint_mut(ranges)
             .expect("no register owns the spare row");
-        for warp in bits(active.warps) {
-            let lanes = active.mask.0[warp] as usize;
-            if wide {
-                // Each bit selects two words, so the constant maps two bits to four.
-                for (line, lanes) in [(2 * warp, lanes), (2 * warp + 1, lanes >> 16)] {
-                    blend(&mut own[line], &spare[line], |quad| {
-                        0xfc30 >> (4 * (lanes >> (2 * quad) & 3))
-                    });
-                }
-            } else {
-                blend(&mut own[warp], &spare[warp], |quad| lanes >> (4 * quad));
-            }
-        }
+        self.vectors.run(
+            own,
+            #[inline(always)]
+            |own| with_word!(wide, W => rows::blend::<W>(own, spare, active)),
+        );
     }
 
     /// Makes a register's shape `Row`, and returns where that is and whether it is wide.
@@ -475,6 +318,26 @@ impl Registers {
         mask
     }
 
+    /// The lanes of the first warp that have all the bits of one of these masks.
+    #[inline]
+    pub fn lanes_with(&mut self, reg: Reg, masks: [u64; 2]) -> u32 {
+        let (vectors, wide, source) = (self.vectors, self.is_wide(reg), self.source(reg));
+        vectors.run(
+            &mut (),
+            #[inline(always)]
+            |()| {
+                with_word!(wide, W => {
+                    let (values, [low, high]) = (source.warp::<W>(0), masks.map(W::truncate));
+                    let mut found = [0; 32];
+                    for (found, value) in found.iter_mut().zip(values) {
+                        *found = u32::from((value & low == low) | (value & high == high)).wrapping_neg();
+                    }
+                    host::true_lanes(&found)
+                })
+            },
+        )
+    }
+
     pub fn read_warp(&mut self, reg: Reg, warp: usize) -> LaneValues {
         if let Some(value) = self.uniform(reg) {
             return [value; 32];
@@ -487,8 +350,46 @@ impl Registers {
         values
     }
 
-    pub fn read_lane(&mut self, reg: Reg, lane: usize) -> u64 {
-        self.uniform(reg).unwrap_or_else(|| with_word!(self.is_wide(reg), W => Into::<u64>::into(self.source(reg).warp::<W>(lane / 32)[lane % 32])))
+    /// Copies what `finish` makes of each value in the first warp.
+    #[inline(always)]
+    pub fn show(&self, reg: Reg, out: &mut LaneValues, finish: impl Fn(u64) -> u64) {
+        let register = self.get(reg);
+        self.vectors.run(
+            out,
+            #[inline(always)]
+            |out| {
+                let held = if register.wide {
+                    u64::MAX
+                } else {
+                    u32::MAX.into()
+                };
+                match register.shape {
+                    Shape::Uniform => *out = [finish(register.value.base); 32],
+                    Shape::Linear => {
+                        rows::spread(out, 0, &register.value, &self.geometry, |value| {
+                            finish(value & held)
+                        })
+                    }
+                    Shape::Row => with_word!(register.wide, W => {
+                        let row = &warps::<W>(&self.lines[register.row as usize..])[0];
+                        for (out, &value) in out.iter_mut().zip(row) {
+                            *out = finish(Into::<u64>::into(value));
+                        }
+                    }),
+                }
+            },
+        );
+    }
+
+    #[inline]
+    pub fn read_lane(&self, reg: Reg, lane: usize) -> u64 {
+        let register = self.get(reg);
+        with_word!(register.wide, W => Into::<u64>::into(if register.shape == Shape::Row {
+            warps::<W>(&self.lines[register.row as usize..]).as_flattened()[lane]
+        } else {
+            let (x, y) = self.geometry.coordinates(lane);
+            W::truncate(register.value.at(x, y))
+        }))
     }
 
     /// Sets some lanes one by one, and keeps the others.

@@ -1,54 +1,54 @@
 //! Tells an observer what a gang does. An observed gang is one warp.
 
+use super::Executable;
 use super::access::Lattice;
 use super::gang::Run;
 use super::mask::{Mask, bits};
 use super::memory::Request;
-use super::transfer::read;
-use crate::ptx::ir::{self, Action, Collective, Op, Reg};
-use crate::ptx::math::Operation;
+use super::steps::{OPERANDS, Outline};
+use super::transfer::Places;
+use crate::ptx::ir::{self, Collective, Op, Reg};
 use crate::ptx::observer::{
-    Access, AccessKind, LaneValues, Observer, Operand, Site, Step, StepKind, Steps,
+    Access, AccessKind, LaneValues, Observer, Operand, Site, Steps, WarpSync,
 };
 use crate::ptx::types::{Space, Type};
 
 /// Room for the values that an event shows.
-pub struct Recorder {
-    steps: Steps,
-    /// What the step that is under way will be reported as.
-    current: Option<StepKind>,
-    operands: Vec<Operand>,
-    old: [LaneValues; 4],
-    new: [LaneValues; 4],
+#[repr(C, align(64))]
+pub struct Recorder<'a> {
+    addresses: LaneValues,
+    pub old: [LaneValues; 4],
+    pub new: [LaneValues; 4],
+    pub operands: [Operand; OPERANDS],
+    /// For each operation.
+    pub outlines: &'a [Outline],
+    /// What the observer last said that it wants.
+    pub steps: Steps,
 }
 
-impl Recorder {
-    pub fn new(steps: Steps) -> Box<Recorder> {
+impl<'a> Recorder<'a> {
+    pub fn new(executable: &'a Executable, steps: Steps) -> Box<Recorder<'a>> {
+        let code = &executable.code;
+        let outlines = || {
+            code.ops
+                .iter()
+                .map(|op| Outline::of(op, &code.slots))
+                .collect()
+        };
+        let blank = Operand {
+            reg: Reg::ZERO,
+            ty: Type::B32,
+            values: [0; 32],
+        };
         Box::new(Recorder {
-            steps,
-            current: None,
-            operands: Vec::new(),
+            addresses: [0; 32],
             old: [[0; 32]; 4],
             new: [[0; 32]; 4],
+            operands: [blank; OPERANDS],
+            outlines: executable.outlines.get_or_init(outlines),
+            steps,
         })
     }
-}
-
-/// How to report an operation, if it is one of the `wanted` steps.
-fn step_kind(action: &Action, wanted: Steps) -> Option<StepKind> {
-    let (kind, is_float) = match action {
-        _ if wanted == Steps::None => return None,
-        Action::Compute(function) if function.operation == Operation::Move => {
-            (StepKind::Copy, false)
-        }
-        Action::Compute(function) => (StepKind::Compute, function.result_type().is_float()),
-        Action::Load(_) | Action::LoadPrefix(_) => (StepKind::Access(AccessKind::Load), false),
-        Action::Store(_) => (StepKind::Access(AccessKind::Store), false),
-        Action::Atomic(access, _) => (StepKind::Access(AccessKind::Atomic), access.ty.is_float()),
-        Action::ActiveMask | Action::Clock | Action::Collective(_) => (StepKind::Exchange, false),
-        _ => return None,
-    };
-    (is_float || wanted == Steps::All).then_some(kind)
 }
 
 impl Run<'_, '_> {
@@ -67,156 +67,70 @@ impl Run<'_, '_> {
         }
     }
 
-    fn record(&mut self, reg: Reg, ty: Option<Type>) {
-        let ty = ty.unwrap_or(if self.gang.registers.is_wide(reg) {
-            Type::B64
-        } else {
-            Type::B32
-        });
-        let mut values = self.gang.registers.read_warp(reg, 0);
-        if ty.bytes() < 4 {
-            values = values.map(|value| ty.truncate(value));
+    /// Some lanes of an observed gang, at `pc`.
+    #[inline(always)]
+    pub fn site(&self, pc: usize, lanes: u32) -> Site {
+        Site {
+            block: self.block,
+            warp: (self.gang.first_thread / 32) as u32,
+            lanes,
+            instruction: self.job.executable.code.ops[pc].instruction,
         }
-        self.worker
-            .recorder
-            .iter_mut()
-            .for_each(|recorder| recorder.operands.push(Operand { reg, ty, values }));
     }
 
-    #[inline]
-    pub fn before_step(&mut self, op: &Op) {
-        // A collective is reported when its lanes have met.
-        if self
-            .worker
-            .recorder
-            .as_ref()
-            .is_some_and(|recorder| recorder.steps != Steps::None)
-            && !op.action.suspends()
+    /// Reports that the lanes which gave `mask` have met.
+    pub fn report_meeting(&mut self, sites: &[Site], mask: u32, collective: Collective) {
+        if let (Some(recorder), Some(observer)) =
+            (&mut self.worker.recorder, &mut self.worker.observer)
         {
-            self.record_sources(op);
-        }
-    }
-
-    #[inline]
-    pub fn after_step(&mut self, op: &Op) {
-        if let Some(kind) = self
-            .worker
-            .recorder
-            .as_mut()
-            .and_then(|recorder| recorder.current.take())
-        {
-            self.report_step(kind, op, self.pc, self.active.mask);
-        }
-    }
-
-    fn record_sources(&mut self, op: &Op) {
-        let Some(recorder) = &mut self.worker.recorder else {
-            return;
-        };
-        recorder.current = step_kind(&op.action, recorder.steps);
-        recorder.operands.clear();
-        if recorder.current.is_none() {
-            return;
-        }
-        for (index, &src) in op.src.iter().enumerate() {
-            let ty = match &op.action {
-                Action::Compute(function) => Some(function.operand_type(index)),
-                Action::Store(access) | Action::Atomic(access, _) if index > 0 => Some(access.ty),
-                _ => None,
-            };
-            self.record(src, ty);
-        }
-    }
-
-    fn report_step(&mut self, kind: StepKind, op: &Op, pc: usize, lanes: Mask) {
-        let ty = match &op.action {
-            Action::Compute(function) => Some(function.result_type()),
-            Action::Load(access) | Action::Atomic(access, _) => Some(access.ty),
-            _ => None,
-        };
-        op.dst.iter().for_each(|&dst| self.record(dst, ty));
-        let Some(recorder) = self.worker.recorder.take() else {
-            return;
-        };
-        let (sources, results) = recorder.operands.split_at(op.src.len());
-        self.report(pc, lanes, |observer, site| {
-            observer.step(&Step {
-                site,
-                kind,
-                op,
-                sources,
-                results,
-            })
-        });
-        self.worker.recorder = Some(recorder);
-    }
-
-    /// Reports the collective at `pc` around `finish`, which writes the results of `lanes`.
-    pub fn report_collective(&mut self, pc: usize, lanes: Mask, finish: impl FnOnce(&mut Self)) {
-        let op = &self.job.executable.code.ops[pc];
-        if op.action != Action::Collective(Collective::Sync) {
-            self.record_sources(op);
-        }
-        finish(self);
-        if let Some(kind) = self
-            .worker
-            .recorder
-            .as_mut()
-            .and_then(|recorder| recorder.current.take())
-        {
-            self.report_step(kind, op, pc, lanes);
+            observer.warp_sync(&WarpSync {
+                sites,
+                mask,
+                live: self.gang.live.0[0],
+                orders_memory: collective == Collective::Sync,
+            });
+            recorder.steps = observer.steps();
         }
     }
 
     /// Reports a load or a store that has been planned and is about to happen.
+    #[inline(never)]
     pub fn report_transfer(
         &mut self,
         access: &ir::Access,
         request: &Request,
-        lattice: Option<Lattice>,
+        lattice: Option<&Lattice>,
         op: &Op,
     ) {
-        let Some(mut recorder) = self.worker.recorder.take() else {
+        let Some(recorder) = &mut self.worker.recorder else {
             return;
         };
-        let (lanes, ty) = (self.active.mask.0[0], access.ty);
-        let (count, stored) = (
-            (request.size / u64::from(ty.bytes())) as usize,
-            &op.src[1..],
-        );
-        self.worker
-            .plan
-            .spell_out(lattice, &self.active, &self.gang.registers.geometry);
-        for (index, old) in recorder.old[..count].iter_mut().enumerate() {
-            bits(lanes).for_each(|lane| {
-                // SAFETY: every active lane has a pointer, checked for all of the elements.
-                old[lane] = unsafe {
-                    read(
-                        self.worker
-                            .plan
-                            .pointer(lane)
-                            .add(index * ty.bytes() as usize),
-                        ty.bytes(),
-                    )
-                }
-            });
+        let (registers, stored, bytes) = (&self.gang.registers, &op.src[1..], access.ty.bytes());
+        for (index, old) in recorder.old[..op.dst.len() + stored.len()]
+            .iter_mut()
+            .enumerate()
+        {
+            let places = Places {
+                lattice,
+                plan: &self.worker.plan,
+                active: &self.active,
+                pitch: registers.geometry.width,
+                offset: index * bytes as usize,
+            };
+            // SAFETY: the places were checked for all of the elements, and the gang is one warp.
+            unsafe { places.peek(bytes, old) };
         }
         for (new, &src) in recorder.new.iter_mut().zip(stored) {
-            *new = self
-                .gang
-                .registers
-                .read_warp(src, 0)
-                .map(|value| ty.truncate(value));
+            let held = access.ty.truncate(u64::MAX);
+            registers.show(src, new, |value| value & held);
         }
         self.report_access(
             access,
             request,
             op,
-            lanes,
-            &recorder.old[..count],
-            &recorder.new[..stored.len()],
+            self.active.mask.0[0],
+            lattice.is_some(),
         );
-        self.worker.recorder = Some(recorder);
     }
 
     /// Reports the loads of a `cp.async`, whose lanes may read different numbers of bytes.
@@ -227,80 +141,95 @@ impl Run<'_, '_> {
         op: &Op,
         loaded: &[u128],
     ) {
+        let Some(recorder) = &mut self.worker.recorder else {
+            return;
+        };
+        for (word, old) in recorder.old.iter_mut().enumerate() {
+            for (old, bytes) in old.iter_mut().zip(loaded) {
+                *old = u64::from((bytes >> (32 * word)) as u32);
+            }
+        }
         let sizes = self
             .gang
             .registers
             .read_warp(op.src[1], 0)
             .map(|size| size.min(whole.size));
-        let words: [LaneValues; 4] = std::array::from_fn(|word| {
-            std::array::from_fn(|lane| {
-                loaded
-                    .get(lane)
-                    .map_or(0, |bytes| u64::from((bytes >> (32 * word)) as u32))
-            })
-        });
         let faulted = self.worker.plan.faulted;
         for size in 1..=whole.size {
             let lanes = bits(self.active.mask.0[0] & !faulted.0[0])
                 .filter(|&lane| sizes[lane] == size)
                 .fold(0, |lanes, lane| lanes | 1 << lane);
-            self.report_access(
-                access,
-                &Request { size, ..*whole },
-                op,
-                lanes,
-                &words[..size.div_ceil(4) as usize],
-                &[],
-            );
+            self.report_access(access, &Request { size, ..*whole }, op, lanes, false);
         }
     }
 
-    /// Reports the accesses of those `lanes` that did not fault, a space at a time.
+    /// Reports the accesses of those `lanes` that did not fault, a space at a time, with the values
+    /// that the recorder holds. `together` promises that they are all in one space.
+    #[inline]
     pub fn report_access(
         &mut self,
         access: &ir::Access,
         request: &Request,
         op: &Op,
         lanes: u32,
-        old: &[LaneValues],
-        new: &[LaneValues],
+        together: bool,
     ) {
         let mut remaining = lanes & !std::mem::take(&mut self.worker.plan.faulted).0[0];
-        let raw = self
-            .gang
-            .registers
-            .read_warp(op.src[0], 0)
-            .map(|base| base.wrapping_add(access.offset));
+        let site = self.site(self.pc, lanes);
+        let (Some(recorder), Some(observer)) =
+            (&mut self.worker.recorder, &mut self.worker.observer)
+        else {
+            return;
+        };
+        let (registers, base) = (&self.gang.registers, op.src[0]);
+        let address = |lane| registers.read_lane(base, lane).wrapping_add(access.offset);
+        let bytes = access.ty.bytes();
+        let elements = ((request.size as u32 + bytes - 1) >> bytes.trailing_zeros()) as usize;
         while remaining != 0 {
-            let first = raw[remaining.trailing_zeros() as usize];
-            let space = request.place(first).0;
-            let (mut lanes, mut addresses) = (remaining, raw);
-            if request.space.is_none() {
-                lanes = bits(remaining)
-                    .filter(|&lane| request.place(raw[lane]).0 == space)
-                    .fold(0, |lanes, lane| lanes | 1 << lane);
-            }
-            if space != Space::Global {
-                addresses = raw.map(|address| request.place(address).1);
-            }
-            let ir::Access {
-                order, scope, ty, ..
-            } = *access;
-            self.report(self.pc, Mask::of_warp(0, lanes), |observer, site| {
-                observer.access(&Access {
-                    site,
-                    space,
-                    kind: request.kind,
-                    order,
-                    scope,
-                    ty,
-                    size: request.size as u32,
-                    addresses: &addresses,
-                    old,
-                    new,
-                });
+            // An address in its own space is `(base + offset) & kept`.
+            let (space, offset, kept) = match request.space {
+                Some(space @ (Space::Shared | Space::Local)) => {
+                    (space, access.offset, u32::MAX.into())
+                }
+                Some(space @ (Space::Global | Space::Const)) => (space, access.offset, u64::MAX),
+                _ => {
+                    let first = address(remaining.trailing_zeros() as usize);
+                    let (space, within) = request.place(first);
+                    (
+                        space,
+                        access.offset.wrapping_add(within).wrapping_sub(first),
+                        u64::MAX,
+                    )
+                }
+            };
+            let lanes = if together || request.space.is_some() {
+                remaining
+            } else {
+                bits(remaining)
+                    .filter(|&lane| Space::of_generic(address(lane)) == space)
+                    .fold(0, |lanes, lane| lanes | 1 << lane)
+            };
+            registers.show(base, &mut recorder.addresses, |base| {
+                base.wrapping_add(offset) & kept
+            });
+            observer.access(&Access {
+                site: Site { lanes, ..site },
+                space,
+                kind: request.kind,
+                order: access.order,
+                scope: access.scope,
+                ty: access.ty,
+                size: request.size as u32,
+                addresses: &recorder.addresses,
+                old: &recorder.old[..elements],
+                new: &recorder.new[..if request.kind == AccessKind::Load {
+                    0
+                } else {
+                    elements
+                }],
             });
             remaining &= !lanes;
         }
+        recorder.steps = observer.steps();
     }
 }

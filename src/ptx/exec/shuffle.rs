@@ -1,13 +1,16 @@
 //! Shuffles in which every warp moves its values in the same way.
 
-use super::host::Vectors;
-use super::mask::{Active, bits};
-use super::registers::{Line, Source, warps_mut};
-use crate::ptx::ir::Shuffle;
+use super::mask::{Active, WARPS, bits};
+use super::registers::Registers;
+use super::rows::warps_mut;
+use crate::ptx::ir::{Op, Shuffle};
+use crate::ptx::math::predicate;
 
 /// Which lane each lane reads.
 pub struct Pattern {
     sources: [u32; 32],
+    /// The predicate that each lane gets.
+    in_range: [u32; 32],
     /// If each eight lanes read from among eight neighbours, as they nearly always do: where those
     /// start, and which of them each lane reads.
     eights: Option<[(usize, [u32; 8]); 4]>,
@@ -27,35 +30,54 @@ impl Pattern {
             .all(|(_, indices)| indices.iter().all(|&index| index < 8));
         Pattern {
             sources,
+            in_range: std::array::from_fn(|lane| {
+                predicate(mode.source(lane, b, c).is_some()) as u32
+            }),
             eights: compact.then_some(eights),
         }
     }
 
     /// The active lanes of each warp are all that take part.
-    pub fn apply(&self, vectors: Vectors, out: &mut [Line], values: Source<'_>, active: &Active) {
-        vectors.run(
-            out,
-            #[inline(always)]
-            |out| {
-                for warp in bits(active.warps) {
-                    let (out, values, group) = (
-                        &mut warps_mut::<u32>(out)[warp],
-                        values.warp::<u32>(warp),
-                        active.mask.0[warp],
-                    );
-                    let Some(eights) = self.eights.as_ref().filter(|_| group == u32::MAX) else {
-                        self.move_each(out, values, group);
-                        continue;
-                    };
-                    for (out, (start, indices)) in out.as_chunks_mut::<8>().0.iter_mut().zip(eights)
-                    {
-                        if let Some(neighbours) = values[*start..].first_chunk() {
-                            *out = vectors.permute(neighbours, indices);
+    #[inline(never)]
+    pub fn apply(&self, registers: &mut Registers, op: &Op, active: &Active) {
+        let vectors = registers.vectors;
+        let (out, [values]) = registers.operands(false, [op.src[0]]);
+        let out = warps_mut::<u32>(out);
+        match &self.eights {
+            Some(eights)
+                if active.whole_warps
+                    && let Some(permuter) = vectors.permuter() =>
+            {
+                vectors.run(
+                    out,
+                    #[inline(always)]
+                    move |out| {
+                        let eights = *eights;
+                        for warp in bits(active.warps) {
+                            let (out, values) =
+                                (out[warp].as_chunks_mut().0, values.warp::<u32>(warp));
+                            for (out, (start, indices)) in out.iter_mut().zip(&eights) {
+                                if let Some(neighbours) = values[(*start).min(24)..].first_chunk() {
+                                    *out = permuter.permute(neighbours, indices);
+                                }
+                            }
                         }
-                    }
-                }
-            },
-        );
+                    },
+                )
+            }
+            _ => bits(active.warps).for_each(|warp| {
+                self.move_each(
+                    &mut out[warp],
+                    values.warp(warp),
+                    active.mask.0[warp % WARPS],
+                )
+            }),
+        }
+        registers.commit(op.dst[0], active);
+        if let Some(&flag) = op.dst.get(1) {
+            warps_mut::<u32>(registers.operands(false, []).0).fill(self.in_range);
+            registers.commit(flag, active);
+        }
     }
 
     #[inline(never)]

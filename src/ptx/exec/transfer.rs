@@ -12,9 +12,9 @@ use super::gang::{Fallible, Run};
 use super::host::opaque;
 use super::mask::{Active, bits};
 use super::memory::Request;
-use super::registers::{Line, Word};
+use super::rows::{Line, Word};
 use crate::ptx::ir::{Access, Op};
-use crate::ptx::observer::AccessKind;
+use crate::ptx::observer::{AccessKind, LaneValues};
 use crate::ptx::types::{Order, Space, Type};
 
 /// A value in memory, and the word that a register holds it in.
@@ -61,6 +61,23 @@ pub unsafe fn read(pointer: *const u8, bytes: u32) -> u64 {
     }
 }
 
+/// Writes the low `bytes` bytes of `value`.
+///
+/// # Safety
+/// They are valid to write.
+#[inline(always)]
+unsafe fn write(pointer: *mut u8, bytes: usize, value: u64) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match bytes {
+            4 => pointer.cast::<u32>().write_unaligned(value as u32),
+            8 => pointer.cast::<u64>().write_unaligned(value),
+            2 => pointer.cast::<u16>().write_unaligned(value as u16),
+            _ => pointer.write(value as u8),
+        }
+    }
+}
+
 impl Lattice {
     /// Calls `sixteen` for that many neighbours in a row, and `one` for each lane that is left, with
     /// the number of the first lane and where its bytes are. `pitch` is the width of the gang.
@@ -100,26 +117,30 @@ impl Lattice {
     /// # Safety
     /// The lattice was checked for an element at `offset`, and `row` has room for the gang's lanes.
     #[inline(never)]
-    unsafe fn load<E: Element>(&self, row: *mut E::Word, pitch: usize, offset: usize) {
+    unsafe fn load<E: Element, W: Copy + From<E::Word>>(
+        &self,
+        row: *mut W,
+        pitch: usize,
+        offset: usize,
+    ) {
         // SAFETY: only the lattice's lanes and their places are touched.
         unsafe {
-            let read = |pointer: *mut u8| pointer.cast::<E>().read_unaligned().extend();
+            let read = |pointer: *mut u8| W::from(pointer.cast::<E>().read_unaligned().extend());
             let one = |lane, pointer| row.add(lane).write(read(pointer));
             if self.dx == size_of::<E>() as isize {
                 let sixteen = |lane: usize, pointer: *mut u8| {
                     let elements = pointer.cast::<[E; 16]>().read_unaligned();
-                    (0..16).for_each(|index| row.add(lane + index).write(elements[index].extend()));
+                    (0..16).for_each(|index| {
+                        row.add(lane + index)
+                            .write(W::from(elements[index].extend()))
+                    });
                 };
                 self.each(pitch, offset, sixteen, one);
             } else if self.dx == 0 {
                 self.each(
                     pitch,
                     offset,
-                    |lane, pointer| {
-                        row.add(lane)
-                            .cast::<[E::Word; 16]>()
-                            .write([read(pointer); 16])
-                    },
+                    |lane, pointer| row.add(lane).cast::<[W; 16]>().write([read(pointer); 16]),
                     one,
                 );
             } else {
@@ -178,13 +199,13 @@ impl Lattice {
 }
 
 /// The lanes of an access, and where their bytes are.
-struct Places<'a> {
-    lattice: Option<&'a Lattice>,
-    plan: &'a Plan,
-    active: &'a Active,
-    pitch: usize,
+pub struct Places<'a> {
+    pub lattice: Option<&'a Lattice>,
+    pub plan: &'a Plan,
+    pub active: &'a Active,
+    pub pitch: usize,
     /// Of the element of a vector that is being moved.
-    offset: usize,
+    pub offset: usize,
 }
 
 impl Places<'_> {
@@ -219,17 +240,34 @@ impl Places<'_> {
     /// # Safety
     /// The places were checked for an access that includes this element, and `row` is a whole row.
     #[inline(always)]
-    unsafe fn load<E: Element>(&self, row: &mut [Line]) {
-        let row = row.as_mut_ptr().cast::<E::Word>();
+    unsafe fn load<E: Element, W: Copy + From<E::Word>>(&self, row: *mut W) {
         // SAFETY: the caller's promise.
         unsafe {
             self.each(
-                |lattice| lattice.load::<E>(row, self.pitch, self.offset),
+                |lattice| lattice.load::<E, W>(row, self.pitch, self.offset),
                 move |lane, pointer| {
                     row.add(lane)
-                        .write(pointer.cast::<E>().read_unaligned().extend())
+                        .write(W::from(pointer.cast::<E>().read_unaligned().extend()))
                 },
             );
+        }
+    }
+
+    /// Reads an element of so many bytes for each lane, zero-extended.
+    ///
+    /// # Safety
+    /// As for `load`, and the gang is one warp.
+    #[inline(always)]
+    pub unsafe fn peek(&self, bytes: u32, values: &mut LaneValues) {
+        let row = values.as_mut_ptr();
+        // SAFETY: the caller's promise.
+        unsafe {
+            match bytes {
+                4 => self.load::<u32, u64>(row),
+                8 => self.load::<u64, u64>(row),
+                1 => self.load::<u8, u64>(row),
+                _ => self.load::<u16, u64>(row),
+            }
         }
     }
 
@@ -267,15 +305,11 @@ impl Access {
 
 impl Run<'_, '_> {
     #[inline(never)]
-    pub fn load(&mut self, access: &Access, op: &Op) -> Fallible {
-        let (request, ty, bytes) = (
-            access.request(AccessKind::Load, op.dst.len()),
-            access.ty,
-            access.ty.bytes(),
-        );
-        let lattice = self.plan(&request, op.src[0], access.offset)?;
+    pub fn load(&mut self, access: &Access, request: &Request, op: &Op) -> Fallible {
+        let lattice = self.plan(request, op.src[0], access.offset)?;
+        let (ty, bytes) = (access.ty, access.ty.bytes());
         if self.worker.observer.is_some() {
-            self.report_transfer(access, &request, lattice, op);
+            self.report_transfer(access, request, lattice.as_ref(), op);
         }
         let (registers, active, plan) = (&mut self.gang.registers, &self.active, &self.worker.plan);
         for (index, &dst) in op.dst.iter().enumerate() {
@@ -302,16 +336,16 @@ impl Run<'_, '_> {
                 pitch: registers.geometry.width,
                 offset,
             };
-            let (row, []) = registers.operands(bytes == 8, []);
+            let row = registers.operands(bytes == 8, []).0.as_mut_ptr();
             // SAFETY: `plan` checked the places for all of the elements, and the row is as wide as they.
             unsafe {
                 match (bytes, ty) {
-                    (4, _) => places.load::<u32>(row),
-                    (8, _) => places.load::<u64>(row),
-                    (_, Type::S8) => places.load::<i8>(row),
-                    (_, Type::S16) => places.load::<i16>(row),
-                    (1, _) => places.load::<u8>(row),
-                    _ => places.load::<u16>(row),
+                    (4, _) => places.load::<u32, u32>(row.cast()),
+                    (8, _) => places.load::<u64, u64>(row.cast()),
+                    (_, Type::S8) => places.load::<i8, u32>(row.cast()),
+                    (_, Type::S16) => places.load::<i16, u32>(row.cast()),
+                    (1, _) => places.load::<u8, u32>(row.cast()),
+                    _ => places.load::<u16, u32>(row.cast()),
                 }
             }
             registers.commit(dst, active);
@@ -324,16 +358,26 @@ impl Run<'_, '_> {
     }
 
     #[inline(never)]
-    pub fn store(&mut self, access: &Access, op: &Op) -> Fallible {
-        let (request, bytes) = (
-            access.request(AccessKind::Store, op.src.len() - 1),
-            access.ty.bytes() as usize,
-        );
-        let mut lattice = self.plan(&request, op.src[0], access.offset)?;
+    pub fn store(&mut self, access: &Access, request: &Request, op: &Op) -> Fallible {
+        let mut lattice = self.plan(request, op.src[0], access.offset)?;
+        let bytes = access.ty.bytes() as usize;
         if self.worker.observer.is_some() {
-            self.report_transfer(access, &request, lattice, op);
+            self.report_transfer(access, request, lattice.as_ref(), op);
         }
+        let _turn = (access.order != Order::Weak && access.space != Some(Space::Shared))
+            .then(atomic::take_turn);
         let (registers, active) = (&mut self.gang.registers, &self.active);
+        if let (Some(lattice), &[_, src]) = (&lattice, &op.src[..])
+            && active.mask.is_one_to_a_warp()
+        {
+            for warp in bits(active.warps) {
+                let lane = 32 * warp + active.mask.0[warp].trailing_zeros() as usize;
+                let place = lattice.place(lane, &registers.geometry);
+                // SAFETY: the lane is active, so its place was checked.
+                unsafe { write(place, bytes, registers.read_lane(src, lane)) };
+            }
+            return Ok(());
+        }
         if lattice
             .as_ref()
             .is_some_and(|lattice| !active.fill(lattice.width * lattice.rows))
@@ -342,8 +386,6 @@ impl Run<'_, '_> {
                 .plan
                 .spell_out(lattice.take(), active, &registers.geometry);
         }
-        let _turn = (access.order != Order::Weak && access.space != Some(Space::Shared))
-            .then(atomic::take_turn);
         for (index, &src) in op.src[1..].iter().enumerate() {
             assert_eq!(registers.is_wide(src), bytes == 8);
             let places = Places {

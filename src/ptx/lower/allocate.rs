@@ -12,7 +12,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::layout::{self, Block};
-use crate::ptx::ir::{Constant, Reg, Value};
+use crate::ptx::ir::{Constant, Op, Reg, Value};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Slot {
@@ -115,6 +115,14 @@ impl Allocator {
             }
         }
         own
+    }
+
+    /// Rewrites an operation of the prologue, whose operands are all constants.
+    pub fn assign_constants(&mut self, mut op: Op, values: &[Value]) -> Op {
+        for reg in op.dst.iter_mut().chain(op.src.iter_mut()) {
+            *reg = self.slot_of(values[reg.index()], &mut None);
+        }
+        op
     }
 
     fn slot_of(&mut self, value: Value, assigned: &mut Option<Reg>) -> Reg {

@@ -5,6 +5,7 @@
 //! precedes whatever follows it.
 
 mod allocate;
+mod hoist;
 mod layout;
 mod reach;
 mod simplify;
@@ -34,6 +35,8 @@ pub enum Style {
 #[derive(Debug)]
 pub struct Code {
     pub ops: Vec<Op>,
+    /// Computations of each [`Constant::Hoisted`], in order.
+    pub prologue: Vec<Op>,
     pub entry: Target,
     pub slots: Vec<Slot>,
     pub origins: Vec<Origin>,
@@ -65,6 +68,7 @@ pub fn kernel(program: &Program, id: KernelId, style: Style) -> Result<Code, Uns
     let reach = Reach::of(module, kernel.function);
     let mut code = Code {
         ops: Vec::new(),
+        prologue: Vec::new(),
         entry: Target::default(),
         slots: Vec::new(),
         origins: Vec::new(),
@@ -89,7 +93,10 @@ pub fn kernel(program: &Program, id: KernelId, style: Style) -> Result<Code, Uns
         resolve_addresses(program, id, &code.shared, &mut body);
         let mut blocks = layout::blocks(&body);
         if style == Style::Optimized {
-            simplify::simplify(&mut blocks, &mut body.values);
+            let prologue =
+                simplify::simplify(&mut blocks, &mut body.values, function.signature.is_kernel);
+            let assign = |op| allocator.assign_constants(op, &body.values);
+            code.prologue.extend(prologue.into_iter().map(assign));
         }
         let own = allocator.assign(&mut blocks, &body.values, function.signature.is_kernel);
 

@@ -1,19 +1,28 @@
 //! Removes the operations that a compiler leaves for `ptxas` to remove: copies, constants in
 //! registers, the steps of an address, and results that nothing uses. It never changes a result or drops an access.
 
+use super::hoist;
 use super::layout::Block;
 use crate::ptx::ir::{Action, Constant, Op, Reg, Regs, Value};
 use crate::ptx::math::{Flags, Function, Operation};
 use crate::ptx::types::Type::{self, *};
 
-pub fn simplify(blocks: &mut [Block], values: &mut Vec<Value>) {
+/// Returns the function's prologue, which only a kernel has.
+pub fn simplify(blocks: &mut [Block], values: &mut Vec<Value>, is_kernel: bool) -> Vec<Op> {
     propagate_constants(blocks, values);
     propagate_copies(blocks, values.len());
+    remove_dead(blocks, values.len());
+    let prologue = if is_kernel {
+        hoist::prologue(blocks, values)
+    } else {
+        Vec::new()
+    };
     fuse_addresses(blocks, values);
     remove_dead(blocks, values.len());
+    prologue
 }
 
-fn copied(op: &Op) -> Option<Reg> {
+pub fn copied(op: &Op) -> Option<Reg> {
     matches!(
         op.action,
         Action::Compute(Function {
@@ -26,7 +35,7 @@ fn copied(op: &Op) -> Option<Reg> {
 
 /// How often each register appears among the operands that `of` picks. The frame register also has
 /// readers and writers in other functions.
-fn count(blocks: &[Block], registers: usize, of: impl Fn(&Op) -> &[Reg]) -> Vec<u32> {
+pub fn count(blocks: &[Block], registers: usize, of: impl Fn(&Op) -> &[Reg]) -> Vec<u32> {
     let mut counts = vec![0; registers];
     counts[Reg::FRAME.index()] = 2;
     blocks

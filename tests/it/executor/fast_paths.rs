@@ -373,3 +373,37 @@ fn atomic_sums_match() {
         }
     }
 }
+
+/// Over three blocks, since what is hoisted must outlast the first.
+#[test]
+fn what_is_hoisted_out_of_a_kernel_gives_the_same_results() {
+    let chain: String = (1..80)
+        .map(|link| format!("mad.lo.u32 %x{link}, %x{}, %t, {link};", link - 1))
+        .collect();
+    let body = format!(
+        ".reg .b32 %x<80>; mad.lo.u32 %r0, %tid.z, %ntid.y, %tid.y; mad.lo.u32 %r1, %r0, %ntid.x, %tid.x;
+        mad.lo.u32 %r2, %ctaid.x, 576, %r1; mad.wide.u32 %d0, %r2, 8, %out;
+        rem.u32 %r3, %r1, 3; setp.eq.u32 %p0, %r3, 1; sub.u32 %r4, %r1, 1; mul.wide.u32 %d1, %r4, 4;
+        xor.b32 %x0, %r1, %laneid; {chain}
+        @%p0 st.global.u64 [%d0], %d1; @!%p0 st.global.v2.u32 [%d0], {{%x20, %x79}};"
+    );
+    for block in SHAPES {
+        assert_eq!(agree("hoisted", &body, (3, block), &[0; 3 * 576 * 2]), None);
+    }
+}
+
+#[test]
+fn shuffles_give_the_same_values_and_predicates() {
+    for mode in ["up", "down", "bfly", "idx"] {
+        for (lane, clamp) in [(1, 31), (5, 0), (16, 31), (3, 0x181f), (9, 0x1000)] {
+            for threads in [64, 70] {
+                let body = format!(
+                    "mad.wide.u32 %d0, %t, 8, %out; mul.lo.u32 %r0, %t, %t;
+                    shfl.sync.{mode}.b32 %r0|%p0, %r0, {lane}, {clamp}, -1;
+                    selp.u32 %r1, 1, 2, %p0; st.global.v2.u32 [%d0], {{%r0, %r1}};"
+                );
+                assert_eq!(agree(&body, &body, (1, [threads, 1, 1]), &[0; 140]), None);
+            }
+        }
+    }
+}

@@ -166,3 +166,52 @@ fn an_observer_can_go_on_past_a_bad_access() {
         "kernel `k` wrote 4 bytes of global memory at 0x100000010, which is out of bounds: thread (4,0,0) of block (0,0,0) and 2 more, at PTX line 7"
     );
 }
+
+/// Wants the steps that make a NaN or an infinity, and from the first load of a 7 all of them.
+struct Wary {
+    steps: Steps,
+    /// Each step's operands in lane 1, but for an address.
+    heard: Vec<Vec<u64>>,
+}
+
+impl Observer for Wary {
+    fn steps(&self) -> Steps {
+        self.steps
+    }
+
+    fn access(&mut self, access: &Access<'_>) {
+        if access.old[0][0] == 7 {
+            self.steps = Steps::All;
+        }
+    }
+
+    fn step(&mut self, step: &Step<'_>) {
+        let operands = step.sources.iter().chain(step.results);
+        let narrow = operands.filter(|operand| operand.ty.bytes() < 8);
+        self.heard
+            .push(narrow.map(|operand| operand.values[1]).collect());
+    }
+}
+
+#[test]
+fn an_observer_can_wait_for_an_odd_value_before_it_hears_every_step() {
+    let body = "cvt.rn.f32.u32 %r0, %t; sub.f32 %r0, 1.0, %r0; rcp.rn.f32 %r0, %r0;
+        setp.eq.u32 %p0, %t, 0; @%p0 add.f32 %r1, %r0, %r0;
+        mov.b32 %r2, 0x7bff3c00; add.f16x2 %r2, %r2, %r2;
+        st.global.u32 [%out], 7; ld.global.u32 %r3, [%out]; add.u32 %r3, %r3, %t;";
+    let (device, call) = prepared(body, 1, 2, 1);
+    let mut wary = Wary {
+        steps: Steps::NonFinite,
+        heard: Vec::new(),
+    };
+    device.launch(&call, 1, |program, launch, memory| {
+        program.launch_observed(launch, memory, &mut wary)
+    });
+    let expected: [&[u64]; 4] = [
+        &[0, f32::INFINITY.to_bits().into()],
+        &[0x7bff_3c00, 0x7bff_3c00, 0x7c00_4000],
+        &[7],
+        &[7, 1, 8],
+    ];
+    assert_eq!(wary.heard, expected);
+}

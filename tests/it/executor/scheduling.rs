@@ -1,10 +1,13 @@
 //! Threads that wait for each other get on, or are told that they never can.
 
 use std::ops::ControlFlow;
+use std::thread::ThreadId;
+use std::time::{Duration, Instant};
 
-use ocannl_debug::ptx::{FaultKind, Program};
+use ocannl_debug::ptx::{FaultKind, Memory, Program, Region};
 
 use super::{BODY_LINE, prepared};
+use crate::support::in_child;
 
 fn words(body: &str, blocks: u32, threads: u32, count: usize, host_threads: usize) -> Vec<u32> {
     let (device, call) = prepared(body, blocks, threads, count);
@@ -88,4 +91,64 @@ fn an_endless_loop_is_located_and_can_be_cancelled() {
         outcome.fault.map(|fault| (fault.kind, fault.thread)),
         Some((FaultKind::Cancelled, [35, 0, 0]))
     );
+}
+
+/// Memory in which an allocation's first word becomes 1 when a thread other than `leader` looks it up.
+struct Tripwire<'a> {
+    memory: &'a dyn Memory,
+    leader: ThreadId,
+}
+
+// SAFETY: the regions are those of the memory inside.
+unsafe impl Memory for Tripwire<'_> {
+    fn region(&self, address: u64) -> Option<Region> {
+        let region = self.memory.region(address)?;
+        if std::thread::current().id() != self.leader {
+            // SAFETY: every allocation of the test has a word.
+            unsafe { region.host.cast::<u32>().write_volatile(1) };
+        }
+        Some(region)
+    }
+}
+
+/// Whether a launch ends whose blocks all wait until a second host thread takes part.
+fn gets_help() -> bool {
+    let body = "wait: ld.volatile.global.u32 %r0, [%out]; setp.eq.u32 %p0, %r0, 0; @%p0 bra wait;";
+    let (device, call) = prepared(body, 20_000, 1, 1);
+    let (leader, start) = (std::thread::current().id(), Instant::now());
+    let outcome = device.launch(&call, 2, |program, launch, memory| {
+        program.launch_watched(launch, &Tripwire { memory, leader }, &|_| {
+            if start.elapsed() < Duration::from_secs(60) {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            }
+        })
+    });
+    outcome.fault.is_none()
+}
+
+#[test]
+fn launches_get_help_again_and_side_by_side() {
+    std::thread::scope(|scope| {
+        for _ in 0..3 {
+            scope.spawn(|| assert!(gets_help() && gets_help()));
+        }
+    });
+}
+
+#[test]
+fn a_forked_child_gets_helpers_of_its_own() {
+    in_child(|| {
+        assert!(gets_help());
+        let mut status = -1;
+        // SAFETY: every other thread of this process is asleep, and the child leaves after one launch.
+        unsafe {
+            match libc::fork() {
+                0 => libc::_exit((!gets_help()).into()),
+                child => assert_eq!(libc::waitpid(child, &mut status, 0), child),
+            }
+        }
+        assert_eq!(status, 0);
+    });
 }

@@ -8,7 +8,7 @@ mod integer;
 pub mod real;
 
 use super::host::{Vectors, opaque};
-use super::registers::{Lane, Line, Source, warps_mut};
+use super::rows::{Lane, Line, Source, warps_mut};
 use crate::ptx::math::{Comparison, Function, Operation};
 use crate::ptx::types::Type;
 
