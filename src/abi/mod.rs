@@ -6,6 +6,7 @@
 mod against_cudarc;
 mod codes;
 mod dispatch;
+mod extra;
 mod function;
 mod query;
 mod status;
@@ -14,6 +15,7 @@ mod types;
 
 pub use crate::__driver_functions as driver_functions;
 pub use dispatch::Driver;
+pub use extra::Extra;
 pub use function::{DefaultStream, Function, NotOffered, signature};
 pub use query::{DeviceAttribute, KernelAttribute, MAX_PARAMETER_BYTES};
 pub use status::Status;

@@ -164,13 +164,6 @@ pub struct CUlaunchConfig {
     pub num_attrs: u32,
 }
 
-/// The keys of a launch's `extra` list.
-pub mod launch_param {
-    pub const END: usize = 0;
-    pub const BUFFER_POINTER: usize = 1;
-    pub const BUFFER_SIZE: usize = 2;
-}
-
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct CUDA_KERNEL_NODE_PARAMS_v1 {

@@ -43,6 +43,14 @@ impl Graphs {
 }
 
 impl Observer for Graphs {
+    fn minds(&self, call: &Call<'_>) -> bool {
+        call.captured_in.is_some()
+            || matches!(
+                call.op,
+                Op::BeginCapture { .. } | Op::Graph { .. } | Op::AddNode { .. } | Op::Plain
+            )
+    }
+
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
         if !proceed().status.is_success() {
             return;

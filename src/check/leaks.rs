@@ -120,6 +120,10 @@ impl Leaks {
 }
 
 impl Observer for Leaks {
+    fn minds(&self, call: &Call<'_>) -> bool {
+        matches!(call.op, Op::CloseContext { .. })
+    }
+
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
         // A context's end frees its memory, which would hide a leak just before the exit.
         let mut before = if matches!(call.op, Op::CloseContext { last: true, .. }) {

@@ -161,9 +161,12 @@ fn note_gaps(asked: &[Check], on_cpu: bool) {
 struct Coverage;
 
 impl Observer for Coverage {
-    fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
-        let is_launch = matches!(call.op, Op::Launch(_) | Op::LaunchGraph { .. });
-        if is_launch && proceed().status.is_success() && call.captured_in.is_none() {
+    fn minds(&self, call: &Call<'_>) -> bool {
+        matches!(call.op, Op::Launch(_) | Op::LaunchGraph { .. }) && call.captured_in.is_none()
+    }
+
+    fn observe(&self, _: &Call<'_>, proceed: Proceed<'_>) {
+        if proceed().status.is_success() {
             findings::count_launch();
         }
     }

@@ -108,6 +108,10 @@ impl Stops {
 }
 
 impl Observer for Stops {
+    fn minds(&self, call: &Call<'_>) -> bool {
+        self.follows_launches || matches!(call.op, Op::CloseContext { .. })
+    }
+
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
         if self.follows_launches
             && let (Op::Launch(launch), Some(detail)) = (&call.op, call.launch())

@@ -1,5 +1,6 @@
 //! A driver call as observers see it.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +18,12 @@ use crate::op::{BufferId, ContextId, GraphId, Layout, Op, Subject};
 pub trait Observer: Send + Sync {
     /// Called in place of the driver's function. `proceed` passes the call on.
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>);
+
+    /// Whether it has anything to do about a call that does not fail. If not, the call goes around
+    /// it, and it observes only a failure, afterwards.
+    fn minds(&self, _call: &Call<'_>) -> bool {
+        true
+    }
 
     /// Called when something gets a name.
     fn named(&self, _subject: Subject, _name: &str) {}
@@ -46,6 +53,8 @@ pub struct Call<'a> {
     pub stack: &'static Stack,
     /// The backend, for calls of the observer's own. Nobody observes those.
     pub driver: &'static Driver,
+    /// How long the backend took, once an observer has asked for that.
+    pub(super) elapsed: Cell<Option<Duration>>,
 }
 
 /// The parts of a call that are too large, or too short-lived, for its `Op`.
@@ -77,14 +86,18 @@ pub struct LaunchDetail {
 pub struct Outcome {
     /// What the backend returned.
     pub status: Status,
-    /// How long the backend took.
-    pub elapsed: Duration,
 }
 
 impl Call<'_> {
     /// Whether it only asks a question.
     pub fn is_chatter(&self) -> bool {
         self.function.is_chatter()
+    }
+
+    /// Makes the call, and also gives how long the backend took.
+    pub fn timed(&self, proceed: Proceed<'_>) -> (Outcome, Duration) {
+        self.elapsed.update(|known| known.or(Some(Duration::ZERO)));
+        (proceed(), self.elapsed.get().unwrap_or_default())
     }
 
     /// The launch that it makes or adds to a graph.

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use super::decode::{Decoder, Named};
 use super::model::Buffer;
-use super::{Call, Observer, Outcome, model, routes};
+use super::{Call, Observer, Outcome, Proceed, model, routes};
 use crate::abi::{Function, Status};
 use crate::host::Stack;
 use crate::op::{BufferId, Layout, Op, Subject};
@@ -55,23 +55,22 @@ pub(super) fn observed(
         let stack = Stack::capture();
         CURRENT.set(Some(stack));
         let mut decoder = Decoder::new(function, driver, stack);
-        let op = decode(&mut decoder);
-        let (call, commit, names) = decoder.finish(op);
-        let observers = routes::observers();
-        for (subject, name) in &names {
+        decoder.call.op = decode(&mut decoder);
+        let (call, observers) = (&decoder.call, routes::observers());
+        for (subject, name) in &decoder.names {
             observers
                 .iter()
                 .for_each(|observer| observer.named(*subject, name));
         }
-        let commit = Cell::new(commit);
-        pass_down(&observers, &call, &|| {
-            let start = Instant::now();
+        let commit = Cell::new(decoder.commit.take());
+        pass_down(&observers, call, &|| {
+            let start = call.elapsed.get().map(|_| Instant::now());
             let status = call_once();
-            let elapsed = start.elapsed();
+            call.elapsed.set(start.map(|start| start.elapsed()));
             if let Some(commit) = commit.take().filter(|_| status.is_success()) {
                 commit();
             }
-            Outcome { status, elapsed }
+            Outcome { status }
         });
     }));
     CURRENT.set(None);
@@ -83,13 +82,32 @@ fn pass_down(
     call: &Call<'_>,
     backend: &dyn Fn() -> Outcome,
 ) -> Outcome {
-    let Some((observer, rest)) = observers.split_first() else {
-        return backend();
+    let tell = |observer: &Arc<dyn Observer>, proceed: Proceed<'_>| {
+        let _ = catch_unwind(AssertUnwindSafe(|| observer.observe(call, proceed)));
     };
-    let outcome = std::cell::OnceCell::new();
-    let proceed = || *outcome.get_or_init(|| pass_down(rest, call, backend));
-    let _ = catch_unwind(AssertUnwindSafe(|| observer.observe(call, &proceed)));
-    proceed()
+    let passed = observers.iter().take_while(|each| !each.minds(call));
+    let (passed, rest) = observers.split_at(passed.count());
+    let outcome = match rest.split_first() {
+        None => backend(),
+        Some((observer, rest)) => {
+            let known = Cell::new(None);
+            let proceed = || {
+                let outcome = known
+                    .get()
+                    .unwrap_or_else(|| pass_down(rest, call, backend));
+                known.set(Some(outcome));
+                outcome
+            };
+            tell(observer, &proceed);
+            known.get().unwrap_or_else(proceed)
+        }
+    };
+    if outcome.status.is_failure() {
+        for observer in passed.iter().rev() {
+            tell(observer, &|| outcome);
+        }
+    }
+    outcome
 }
 
 /// Where the program made the call that this thread is in, for code deep inside a backend.

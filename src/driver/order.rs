@@ -21,8 +21,15 @@ pub struct Ticket {
 }
 
 /// For each stream, the last piece of its work that comes before some point.
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Frontier(SmallVec<[Ticket; 3]>);
+
+impl Clone for Frontier {
+    /// `SmallVec` itself would clone ticket by ticket.
+    fn clone(&self) -> Self {
+        Self(SmallVec::from_slice(&self.0))
+    }
+}
 
 impl Frontier {
     fn add(&mut self, ticket: Ticket) {
@@ -91,17 +98,15 @@ impl Order {
             stream,
             number: self.submitted,
         };
-        let graph = match call.op {
-            Op::LaunchGraph { graph, .. } => Some(graph),
-            _ => None,
+        let after = match call.op {
+            Op::LaunchGraph { graph, .. } => {
+                let last = self.graphs.remove(&graph).unwrap_or_default();
+                let after = self.advance(call, stream, &last, Some(ticket));
+                self.graphs.insert(graph, after.clone());
+                after
+            }
+            _ => self.advance(call, stream, &Frontier::default(), Some(ticket)),
         };
-        let mut added = graph
-            .and_then(|graph| self.graphs.remove(&graph))
-            .unwrap_or_default();
-        added.add(ticket);
-        let after = self.advance(call, stream, &added, Some(ticket));
-        self.graphs
-            .extend(graph.map(|graph| (graph, after.clone())));
         Position { ticket, after }
     }
 
@@ -208,7 +213,7 @@ impl Order {
         }
     }
 
-    /// Puts a stream after `added` and whatever it waits for unasked, and gives its frontier.
+    /// Puts a stream after `added`, its `own` new work and whatever it waits for unasked, and gives its frontier.
     fn advance(
         &mut self,
         call: &Call<'_>,
@@ -224,10 +229,16 @@ impl Order {
             };
             Stream::new(call.context, kind)
         });
-        stream.submitted = own.map_or(stream.submitted, |ticket| ticket.number);
+        stream.frontier.include(added);
         let (kind, context) = (stream.kind, stream.context);
+        if let Some(ticket) = own {
+            stream.submitted = ticket.number;
+            stream.frontier.add(ticket);
+            if kind == Kind::NonBlocking && stream.frontier.0.len() == 1 {
+                return stream.frontier.clone();
+            }
+        }
         let mut frontier = std::mem::take(&mut stream.frontier);
-        frontier.include(added);
         let streams = &self.streams;
         let prune =
             |frontier: &mut Frontier| frontier.0.retain(|ticket| !is_done(streams, *ticket));

@@ -3,6 +3,7 @@
 //! A launch passes its arguments as a bare array of pointers, and only the kernel says how many
 //! there should be. When the caller passed too few, the rest are whatever follows in memory.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::OnceLock;
 
@@ -32,6 +33,51 @@ pub fn read(address: usize, out: &mut [u8]) -> bool {
 pub fn word(address: usize) -> Option<usize> {
     let mut bytes = [0; size_of::<usize>()];
     read(address, &mut bytes).then(|| usize::from_ne_bytes(bytes))
+}
+
+/// Like [`read`], for bytes that the driver is about to read unguarded, such as a launch's arguments.
+///
+/// Asking the kernel takes a microsecond or two, so a page that once held such bytes is taken to be
+/// there still. If it is not, the program faults here, a moment before it would in the driver.
+#[inline]
+pub fn passed(address: usize, out: &mut [u8]) -> bool {
+    /// No page is smaller.
+    const PAGE: usize = 4096;
+    thread_local! {
+        /// Newest first.
+        static READABLE: Cell<[usize; 16]> = const { Cell::new([usize::MAX; _]) };
+    }
+    let page = address / PAGE;
+    let is_known =
+        READABLE.with(|pages| pages.as_array_of_cells().iter().any(|it| it.get() == page));
+    if !is_known || address % PAGE + out.len() > PAGE {
+        let is_read = read(address, out);
+        if is_read && !is_known && !out.is_empty() {
+            let mut pages = READABLE.get();
+            pages.rotate_right(1);
+            pages[0] = page;
+            READABLE.set(pages);
+        }
+        return is_read;
+    }
+    let (from, to) = (address as *const u8, out.as_mut_ptr());
+    // SAFETY: the bytes lie in a page that was readable, and that the driver is about to read.
+    unsafe {
+        // A copy of a known length needs no call.
+        match out.len() {
+            4 => std::ptr::copy(from, to, 4),
+            8 => std::ptr::copy(from, to, 8),
+            length => std::ptr::copy(from, to, length),
+        }
+    }
+    true
+}
+
+/// Like [`word`], on the terms of [`passed`].
+#[inline]
+pub fn passed_word(address: usize) -> Option<usize> {
+    let mut bytes = [0; size_of::<usize>()];
+    passed(address, &mut bytes).then(|| usize::from_ne_bytes(bytes))
 }
 
 /// This thread's stack from `pointer` up, or `None` when that is on some other stack, such as a
@@ -92,7 +138,25 @@ mod tests {
     #[test]
     fn refuses_wild_addresses() {
         for address in [0, 8, 0xdead_0000_0000_0000, usize::MAX - 3] {
-            assert_eq!(word(address), None);
+            assert_eq!((word(address), passed_word(address)), (None, None));
+        }
+    }
+
+    #[test]
+    fn a_remembered_page_does_not_vouch_for_the_next() {
+        // SAFETY: it has no precondition.
+        let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+        let mut mapping = memmap2::MmapMut::map_anon(2 * page).unwrap();
+        mapping[..page].fill(1);
+        let end = mapping.as_ptr() as usize + page;
+        // SAFETY: nothing refers to the mapping's second page.
+        assert_eq!(
+            unsafe { libc::mprotect(end as _, page, libc::PROT_NONE) },
+            0
+        );
+        for _asked_then_remembered in 0..2 {
+            assert_eq!(passed_word(end - 8), Some(0x0101_0101_0101_0101));
+            assert_eq!((passed_word(end - 4), passed_word(end)), (None, None));
         }
     }
 }

@@ -10,10 +10,8 @@ use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 use rustc_hash::FxHashMap;
 
 use super::symbols::{Frame, SourceLine, Symbolizer};
-use super::unwind::return_addresses;
+use super::unwind::{Start, Walker};
 
-/// How far up a stack we look for the user's own code.
-const MAX_DEPTH: usize = 96;
 /// The frames of a short stack.
 const SHORT_DEPTH: usize = 6;
 /// Recursion can make distinct stacks without end. Past this many, only their inner ends count.
@@ -32,22 +30,27 @@ type Stacks = FxHashMap<&'static [usize], &'static Stack>;
 
 impl Stack {
     /// The calling thread's stack.
+    #[inline(never)]
     pub fn capture() -> &'static Self {
         thread_local! {
-            static SEEN: RefCell<Stacks> = RefCell::default();
+            static SEEN: RefCell<(Walker<&'static Stack>, Stacks)> =
+                RefCell::new((Walker::new(), Stacks::default()));
         }
-        let mut addresses = [0; MAX_DEPTH];
-        let count = return_addresses(&mut addresses);
-        let addresses = &addresses[..count];
+        let start = Start::here();
         let cached = SEEN.try_with(|seen| {
-            let mut seen = seen.borrow_mut();
-            seen.get(addresses).copied().unwrap_or_else(|| {
-                let stack = Self::intern(addresses);
-                seen.insert(&stack.addresses, stack);
-                stack
+            let (walker, seen) = &mut *seen.borrow_mut();
+            walker.walk(start, |addresses| {
+                seen.get(addresses).copied().unwrap_or_else(|| {
+                    let stack = Self::intern(addresses);
+                    seen.insert(&stack.addresses, stack);
+                    stack
+                })
             })
         });
-        cached.unwrap_or_else(|_dying_thread| Self::intern(addresses))
+        // The walk needs this frame, so it must not be a tail call.
+        std::hint::black_box(
+            cached.unwrap_or_else(|_dying_thread| Walker::new().walk(start, Self::intern)),
+        )
     }
 
     fn intern(mut addresses: &[usize]) -> &'static Self {

@@ -11,11 +11,15 @@ use crate::op::Op;
 pub struct ChannelLines;
 
 impl Observer for ChannelLines {
+    fn minds(&self, call: &Call<'_>) -> bool {
+        route(call, false).shown
+    }
+
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
         let (channels, name) = (call.function.channels(), call.function.name());
         let planned = route(call, false);
         let _scope = planned.bracketed.then(|| calls::bracket(channels, name));
-        let outcome = proceed();
+        let (outcome, elapsed) = call.timed(proceed);
         if !(planned.shown || outcome.status.is_failure() && route(call, true).shown) {
             return;
         }
@@ -29,7 +33,7 @@ impl Observer for ChannelLines {
         if !outcome.status.is_success() {
             let _ = write!(text, " = {}", outcome.status);
         }
-        let milliseconds = outcome.elapsed.as_secs_f64() * 1e3;
+        let milliseconds = elapsed.as_secs_f64() * 1e3;
         calls::write_line(
             channels,
             format_args!("{text}  {milliseconds:.3} ms"),

@@ -5,15 +5,15 @@
 
 use std::collections::VecDeque;
 use std::fmt::Write;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::site;
 use crate::abi::Status;
 use crate::driver::order::{Order, Ticket};
 use crate::driver::{Call, Observer, Proceed, model};
-use crate::host::Stack;
 use crate::logging::{self, Level};
 use crate::op::{Awaited, Op};
+use crate::probe::Cause;
 
 /// How many places of launching are listed.
 const LISTED: usize = 32;
@@ -36,9 +36,8 @@ struct State {
 
 /// The launches of one kernel, on one stream, from one place.
 struct Suspect {
-    latest: Op,
+    latest: Arc<Cause>,
     ticket: Ticket,
-    stack: &'static Stack,
     repeated: bool,
 }
 
@@ -103,21 +102,21 @@ impl Observer for Suspects {
 
 impl State {
     fn add(&mut self, call: &Call<'_>, ticket: Ticket) {
-        let mut repeated = false;
-        self.pending.retain(|old| {
-            let is_pending = !self.order.is_done(old.ticket);
-            let is_same = std::ptr::eq(old.stack, call.stack)
-                && (old.latest.kernel(), old.latest.stream())
-                    == (call.op.kernel(), call.op.stream());
-            repeated |= is_pending && is_same;
-            is_pending && !is_same
-        });
+        let is_same = |old: &Suspect| {
+            old.ticket.stream == ticket.stream
+                && std::ptr::eq(old.latest.stack, call.stack)
+                && old.latest.op.kernel() == call.op.kernel()
+        };
+        let same = self.pending.iter().position(is_same);
+        let same = same.and_then(|index| self.pending.remove(index));
         self.pending.push_back(Suspect {
-            latest: call.op.clone(),
+            latest: Cause::of(call),
             ticket,
-            stack: call.stack,
-            repeated,
+            repeated: same.is_some_and(|old| !self.order.is_done(old.ticket)),
         });
+        if self.pending.len() > LISTED {
+            self.pending.retain(|old| !self.order.is_done(old.ticket));
+        }
         if self.pending.len() > LISTED {
             self.left_out = self.pending.pop_front().map(|oldest| oldest.ticket);
         }
@@ -147,13 +146,17 @@ impl State {
             text += "\n      (earlier launches are left out)";
         }
         for suspect in &self.pending {
-            let launch = suspect.latest.text(&*model()).to_string();
+            let launch = suspect.latest.op.text(&*model()).to_string();
             let again = if suspect.repeated {
                 " (and before, from the same place)"
             } else {
                 ""
             };
-            let _ = write!(text, "\n      {launch} at {}{again}", site(suspect.stack));
+            let _ = write!(
+                text,
+                "\n      {launch} at {}{again}",
+                site(suspect.latest.stack)
+            );
         }
         if self.pending.len() > 1 || self.pending[0].repeated {
             text += "\n  = help: run with `--ocannl_launch_blocking` to pin it on one";

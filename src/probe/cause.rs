@@ -30,12 +30,14 @@ pub struct Cause {
     pub kernel: Option<Arc<Kernel>>,
     /// That kernel's parameters.
     pub params: SmallVec<[u8; 64]>,
-    /// Where its work stands among that of all streams, if anyone follows their order.
+    /// Where its work stands among that of all streams, if it runs on the CPU and anyone follows
+    /// their order.
     pub position: OnceLock<Position>,
 }
 
 thread_local! {
     static CURRENT: RefCell<Option<Arc<Cause>>> = const { RefCell::new(None) };
+    static THREAD: ThreadId = std::thread::current().id();
 }
 
 impl Cause {
@@ -47,7 +49,7 @@ impl Cause {
                 function: call.function,
                 op: call.op.clone(),
                 stack: call.stack,
-                thread: std::thread::current().id(),
+                thread: THREAD.with(|&id| id),
                 context: call.context,
                 kernel: launch.map(|launch| launch.kernel.clone()),
                 params: launch

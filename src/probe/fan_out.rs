@@ -11,8 +11,7 @@ use crate::ptx::{
 type Watch<'a> = &'a dyn Fn(&[Position]) -> ControlFlow<()>;
 
 pub struct FanOut<'a> {
-    /// Each with whether it wants steps.
-    probes: Vec<(Box<dyn Probe + 'a>, bool)>,
+    probes: Vec<Box<dyn Probe + 'a>>,
     watch: Watch<'a>,
     /// What a kernel computes after a bad access means nothing.
     has_faulted: bool,
@@ -20,19 +19,15 @@ pub struct FanOut<'a> {
 
 impl<'a> FanOut<'a> {
     pub fn new(probes: Vec<Box<dyn Probe + 'a>>, watch: Watch<'a>) -> Self {
-        let with_wish = |probe: Box<dyn Probe + 'a>| {
-            let wants_steps = probe.steps() != Steps::None;
-            (probe, wants_steps)
-        };
         Self {
-            probes: probes.into_iter().map(with_wish).collect(),
+            probes,
             watch,
             has_faulted: false,
         }
     }
 
     pub fn finish(self, outcome: &mut Outcome) {
-        for (mut probe, _) in self.probes {
+        for mut probe in self.probes {
             probe.finish(outcome);
         }
     }
@@ -42,7 +37,7 @@ macro_rules! to_all {
     ($($method:ident($($name:ident: $type:ty),*);)*) => {$(
         fn $method(&mut self, $($name: $type),*) {
             if !self.has_faulted {
-                self.probes.iter_mut().for_each(|(probe, _)| probe.$method($($name),*));
+                self.probes.iter_mut().for_each(|probe| probe.$method($($name),*));
             }
         }
     )*};
@@ -63,13 +58,14 @@ impl Observer for FanOut<'_> {
     }
 
     fn steps(&self) -> Steps {
-        let wishes = self.probes.iter().map(|(probe, _)| probe.steps());
-        wishes.max().unwrap_or(Steps::None)
+        let wishes = self.probes.iter().map(|probe| probe.steps());
+        let most = wishes.max().filter(|_| !self.has_faulted);
+        most.unwrap_or(Steps::None)
     }
 
     fn step(&mut self, step: &Step<'_>) {
-        for (probe, wants_steps) in &mut self.probes {
-            if *wants_steps && !self.has_faulted {
+        for probe in &mut self.probes {
+            if !self.has_faulted && probe.steps() != Steps::None {
                 probe.step(step);
             }
         }
@@ -79,7 +75,7 @@ impl Observer for FanOut<'_> {
     fn bad_access(&mut self, site: Site, faults: &[(u32, FaultKind)]) -> ControlFlow<()> {
         self.has_faulted = true;
         let mut flow = ControlFlow::Break(());
-        for (probe, _) in &mut self.probes {
+        for probe in &mut self.probes {
             if probe.bad_access(site, faults).is_continue() {
                 flow = ControlFlow::Continue(());
             }
@@ -90,7 +86,7 @@ impl Observer for FanOut<'_> {
     fn progress(&mut self, positions: &[Position]) -> ControlFlow<()> {
         self.probes
             .iter_mut()
-            .try_for_each(|(probe, _)| probe.progress(positions))?;
+            .try_for_each(|probe| probe.progress(positions))?;
         (self.watch)(positions)
     }
 }

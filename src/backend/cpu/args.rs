@@ -12,6 +12,7 @@ use std::slice;
 
 use super::{Result, valid};
 use crate::abi::*;
+use crate::host::peek;
 use crate::image::Image;
 
 pub trait FromC<C>: Sized {
@@ -206,27 +207,13 @@ pub fn access_descriptions(node: &CUDA_MEM_ALLOC_NODE_PARAMS) -> Result<Array<CU
 
 /// The one buffer that holds all of a launch's arguments, if `extra` names one.
 pub fn packed_arguments(launch: &CUDA_KERNEL_NODE_PARAMS_v1) -> Result<Option<Vec<u8>>> {
-    if launch.extra.is_null() {
-        return Ok(None);
-    }
-    let (mut buffer, mut size) = (None, None);
-    let mut cursor = Untyped(launch.extra.cast());
-    loop {
-        let value = || cursor.field(size_of::<usize>()).read::<Untyped>();
-        match cursor.read::<usize>()? {
-            launch_param::END => break,
-            launch_param::BUFFER_POINTER => buffer = Some(value()?),
-            launch_param::BUFFER_SIZE => size = Some(value()?.read::<usize>()?),
-            _ => return Err(Status::INVALID_VALUE),
-        }
-        cursor = cursor.field(2 * size_of::<usize>());
-    }
-    match (buffer, size) {
-        (Some(buffer), Some(size)) => {
+    match Extra::read(launch.extra as usize, peek::word) {
+        Extra::Nothing => Ok(None),
+        Extra::Packed { start, size } => {
             // More than any kernel takes is as wrong as a little more, and need not be read.
-            Ok(Some(buffer.array()?.first(size.min(1 << 16))?.to_vec()))
+            let mut bytes = vec![0; size.min(1 << 16)];
+            valid(peek::read(start, &mut bytes)).map(|()| Some(bytes))
         }
-        (None, None) => Ok(None),
-        _ => Err(Status::INVALID_VALUE),
+        Extra::Invalid => Err(Status::INVALID_VALUE),
     }
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::history::{Extent, Kind, Ranges, Use};
 use crate::check::findings::words;
@@ -69,6 +70,7 @@ pub fn uses(
             "there is no PTX to tell what it reads and writes",
         );
     };
+    let hash = xxh3_64_with_seed(&doer.params, launch.kernel.0.into());
     for pointer in &usage.pointers {
         let buffer = match launch
             .args
@@ -93,11 +95,11 @@ pub fn uses(
                 } else {
                     Kind::Write
                 },
-                Extent::Somewhere,
+                Extent::Somewhere(hash),
             );
         }
         if pointer.reads == Certainty::Surely && !pointer.atomic {
-            add(buffer, Kind::Read, Extent::Somewhere);
+            add(buffer, Kind::Read, Extent::Somewhere(hash));
         }
     }
 }

@@ -30,8 +30,9 @@ pub enum Kind {
 pub enum Extent {
     Whole,
     Exact(Ranges),
-    /// Some bytes that a kernel's code accesses. Which ones is worked out only if it matters.
-    Somewhere,
+    /// Some bytes that a kernel's code accesses, with a hash of the kernel and its arguments. Which
+    /// bytes is worked out only if it matters.
+    Somewhere(u64),
 }
 
 #[derive(Clone)]
@@ -47,6 +48,7 @@ pub struct Use {
 }
 
 impl Use {
+    #[inline]
     pub fn new(
         kind: Kind,
         extent: Extent,
@@ -75,16 +77,9 @@ impl Use {
     }
 
     /// Whether, coming after `earlier`, it conflicts with all that `earlier` does.
+    #[inline]
     fn supersedes(&self, earlier: &Self) -> bool {
-        let covers = match (&self.extent, &earlier.extent) {
-            (Extent::Somewhere, Extent::Somewhere) => {
-                let (own, other) = (self.doer(), earlier.doer());
-                own.work().kernel() == other.work().kernel() && own.params == other.params
-            }
-            (Extent::Whole, _) => true,
-            (own, other) => own == other,
-        };
-        covers
+        (matches!(self.extent, Extent::Whole) || self.extent == earlier.extent)
             && (self.kind == earlier.kind || self.kind == Kind::Write)
             && earlier.kind != Kind::Allocate
     }
@@ -107,32 +102,30 @@ pub struct History {
 
 impl History {
     /// Adds a use, and gives its worst hazard.
-    pub fn enter(&mut self, buffer: BufferId, new: Use, position: &Position) -> Option<Hazard> {
+    #[inline]
+    pub fn enter(
+        &mut self,
+        buffer: BufferId,
+        new: Use,
+        position: &Position,
+    ) -> Option<Box<Hazard>> {
         let uses = self.uses.entry(buffer).or_default();
-        let mut hazard: Option<Hazard> = None;
-        uses.retain(|old| {
-            if position.follows(old.ticket) {
-                return !new.supersedes(old);
+        let (mut hazard, mut index) = (None, 0);
+        while let Some(old) = uses.get(index) {
+            let is_ordered = position.follows(old.ticket);
+            let is_over = match is_ordered {
+                true => new.supersedes(old),
+                false => self.order.is_done(old.ticket),
+            };
+            if is_over {
+                uses.remove(index);
+                continue;
             }
-            if self.order.is_done(old.ticket) {
-                return false;
+            if !is_ordered && new.conflicts_with(old) {
+                compare(&mut self.samples, buffer, old, &new, &mut hazard);
             }
-            let is_worse = hazard
-                .as_ref()
-                .is_none_or(|found| found.earlier.kind != Kind::Write);
-            if is_worse
-                && new.conflicts_with(old)
-                && let Some(overlap) = overlap(&mut self.samples, buffer, old, &new)
-            {
-                hazard = Some(Hazard {
-                    buffer,
-                    earlier: old.clone(),
-                    later: new.clone(),
-                    overlap,
-                });
-            }
-            true
-        });
+            index += 1;
+        }
         if new.kind == Kind::Free {
             self.uses.remove(&buffer);
             return hazard;
@@ -168,6 +161,29 @@ impl History {
     pub fn tidy(&mut self) {
         self.uses
             .retain(|_, uses| uses.iter().any(|old| !self.order.is_done(old.ticket)));
+    }
+}
+
+/// Makes two unordered uses the `worst` hazard, if they overlap and it is not one with a write.
+#[cold]
+fn compare(
+    samples: &mut Samples,
+    buffer: BufferId,
+    old: &Use,
+    new: &Use,
+    worst: &mut Option<Box<Hazard>>,
+) {
+    if worst
+        .as_ref()
+        .is_none_or(|it| it.earlier.kind != Kind::Write)
+        && let Some(overlap) = overlap(samples, buffer, old, new)
+    {
+        *worst = Some(Box::new(Hazard {
+            buffer,
+            earlier: old.clone(),
+            later: new.clone(),
+            overlap,
+        }));
     }
 }
 

@@ -1,11 +1,13 @@
 //! `hazards`: a buffer used on two streams with nothing to order them.
 //!
 //! Each use is compared with the buffer's earlier ones that the host has not seen finish. On `cpu`
-//! the uses are the bytes that work really touches, when it runs. On `cuda`, and between the
+//! the uses are the bytes that work really touches (`touched`). On `cuda`, and between the
 //! branches of a capture, they are worked out from the call (`certain`).
 
 mod certain;
 mod history;
+mod report;
+mod touched;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -13,15 +15,14 @@ use rustc_hash::FxHashMap;
 
 use super::findings::words;
 use super::graphs::{EDITED, Graphs};
-use super::shadow::{ByteSet, each_range};
-use super::{Draft, Setup, Severity, not_checked};
+use super::{Draft, Setup, not_checked};
 use crate::driver::order::Position;
 use crate::driver::{Call, Observer, Proceed, model};
 use crate::observers::site;
 use crate::op::{BufferId, GraphId, Op, Place, StreamId};
-use crate::probe::{Cause, Inspector, Probe, Run};
-use crate::ptx::{self, AccessKind, Order, Outcome, Scope, Site, Space};
-use history::{Extent, Hazard, History, Kind, Ranges, Use};
+use crate::probe::Cause;
+use history::{Extent, History, Kind, Use};
+use report::{describe, report};
 
 /// After one of these, streams may be ordered in ways that we cannot follow.
 const OPAQUE: [&str; 6] = [
@@ -82,7 +83,11 @@ impl Hazards {
         let mut state = self.state();
         if !state.is_lost {
             let history = state.history(capture);
-            uses(&mut |buffer, new| found.extend(history.enter(buffer, new, position)));
+            uses(&mut |buffer, new| {
+                if let Some(hazard) = history.enter(buffer, new, position) {
+                    found.push(*hazard);
+                }
+            });
         }
         drop(state);
         found.iter().for_each(|hazard| report(hazard, capture));
@@ -90,13 +95,15 @@ impl Hazards {
 
     fn work(&self, call: &Call<'_>, stream: StreamId, proceed: Proceed<'_>) {
         let (cause, capture) = (Cause::of(call), call.captured_in);
-        let position = cause
-            .position
-            .get_or_init(|| self.state().history(capture).order.submit(call, stream));
+        let position = self.state().history(capture).order.submit(call, stream);
+        let position = &position;
+        let is_predicted = capture.is_some() || !(self.on_cpu)();
+        if !is_predicted {
+            cause.position.get_or_init(|| position.clone());
+        }
         if !proceed().status.is_success() {
             return;
         }
-        let is_predicted = capture.is_some() || !(self.on_cpu)();
         let whole = |kind| Use::new(kind, Extent::Whole, position, &cause, None);
         match call.op {
             Op::Alloc(new) => self.enter(capture, position, |enter| {
@@ -204,179 +211,4 @@ impl Observer for Hazards {
             );
         }
     }
-}
-
-impl Inspector for Hazards {
-    fn attach<'a>(&'a self, run: &'a Run<'a>) -> Option<Box<dyn Probe + 'a>> {
-        let cause = run.submitted.filter(|_| run.is_real())?;
-        let position = cause.position.get()?;
-        Some(Box::new(Footprint {
-            check: self,
-            run,
-            cause,
-            position,
-            touched: Default::default(),
-            has_fenced: false,
-        }))
-    }
-
-    fn moved(&self, cause: &Arc<Cause>, from: Option<u64>, to: Option<u64>, bytes: u64) {
-        let Some(position) = cause.position.get() else {
-            return;
-        };
-        self.enter(None, position, |enter| {
-            for (address, kind) in [(from, Kind::Read), (to, Kind::Write)] {
-                for (buffer, ranges) in by_buffer(address.map(|address| address..address + bytes)) {
-                    enter(
-                        buffer,
-                        Use::new(kind, Extent::Exact(ranges), position, cause, None),
-                    );
-                }
-            }
-        });
-    }
-}
-
-/// Sorts rising ranges of addresses into the buffers that hold them, as offsets.
-fn by_buffer(ranges: impl IntoIterator<Item = std::ops::Range<u64>>) -> Vec<(BufferId, Ranges)> {
-    let (model, mut found) = (model(), Vec::<(BufferId, Ranges)>::new());
-    for mut range in ranges {
-        while let Some(buffer) = model
-            .buffers
-            .holding(range.start)
-            .filter(|_| !range.is_empty())
-        {
-            let (id, end) = (buffer.new.buffer, range.end.min(buffer.end()));
-            let offsets = range.start - buffer.start..end - buffer.start;
-            match found.last_mut() {
-                Some((last, ranges)) if *last == id => ranges.push(offsets),
-                _ => found.push((id, Ranges::from_iter([offsets]))),
-            }
-            range.start = end;
-        }
-    }
-    found
-}
-
-/// Collects the bytes that a launch touches.
-struct Footprint<'a> {
-    check: &'a Hazards,
-    run: &'a Run<'a>,
-    cause: &'a Arc<Cause>,
-    position: &'a Position,
-    /// Read, written, and accessed atomically.
-    touched: [ByteSet; 3],
-    has_fenced: bool,
-}
-
-impl ptx::Observer for Footprint<'_> {
-    fn access(&mut self, access: &ptx::Access<'_>) {
-        if matches!(access.space, Space::Global | Space::Const) {
-            let kind = if access.order == Order::Weak {
-                usize::from(access.kind != AccessKind::Load)
-            } else {
-                2
-            };
-            self.has_fenced |=
-                !matches!(access.order, Order::Weak | Order::Volatile | Order::Relaxed);
-            each_range(access, |range| self.touched[kind].insert(range));
-        }
-    }
-
-    fn fence(&mut self, _: Site, _: Order, scope: Scope) {
-        self.has_fenced |= scope != Scope::Block;
-    }
-}
-
-impl Probe for Footprint<'_> {
-    fn finish(&mut self, _: &mut Outcome) {
-        let node = self
-            .run
-            .described
-            .filter(|described| !Arc::ptr_eq(described, self.cause));
-        let synchronizes = self.has_fenced && !self.touched[2].is_empty();
-        self.check.enter(None, self.position, |enter| {
-            for (touched, kind) in self
-                .touched
-                .iter()
-                .zip([Kind::Read, Kind::Write, Kind::Atomic])
-            {
-                for (buffer, ranges) in by_buffer(touched.ranges()) {
-                    enter(
-                        buffer,
-                        Use {
-                            synchronizes,
-                            ..Use::new(kind, Extent::Exact(ranges), self.position, self.cause, node)
-                        },
-                    );
-                }
-            }
-        });
-    }
-}
-
-fn describe(work: &Use) -> String {
-    let verb = match work.kind {
-        Kind::Allocate => "allocates",
-        Kind::Read => "reads",
-        Kind::Write => "writes",
-        Kind::Atomic => "atomically accesses",
-        Kind::Free => "frees",
-    };
-    let graph = if work.node.is_some() {
-        " in a graph"
-    } else {
-        ""
-    };
-    let (doer, stream) = (words::doer(work.doer()), words::stream(work.ticket.stream));
-    format!(
-        "{doer}{graph} {verb} it on {stream}, from {}",
-        site(work.cause.stack)
-    )
-}
-
-fn report(
-    Hazard {
-        buffer,
-        earlier,
-        later,
-        overlap,
-    }: &Hazard,
-    capture: Option<GraphId>,
-) {
-    let (name, first, second) = (
-        words::buffer(*buffer),
-        words::stream(earlier.ticket.stream),
-        words::stream(later.ticket.stream),
-    );
-    let participle = |work: &Use| match work.kind {
-        Kind::Allocate => "allocated",
-        Kind::Read => "read",
-        Kind::Write | Kind::Atomic => "written",
-        Kind::Free => "freed",
-    };
-    let message = format!(
-        "{name} is {} on {first} and {} on {second}, with nothing to order them",
-        participle(earlier),
-        participle(later)
-    );
-    let (from, to) = (site(earlier.cause.stack), site(later.cause.stack));
-    let known = model().buffers.get(*buffer).copied();
-    // The driver's documentation forbids it, though the memory is usually there in time.
-    let severity = if earlier.kind == Kind::Allocate {
-        Severity::Warning
-    } else {
-        Severity::Error
-    };
-    Draft::new("hazards", format!("{from} {severity}"), message)
-        .severity(severity)
-        .notes([describe(earlier), describe(later)])
-        .notes(overlap.as_ref().map(|bytes| format!("both touch the bytes at offsets {bytes:?}")))
-        .notes(capture.map(|graph| format!("both are captured in {graph}, whose branches run side by side")))
-        .notes(known.as_ref().map(words::history))
-        .help(format!("the missing wait: record an event on {first} after {from}, and make {second} wait for it before {to}"))
-        .caused_by(later.doer())
-        .caused_by(earlier.doer())
-        .caused_by(&later.cause)
-        .report();
 }

@@ -27,30 +27,19 @@ pub(super) struct Arguments {
 
 impl Arguments {
     /// Copies one argument to `out`, if the caller passed it.
+    #[inline]
     fn read(self, index: usize, parameter: &Parameter, out: &mut [u8]) -> bool {
         let address = if self.list.is_null() {
-            let fits = |&(_, size): &(usize, usize)| parameter.offset + parameter.size <= size;
-            self.packed()
-                .filter(fits)
-                .map(|(start, _)| start.wrapping_add(parameter.offset))
-        } else {
-            peek::word((self.list as usize).wrapping_add(index * WORD))
-        };
-        address.is_some_and(|address| peek::read(address, out))
-    }
-
-    /// The start and the size of the buffer in `extra`.
-    fn packed(self) -> Option<(usize, usize)> {
-        const MAX_KEYS: usize = 16;
-        let (mut start, mut size) = (None, None);
-        for pair in (0..MAX_KEYS).map(|i| (self.extra as usize).wrapping_add(2 * i * WORD)) {
-            match peek::word(pair)? {
-                launch_param::BUFFER_POINTER => start = peek::word(pair + WORD),
-                launch_param::BUFFER_SIZE => size = peek::word(peek::word(pair + WORD)?),
-                _ => break,
+            match Extra::read(self.extra as usize, peek::passed_word) {
+                Extra::Packed { start, size } if parameter.offset + parameter.size <= size => {
+                    Some(start.wrapping_add(parameter.offset))
+                }
+                _ => None,
             }
-        }
-        start.zip(size)
+        } else {
+            peek::passed_word((self.list as usize).wrapping_add(index * WORD))
+        };
+        address.is_some_and(|address| peek::passed(address, out))
     }
 }
 
@@ -67,36 +56,36 @@ fn kernel(d: &mut Decoder, handle: CUfunction) -> Arc<Kernel> {
 
 /// What an address among the arguments points to. One past a buffer's end still counts as its.
 fn pointer(d: &Decoder, address: u64) -> Option<Place> {
-    let ends_there = || {
-        model()
-            .buffers
-            .below(address)
-            .filter(|b| b.end() == address)
-            .copied()
+    if address < LIKELY_INTEGER {
+        return None;
+    }
+    let below = |fits: fn(u64, u64) -> bool| {
+        let model = model();
+        let buffer = model.buffers.below(address)?;
+        fits(address, buffer.end()).then(|| buffer.place(address))
     };
-    let buffer = (address >= LIKELY_INTEGER).then(|| d.buffer(address).or_else(ends_there))??;
-    Some(buffer.place(address))
+    below(|address, end| address < end)
+        .or_else(|| Some(d.buffer(address)?.place(address)))
+        .or_else(|| below(|address, end| address == end))
 }
 
+#[inline]
 fn argument(d: &Decoder, ty: Option<Type>, bytes: &[u8]) -> Arg {
-    let word = |bytes: &[u8]| {
-        bytes
-            .iter()
-            .rfold(0, |word, &byte| word << 8 | u64::from(byte))
+    let bits = match *bytes {
+        [a] => Some(a.into()),
+        [a, b] => Some(u16::from_le_bytes([a, b]).into()),
+        [a, b, c, d] => Some(u32::from_le_bytes([a, b, c, d]).into()),
+        _ => bytes.try_into().ok().map(u64::from_le_bytes),
     };
     // A struct is declared as an array of bytes. Only its size is known in machine code.
-    if !matches!(bytes.len(), 1 | 2 | 4 | 8)
-        || ty.is_some_and(|ty| ty.bytes() as usize != bytes.len())
-    {
-        let pointers = bytes
-            .chunks_exact(8)
-            .filter_map(|bytes| pointer(d, word(bytes)));
+    let Some(bits) = bits.filter(|_| ty.is_none_or(|ty| ty.bytes() as usize == bytes.len())) else {
+        let words = bytes.as_chunks().0.iter();
+        let pointers = words.filter_map(|&word| pointer(d, u64::from_le_bytes(word)));
         return Arg::Struct {
             bytes: bytes.len() as u32,
             pointers: pointers.collect(),
         };
-    }
-    let bits = word(bytes);
+    };
     let unused = 64 - 8 * bytes.len() as u32;
     let signed = (bits << unused) as i64 >> unused;
     match (ty, bytes.len()) {
@@ -129,15 +118,20 @@ pub(super) fn launch(
     let end = |p: &Parameter| p.offset.saturating_add(p.size);
     let size = parameters.into_iter().flatten().map(end).max().unwrap_or(0);
     let parameters = parameters.filter(|_| size <= MAX_PARAMETER_BYTES);
-    let mut params: SmallVec<[u8; 64]> = smallvec![0; size.min(MAX_PARAMETER_BYTES)];
-    let decode = |(index, parameter): (usize, &Parameter)| {
-        let bytes = &mut params[parameter.offset..end(parameter)];
-        match arguments.read(index, parameter, bytes) {
-            true => argument(d, parameter.ty, bytes),
-            false => Arg::Missing,
-        }
+    let mut params = match size {
+        ..=64 => SmallVec::from_buf_and_len([0; 64], size),
+        _ => smallvec![0; size.min(MAX_PARAMETER_BYTES)],
     };
-    let args = parameters.map(|parameters| parameters.iter().enumerate().map(decode).collect());
+    let mut args = parameters.map(|parameters| SmallVec::with_capacity(parameters.len()));
+    if let (Some(args), Some(parameters)) = (&mut args, parameters) {
+        for (index, parameter) in parameters.iter().enumerate() {
+            let bytes = &mut params[parameter.offset..end(parameter)];
+            args.push(match arguments.read(index, parameter, bytes) {
+                true => argument(d, parameter.ty, bytes),
+                false => Arg::Missing,
+            });
+        }
+    }
     let launch = Launch {
         kernel: kernel.id,
         grid,

@@ -43,11 +43,6 @@ macro_rules! decoders {
 }
 driver_functions!(decoders);
 
-/// What to do once a call has succeeded.
-pub type Commit = Option<Box<dyn FnOnce()>>;
-/// The names that decoding a call gave out.
-pub type NewNames = Vec<(Subject, Box<str>)>;
-
 /// An object of the program's, as its own code knows it.
 #[allow(missing_docs)]
 #[derive(Clone, Copy, Debug)]
@@ -61,12 +56,15 @@ pub enum Named {
 
 /// A call being put together.
 pub struct Decoder<'a> {
-    call: Call<'a>,
-    commit: Commit,
-    names: NewNames,
+    pub(super) call: Call<'a>,
+    /// What to do once it has succeeded.
+    pub(super) commit: Option<Box<dyn FnOnce()>>,
+    /// The names that decoding it gave out.
+    pub(super) names: Vec<(Subject, Box<str>)>,
 }
 
 impl<'a> Decoder<'a> {
+    #[inline]
     pub fn new(function: Function, driver: &'static Driver, stack: &'static Stack) -> Self {
         let call = Call {
             function,
@@ -77,16 +75,13 @@ impl<'a> Decoder<'a> {
             captured_in: None,
             stack,
             driver,
+            elapsed: None.into(),
         };
         Self {
             call,
             commit: None,
             names: Vec::new(),
         }
-    }
-
-    pub fn finish(self, op: Op) -> (Call<'a>, Commit, NewNames) {
-        (Call { op, ..self.call }, self.commit, self.names)
     }
 
     pub fn subject(&mut self, object: Named) -> Option<Subject> {
@@ -108,7 +103,7 @@ impl<'a> Decoder<'a> {
     fn on_answer<T>(&mut self, out: *mut T, update: impl FnOnce(&mut Model, usize) + 'static) {
         let out = out as usize;
         self.on_success(move |model| {
-            if let Some(answer) = peek::word(out) {
+            if let Some(answer) = peek::passed_word(out) {
                 update(model, answer);
             }
         });

@@ -38,7 +38,7 @@ pub fn read<T: Plain>(pointer: *const T) -> Option<T> {
     let bytes =
         unsafe { std::slice::from_raw_parts_mut(value.as_mut_ptr().cast(), size_of::<T>()) };
     // SAFETY: whatever was read is a valid `T`.
-    peek::read(pointer as usize, bytes).then(|| unsafe { value.assume_init() })
+    peek::passed(pointer as usize, bytes).then(|| unsafe { value.assume_init() })
 }
 
 /// The bytes of a C string; none for a null pointer.

@@ -38,6 +38,10 @@ struct Explanation {
 }
 
 impl Observer for Failures {
+    fn minds(&self, _: &Call<'_>) -> bool {
+        false
+    }
+
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
         let status = proceed().status;
         if !status.is_failure() {
