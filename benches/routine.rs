@@ -2,27 +2,22 @@
 //!
 //! Run it with `cargo bench --bench routine`.
 
+mod support;
+
 use std::error::Error;
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
-use std::time::Instant;
 
 use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
+use support::{median, seconds};
 
 const STORES: usize = 1 << 19;
 const ROUNDS: usize = 7;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-fn median_seconds(mut round: impl FnMut() -> Result<()>) -> Result<f64> {
-    let mut times = Vec::new();
-    for _ in 0..ROUNDS {
-        let start = Instant::now();
-        round()?;
-        times.push(start.elapsed().as_secs_f64());
-    }
-    times.sort_by(f64::total_cmp);
-    Ok(times[ROUNDS / 2])
+fn median_seconds(mut round: impl FnMut() -> Result<()>) -> f64 {
+    median((0..ROUNDS).map(|_| seconds(|| round().expect("a round succeeds"))))
 }
 
 fn main() -> Result<()> {
@@ -52,8 +47,8 @@ fn main() -> Result<()> {
         unsafe { launch.launch(LaunchConfig::for_num_elems(n as u32)) }?;
         Ok(stream.synchronize()?)
     };
-    let logged = median_seconds(&mut saxpy)?;
-    let unselected = median_seconds(&mut saxpy)?;
+    let logged = median_seconds(&mut saxpy);
+    let unselected = median_seconds(&mut saxpy);
 
     let run = fs::read_dir(directory.path())?
         .flatten()
@@ -74,7 +69,7 @@ fn main() -> Result<()> {
             )?;
         }
         Ok(file.flush()?)
-    })?;
+    });
 
     for (name, seconds) in [
         ("logged launch", logged),

@@ -11,6 +11,10 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::image;
+use crate::ptx::Location;
+
+/// What NVRTC calls a program that has no name.
+pub const UNNAMED: &str = "default_program";
 
 /// A larger file on the disk is taken for something other than a kernel's source.
 const MAX_FILE_SIZE: u64 = 16 << 20;
@@ -36,6 +40,9 @@ pub struct Program {
 static COMPILED: LazyLock<Mutex<FxHashMap<Fingerprint, Arc<Program>>>> =
     LazyLock::new(Mutex::default);
 
+/// The names of files that were given in memory, by the paths that the compiler recorded.
+static GIVEN_NAMES: LazyLock<Mutex<FxHashMap<String, String>>> = LazyLock::new(Mutex::default);
+
 /// Tells one piece of code from another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Fingerprint(usize, u64);
@@ -53,10 +60,53 @@ impl Fingerprint {
 
 /// Notes that `program` was compiled to `ptx`.
 pub fn remember(ptx: &[u8], program: Arc<Program>) {
+    let text = String::from_utf8_lossy(ptx);
+    let given = recorded_files(&text).filter_map(|path| {
+        let file = program
+            .files_called(path)
+            .max_by_key(|file| file.name.len())?;
+        Some((path.to_owned(), file.name.clone()))
+    });
+    (GIVEN_NAMES.lock())
+        .unwrap_or_else(PoisonError::into_inner)
+        .extend(given);
     COMPILED
         .lock()
         .unwrap_or_else(PoisonError::into_inner)
         .insert(Fingerprint::of(ptx), program);
+}
+
+/// What to call a file of the line information. NVRTC records the name of a source that it got in
+/// memory with the working directory before it, where there is no such file.
+pub fn shown_name(recorded: &str) -> String {
+    let names = GIVEN_NAMES.lock().unwrap_or_else(PoisonError::into_inner);
+    match names.get(recorded) {
+        Some(given) => given.clone(),
+        None if Path::new(recorded).ends_with(UNNAMED) => UNNAMED.into(),
+        None => recorded.into(),
+    }
+}
+
+/// A place in a kernel, with its file's [`shown_name`].
+pub fn shown(location: &Location) -> Location {
+    let mut location = location.clone();
+    if let Some(line) = &mut location.source {
+        line.file = shown_name(&line.file);
+    }
+    location
+}
+
+/// The paths of the `.file` directives.
+fn recorded_files(ptx: &str) -> impl Iterator<Item = &str> {
+    (ptx.lines()).filter_map(|line| line.trim_start().strip_prefix(".file")?.split('"').nth(1))
+}
+
+impl Program {
+    /// Those of its files that NVRTC may have recorded as `path`.
+    fn files_called(&self, path: &str) -> impl Iterator<Item = &File> {
+        let all = [&self.main].into_iter().chain(&self.headers);
+        all.filter(move |file| Path::new(path).ends_with(file.name.trim_start_matches("./")))
+    }
 }
 
 /// The source files of one module.
@@ -74,14 +124,9 @@ impl Source {
     pub fn of(ptx: &str) -> Self {
         let all = COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
         let compiled = |unit: &str| all.get(&Fingerprint::of(unit.as_bytes())).cloned();
-        let file = ptx
-            .lines()
-            .find_map(|line| line.trim_start().strip_prefix(".file"));
         Self {
             compiled: image::units(ptx).into_iter().filter_map(compiled).collect(),
-            first_file: file
-                .and_then(|rest| rest.split('"').nth(1))
-                .map(str::to_owned),
+            first_file: recorded_files(ptx).next().map(str::to_owned),
             read: Mutex::default(),
         }
     }
@@ -118,15 +163,9 @@ impl Source {
             .clone()
     }
 
-    /// NVRTC records a name with the working directory before it.
-    fn given(&self, file: &str) -> Option<&File> {
-        let all = self
-            .compiled
-            .iter()
-            .flat_map(|program| [&program.main].into_iter().chain(&program.headers));
-        let matching =
-            all.filter(|given| Path::new(file).ends_with(given.name.trim_start_matches("./")));
-        let matching: Vec<_> = matching.collect();
+    fn given<'a>(&'a self, file: &'a str) -> Option<&'a File> {
+        let programs = self.compiled.iter();
+        let matching: Vec<_> = programs.flat_map(|it| it.files_called(file)).collect();
         let best = matching.iter().max_by_key(|given| given.name.len())?;
         // Of two linked programs with one name, neither is better than a wrong line.
         matching
@@ -193,6 +232,19 @@ mod tests {
             Source::of(&image::join_units(&["// one", "// two"])).line("default_program", 1),
             None
         );
+    }
+
+    #[test]
+    fn a_file_that_was_given_in_memory_keeps_its_name() {
+        let ptx = b".file 1 \"/cwd/lib/tile.h\"\n.file 2 \"/usr/include/cuda_fp16.h\"";
+        remember(ptx, program("", &[("lib/tile.h", "")]));
+        let recorded = [
+            "/cwd/lib/tile.h",
+            "/usr/include/cuda_fp16.h",
+            "/else/default_program",
+        ];
+        let expected = ["lib/tile.h", "/usr/include/cuda_fp16.h", "default_program"];
+        assert_eq!(recorded.map(shown_name), expected);
     }
 
     #[test]

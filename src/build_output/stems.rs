@@ -27,7 +27,7 @@ impl Stems {
         if let Some(stem) = self.of_sources.get(&key) {
             return stem.clone();
         }
-        let named = Some(file_stem(&program.main)).filter(|&stem| stem != "default_program");
+        let named = Some(file_stem(&program.main)).filter(|&stem| stem != crate::source::UNNAMED);
         let stem = self.take(named.or_else(|| first_kernel_in_source(&program.main.text)));
         self.of_sources.insert(key, stem.clone());
         stem

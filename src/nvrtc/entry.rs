@@ -19,12 +19,9 @@ use crate::host::Stack;
 use crate::host::alias::Alias;
 use crate::host::objects::{self, Object, address_of};
 use crate::logging;
-use crate::source::{File, Program};
+use crate::source::{File, Program, UNNAMED};
 
 type Strings = *const *const c_char;
-
-/// What NVRTC calls a program that has no name.
-const UNNAMED: &str = "default_program";
 
 static FOUND: OnceLock<PathBuf> = OnceLock::new();
 static OBSERVER: OnceLock<fn(&Compilation)> = OnceLock::new();

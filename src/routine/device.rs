@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use rustc_hash::FxHashSet;
 
-use super::entry::{Entry, Given};
+use super::entry::Entry;
+use super::given::Given;
 use super::stdout::Redirection;
 use super::{Routines, Selected};
 use crate::abi::Status;

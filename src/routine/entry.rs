@@ -1,113 +1,41 @@
 //! One launch's part of a log: its heading, its buffers before and after, and what it printed.
 
 use std::fmt::{Display, Write};
+use std::sync::Arc;
 
+use super::courier::Courier;
+use super::given::{Given, Read};
 use super::{Output, Selected};
-use crate::driver::model;
-use crate::driver::model::Buffer;
 use crate::host::Stack;
 use crate::logging::Escaped;
 use crate::observers::site;
-use crate::op::{Element, Layout, Size, StreamId, Subject};
-use crate::ptx::{Certainty, Usage};
-use crate::tensor::Tensor;
+use crate::op::StreamId;
 
 /// Text is written out when this much has gathered.
 const CHUNK: usize = 64 << 10;
-/// Of a larger buffer, only this much is copied and summarized.
-const MAX_SUMMARIZED: u64 = 1 << 30;
-
-/// Copies this many bytes from an address, or says why it cannot.
-pub type Read<'a> = &'a dyn Fn(u64, u64) -> Result<Vec<u8>, String>;
-
-/// A buffer that a launch's arguments point into.
-pub struct Given {
-    pub buffer: Buffer,
-    /// The type that the kernel's code accesses it with.
-    pub element: Option<Element>,
-    may_be_written: bool,
-}
-
-impl Given {
-    /// Adds the buffers that the aligned words of `params` point into, each once.
-    pub fn add(all: &mut Vec<Self>, params: &[u8], usage: Option<&Usage>) {
-        let model = model();
-        for (offset, word) in (0..).step_by(8).zip(params.as_chunks().0) {
-            let Some(&buffer) = model.buffers.holding(u64::from_le_bytes(*word)) else {
-                continue;
-            };
-            let pointer = usage.and_then(|usage| usage.at(offset));
-            let element = pointer.and_then(|pointer| Element::of_ptx(pointer.element?));
-            let may_be_written =
-                usage.is_none() || pointer.is_some_and(|it| it.writes != Certainty::Never);
-            match all
-                .iter_mut()
-                .find(|given| given.buffer.start == buffer.start)
-            {
-                Some(given) => {
-                    given.element = given.element.or(element);
-                    given.may_be_written |= may_be_written;
-                }
-                None => all.push(Self {
-                    buffer,
-                    element,
-                    may_be_written,
-                }),
-            }
-        }
-    }
-
-    fn describe(&self, read: Read<'_>) -> String {
-        let Buffer {
-            start,
-            new,
-            freed_at,
-            ..
-        } = self.buffer;
-        let (name, declared) = {
-            let model = model();
-            let name = Subject::Buffer(new.buffer).text(&*model).to_string();
-            (name, model.layout(new.buffer).cloned())
-        };
-        let known = declared.or(self.element.map(|element| Layout::flat(element, new.bytes)));
-        let mut text = match &known {
-            Some(layout) => format!("{name}: {layout}"),
-            None => format!("{name}: {} bytes of unknown type", new.bytes),
-        };
-        if freed_at.is_some() {
-            return text + ", freed";
-        }
-        let layout = known.unwrap_or(Layout::flat(Element::U8, new.bytes));
-        if layout.bytes() > MAX_SUMMARIZED {
-            _ = write!(text, ", of which the first {}", Size(MAX_SUMMARIZED));
-        }
-        let bytes = read(start, layout.bytes().min(MAX_SUMMARIZED));
-        let tensor = bytes.and_then(|bytes| {
-            Tensor::from_bytes(layout.element, bytes, ..).map_err(|it| it.to_string())
-        });
-        match tensor {
-            Ok(tensor) => format!("{text} {} {}", tensor.entries(), tensor.summary()),
-            Err(why) => format!("{text}, which cannot be read: {why}"),
-        }
-    }
-}
+/// After this many, a courier takes over.
+const OWN_CHUNKS: usize = 8;
 
 /// Lines on their way to one stream's log. Dropping it writes the rest.
 pub struct Entry<'a> {
-    output: &'a Output,
+    output: &'a Arc<Output>,
     stream: StreamId,
     text: String,
     /// Whether `printf` has left a line open.
     is_mid_line: bool,
+    chunks: usize,
+    courier: Option<Courier>,
 }
 
 impl<'a> Entry<'a> {
-    pub fn new(output: &'a Output, stream: StreamId) -> Self {
+    pub fn new(output: &'a Arc<Output>, stream: StreamId) -> Self {
         Self {
             output,
             stream,
             text: String::new(),
             is_mid_line: false,
+            chunks: 0,
+            courier: None,
         }
     }
 
@@ -117,9 +45,24 @@ impl<'a> Entry<'a> {
             self.text.push('\n');
         }
         if self.text.len() >= CHUNK {
-            self.flush();
+            self.pass_on();
         }
         &mut self.text
+    }
+
+    #[cold]
+    fn pass_on(&mut self) {
+        self.chunks += 1;
+        if self.courier.is_none() && self.chunks > OWN_CHUNKS && self.output.has_files() {
+            self.courier = Courier::start(self.output.clone(), self.stream);
+        }
+        match &self.courier {
+            Some(courier) => {
+                let next = String::with_capacity(CHUNK + CHUNK / 16);
+                courier.send(std::mem::replace(&mut self.text, next))
+            }
+            None => self.flush(),
+        }
     }
 
     pub fn line(&mut self, text: impl Display) {
@@ -165,7 +108,9 @@ impl<'a> Entry<'a> {
         }
     }
 
+    /// Returns when all so far is written.
     pub fn flush(&mut self) {
+        self.courier.take().into_iter().for_each(Courier::finish);
         self.output.write(self.stream, &self.text);
         self.text.clear();
     }

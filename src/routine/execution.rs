@@ -1,24 +1,22 @@
 //! Logs a launch that our executor runs, store by store.
 
-use std::fmt::Write;
 use std::ops::ControlFlow;
 
 use rustc_hash::FxHashMap;
 
 use super::Routines;
-use super::entry::{Entry, Given};
-use super::expression::{self, Position, Writer};
-use super::history::{History, Origin, Value};
+use super::entry::Entry;
+use super::expression::Writer;
+use super::given::Given;
+use super::history::{History, Value};
+use super::pattern::Pattern;
 use super::places::Places;
+use super::stores::{Store, StoreWriter};
 use crate::driver::model;
-use crate::logging::Escaped;
-use crate::op::{Dimensions, Element, Op};
+use crate::op::{Dimensions, Op};
 use crate::probe::{Inspector, Probe, Run};
-use crate::ptx::{
-    self, Access, AccessKind, BlockId, Input, InstructionId, LaneValues, Memory, Site, Space, Step,
-    Steps, Type, Usage,
-};
-use crate::tensor::Number;
+use crate::ptx::{self, Access, AccessKind, BlockId, Memory, Site, Space, Step, Steps, Usage};
+use crate::source;
 
 impl Inspector for Routines {
     fn attach<'a>(&'a self, run: &'a Run<'a>) -> Option<Box<dyn Probe + 'a>> {
@@ -43,10 +41,9 @@ impl Inspector for Routines {
             entry,
             buffers,
             is_whole: selected.is_whole,
-            writer: Writer::new(listing, places, run.kernel()),
+            writer: StoreWriter::new(run, Writer::new(listing, places, run.kernel()), self.depth),
             warps: FxHashMap::default(),
             store: None,
-            lines: FxHashMap::default(),
             last_heading: String::new(),
             logged: 0,
             left_out: 0,
@@ -92,12 +89,11 @@ struct Execution<'a> {
     entry: Entry<'a>,
     buffers: Vec<Given>,
     is_whole: bool,
-    writer: Writer<'a>,
+    writer: StoreWriter<'a>,
     /// By block and warp. `None` for a warp with no selected thread.
     warps: FxHashMap<(u64, u32), Option<Warp>>,
     /// The store to global memory whose step comes next.
     store: Option<Store>,
-    lines: FxHashMap<InstructionId, Line>,
     last_heading: String,
     logged: u64,
     left_out: u64,
@@ -106,61 +102,6 @@ struct Execution<'a> {
 struct Warp {
     selected: u32,
     history: History,
-}
-
-struct Store {
-    site: Site,
-    ty: Type,
-    is_atomic: bool,
-    addresses: LaneValues,
-    /// For each element of a vector.
-    old_and_new: Vec<(LaneValues, LaneValues)>,
-}
-
-/// Where an instruction is in the source, or else in the PTX.
-struct Line {
-    /// The path, the number and the text.
-    heading: String,
-    /// The file's name and the number.
-    short: String,
-}
-
-impl Line {
-    fn of(run: &Run<'_>, listing: &ptx::Listing, instruction: InstructionId) -> Self {
-        let location = listing.location(instruction);
-        let (path, number, text) = match &location.source {
-            Some(line) => (&*line.file, line.line, run.source_line(line)),
-            None => ("ptx", location.ptx_line, None),
-        };
-        let words: Vec<_> = text
-            .as_deref()
-            .unwrap_or(listing.text(instruction))
-            .split_whitespace()
-            .collect();
-        let name = Escaped(path.rsplit(['/', '\\']).next().unwrap_or(path));
-        Self {
-            heading: format!("  {path}:{number}: {}", words.join(" ")),
-            short: format!("{name}:{number}"),
-        }
-    }
-}
-
-/// Writes as many of `coordinates` as `extent` has dimensions.
-fn write_coordinates(out: &mut String, [x, y, z]: [u32; 3], extent: [u32; 3]) {
-    match extent {
-        [_, 1, 1] => Number::Int(x.into()).append_to(out),
-        [_, _, 1] => _ = write!(out, "({x},{y})"),
-        _ => _ = write!(out, "({x},{y},{z})"),
-    }
-}
-
-/// Compilers store a float constant as an integer, so bits of unknown type get both readings.
-fn write_likely_float(out: &mut String, bits: u32) {
-    let value = f32::from_bits(bits);
-    if (1e-20..1e20).contains(&value.abs()) {
-        out.push('~');
-        Number::Single(value).append_to(out);
-    }
 }
 
 impl Execution<'_> {
@@ -187,97 +128,41 @@ impl Execution<'_> {
 
     /// The warp at `site`, unless none of its threads is selected, with what its history needs.
     fn warp(&mut self, site: Site) -> Option<(&mut Warp, &ptx::Listing)> {
-        let key = (site.block.index, site.warp);
+        let (key, listing) = (
+            (site.block.index, site.warp),
+            &self.writer.expressions.listing,
+        );
         if !self.warps.contains_key(&key) {
             let selected = self.selected_lanes(site);
             let warp = || Warp {
                 selected,
-                history: History::new(&self.writer.listing, self.routines.depth),
+                history: History::new(listing, self.routines.depth),
             };
             self.warps.insert(key, (selected != 0).then(warp));
         }
-        Some((self.warps.get_mut(&key)?.as_mut()?, &self.writer.listing))
+        Some((self.warps.get_mut(&key)?.as_mut()?, listing))
     }
 
-    /// `operands` are what the instruction stored, or what its atomic operation was given.
     fn log(&mut self, store: &Store, operands: &[Value]) {
-        let Store { site, ty, .. } = *store;
-        let line = self.lines.entry(site.instruction);
-        let line =
-            line.or_insert_with(|| Line::of(self.run, &self.writer.listing, site.instruction));
-        if self.last_heading != line.heading {
-            self.entry.line(&line.heading);
-            self.last_heading.clone_from(&line.heading);
+        let heading = self.writer.heading(store.site.instruction);
+        if self.last_heading != heading {
+            self.entry.line(heading);
+            heading.clone_into(&mut self.last_heading);
         }
-        let launch = self.run.launch;
-        let mut prefix = format!("    {} block ", line.short);
-        write_coordinates(&mut prefix, site.block.coordinates, launch.grid);
-        prefix.push_str(" thread ");
-
-        for lane in site.each_lane() {
-            for (index, (old, new)) in store.old_and_new.iter().enumerate() {
+        let mut patterns: Vec<(usize, Pattern)> = Vec::new();
+        for lane in store.site.each_lane() {
+            for index in 0..store.old_and_new.len() {
                 if self.logged == self.routines.max_stores {
                     self.left_out += 1;
                     continue;
                 }
                 self.logged += 1;
-                let out = self.entry.start_line();
-                out.push_str(&prefix);
-                write_coordinates(
-                    out,
-                    launch.thread(32 * site.warp + lane as u32),
-                    launch.block,
-                );
-                out.push_str(": ");
-
-                let address = store.addresses[lane] + index as u64 * u64::from(ty.bytes());
-                let place = out.len();
-                let known = self
-                    .writer
-                    .places
-                    .write(out, Space::Global, address, ty.bytes());
-                let place = place..out.len();
-                let source = operands[index].of_lane(lane);
-                let element = known.unwrap_or_else(|| {
-                    expression::reading(ty, source.and_then(|node| Element::of_ptx(node.ty)))
+                let fits = |(own, pattern): &(usize, Pattern)| *own == index && pattern.fits(lane);
+                let found = patterns.iter().position(fits).unwrap_or_else(|| {
+                    patterns.push((index, self.writer.pattern(store, operands, lane, index)));
+                    patterns.len() - 1
                 });
-                for (label, bits) in [(" = ", new[lane]), (" (was ", old[lane])] {
-                    out.push_str(label);
-                    expression::write_bits(out, bits, ty, element);
-                    if known.is_none() && !element.is_float() && ty.bytes() == 4 {
-                        write_likely_float(out, bits as u32);
-                    }
-                }
-                out.push(')');
-
-                let at = Position {
-                    lane,
-                    depth: self.routines.depth,
-                    wanted: Some(element),
-                    is_operand: false,
-                };
-                if at.depth > 0 && store.is_atomic {
-                    out.extend([" = ", self.writer.mnemonic(site.instruction), "("]);
-                    out.extend_from_within(place);
-                    for operand in operands {
-                        out.push_str(", ");
-                        self.writer.write(
-                            out,
-                            operand,
-                            Position {
-                                depth: at.depth - 1,
-                                ..at
-                            },
-                        );
-                    }
-                    out.push(')');
-                } else if at.depth > 0
-                    && source.is_some_and(|it| !matches!(it.origin, Origin::Input(Input::Literal)))
-                {
-                    out.push_str(" = ");
-                    self.writer.write(out, &operands[index], at);
-                }
-                out.push('\n');
+                patterns[found].1.write(self.entry.start_line(), lane);
             }
         }
     }
@@ -375,6 +260,8 @@ impl Probe for Execution<'_> {
             ));
         }
         if let Some(fault) = &outcome.fault {
+            let mut fault = fault.clone();
+            fault.location = source::shown(&fault.location);
             self.entry.line(format_args!("  failed: {fault}"));
         }
         let memory = self.run.memory;

@@ -5,11 +5,11 @@ use std::fmt::Write;
 use rustc_hash::FxHashMap;
 
 use super::history::{Node, Origin, Value};
+use super::pattern::{Form, Pattern};
 use super::places::Places;
 use crate::op::Element;
 use crate::ptx::math::{Comparison, Flags, Function, Operation};
 use crate::ptx::{Input, InstructionId, Kernel, Listing, Type};
-use crate::tensor::Number;
 
 /// The parts of an opcode that say little about its result.
 const UNSPOKEN: &[&str] = &[
@@ -22,24 +22,6 @@ pub struct Writer<'a> {
     pub places: Places,
     kernel: &'a Kernel,
     mnemonics: FxHashMap<InstructionId, String>,
-}
-
-/// Writes bits of the type `ty` as `element`s, in parentheses if they hold several.
-pub fn write_bits(out: &mut String, bits: u64, ty: Type, element: Element) {
-    let count = ty.bytes() as usize / element.size();
-    if ty == Type::Pred {
-        out.push_str(if bits == 0 { "false" } else { "true" });
-    } else if count <= 1 {
-        element.number(bits).append_to(out);
-    } else {
-        for index in 0..count {
-            out.push_str(if index == 0 { "(" } else { ", " });
-            element
-                .number(bits >> (8 * element.size() * index))
-                .append_to(out);
-        }
-        out.push(')');
-    }
 }
 
 /// How to read bits of the type `ty` that are used as a `wanted`. PTX often moves numbers as bare
@@ -91,7 +73,6 @@ fn operator(function: &Function) -> Option<&'static str> {
 /// Where in an expression a value stands.
 #[derive(Clone, Copy)]
 pub struct Position {
-    pub lane: usize,
     /// The levels of operations that may still be shown.
     pub depth: u8,
     /// What it is used as.
@@ -125,42 +106,46 @@ impl<'a> Writer<'a> {
         })
     }
 
-    pub fn write(&mut self, out: &mut String, value: &Value, at: Position) {
-        let Some(node @ &Node { ty, .. }) = value.of_lane(at.lane) else {
-            return out.push('?');
+    pub fn write(&mut self, out: &mut Pattern, value: &Value, at: Position) {
+        let Some((lanes, node @ &Node { ty, .. })) = value.of_lane(out.lane) else {
+            out.narrow(1 << out.lane);
+            return out.push("?");
         };
-        let (bits, mut element) = (node.values[at.lane], reading(ty, at.wanted));
+        out.narrow(lanes);
+        let mut element = reading(ty, at.wanted);
         match node.origin {
             Origin::Computed(ref function, instruction, ref operands) if at.depth > 0 => {
                 return self.write_operation(out, function, instruction, operands, at);
             }
-            Origin::Input(Input::Literal) => return write_bits(out, bits, ty, element),
+            Origin::Input(Input::Literal) => {
+                return out.push_values(Form::Bits(ty, element), &node.values);
+            }
             Origin::Input(Input::Param { offset, .. }) => self.write_parameter(out, offset),
             Origin::Input(Input::Special(name)) => write_special(out, name),
             Origin::Loaded(space, ref addresses) => {
                 element = self
                     .places
-                    .write(out, space, addresses[at.lane], ty.bytes())
+                    .write(out, space, addresses, ty.bytes())
                     .unwrap_or(element);
             }
-            Origin::Exchanged(instruction) => out.push_str(self.mnemonic(instruction)),
-            Origin::Computed(..) | Origin::Forgotten => out.push_str("..."),
+            Origin::Exchanged(instruction) => out.push(self.mnemonic(instruction)),
+            Origin::Computed(..) | Origin::Forgotten => out.push("..."),
         }
-        out.push_str("{=");
-        write_bits(out, bits, ty, element);
-        out.push('}');
+        out.push("{=");
+        out.push_values(Form::Bits(ty, element), &node.values);
+        out.push("}");
     }
 
     fn write_operation(
         &mut self,
-        out: &mut String,
+        out: &mut Pattern,
         function: &Function,
         instruction: InstructionId,
         operands: &[Value],
         at: Position,
     ) {
         let is_select = function.operation == Operation::Select;
-        let write_operand = |this: &mut Self, out: &mut String, index: usize, is_operand: bool| {
+        let write_operand = |this: &mut Self, out: &mut Pattern, index: usize, is_operand: bool| {
             let own = Element::of_ptx(function.operand_type(index));
             let is_passed_on =
                 is_select || matches!(function.operation, Operation::Pack | Operation::Extract(_));
@@ -172,7 +157,6 @@ impl<'a> Writer<'a> {
                     depth: at.depth - 1,
                     wanted,
                     is_operand,
-                    ..at
                 },
             );
         };
@@ -182,55 +166,52 @@ impl<'a> Writer<'a> {
             _ => &[],
         };
         if !infix.is_empty() {
-            out.extend(at.is_operand.then_some('('));
+            out.text.extend(at.is_operand.then_some('('));
             for &(index, after) in infix {
                 write_operand(self, out, index, true);
-                out.push_str(after);
+                out.push(after);
             }
-            return out.extend(at.is_operand.then_some(')'));
+            return out.text.extend(at.is_operand.then_some(')'));
         }
         match function.operation {
-            Operation::Pack => out.push_str("pack"),
+            Operation::Pack => out.push("pack"),
             Operation::Extract(shift) => {
                 _ = write!(
-                    out,
+                    out.text,
                     "bits{shift}to{}",
                     u32::from(shift) + function.ty.bits() - 1
                 )
             }
             Operation::Convert if function.ty != function.from => {
-                out.push_str(
-                    Element::of_ptx(function.ty).map_or(function.ty.name(), Element::name),
-                );
+                out.push(Element::of_ptx(function.ty).map_or(function.ty.name(), Element::name));
             }
-            _ => out.push_str(self.mnemonic(instruction)),
+            _ => out.push(self.mnemonic(instruction)),
         }
         for index in 0..operands.len() {
-            out.push_str(if index == 0 { "(" } else { ", " });
+            out.push(if index == 0 { "(" } else { ", " });
             write_operand(self, out, index, false);
         }
-        out.push(')');
+        out.push(")");
     }
 
     /// `arg2`, or for a struct's field its offset too: `arg2@8`.
-    fn write_parameter(&self, out: &mut String, offset: u32) {
+    fn write_parameter(&self, out: &mut Pattern, offset: u32) {
         let params = &self.kernel.params;
         let index = params
             .partition_point(|param| param.offset <= offset)
             .saturating_sub(1);
-        out.push_str("arg");
-        Number::Int(index as i128).append_to(out);
+        _ = write!(out.text, "arg{index}");
         if let Some(param) = params
             .get(index)
             .filter(|param| param.size > param.ty.bytes())
         {
-            _ = write!(out, "@{}", offset - param.offset);
+            _ = write!(out.text, "@{}", offset - param.offset);
         }
     }
 }
 
 /// A special register, by its name in CUDA C++ if it has one.
-fn write_special(out: &mut String, name: &str) {
+fn write_special(out: &mut Pattern, name: &str) {
     let (register, axis) = name.split_at(name.find('.').unwrap_or(name.len()));
     let register = match register {
         "%tid" => "threadIdx",
@@ -239,5 +220,5 @@ fn write_special(out: &mut String, name: &str) {
         "%nctaid" => "gridDim",
         other => other,
     };
-    out.extend([register, axis]);
+    out.text.extend([register, axis]);
 }

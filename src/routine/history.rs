@@ -50,9 +50,10 @@ impl Value {
         )])
     }
 
-    pub fn of_lane(&self, lane: usize) -> Option<&Node> {
+    /// A lane's node, with all the lanes that it speaks for.
+    pub fn of_lane(&self, lane: usize) -> Option<(u32, &Node)> {
         let found = self.0.iter().find(|(lanes, _)| lanes >> lane & 1 != 0);
-        found.map(|(_, node)| &**node)
+        found.map(|(lanes, node)| (*lanes, &**node))
     }
 
     /// Its part for `lanes`, if that explains `values`. A register that was restored after a

@@ -4,17 +4,21 @@
 //! stands around the launching call, and sees only buffers and `printf`. Both write an `entry` for
 //! each selected launch to the same `output`.
 
+mod courier;
 mod device;
 mod entry;
 mod execution;
 mod expression;
+mod given;
 mod history;
 mod output;
+mod pattern;
 mod places;
 mod stdout;
+mod stores;
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use rustc_hash::FxHashMap;
 use wildmatch::WildMatch;
@@ -46,7 +50,7 @@ impl Drop for PrintfCapture {
 
 /// What is logged, and where to.
 pub struct Routines {
-    output: Output,
+    output: Arc<Output>,
     is_on: bool,
     kernels: Option<Vec<WildMatch>>,
     launches: Option<Ranges>,
@@ -72,7 +76,7 @@ impl Routines {
     pub fn new(settings: &Settings, output: Output) -> Self {
         let globs = settings.routine_kernels.as_deref();
         Self {
-            output,
+            output: Arc::new(output),
             is_on: settings.debug_log_from_routines,
             kernels: globs.map(|globs| globs.iter().map(|glob| WildMatch::new(glob)).collect()),
             launches: settings.routine_launches.clone(),

@@ -54,6 +54,11 @@ impl Output {
         }
     }
 
+    /// Whether lines go to files. In the trace, each has the thread that wrote it.
+    pub(super) fn has_files(&self) -> bool {
+        self.journal.is_none()
+    }
+
     /// Whether nothing more can be written.
     pub(super) fn is_full(&self) -> bool {
         self.is_full.load(Relaxed)

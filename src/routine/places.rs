@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use super::entry::Given;
+use super::given::Given;
+use super::pattern::{Form, Pattern};
 use crate::driver::model;
 use crate::host::demangle;
 use crate::logging::Escaped;
-use crate::op::{Axes, Element, Layout, Subject};
-use crate::ptx::{Listing, Program, Space};
-use crate::tensor::Number;
+use crate::op::{Element, Layout, Subject};
+use crate::ptx::{LaneValues, Listing, Program, Space};
 
 /// A buffer or a variable.
 struct Region {
@@ -42,7 +42,7 @@ fn variable(symbol: &str, start: u64, size: u64) -> (u64, Region) {
 
 fn holding(regions: &BTreeMap<u64, Region>, address: u64) -> Option<(u64, &Region)> {
     let (&start, region) = regions.range(..=address).next_back()?;
-    (address < region.end).then_some((address - start, region))
+    (address < region.end).then_some((start, region))
 }
 
 impl Places {
@@ -86,11 +86,12 @@ impl Places {
     /// is known and the access is to whole entries.
     pub fn write(
         &mut self,
-        out: &mut String,
+        out: &mut Pattern,
         space: Space,
-        address: u64,
+        addresses: &LaneValues,
         width: u32,
     ) -> Option<Element> {
+        let address = addresses[out.lane];
         let found = match space {
             Space::Global | Space::Const => match holding(&self.device, address) {
                 None => {
@@ -102,31 +103,47 @@ impl Places {
             Space::Shared => holding(&self.shared, address),
             Space::Local | Space::Param => None,
         };
-        let Some((offset, Region { name, layout, .. })) = found else {
-            _ = write!(out, "{space}[{address:#x}]");
+        let Some((start, Region { end, name, layout })) = found else {
+            out.narrow_by(addresses, |other| other == address);
+            _ = write!(out.text, "{space}[{address:#x}]");
             return None;
         };
-        out.push_str(name);
-        let (offset, width) = (offset as usize, width as usize);
-        let size = layout
-            .as_ref()
-            .map_or(width, |layout| layout.element.size());
-        if !offset.is_multiple_of(size) || !width.is_multiple_of(size) {
-            _ = write!(out, "[byte {offset}]");
+        let width = u64::from(width);
+        let size = layout.as_ref().map_or(width, |it| it.element.size() as u64);
+        // Sizes are powers of two.
+        let is_whole = |address: u64| ((address - start) | width) & (size - 1) == 0;
+        out.narrow_by(addresses, |other| {
+            (start..*end).contains(&other) && is_whole(other) == is_whole(address)
+        });
+        let offsets = addresses.map(|address| address.wrapping_sub(start));
+        out.push(name);
+        if !is_whole(address) {
+            out.push("[byte ");
+            out.push_values(Form::Count, &offsets);
+            out.push("]");
             return None;
         }
-        let index = offset / size;
+        let indices = offsets.map(|offset| offset >> size.trailing_zeros());
+        out.push("[");
         match layout {
-            _ if width > size => _ = write!(out, "[{index}..{}]", index + width / size),
+            _ if width > size => {
+                out.push_values(Form::Count, &indices);
+                out.push("..");
+                out.push_values(
+                    Form::Count,
+                    &indices.map(|it| it.wrapping_add(width / size)),
+                );
+            }
             Some(layout) if layout.shape.len() > 1 => {
-                _ = write!(out, "{}", Axes(&layout.index_of(index)))
+                let indices = indices.map(|flat| layout.index_of(flat as usize));
+                for axis in 0..layout.shape.len() {
+                    out.push(if axis > 0 { "," } else { "" });
+                    out.push_values(Form::Count, &indices.each_ref().map(|it| it[axis] as u64));
+                }
             }
-            _ => {
-                out.push('[');
-                Number::Int(index as i128).append_to(out);
-                out.push(']');
-            }
+            _ => out.push_values(Form::Count, &indices),
         }
+        out.push("]");
         layout.as_ref().map(|layout| layout.element)
     }
 }

@@ -1,6 +1,7 @@
 //! One entry, of a type that is known only at run time, and the Rust types that entries can have.
 
 use std::fmt;
+use std::io::Write;
 
 use half::{bf16, f16};
 use serde_json::ser::{CompactFormatter, Formatter as _};
@@ -33,23 +34,21 @@ impl Number {
     }
 
     /// Appends its shortest form, several times faster than `write!` would.
+    #[inline]
     pub(crate) fn append_to(self, out: &mut String) {
-        const ROOM: usize = 40;
-        let (mut digits, mut json) = ([0; ROOM], CompactFormatter);
-        let mut rest = &mut digits[..];
-        // The longest `i128` fits, so this cannot fail.
+        // SAFETY: numbers are written in ASCII, and only ASCII is taken off again.
+        let (bytes, mut json) = (unsafe { out.as_mut_vec() }, CompactFormatter);
+        // Writing to a `Vec` cannot fail.
         _ = match self {
-            Self::Int(value) if let Ok(value) = value.try_into() => {
-                json.write_i64(&mut rest, value)
-            }
-            Self::Int(value) => json.write_i128(&mut rest, value),
-            Self::Single(value) if value.is_finite() => json.write_f32(&mut rest, value),
-            Self::Float(value) if value.is_finite() => json.write_f64(&mut rest, value),
-            _ => return out.push_str(&self.to_f64().to_string()),
+            Self::Int(value) if let Ok(value) = value.try_into() => json.write_i64(bytes, value),
+            Self::Int(value) => json.write_i128(bytes, value),
+            Self::Single(value) if value.is_finite() => json.write_f32(bytes, value),
+            Self::Float(value) if value.is_finite() => json.write_f64(bytes, value),
+            _ => write!(bytes, "{}", self.to_f64()),
         };
-        let length = ROOM - rest.len();
-        let text = str::from_utf8(&digits[..length]).unwrap_or_default();
-        out.push_str(text.strip_suffix(".0").unwrap_or(text));
+        if !matches!(self, Self::Int(_)) && bytes.ends_with(b".0") {
+            bytes.truncate(bytes.len() - 2);
+        }
     }
 }
 

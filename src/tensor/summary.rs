@@ -25,10 +25,6 @@ pub struct Summary {
     pub nans: usize,
     /// How many are infinite.
     pub infinities: usize,
-    /// The row-major position of the first NaN.
-    pub first_nan: Option<usize>,
-    /// That of the first infinity.
-    pub first_infinity: Option<usize>,
 }
 
 impl Tensor<'_> {
@@ -69,8 +65,6 @@ impl Summary {
         mean: None,
         nans: 0,
         infinities: 0,
-        first_nan: None,
-        first_infinity: None,
     };
 }
 
@@ -96,17 +90,15 @@ fn of_floats<T: Into<f64>>(
         ..Summary::EMPTY
     };
     let (mut sum, mut min, mut max) = (0.0, f64::INFINITY, f64::NEG_INFINITY);
-    for (position, value) in values.map(T::into).enumerate() {
+    for value in values.map(T::into) {
         if value.is_finite() {
             sum += value;
             min = if value < min { value } else { min };
             max = if value > max { value } else { max };
         } else if value.is_nan() {
             summary.nans += 1;
-            summary.first_nan.get_or_insert(position);
         } else {
             summary.infinities += 1;
-            summary.first_infinity.get_or_insert(position);
         }
     }
     summary.sum = Number::Float(sum);

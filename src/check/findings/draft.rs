@@ -11,9 +11,10 @@ use crate::observers::site;
 use crate::op::{Op, StreamId};
 use crate::probe::{Cause, Run};
 use crate::ptx::Location;
+use crate::source;
 
-const NO_LINES: &str = "help: the kernel has no line information; compile it with `-lineinfo` \
-    (`nvcc -lineinfo`, or as an option of NVRTC) to get its source line";
+const NO_LINES: &str = "help: the kernel has no line information; compile it with `-lineinfo` to \
+    get its source line. NVRTC gets that option by itself under any check, or at `log_level=debug`";
 
 /// A finding that is not reported yet.
 #[must_use]
@@ -132,6 +133,7 @@ impl Draft {
     pub fn in_kernel(mut self, run: &Run<'_>, location: &Location, who: Who) -> Self {
         self.finding.ptx_line = Some(location.ptx_line);
         self.finding.source = text_at(run, location);
+        let location = &source::shown(location);
         if let Some(source) = &location.source {
             (self.finding.file, self.finding.line) = (Some(source.file.clone()), Some(source.line));
         }

@@ -10,6 +10,7 @@ use crate::observers::site;
 use crate::op::{BufferId, StreamId, Subject};
 use crate::probe::{Cause, Run};
 use crate::ptx::{Listing, Location, Position, SharedVariable, Site, Space, Waiting};
+use crate::source::shown_name;
 
 /// A thread of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,7 +101,7 @@ pub fn doer(cause: &Cause) -> String {
 /// `saxpy.cu:3`, or `PTX line 40`.
 pub fn line(location: &Location) -> String {
     match &location.source {
-        Some(source) => format!("{}:{}", source.file, source.line),
+        Some(source) => format!("{}:{}", shown_name(&source.file), source.line),
         None => format!("PTX line {}", location.ptx_line),
     }
 }

@@ -65,10 +65,16 @@ impl Seen {
                     .fold(least, Certainty::max)
             };
             let writes = most(|action| matches!(action, Action::Store(_) | Action::Atomic(..)));
+            let mut widths = sites
+                .iter()
+                .map(|(site, _)| self.touches[site].access.ty.bytes());
             Some(PointerUse {
                 param: kernel.params.iter().position(holds_it)?,
                 offset,
                 element: self.element(sites.iter().map(|&(site, _)| site)),
+                width: widths
+                    .next()
+                    .filter(|&first| widths.all(|width| width == first)),
                 reads: most(|action| !matches!(action, Action::Store(_))),
                 writes,
                 atomic: writes != Certainty::Never

@@ -39,6 +39,8 @@ pub struct PointerUse {
     pub offset: u32,
     /// The type of what is accessed, unless that varies or is only moved as bits.
     pub element: Option<Type>,
+    /// The bytes in each element that is accessed, unless that varies.
+    pub width: Option<u32>,
     /// Whether it is read.
     pub reads: Certainty,
     /// Whether it is written.
@@ -152,6 +154,8 @@ impl Clue {
         use Operation::*;
         match operation {
             _ if ty.is_float() => Some(Clue::Float(ty.element())),
+            // Newer compilers compare integers as bits.
+            Compare(_) if ty.bytes() >= 4 && !ty.is_integer() => Some(Clue::Integer),
             _ if !ty.is_integer() => None,
             Move | Select | Exchange | CompareAndSwap => None,
             Add | Sub | Mul | Mad | Compare(Comparison::EQ | Comparison::NE) => Some(Clue::Integer),
@@ -218,6 +222,7 @@ impl Flow<'_> {
                 vec![Origin::Pointer(offset)]
             }
             Some(Constant::Bits(window::PARAM)) => vec![Origin::Parameters(0)],
+            Some(Constant::Special(_)) => vec![Origin::Made(Clue::Integer)],
             _ => self
                 .in_block
                 .get(&reg)

@@ -82,3 +82,5 @@ KERNEL mixed(Mixed *items) {
 struct Pair { int count; const float *in; float *out; };
 
 KERNEL in_struct(int, Pair pair) { pair.out[I] = pair.in[I] + pair.count; }
+
+KERNEL copy_words(int *out, const int *in, int) { out[I] = in[I]; }

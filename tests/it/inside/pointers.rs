@@ -37,6 +37,8 @@ fn compiled_kernels_are_read_as_their_source_says() {
         ("publish", "0:? W, 8:? rw"),
         // A float's zero is stored as an integer's.
         ("zero", "0:? W"),
+        ("copy_words", "0:? W, 8:? R"),
+        ("plane", "0:s32 W"),
         ("bytes_at", "0:u8 W"),
         ("mixed", "0:? RW"),
         ("in_struct", "16:f32 R, 24:f32 W"),

@@ -155,6 +155,37 @@ fn atomics_vectors_shapes_and_unnamed_buffers_are_logged() {
     assert_has(&log, &["after  y: f32[2,2]", "block 0 thread (0,1): rows"]);
 }
 
+#[test]
+fn a_buffer_that_is_only_moved_is_shown_as_what_it_looks_like() {
+    let log = log_of(logging(), "copy_words", 3, &[-1, 70_000, 0], 0);
+    assert_has(
+        &log,
+        &[
+            "before y: 12 bytes, shown as f32 [9.00, 9.00, 9.00] sum=27.00",
+            "before x: 12 bytes, shown as i32 [-1, 70000, 0] sum=69999 min=-1 max=70000",
+            "after  y: 12 bytes, shown as i32 [-1, 70000, 0]",
+        ],
+    );
+}
+
+#[test]
+fn every_lane_of_a_warp_gets_its_own_numbers_and_its_own_expression() {
+    let x: Vec<f32> = (0..70).map(|i| (i * i) as f32).collect();
+    let log = log_of(logging(), "by_parity", 70, &x, 4.0_f32);
+    let expected = (0..70).map(|i| match i % 2 {
+        0 => format!("thread {i}: y[{i}] = 2 (was 9) = sqrt(arg2{{=4}})\n"),
+        _ => format!(
+            "thread {i}: y[{i}] = {i} (was 9) = sqrt(x[{i}]{{={}}})\n",
+            i * i
+        ),
+    });
+    let expected: Vec<String> = expected.collect();
+    assert_has(
+        &log,
+        &expected.iter().map(String::as_str).collect::<Vec<_>>(),
+    );
+}
+
 /// Three times, 20 blocks of 64 threads run `scale` and then `descend`.
 fn three_steps() {
     let device = Device::new();
@@ -187,6 +218,20 @@ fn stores_are_bounded_and_come_in_the_same_order_on_every_run() {
             .count(),
         6
     );
+}
+
+#[test]
+fn a_long_log_is_whole_and_in_order() {
+    const STORES: usize = 20 << 10;
+    let ran = logging().set("routine_stores", "100000").run(|| {
+        let (device, ones) = (Device::new(), vec![1.0_f32; STORES]);
+        let (y, x) = (device.upload("y", &ones), device.upload("x", &ones));
+        device.launch("scale", (20, (1024, 1, 1)), &y, &x, 2.0_f32);
+    });
+    let log = read(&ran.success(), LOG);
+    let expected = (0..STORES).map(|i| format!("y[{i}] = 2 (was 1) = x[{i}]{{=1}} * arg2{{=2}}"));
+    assert!(expected.eq(stores(&log)), "{}", &log[..1000]);
+    assert!(log.lines().last().unwrap().starts_with("  after  y"));
 }
 
 #[test]

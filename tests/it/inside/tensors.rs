@@ -44,10 +44,7 @@ fn the_footer_counts_what_is_not_finite_and_sums_the_rest() {
                     sum=1.25 min=-0.25 max=1.50 mean=0.42 nan=2 inf=1";
     assert_eq!(text(&values, ..), expected);
     let summary = Tensor::new(&values, ..).unwrap().summary();
-    assert_eq!(
-        (summary.first_nan, summary.first_infinity),
-        (Some(1), Some(2))
-    );
+    assert_eq!((summary.nans, summary.infinities), (2, 1));
 }
 
 #[test]
