@@ -3,19 +3,30 @@
 //! Checks are chosen at startup, so each case is a process of its own. Run it with
 //! `cargo bench --bench checks`.
 
+mod support;
+
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::error::Error;
 use std::hint::black_box;
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::Instant;
 
 use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
+use support::{median, medians, seconds};
 
 /// Tells a child process which case to run.
 const CASE: &str = "OCANNL_TOOL_BENCH_CASE";
 const SIZE: usize = 128;
 const CALLS: usize = 50_000;
+/// Kernels whose shadow memory is measured, each with its buffers' bytes for a thread.
+const SHADOWED: [(&str, &[usize]); 6] = [
+    ("add_to", &[4, 4]),
+    ("square_halves", &[2]),
+    ("invert_bytes", &[1]),
+    ("invert_pixels", &[3]),
+    ("blur_bytes", &[1, 1]),
+    ("transpose_bytes", &[1, 1]),
+];
 
 type Outcome<T = Vec<f64>> = Result<T, Box<dyn Error>>;
 
@@ -46,18 +57,6 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-/// The median time of `job`, in seconds.
-fn median(rounds: usize, mut job: impl FnMut()) -> f64 {
-    let time = |_| {
-        let start = Instant::now();
-        job();
-        start.elapsed().as_secs_f64()
-    };
-    let mut times: Vec<f64> = (0..rounds).map(time).collect();
-    times.sort_by(f64::total_cmp);
-    times[rounds / 2]
-}
-
 /// How far `job` raises the heap, in bytes.
 fn peak(job: impl FnOnce()) -> f64 {
     let before = HELD.load(Relaxed);
@@ -66,30 +65,26 @@ fn peak(job: impl FnOnce()) -> f64 {
     (PEAK.load(Relaxed) - before) as f64
 }
 
-/// The product's time natively and on the backend; and its shadow memory and that of `y += x`, as
-/// multiples of their buffers.
-fn kernels() -> Outcome {
+/// The product's time natively and on the backend, and its shadow memory as a multiple of its buffers.
+fn product() -> Outcome {
     let (a, mut c) = (vec![1.0_f32; SIZE * SIZE], vec![0.0_f32; SIZE * SIZE]);
-    let native = median(21, || {
+    let mut natively = || {
         let (a, b, n) = black_box((&a, &a, SIZE));
         for (at, sum) in black_box(&mut c).iter_mut().enumerate() {
             *sum = (0..n).map(|k| a[at / n * n + k] * b[k * n + at % n]).sum();
         }
-    });
+    };
 
     let context = CudaContext::new(0)?;
     let (stream, module) = (
         context.default_stream(),
         context.load_module(include_str!("kernels/checked.ptx").into())?,
     );
-    let (product, add_to) = (
-        module.load_function("product")?,
-        module.load_function("add_to")?,
-    );
+    let product = module.load_function("product")?;
     let (a, b, c) = (
         stream.clone_htod(&a)?,
         stream.clone_htod(&a)?,
-        stream.clone_htod(&c)?,
+        stream.alloc_zeros::<f32>(SIZE * SIZE)?,
     );
     let (n, tiles) = (SIZE as i32, SIZE as u32 / 16);
     let multiply = || {
@@ -110,30 +105,36 @@ fn kernels() -> Outcome {
         }
         .expect("it launches");
     };
-    let time = median(9, multiply);
+    let [native, time] = medians(9, || [seconds(&mut natively), seconds(multiply)]);
     assert_eq!(stream.clone_dtoh(&c)?, [SIZE as f32; SIZE * SIZE]);
-
-    let (x, y) = (
-        stream.alloc_zeros::<f32>(1 << 20)?,
-        stream.alloc_zeros::<f32>(1 << 20)?,
-    );
-    let add = || {
-        // SAFETY: these are the kernel's arguments.
-        unsafe {
-            stream
-                .launch_builder(&add_to)
-                .arg(&x)
-                .arg(&y)
-                .launch(LaunchConfig::for_num_elems(1 << 20))
-        }
-        .expect("it launches");
-    };
     Ok(vec![
         native,
         time,
         peak(multiply) / (3 * c.num_bytes()) as f64,
-        peak(add) / (2 * x.num_bytes()) as f64,
     ])
+}
+
+/// The shadow memory of each of `SHADOWED`, as a multiple of its buffers.
+fn shadows() -> Outcome {
+    const THREADS: usize = 1 << 20;
+    let context = CudaContext::new(0)?;
+    let module = context.load_module(include_str!("kernels/checked.ptx").into())?;
+    let stream = context.default_stream();
+    let measure = |&(name, widths): &(&str, &[usize])| {
+        let kernel = module.load_function(name)?;
+        let buffers = widths
+            .iter()
+            .map(|width| stream.alloc_zeros::<u8>(width * THREADS));
+        let buffers: Vec<_> = buffers.collect::<Result<_, _>>()?;
+        let mut launch = stream.launch_builder(&kernel);
+        buffers.iter().for_each(|buffer| _ = launch.arg(buffer));
+        let shape = LaunchConfig::for_num_elems(THREADS as u32);
+        // SAFETY: these are the kernel's arguments.
+        let held = peak(|| _ = unsafe { launch.launch(shape) }.expect("it launches"));
+        stream.synchronize()?;
+        Ok(held / (widths.iter().sum::<usize>() * THREADS) as f64)
+    };
+    SHADOWED.iter().map(measure).collect()
 }
 
 /// The time of a launch on two streams in turn, and the heap's growth over a million more.
@@ -162,7 +163,7 @@ fn calls() -> Outcome {
             unsafe { launch.launch(one_warp) }.expect("it launches");
         }
     };
-    let time = median(9, launches) / CALLS as f64;
+    let time = median((0..9).map(|_| seconds(launches))) / CALLS as f64;
     Ok(vec![
         time,
         peak(|| (0..1_000_000 / CALLS).for_each(|_| launches())),
@@ -193,35 +194,34 @@ fn main() -> Outcome<()> {
             .prefixed_flags_only()
             .default("no_config_file", true)
             .init()?;
-        let figures = if case == "kernels" {
-            kernels()?
-        } else {
-            calls()?
+        let figures = match case.as_str() {
+            "product" => product()?,
+            "shadows" => shadows()?,
+            _ => calls()?,
         };
         assert_eq!(ocannl_debug::check::take(), []);
         println!("{figures:?}");
         return Ok(());
     }
 
+    let on_cpu = |checks| [("backend", "cpu"), ("cpu_threads", "1"), ("checks", checks)];
     println!(
-        "{:<10}{:>12}{:>10}{:>18}{:>16}",
-        "checks", "product", "× native", "shadow: product", "y += x"
+        "{:<10}{:>12}{:>10}{:>16}",
+        "checks", "product", "× native", "shadow memory"
     );
     for checks in [
         "none", "bounds", "uninit", "races", "barriers", "nan", "hazards", "all",
     ] {
-        let figures = in_child(
-            "kernels",
-            &[("backend", "cpu"), ("cpu_threads", "1"), ("checks", checks)],
-        )?;
-        let [native, time, product, sum] = figures[..] else {
+        let [native, time, shadow] = in_child("product", &on_cpu(checks))?[..] else {
             unreachable!()
         };
-        println!(
-            "{checks:<10}{:>9.1} ms{:>10.1}{product:>17.2}×{sum:>15.2}×",
-            time * 1e3,
-            time / native
-        );
+        let (milliseconds, ratio) = (time * 1e3, time / native);
+        println!("{checks:<10}{milliseconds:>9.1} ms{ratio:>10.1}{shadow:>15.2}×");
+    }
+
+    println!("\n{:<20}shadow memory of all checks", "kernel");
+    for ((name, _), shadow) in SHADOWED.iter().zip(in_child("shadows", &on_cpu("all"))?) {
+        println!("{name:<20}{shadow:.2}×");
     }
 
     let directory = tempfile::tempdir()?;

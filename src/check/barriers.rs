@@ -13,7 +13,7 @@ use super::shadow::Marks;
 use super::tally::Tally;
 use super::{Draft, Setup};
 use crate::probe::{Inspector, Probe, Run};
-use crate::ptx::ir::{Action, Collective, Op};
+use crate::ptx::ir::{Action, Collective};
 use crate::ptx::{
     AccessKind, Arrival, BlockId, FaultKind, InstructionId, Listing, Observer, Outcome, Position,
     Site, Space, Step, StepKind, Steps, Waiting, WarpSync,
@@ -63,7 +63,7 @@ impl Inspector for Barriers {
             run,
             listing: run.program.listing(run.launch.kernel).ok()?,
             arrived: FxHashMap::default(),
-            group: 0,
+            group: u32::MAX,
             undefined: Marks::default(),
             cases: Tally::default(),
         }))
@@ -75,7 +75,7 @@ struct BarriersProbe<'a> {
     listing: Listing,
     /// Who waits at each barrier that is for a whole block.
     arrived: FxHashMap<(u64, u32), Vec<Site>>,
-    /// The lanes that took part in the last warp operation.
+    /// The lanes of the warp operation whose step is yet to come, and else all.
     group: u32,
     undefined: Marks<Absent>,
     cases: Tally<(InstructionId, &'static str), (Site, Case)>,
@@ -106,11 +106,9 @@ enum Case {
 
 impl Observer for BarriersProbe<'_> {
     fn steps(&self) -> Steps {
-        let shuffles = |op: &Op| matches!(op.action, Action::Collective(Collective::Shuffle(_)));
-        if self.listing.ops().iter().any(shuffles) {
-            Steps::All
-        } else {
-            Steps::None
+        match self.group == u32::MAX && self.undefined.is_empty() {
+            true => Steps::None,
+            false => Steps::All,
         }
     }
 
@@ -169,7 +167,11 @@ impl Observer for BarriersProbe<'_> {
     }
 
     fn step(&mut self, step: &Step<'_>) {
-        let site = step.site;
+        let (site, group) = (step.site, self.group);
+        // Lanes that met from different branches have a step for each.
+        if step.kind != StepKind::Exchange {
+            self.group = u32::MAX;
+        }
         let is_local =
             matches!(step.op.action, Action::Store(access) if access.space == Some(Space::Local));
         if matches!(
@@ -198,7 +200,7 @@ impl Observer for BarriersProbe<'_> {
                     step.sources[1].values[lane],
                     step.sources[2].values[lane],
                 );
-                if let Some(from) = from.filter(|from| self.group >> from & 1 == 0) {
+                if let Some(from) = from.filter(|from| group >> from & 1 == 0) {
                     let reader = Site {
                         lanes: 1 << lane,
                         ..site

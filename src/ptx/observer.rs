@@ -223,6 +223,8 @@ pub struct Position {
     pub location: Location,
     /// What they wait for, if anything.
     pub waiting: Option<Waiting>,
+    /// A hash of their registers, which tells a loop that repeats itself from one that gets on.
+    pub registers: u64,
 }
 
 /// What lanes can wait for.

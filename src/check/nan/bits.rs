@@ -4,6 +4,9 @@ use super::Oddity;
 use crate::ptx::math::to_f64;
 use crate::ptx::{LaneValues, Type};
 
+/// The NaN of C's `NAN`, which compilers move as an integer.
+const QUIET_NANS: [(Type, u64); 2] = [(Type::F32, 0x7fc0_0000), (Type::F64, 0x7ff8 << 48)];
+
 /// The bits of an exponent that is all ones, in each half of a pair too.
 pub fn exponents(ty: Type) -> &'static [u64] {
     match ty {
@@ -18,7 +21,7 @@ pub fn exponents(ty: Type) -> &'static [u64] {
     }
 }
 
-/// Whether any lane, active or not, is not finite as `ty`. This is all that most steps cost.
+/// Whether any lane, active or not, is not finite as `ty`. This is all that most loads cost.
 #[inline]
 pub fn any_odd(ty: Type, values: &LaneValues) -> bool {
     let misses = |&exponent: &u64| {
@@ -29,6 +32,21 @@ pub fn any_odd(ty: Type, values: &LaneValues) -> bool {
             != 0
     };
     exponents(ty).iter().any(misses)
+}
+
+/// The same for bits that were loaded as `ty`, which need not say that they are a float.
+pub fn may_be_odd(ty: Type, values: &LaneValues) -> bool {
+    any_odd(as_float(ty, Type::F64), values) || (ty.bytes() == 2 && any_odd(Type::F16, values))
+}
+
+/// What a constant or an argument is, unless it is more likely an integer, such as -1.
+pub fn input_oddity(ty: Type, bits: u64) -> Option<Oddity> {
+    let float = as_float(ty, Type::F64);
+    oddity(float, bits).filter(|&oddity| {
+        ty.is_float()
+            || (oddity == Oddity::Infinity && float.bytes() >= 4)
+            || QUIET_NANS.contains(&(float, bits))
+    })
 }
 
 /// The number in `bits`. Of a pair, the half that is further from finite.

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::Oddity;
-use super::bits::{any_odd, as_float, exponents, number, oddity};
+use super::bits::{any_odd, as_float, exponents, input_oddity, may_be_odd, number, oddity};
 use super::origin::{How, Infinities, Narrator, Origin};
 use crate::check::shadow::Marks;
 use crate::check::tally::Tally;
@@ -19,9 +19,6 @@ use crate::ptx::{
     Access, AccessKind, BlockId, Input, InstructionId, LaneValues, Listing, Observer, Operand,
     Outcome, Site, Space, Step, StepKind, Steps, Type,
 };
-
-/// The NaN of C's `NAN`, which compilers move as an integer.
-const QUIET_NANS: [(Type, u64); 2] = [(Type::F32, 0x7fc0_0000), (Type::F64, 0x7ff8 << 48)];
 
 pub struct Origins {
     sought: Oddity,
@@ -44,6 +41,7 @@ impl Inspector for Origins {
         Some(Box::new(OriginsProbe {
             check: self,
             run,
+            is_always_needed: needs_every_step(&listing, run.launch.params),
             listing,
             marks,
             memory,
@@ -52,6 +50,31 @@ impl Inspector for Origins {
             stores,
         }))
     }
+}
+
+/// Whether a kernel can come by such a value with no sign of it in a load or a result: from a
+/// constant or an argument, or in an atomic sum, whose operand is gone by the time of its result.
+fn needs_every_step(listing: &Listing, params: &[u8]) -> bool {
+    let constant = |reg| match listing.input(reg)? {
+        Input::Param { offset, ty } => {
+            let bytes = params
+                .get(offset as usize..)?
+                .iter()
+                .take(ty.bytes() as usize);
+            Some(bytes.rfold(0, |bits, &byte| bits << 8 | u64::from(byte)))
+        }
+        _ => listing.literal(reg),
+    };
+    let is_odd = |reg, ty: Type| {
+        constant(reg).is_some_and(|bits| input_oddity(ty, ty.truncate(bits)).is_some())
+    };
+    listing.ops().iter().any(|op| match op.action {
+        Action::Compute(function) => (op.src.iter().enumerate())
+            .any(|(index, &reg)| is_odd(reg, function.operand_type(index))),
+        Action::Store(access) => op.src[1..].iter().any(|&reg| is_odd(reg, access.ty)),
+        Action::Atomic(access, _) => access.ty.is_float(),
+        _ => false,
+    })
 }
 
 /// A value that came from an origin, and the type that it last had.
@@ -71,6 +94,7 @@ struct OriginsProbe<'a> {
     check: &'a Origins,
     run: &'a Run<'a>,
     listing: Listing,
+    is_always_needed: bool,
     marks: Marks<Mark>,
     /// The marks of values that wait in memory.
     memory: FxHashMap<Slot, Mark>,
@@ -103,15 +127,16 @@ fn slot(space: Space, site: Site, lane: usize, address: u64) -> Slot {
 }
 
 impl OriginsProbe<'_> {
+    /// Whether every step matters. Otherwise it is enough to see such a value being made or loaded.
+    fn is_following(&self) -> bool {
+        self.is_always_needed || !self.marks.is_empty() || !self.memory.is_empty()
+    }
+
     /// The mark of a constant or an argument that is not finite.
     fn input(&mut self, site: Site, operand: &Operand, lane: usize) -> Option<Mark> {
         let (input, bits) = (self.listing.input(operand.reg)?, operand.values[lane]);
         let ty = as_float(operand.ty, Type::F64);
-        let oddity = oddity(ty, bits).filter(|&oddity| {
-            operand.ty.is_float()
-                || (oddity == Oddity::Infinity && ty.bytes() >= 4)
-                || QUIET_NANS.contains(&(ty, bits))
-        })?;
+        let oddity = input_oddity(operand.ty, bits)?;
         let how = match (input, oddity) {
             (Input::Param { offset, .. }, Oddity::Infinity) => How::Argument(offset),
             (Input::Param { .. }, Oddity::Nan) => {
@@ -229,9 +254,7 @@ impl OriginsProbe<'_> {
         self.marks.follow(step);
         for (element, result) in (0..).zip(step.results) {
             let ty = as_float(result.ty, Type::F64);
-            let is_odd = any_odd(ty, &result.values)
-                || (result.ty.bytes() == 2 && any_odd(Type::F16, &result.values));
-            if !is_odd && self.memory.is_empty() {
+            if !may_be_odd(result.ty, &result.values) && self.memory.is_empty() {
                 continue;
             }
             for lane in site.each_lane() {
@@ -377,7 +400,10 @@ impl OriginsProbe<'_> {
 
 impl Observer for OriginsProbe<'_> {
     fn steps(&self) -> Steps {
-        Steps::All
+        match self.is_following() || self.accessed.is_some() {
+            true => Steps::All,
+            false => Steps::NonFinite,
+        }
     }
 
     fn block_end(&mut self, block: BlockId) {
@@ -386,6 +412,12 @@ impl Observer for OriginsProbe<'_> {
     }
 
     fn access(&mut self, access: &Access<'_>) {
+        let is_odd = |values| may_be_odd(access.ty, values);
+        if !(self.is_following()
+            || access.kind == AccessKind::Load && access.old.iter().any(is_odd))
+        {
+            return;
+        }
         let change =
             (access.kind == AccessKind::Atomic).then(|| Box::new([access.old[0], access.new[0]]));
         self.accessed = Some((access.space, *access.addresses, change));

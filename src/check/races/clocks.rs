@@ -9,8 +9,8 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::cells::Record;
 use super::knowledge::{Knowledge, Log, Source};
+use super::records::Record;
 use crate::ptx::{Access, Arrival, BlockId, Order, Scope, Site, Space};
 
 /// A search through more logs than this gives up, and takes the accesses to be ordered.

@@ -16,12 +16,7 @@ pub struct ByteSet {
 
 enum Page {
     Full,
-    Partial(Box<Bits>),
-}
-
-struct Bits {
-    words: [u64; WORDS],
-    count: u32,
+    Partial(Box<[u64; WORDS]>),
 }
 
 /// Cuts a range at multiples of `unit`, into each unit's number and the part of it.
@@ -50,6 +45,11 @@ fn masks(part: Range<u64>) -> impl Iterator<Item = (usize, u64)> {
     })
 }
 
+/// Pages mostly fill from their start, so the end tells soonest.
+fn are_all(words: &[u64; WORDS], wanted: u64) -> bool {
+    words.iter().rev().all(|&word| word == wanted)
+}
+
 impl ByteSet {
     pub fn is_empty(&self) -> bool {
         self.pages.is_empty()
@@ -61,19 +61,11 @@ impl ByteSet {
                 self.pages.insert(index, Page::Full);
                 continue;
             }
-            let empty = || {
-                Page::Partial(Box::new(Bits {
-                    words: [0; WORDS],
-                    count: 0,
-                }))
-            };
+            let empty = || Page::Partial(Box::new([0; WORDS]));
             let page = self.pages.entry(index).or_insert_with(empty);
-            let Page::Partial(bits) = page else { continue };
-            for (word, mask) in masks(part) {
-                bits.count += (mask & !bits.words[word]).count_ones();
-                bits.words[word] |= mask;
-            }
-            if u64::from(bits.count) == PAGE {
+            let Page::Partial(words) = page else { continue };
+            masks(part).for_each(|(word, mask)| words[word] |= mask);
+            if are_all(words, u64::MAX) {
                 *page = Page::Full;
             }
         }
@@ -88,17 +80,11 @@ impl ByteSet {
                 continue;
             };
             if part != (0..PAGE) && matches!(entry.get(), Page::Full) {
-                entry.insert(Page::Partial(Box::new(Bits {
-                    words: [u64::MAX; WORDS],
-                    count: PAGE as u32,
-                })));
+                entry.insert(Page::Partial(Box::new([u64::MAX; WORDS])));
             }
-            if let Page::Partial(bits) = entry.get_mut() {
-                for (word, mask) in masks(part) {
-                    bits.count -= (mask & bits.words[word]).count_ones();
-                    bits.words[word] &= !mask;
-                }
-                if bits.count > 0 {
+            if let Page::Partial(words) = entry.get_mut() {
+                masks(part).for_each(|(word, mask)| words[word] &= !mask);
+                if !are_all(words, 0) {
                     continue;
                 }
             }
@@ -108,9 +94,14 @@ impl ByteSet {
 
     pub fn intersects(&self, range: Range<u64>) -> bool {
         split(range, PAGE).any(|(index, part)| match self.pages.get(&index) {
-            Some(Page::Partial(bits)) => {
-                masks(part).any(|(word, mask)| bits.words[word] & mask != 0)
-            }
+            Some(Page::Partial(words)) => masks(part).any(|(word, mask)| words[word] & mask != 0),
+            page => page.is_some(),
+        })
+    }
+
+    pub fn contains(&self, range: Range<u64>) -> bool {
+        split(range, PAGE).all(|(index, part)| match self.pages.get(&index) {
+            Some(Page::Partial(words)) => masks(part).all(|(word, mask)| !words[word] & mask == 0),
             page => page.is_some(),
         })
     }
@@ -137,9 +128,9 @@ impl ByteSet {
             match self.pages.get(&index) {
                 None => {}
                 Some(Page::Full) => add(index * PAGE + part.start, part.end - part.start),
-                Some(Page::Partial(bits)) => {
+                Some(Page::Partial(words)) => {
                     for (word, mask) in masks(part) {
-                        let mut rest = bits.words[word] & mask;
+                        let mut rest = words[word] & mask;
                         while rest != 0 {
                             let first = rest.trailing_zeros();
                             let length = (rest >> first).trailing_ones();
@@ -180,6 +171,10 @@ mod tests {
             }
             let expected: Vec<u64> = asked.clone().filter(|&byte| flags[byte as usize]).collect();
             assert_eq!(set.intersects(asked.clone()), !expected.is_empty());
+            assert_eq!(
+                set.contains(asked.clone()),
+                asked.clone().eq(expected.clone())
+            );
             assert!(set.within(asked).into_iter().flatten().eq(expected));
             assert_eq!(set.ranges(), set.within(0..SIZE));
         }

@@ -316,6 +316,7 @@ impl Job<'_> {
                     State::Barrier { id, .. } => Some(Waiting::Barrier(id)),
                     State::Collective => Some(Waiting::Warp),
                 };
+                let registers = gang.registers.hash(path.mask);
                 let locate = |site: Site| {
                     self.module
                         .locate(&self.executable.code.origins[site.instruction.index()])
@@ -325,6 +326,7 @@ impl Job<'_> {
                         site,
                         location: locate(site),
                         waiting,
+                        registers,
                     }
                 }));
             }

@@ -6,6 +6,10 @@
 
 use std::ops::Range;
 
+use std::hash::Hasher;
+
+use rustc_hash::FxHasher;
+
 use super::affine::Affine;
 use super::host::{self, Vectors};
 use super::mask::{Active, Geometry, Mask, WARPS, bits};
@@ -382,6 +386,17 @@ impl Registers {
     }
 
     #[inline]
+    /// A hash of all that some lanes hold.
+    pub fn hash(&self, lanes: Mask) -> u64 {
+        let mut hasher = FxHasher::default();
+        for reg in (0..self.registers.len()).map(Reg::new) {
+            for lane in lanes.lanes() {
+                hasher.write_u64(self.read_lane(reg, lane));
+            }
+        }
+        hasher.finish()
+    }
+
     pub fn read_lane(&self, reg: Reg, lane: usize) -> u64 {
         let register = self.get(reg);
         with_word!(register.wide, W => Into::<u64>::into(if register.shape == Shape::Row {

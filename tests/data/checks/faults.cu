@@ -142,6 +142,13 @@ KERNEL(shared_counter_not_zeroed) {
     counts[T] = count;
 }
 
+KERNEL(momentum_not_zeroed) {
+    float *momentum = BUG(fresh, (float *)counts);
+    float updated = 0.9f * momentum[T] + in[T]; // found
+    momentum[T] = updated;
+    out[T] -= updated;
+}
+
 KERNEL(branch_on_garbage) {
     float flag = BUG(fresh, in)[T]; // found
     if (flag > 0)
@@ -273,6 +280,12 @@ KERNEL(fence_of_block_scope) {
 
 KERNEL(atomic_of_block_scope) {
     BUG(atomicAdd_block, atomicAdd)(counts, 1); // found
+}
+
+KERNEL(table_changed_by_the_last_block) {
+    unsigned char *table = (unsigned char *)counts;
+    if (table[T] + table[T + 1] == n) out[0] = 1; // also
+    if (I == 32 * (gridDim.x - 1)) table[BUG(5, 40)] = 1; // found
 }
 
 KERNEL(bytes_over_a_word) {

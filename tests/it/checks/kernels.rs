@@ -36,6 +36,7 @@ const CASES: &[Case] = &[
     ("one_byte_short", [1, 32], "uninit", "the unwritten part is 1 byte from offset 3"),
     ("tile_tail_not_padded", [1, 128], "uninit", "4 bytes at offset 400, by thread (36,0,0)"),
     ("shared_counter_not_zeroed", [1, 64], "uninit", "shared `count`"),
+    ("momentum_not_zeroed", [1, 75], "uninit", "by thread (0,0,0) of block (0,0,0), and 74 more"),
     ("branch_on_garbage", [1, 32], "uninit", "the value was used at"),
 
     ("reverse_without_barrier", [1, 64], "races", "race on shared `tile`"),
@@ -53,6 +54,7 @@ const CASES: &[Case] = &[
     ("lock_without_fence", [2, 32], "races", "at offset 4"),
     ("fence_of_block_scope", [2, 32], "races", "race on out"),
     ("atomic_of_block_scope", [2, 32], "races", "block scope"),
+    ("table_changed_by_the_last_block", [3000, 32], "races", "written here by thread (0,0,0) of block (2999,0,0)"),
     ("bytes_over_a_word", [1, 64], "races", "race on counts"),
 
     ("barrier_in_each_branch", [1, 64], "barriers", "threads 32-63 of block (0,0,0)"),
@@ -139,7 +141,53 @@ fn every_fault_is_found_on_its_line() {
 #[test]
 fn a_kernel_that_never_ends_is_shown_and_stopped() {
     let child = checked("hang").set("hang_timeout", "200ms");
-    child.run(|| assert_none(miss(&HANG).into_iter())).success();
+    let ran = child.run(|| assert_none(miss(&HANG).into_iter())).success();
+    ran.assert_logged(&["cannot end, and is stopped", "CUDA_ERROR_LAUNCH_TIMEOUT"]);
+}
+
+#[test]
+fn a_loop_that_gets_nowhere_is_blamed_and_not_the_lanes_that_left_it() {
+    // A search whose lower bound stays put, in thread 1 alone.
+    const SEARCH: &str = ".version 8.0\n.target sm_80\n.address_size 64
+        .entry search(.param .u64 out) {
+            .reg .b64 a; .reg .b32 low, high; .reg .pred p;
+            ld.param.u64 a, [out]; mov.u32 low, 0; mov.u32 high, %tid.x;
+            again: add.u32 low, low, high; shr.u32 low, low, 1; setp.lt.u32 p, low, high; @p bra again;
+            st.global.u32 [a], low; ret;
+        }";
+    let ran = checked("hang").set("hang_timeout", "100ms").run(|| {
+        let (_gpu, out) = (Gpu::new(), zeros());
+        let _ = launch!(function(load(SEARCH), "search"), [1, 2, 0], DEFAULT, out);
+        assert_eq!(
+            call!(cuCtxSynchronize()),
+            CUresult::CUDA_ERROR_LAUNCH_TIMEOUT
+        );
+    });
+    ran.success()
+        .assert_logged(&["error[hang]", "--> PTX line 7", "cannot end"]);
+}
+
+#[test]
+fn a_kernel_that_is_only_slow_is_reported_and_keeps_its_result() {
+    // Thread 0 waits for thread 32, which watches the clock for longer than a stuck kernel may run.
+    const SLOW: &str = ".version 8.0\n.target sm_80\n.address_size 64
+        .entry slow(.param .u64 out) {
+            .reg .b64 a, end, now; .reg .b32 x; .reg .pred p;
+            ld.param.u64 a, [out]; mov.u32 x, %tid.x; setp.lt.u32 p, x, 32; @p bra wait;
+            mov.u64 end, %globaltimer; add.u64 end, end, 2000000000;
+            work: mov.u64 now, %globaltimer; setp.lt.u64 p, now, end; @p bra work;
+            st.volatile.global.u32 [a], 7; ret;
+            wait: ld.volatile.global.u32 x, [a]; setp.eq.u32 p, x, 0; @p bra wait;
+            st.global.u32 [a+4], x; ret;
+        }";
+    let ran = checked("hang").set("hang_timeout", "100ms").run(|| {
+        let (_gpu, out) = (Gpu::new(), zeros());
+        let _ = launch!(function(load(SLOW), "slow"), [1, 64, 0], DEFAULT, out);
+        assert_eq!(call!(cuCtxSynchronize()), CUresult::CUDA_SUCCESS);
+        assert_eq!(download(out), [7, 7]);
+    });
+    ran.success()
+        .assert_logged(&["kernel `slow` has run for more than 100ms", "it goes on"]);
 }
 
 #[test]

@@ -1,24 +1,24 @@
 //! `hang`: a launch or a wait that goes on past `hang_timeout`.
 //!
-//! A kernel on the CPU says itself where its warps are, and is then stopped, as a GPU's watchdog
-//! would stop it. Any other call that does not return is noticed by a thread of ours.
+//! A kernel on the CPU says itself where its warps are (`kernels`). Any other call that does not
+//! return is noticed by a thread of ours. Both go on, as they may only be slow.
+
+mod kernels;
+mod loops;
 
 use std::collections::{BTreeMap, VecDeque};
-use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 use std::time::Duration;
 
 use humantime::format_duration;
 
-use super::findings::is_suppressed;
-use super::findings::words::{self, Who};
-use super::{Draft, Setup, Severity, not_checked};
+use super::findings::words;
+use super::{Draft, Setup, not_checked};
 use crate::driver::order::{Order, Ticket};
 use crate::driver::{Call, Observer, Proceed, model};
 use crate::observers::site;
 use crate::op::{Awaited, Op, StreamId, Subject};
-use crate::probe::{Cause, Inspector, Mode, Probe, Run, Stopwatch};
-use crate::ptx::{Outcome, Position};
+use crate::probe::{Cause, Stopwatch};
 
 const CHECK: &str = "hang";
 const TICK: Duration = Duration::from_millis(100);
@@ -50,9 +50,8 @@ struct State {
     latest: BTreeMap<StreamId, VecDeque<(Ticket, Arc<Cause>)>>,
     /// The calls that are under way and not yet reported, and how long each has waited.
     calls: Vec<(Arc<Cause>, Duration)>,
-    /// The launches that run on the CPU, by address, and whether each is reported. Whoever waits for
-    /// one of them has no hang of its own.
-    running: Vec<(usize, bool)>,
+    /// The launches that run on the CPU. Whoever waits for one of them has no hang of its own.
+    running: Vec<kernels::Running>,
 }
 
 fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
@@ -194,77 +193,5 @@ impl Observer for Hang {
                     .is_some_and(|(ticket, _)| !state.order.is_done(*ticket))
             });
         }
-    }
-}
-
-fn identity(run: &Run<'_>) -> usize {
-    std::ptr::from_ref(run.launch).addr()
-}
-
-impl Inspector for Hang {
-    fn attach<'a>(&'a self, run: &'a Run<'a>) -> Option<Box<dyn Probe + 'a>> {
-        lock(&self.state).running.push((identity(run), false));
-        None
-    }
-
-    fn watches(&self) -> bool {
-        true
-    }
-
-    fn running(&self, run: &Run<'_>, time: Duration, positions: &[Position]) -> ControlFlow<()> {
-        let Some(first) = positions.first().filter(|_| time > self.timeout) else {
-            return ControlFlow::Continue(());
-        };
-        let mut state = lock(&self.state);
-        let own = state
-            .running
-            .iter_mut()
-            .find(|(own, _)| *own == identity(run));
-        if own.is_none_or(|(_, is_reported)| std::mem::replace(is_reported, true)) {
-            return ControlFlow::Continue(());
-        }
-        let in_flight = state.in_flight();
-        drop(state);
-
-        // Lanes that wait do so for those that run.
-        let blamed = positions
-            .iter()
-            .find(|position| position.waiting.is_none())
-            .unwrap_or(first);
-        let is_shadow = matches!(run.mode, Mode::Shadow);
-        let message = format!(
-            "kernel `{}` has run for more than {}",
-            run.name(),
-            format_duration(self.timeout)
-        );
-        let draft = Draft::new(CHECK, "launch", message)
-            .severity(if is_shadow {
-                Severity::Warning
-            } else {
-                Severity::Error
-            })
-            .notes(words::whereabouts(run, positions))
-            .notes(in_flight)
-            .note(match run.is_real() {
-                true => {
-                    "it is stopped, and the next synchronization returns CUDA_ERROR_LAUNCH_TIMEOUT"
-                }
-                false => "this run of it on the CPU is stopped",
-            })
-            .help(HELP)
-            .in_kernel(run, &blamed.location, Who::first(run, blamed.site));
-        let goes_on = is_suppressed(&draft);
-        draft.report();
-        if goes_on {
-            ControlFlow::Continue(())
-        } else {
-            ControlFlow::Break(())
-        }
-    }
-
-    fn ended(&self, run: &Run<'_>, _: &Outcome) {
-        lock(&self.state)
-            .running
-            .retain(|(own, _)| *own != identity(run));
     }
 }

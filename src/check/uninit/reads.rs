@@ -1,182 +1,23 @@
-//! `uninit`: a read of global or shared memory that nothing wrote.
-//!
-//! It keeps the set of bytes that are *not* written, so memory that we know nothing of counts as
-//! written, and a buffer costs nothing once it is. A load of such bytes marks its result, and is
-//! reported when that reaches a store, an address or a branch.
+//! Follows a kernel's loads of unwritten bytes, until their values have an effect.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::rc::Rc;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustc_hash::FxHashSet;
 
-use super::findings::words::{self, Target, Who, counted};
-use super::shadow::{ByteSet, Marks, each_range};
-use super::tally::Tally;
-use super::{Draft, Setup, Severity, analysis, not_checked};
-use crate::abi::Function;
-use crate::driver::{self, Call, Proceed, model};
-use crate::op::{BufferId, MemoryKind, Op, Place};
-use crate::probe::{Cause, Inspector, Probe, Run};
+use super::{CHECK, PADDING, Uninit};
+use crate::check::findings::words::{self, Target, Who, counted};
+use crate::check::shadow::{ByteSet, Marks, each_range};
+use crate::check::tally::Tally;
+use crate::check::{Draft, analysis};
+use crate::probe::{Probe, Run};
 use crate::ptx::ir::Action;
 use crate::ptx::math::Operation;
 use crate::ptx::{
     Access, AccessKind, BlockId, InstructionId, Listing, Observer, Outcome, Site, Space, Step,
     StepKind, Steps,
 };
-
-const CHECK: &str = "uninit";
-/// Fewer unwritten bytes in a row than this may be a struct's padding.
-const PADDING: u64 = 8;
-
-pub fn install(setup: &mut Setup) {
-    let check = Arc::new(Uninit {
-        on_cpu: setup.on_cpu,
-        unwritten: Mutex::default(),
-    });
-    setup.observe(check.clone());
-    setup.inspect(check);
-}
-
-struct Uninit {
-    on_cpu: fn() -> bool,
-    unwritten: Mutex<ByteSet>,
-}
-
-impl Uninit {
-    fn unwritten(&self) -> MutexGuard<'_, ByteSet> {
-        self.unwritten
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-fn extent(id: BufferId) -> Option<Range<u64>> {
-    model()
-        .buffers
-        .get(id)
-        .map(|buffer| buffer.start..buffer.end())
-}
-
-impl driver::Observer for Uninit {
-    fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
-        if !matches!(call.op, Op::Alloc(_) | Op::Free { .. })
-            || !(self.on_cpu)()
-            || !proceed().status.is_success()
-        {
-            return;
-        }
-        match call.op {
-            // The host writes the other kinds unseen, and a mapping may be a second view of its memory.
-            Op::Alloc(new)
-                if new.kind == MemoryKind::Device && call.function != Function::cuMemMap =>
-            {
-                extent(new.buffer)
-                    .into_iter()
-                    .for_each(|range| self.unwritten().insert(range));
-            }
-            Op::Free {
-                place: Place::Buffer { buffer, .. },
-                ..
-            } if call.captured_in.is_none() => {
-                extent(buffer)
-                    .into_iter()
-                    .for_each(|range| self.unwritten().remove(range));
-            }
-            _ => {}
-        }
-    }
-}
-
-impl Inspector for Uninit {
-    fn attach<'a>(&'a self, run: &'a Run<'a>) -> Option<Box<dyn Probe + 'a>> {
-        if !run.is_real() {
-            not_checked(
-                "`uninit` in global memory",
-                "what was written before a shadowed or replayed launch is not known",
-            );
-        }
-        let listing = run.program.listing(run.launch.kernel).ok()?;
-        let shared_bytes = listing.shared_bytes(run.launch.dynamic_shared);
-        (shared_bytes > 0 || !self.unwritten().is_empty()).then(|| {
-            let (shared, loaded, marks, deciding, reads) = Default::default();
-            let stored = None;
-            Box::new(UninitProbe {
-                check: self,
-                run,
-                listing,
-                shared_bytes,
-                shared,
-                loaded,
-                stored,
-                marks,
-                deciding,
-                reads,
-            }) as _
-        })
-    }
-
-    fn moved(&self, cause: &Arc<Cause>, from: Option<u64>, to: Option<u64>, bytes: u64) {
-        let is_on_device = |to| {
-            model()
-                .buffers
-                .holding(to)
-                .is_some_and(|buffer| buffer.new.kind != MemoryKind::Pinned)
-        };
-        let mut unwritten = self.unwritten();
-        let gaps = from
-            .map(|from| unwritten.within(from..from + bytes))
-            .unwrap_or_default();
-        to.into_iter()
-            .for_each(|to| unwritten.remove(to..to + bytes));
-        let Some(from) = from.filter(|_| !gaps.is_empty()) else {
-            return;
-        };
-        if let Some(to) = to.filter(|&to| is_on_device(to)) {
-            if model()
-                .buffers
-                .holding(to)
-                .is_some_and(|buffer| buffer.new.kind != MemoryKind::Managed)
-            {
-                gaps.iter()
-                    .for_each(|gap| unwritten.insert(gap.start - from + to..gap.end - from + to));
-            }
-        } else if let Some(gap) = gaps
-            .iter()
-            .find(|gap| gap.end - gap.start >= PADDING.min(bytes))
-        {
-            drop(unwritten);
-            report_download(
-                cause,
-                gap,
-                gaps.iter().map(|gap| gap.end - gap.start).sum(),
-                bytes,
-            );
-        }
-    }
-}
-
-/// A warning, since the host may know which part to look at.
-fn report_download(cause: &Cause, gap: &Range<u64>, unwritten: u64, copied: u64) {
-    let Some(buffer) = model().buffers.holding(gap.start).copied() else {
-        return;
-    };
-    let (doer, name) = (words::doer(cause), words::buffer(buffer.new.buffer));
-    Draft::new(
-        CHECK,
-        "download",
-        format!("{doer} copied bytes of {name} that nothing wrote to the host"),
-    )
-    .severity(Severity::Warning)
-    .note(format!(
-        "{unwritten} of {}, the first at offset {}",
-        counted(copied, "byte"),
-        gap.start - buffer.start
-    ))
-    .note(words::history(&buffer))
-    .caused_by(cause)
-    .report();
-}
 
 /// One lane's load of an element that is not wholly written.
 struct Read {
@@ -188,6 +29,8 @@ struct Read {
     gaps: Vec<Range<u64>>,
     /// Whether the load may be a piece of a struct with padding, which it is fine to copy.
     may_be_padded: bool,
+    /// Its value may be used many times, and counts once.
+    is_counted: Cell<bool>,
 }
 
 /// A value that depends on a read, and whether it is still that very value.
@@ -197,7 +40,7 @@ struct Mark {
     is_copy: bool,
 }
 
-struct UninitProbe<'a> {
+pub struct UninitProbe<'a> {
     check: &'a Uninit,
     run: &'a Run<'a>,
     listing: Listing,
@@ -219,7 +62,22 @@ fn shared_base(block: BlockId) -> u64 {
     block.index << 24
 }
 
-impl UninitProbe<'_> {
+impl<'a> UninitProbe<'a> {
+    pub(super) fn new(check: &'a Uninit, run: &'a Run<'a>, listing: Listing) -> Self {
+        Self {
+            check,
+            run,
+            shared_bytes: listing.shared_bytes(run.launch.dynamic_shared),
+            listing,
+            shared: ByteSet::default(),
+            loaded: Vec::new(),
+            stored: None,
+            marks: Marks::default(),
+            deciding: None,
+            reads: Tally::default(),
+        }
+    }
+
     /// Gives `work` the unwritten bytes of a space, and what to add to an address in it.
     fn with_set(&mut self, space: Space, block: BlockId, work: impl FnOnce(&mut ByteSet, u64)) {
         match space {
@@ -230,7 +88,9 @@ impl UninitProbe<'_> {
     }
 
     fn used(&mut self, read: Rc<Read>, by: InstructionId) {
-        self.reads.add(read.site.instruction, 1, || (read, by));
+        if !read.is_counted.replace(true) {
+            self.reads.add(read.site.instruction, 1, || (read, by));
+        }
     }
 
     fn store(&mut self, step: &Step<'_>) {
@@ -289,6 +149,7 @@ fn unwritten_elements(access: &Access<'_>, set: &ByteSet, base: u64) -> Vec<(usi
                         size,
                         gaps,
                         may_be_padded,
+                        is_counted: Cell::new(false),
                     },
                 ));
             }
@@ -299,7 +160,10 @@ fn unwritten_elements(access: &Access<'_>, set: &ByteSet, base: u64) -> Vec<(usi
 
 impl Observer for UninitProbe<'_> {
     fn steps(&self) -> Steps {
-        Steps::All
+        match self.marks.is_empty() && self.loaded.is_empty() {
+            true => Steps::None,
+            false => Steps::All,
+        }
     }
 
     fn block_start(&mut self, block: BlockId) {
@@ -338,9 +202,6 @@ impl Observer for UninitProbe<'_> {
     }
 
     fn step(&mut self, step: &Step<'_>) {
-        if self.marks.is_empty() && self.loaded.is_empty() {
-            return;
-        }
         let (site, instruction) = (step.site, step.site.instruction);
         let mut inherited = self.marks.inherited(step);
         let mut used = match step.kind {
