@@ -6,12 +6,12 @@ use std::f64::consts::{FRAC_1_SQRT_2, PI};
 
 const ROWS: usize = 7;
 const COLUMNS: usize = 13;
-const COUNT: usize = ROWS * COLUMNS;
+pub const COUNT: usize = ROWS * COLUMNS;
 
 /// Strides over `ROWS` by `COLUMNS` elements.
 #[derive(Clone, Copy)]
-struct Layout([usize; 2]);
-const LAYOUTS: [Layout; 2] = [Layout([COLUMNS, 1]), Layout([1, ROWS])];
+pub struct Layout([usize; 2]);
+pub const LAYOUTS: [Layout; 2] = [Layout([COLUMNS, 1]), Layout([1, ROWS])];
 
 impl Layout {
     fn offset(self, index: usize) -> usize {

@@ -2,6 +2,7 @@
 //!
 //! `scripts/compile_candle.py` fetches and compiles them, once for each target directory.
 
+mod checked;
 mod elementwise;
 mod layers;
 mod quantized;
