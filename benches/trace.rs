@@ -1,14 +1,18 @@
 //! What recording costs, beside env_logger, tracing-appender and a bare file mapping; and how
 //! reading scales from one million records to ten.
 //!
-//! Run it with `cargo bench --bench trace`, or add `-- write` or `-- read` for one half.
+//! `cargo bench --bench trace -- PART…` runs only some of `calls`, `messages`, `search` and `db`.
+//! With `quick` among them, it does not go on to ten million.
+
+mod support;
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::LazyCell;
+use std::fmt::Write;
 use std::fs::File;
 use std::hint::black_box;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering::Relaxed};
-use std::time::Instant;
 
 use cudarc::driver::{CudaContext, result};
 use log::Log;
@@ -17,6 +21,7 @@ use ocannl_debug::op::*;
 use ocannl_debug::trace::query::search::{Context, Query};
 use ocannl_debug::trace::{self, Ending, Journal, Options, RunInfo, Trace};
 use ocannl_debug::{Channel, Level};
+use support::{medians, seconds};
 
 const ROUNDS: usize = 15;
 const EVENTS: u32 = 200_000;
@@ -61,17 +66,6 @@ unsafe impl GlobalAlloc for Counting {
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
-
-fn seconds(work: impl FnOnce()) -> f64 {
-    let start = Instant::now();
-    work();
-    start.elapsed().as_secs_f64()
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
-}
 
 fn place(buffer: u32) -> Place {
     Place::Buffer {
@@ -157,7 +151,19 @@ fn on_two_threads(work: &(dyn Fn() + Sync)) {
     });
 }
 
-fn writing(directory: &Path) {
+/// Prints and returns the nanoseconds for each event in each case. The first case is the floor.
+fn compare<const N: usize>(cases: [(&str, &dyn Fn()); N]) -> [f64; N] {
+    let times = medians(ROUNDS, || {
+        cases.map(|(_, case)| seconds(case) * 1e9 / f64::from(EVENTS))
+    });
+    for ((name, _), time) in cases.iter().zip(times) {
+        println!("{name:45} {time:7.1} ns {:6.2} x floor", time / times[0]);
+    }
+    times
+}
+
+/// Has this process record everything, with the console off.
+fn start_recording(directory: &Path) {
     let builder = ocannl_debug::builder()
         .default("no_config_file", true)
         .default("backend", "cpu");
@@ -169,16 +175,42 @@ fn writing(directory: &Path) {
         .default("log_max_size", "4GiB")
         .init()
         .unwrap();
+}
+
+fn calls(floor: &(dyn Fn() + Sync)) {
     let journal = ocannl_debug::runtime::recording::journal().unwrap();
     let (function, site) = (
         journal.function("cuLaunchKernel", Channel::KERNEL),
         journal.site("main", "main.rs", 1),
     );
-    let (clock, mixed, launches) = (quanta::Clock::new(), calls_of_step(1000), [launch(1000)]);
+    let (mixed, launches) = (calls_of_step(1000), [launch(1000)]);
     let context = CudaContext::new(0).unwrap();
     let event = context.new_event(None).unwrap();
     let (event, stream) = (event.cu_event(), context.default_stream().cu_stream());
+    let calls = |ops: &[Op]| {
+        for op in ops.iter().cycle().take(EVENTS as usize) {
+            journal.end(
+                journal.begin(function, Level::DEBUG, Some(site), 1, black_box(op)),
+                None,
+            );
+        }
+    };
+    compare([
+        ("floor: a bare file mapping", floor),
+        ("  on each of two threads", &|| on_two_threads(floor)),
+        ("a driver call, begun and ended", &|| calls(&mixed)),
+        ("  on each of two threads", &|| {
+            on_two_threads(&|| calls(&mixed))
+        }),
+        ("  launches alone", &|| calls(&launches)),
+        ("cuEventRecord through cudarc, with its site", &|| {
+            // SAFETY: both handles are live.
+            (0..EVENTS).for_each(|_| unsafe { result::event::record(event, stream) }.unwrap());
+        }),
+    ]);
+}
 
+fn messages(directory: &Path, floor: &dyn Fn()) {
     let file = |name| File::create(directory.join(name)).unwrap();
     let target = env_logger::Target::Pipe(Box::new(file("env_logger.log")));
     let env_logger = env_logger::Builder::new()
@@ -196,32 +228,23 @@ fn writing(directory: &Path) {
     )
     .unwrap();
 
-    let floor = || bare_mapping(directory, &clock);
-    let calls = |ops: &[Op]| {
-        for op in ops.iter().cycle().take(EVENTS as usize) {
-            journal.end(
-                journal.begin(function, Level::DEBUG, Some(site), 1, black_box(op)),
-                None,
-            );
-        }
-    };
     let message = |logger: &dyn Log| {
         (0..EVENTS).for_each(
             |n| log::info!(logger: logger, "step {n} of {EVENTS} in {}", black_box("forward")),
         )
     };
-    let cases: [(&str, &dyn Fn()); 10] = [
-        ("floor: a bare file mapping", &floor),
-        ("  on each of two threads", &|| on_two_threads(&floor)),
-        ("a driver call, begun and ended", &|| calls(&mixed)),
-        ("  on each of two threads", &|| {
-            on_two_threads(&|| calls(&mixed))
-        }),
-        ("  launches alone", &|| calls(&launches)),
-        ("cuEventRecord through cudarc, with its site", &|| {
-            // SAFETY: both handles are live.
-            (0..EVENTS).for_each(|_| unsafe { result::event::record(event, stream) }.unwrap());
-        }),
+    let format = || {
+        let mut text = String::new();
+        for n in 0..EVENTS {
+            text.clear();
+            write!(text, "step {n} of {EVENTS} in {}", black_box("forward")).unwrap();
+            black_box(&text);
+        }
+    };
+    let [.., ours, _, env_logger, _] = compare([
+        ("floor: a bare file mapping", floor),
+        ("formatting a message, and no more", &format),
+        ("  on each of two threads", &|| on_two_threads(&format)),
         ("a formatted message", &|| message(log::logger())),
         ("  on each of two threads", &|| {
             on_two_threads(&|| message(log::logger()))
@@ -231,23 +254,8 @@ fn writing(directory: &Path) {
             (0..EVENTS)
                 .for_each(|n| tracing::info!("step {n} of {EVENTS} in {}", black_box("forward")))
         }),
-    ];
-    // The cases take turns, so that a slow moment of the machine falls on all of them.
-    let rounds: Vec<_> = (0..ROUNDS)
-        .map(|_| cases.map(|(_, case)| seconds(case) * 1e9 / f64::from(EVENTS)))
-        .collect();
-    let nanoseconds = |case: usize| median(rounds.iter().map(|round| round[case]).collect());
-    for (index, (name, _)) in cases.iter().enumerate() {
-        println!(
-            "{name:45} {:7.1} ns {:6.2} x floor",
-            nanoseconds(index),
-            nanoseconds(index) / nanoseconds(0)
-        );
-    }
-    println!(
-        "env_logger takes {:.1} times as long as a message",
-        nanoseconds(8) / nanoseconds(6)
-    );
+    ]);
+    println!("env_logger takes {:.1} times as long", env_logger / ours);
 }
 
 /// Records steps of ten: a scope with eight calls and a message.
@@ -304,65 +312,74 @@ fn record(directory: &Path, records: u32) -> Trace {
     Trace::open(journal.directory().path()).unwrap()
 }
 
-fn reading(directory: &Path) {
-    let db = |trace: &Trace| {
-        trace::db::write(
-            trace,
-            tempfile::NamedTempFile::new_in(directory).unwrap().path(),
-        )
-        .unwrap()
+fn write_db(trace: &Trace) {
+    let file = tempfile::NamedTempFile::new_in(trace.journal().parent().unwrap()).unwrap();
+    trace::db::write(trace, file.path()).unwrap();
+}
+
+/// Both passes of a search, which spell out every call and pick every line to show.
+fn search(trace: &Trace) {
+    let query = Query {
+        terms: &["step 77777 ".into()],
+        ignore_case: false,
+        in_sites: false,
     };
-    let search = |trace: &Trace| {
-        let found = Query {
-            terms: &["step 77777 ".into()],
-            ignore_case: false,
-            in_sites: false,
-        }
-        .run(trace)
-        .unwrap();
-        let (mut is_shown, mut lines) = (
-            found.selector(Context {
-                ancestors: true,
-                subtree: false,
-            }),
-            0,
-        );
-        let shown = trace.each(|event| {
-            lines += u32::from(is_shown(event));
-            Ok(())
-        });
-        assert_eq!((shown.ok(), lines), (Some(()), 3));
-    };
-    let [small, large] = [1_000_000, 10_000_000].map(|records| record(directory, records));
-    for (name, work) in [("debug.db", &db as &dyn Fn(&Trace)), ("search", &search)] {
-        HEAP.store(0, Relaxed);
-        PEAK.store(0, Relaxed);
-        IS_COUNTING.store(true, Relaxed);
-        let rounds: Vec<_> = (0..3)
-            .map(|_| [&small, &large].map(|trace| seconds(|| work(trace))))
-            .collect();
-        IS_COUNTING.store(false, Relaxed);
-        let [small, large] =
-            [0, 1].map(|size| median(rounds.iter().map(|round| round[size]).collect()));
-        // SAFETY: it takes no pointer.
-        let heap =
-            PEAK.load(Relaxed) as i64 + unsafe { rusqlite::ffi::sqlite3_memory_highwater(1) };
-        println!(
-            "{name:10} a million: {small:.2} s; ten million: {large:.2} s ({:.1} x), in {} of heap",
-            large / small,
-            Size(heap as u64)
-        );
-    }
+    let found = query.run(trace).unwrap();
+    let mut is_shown = found.selector(Context {
+        ancestors: true,
+        subtree: false,
+    });
+    let mut lines = 0;
+    let shown = trace.each(|event| {
+        lines += u32::from(is_shown(event));
+        Ok(())
+    });
+    assert_eq!((shown.ok(), lines), (Some(()), 3));
+}
+
+/// Prints and returns the seconds that `work` takes.
+fn read(name: &str, trace: &Trace, work: fn(&Trace)) -> f64 {
+    HEAP.store(0, Relaxed);
+    PEAK.store(0, Relaxed);
+    // SAFETY: it takes no pointer.
+    let sqlites_peak = || unsafe { rusqlite::ffi::sqlite3_memory_highwater(1) };
+    sqlites_peak();
+    IS_COUNTING.store(true, Relaxed);
+    let [time] = medians(3, || [seconds(|| work(trace))]);
+    IS_COUNTING.store(false, Relaxed);
+    let heap = Size((PEAK.load(Relaxed) as i64 + sqlites_peak()) as u64);
+    let records = trace.record_count();
+    println!("{name:8} of {records:8} records {time:6.2} s, in {heap} of heap");
+    time
 }
 
 fn main() {
     let directory = tempfile::tempdir().unwrap();
-    let is_given = |word| std::env::args().any(|arg| arg == word);
-    if !is_given("read") {
-        writing(directory.path());
+    let path = directory.path();
+    let is_given = |word: &str| std::env::args().any(|arg| arg == word);
+    let wants_all = !["calls", "messages", "search", "db"]
+        .into_iter()
+        .any(is_given);
+    let is_wanted = |part| wants_all || is_given(part);
+
+    let clock = quanta::Clock::new();
+    let floor = || bare_mapping(path, &clock);
+    start_recording(path);
+    if is_wanted("calls") {
+        calls(&floor);
     }
-    if !is_given("write") {
-        reading(directory.path());
+    if is_wanted("messages") {
+        messages(path, &floor);
+    }
+    let small = LazyCell::new(|| record(path, 1_000_000));
+    let large = LazyCell::new(|| record(path, 10_000_000));
+    for (name, work) in [("search", search as fn(&Trace)), ("db", write_db)] {
+        if is_wanted(name) {
+            let time = read(name, &small, work);
+            if !is_given("quick") {
+                println!("  {:.1} times as long", read(name, &large, work) / time);
+            }
+        }
     }
     // With its directory gone, this process does not make a database of its own run at exit.
     directory.close().unwrap();

@@ -17,6 +17,7 @@ mod show;
 #[cfg(feature = "db")]
 mod sql;
 mod stats;
+mod table;
 mod tools;
 mod vscode;
 

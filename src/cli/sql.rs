@@ -8,11 +8,12 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags, Statement};
 use serde_json::Value as Json;
 
-use super::reading::{Reader, write_table};
+use super::reading::Reader;
+use super::table::write_table;
 use super::{Misuse, Outcome, settings};
 use crate::config::Sources;
 use crate::logging::Escaped;
-use crate::trace::db;
+use crate::trace::{db, distinct_keys};
 
 /// A table is lined up this many rows at a time, so that any number of them can be printed.
 const BATCH: usize = 10_000;
@@ -81,6 +82,9 @@ impl Args {
 
     fn print(&self, statement: &mut Statement<'_>, out: &mut impl Write) -> Outcome {
         let names: Vec<String> = statement.column_names().map(Into::into).collect();
+        let keys: Vec<_> = distinct_keys(names.iter().map(String::as_str))
+            .map(Json::from)
+            .collect();
         let has_header = !self.json && !self.no_header;
         let mut table = Vec::from_iter(
             has_header.then(|| names.iter().map(|it| Escaped(it).to_string()).collect()),
@@ -91,10 +95,10 @@ impl Args {
             let values = (0..names.len()).map(|column| row.get_ref(column).map(to_json));
             let values = values.collect::<Result<Vec<_>, _>>()?;
             if self.json {
-                let pairs = names
+                let pairs = keys
                     .iter()
                     .zip(values)
-                    .map(|(name, value)| format!("{}:{value}", Json::from(name.as_str())));
+                    .map(|(key, value)| format!("{key}:{value}"));
                 writeln!(out, "{{{}}}", pairs.collect::<Vec<_>>().join(","))?;
                 continue;
             }

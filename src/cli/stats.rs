@@ -4,13 +4,14 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::reading::{Reader, Stretch, write_table};
+use super::reading::{Reader, Stretch};
+use super::table::write_table;
 use super::{Outcome, settings};
-use crate::config::{ElapsedTimes, Sources};
+use crate::config::Sources;
 use crate::logging::Escaped;
 use crate::op::Size;
-use crate::trace::Style;
 use crate::trace::query::stats::{Holding, Stats, Timing};
+use crate::trace::{Style, Unit};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -64,9 +65,7 @@ impl Args {
     fn write_times(&self, out: &mut dyn Write, stats: &Stats, style: &Style) -> io::Result<()> {
         // Durations are what was asked for here, whatever the setting.
         let mut style = style.clone();
-        if style.elapsed_times == ElapsedTimes::NotReported {
-            style.elapsed_times = ElapsedTimes::Milliseconds;
-        }
+        style.unit.get_or_insert(Unit::Milliseconds);
         let time = |nanoseconds| {
             style
                 .duration(nanoseconds)

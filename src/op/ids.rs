@@ -1,9 +1,11 @@
 //! The numbers that stand for the driver's objects. They count up in order of creation and are
 //! never reused, so that two runs of a program read alike.
 
-use std::fmt;
+use std::fmt::{self, Write};
 
 use serde::{Deserialize, Serialize};
+
+use super::spell::{Spell, display, spell};
 
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident $prefix:literal,)*) => {$(
@@ -16,14 +18,16 @@ macro_rules! ids {
             pub const UNKNOWN: Self = Self(0);
         }
 
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        impl Spell for $name {
+            fn spell(&self, out: &mut impl Write) -> fmt::Result {
                 match *self {
-                    Self::UNKNOWN => f.write_str(concat!($prefix, "#?")),
-                    Self(number) => write!(f, concat!($prefix, "#{}"), number),
+                    Self::UNKNOWN => concat!($prefix, "#?").spell(out),
+                    Self(number) => spell!(out, concat!($prefix, "#"), number),
                 }
             }
         }
+
+        display!($name);
     )*};
 }
 
@@ -58,12 +62,12 @@ impl StreamId {
     };
 }
 
-impl fmt::Display for StreamId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Spell for StreamId {
+    fn spell(&self, out: &mut impl Write) -> fmt::Result {
         match (*self, self.device) {
-            (Self::UNKNOWN, _) => f.write_str("?"),
-            (_, 0) => write!(f, "{}", self.index),
-            (_, device) => write!(f, "{}@device{device}", self.index),
+            (Self::UNKNOWN, _) => "?".spell(out),
+            (_, 0) => self.index.spell(out),
+            (_, device) => spell!(out, self.index, "@device", u32::from(device)),
         }
     }
 }
@@ -78,13 +82,15 @@ pub enum Subject {
     Kernel(KernelId),
 }
 
-impl fmt::Display for Subject {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Spell for Subject {
+    fn spell(&self, out: &mut impl Write) -> fmt::Result {
         match self {
-            Self::Buffer(id) => id.fmt(f),
-            Self::Stream(id) => id.fmt(f),
-            Self::Event(id) => id.fmt(f),
-            Self::Kernel(id) => id.fmt(f),
+            Self::Buffer(id) => id.spell(out),
+            Self::Stream(id) => id.spell(out),
+            Self::Event(id) => id.spell(out),
+            Self::Kernel(id) => id.spell(out),
         }
     }
 }
+
+display!(StreamId, Subject);

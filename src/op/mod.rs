@@ -2,15 +2,17 @@
 //!
 //! The driver layer makes an [`Op`] before it passes the call on. The console prints it at once,
 //! and the journal stores it and prints it later, both through [`Op::text`], so that a line reads
-//! the same everywhere. The journal stores variants by position: add new ones at the end.
+//! the same everywhere.
 
 mod ids;
 mod layout;
+mod spell;
 mod text;
 
 pub use ids::{BufferId, ContextId, EventId, GraphId, KernelId, ModuleId, StreamId, Subject};
 pub use layout::{Axes, Element, Layout, ParameterUse};
-pub use text::{Dimensions, Names, Size, Text};
+pub use spell::{Dimensions, Size};
+pub use text::{Names, Text};
 
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -20,7 +22,7 @@ use smallvec::SmallVec;
 /// An object gets its number before the call that makes it, so a call that failed names an object
 /// that never came to be. A handle that we never saw being made has no number.
 #[allow(missing_docs)]
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Op {
     /// A call whose name says all that we know.
     Plain,
@@ -134,7 +136,7 @@ pub enum Op {
 
 /// Where an address points.
 #[allow(missing_docs)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
     /// The program's ordinary memory.
     Host,
@@ -181,7 +183,7 @@ pub struct Allocation {
 
 /// Which way a copy goes. Pinned memory counts as the host's.
 #[allow(missing_docs)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Direction {
     HostToDevice,
     DeviceToHost,
@@ -191,7 +193,7 @@ pub enum Direction {
 
 /// A copy.
 #[allow(missing_docs)]
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Transfer {
     pub from: Place,
     pub to: Place,
@@ -205,7 +207,7 @@ pub struct Transfer {
 }
 
 /// The shape of a 2D or 3D copy or fill.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Pitched {
     /// The bytes in a row, the rows in a slice, and the slices.
     pub extent: [u64; 3],
@@ -217,7 +219,7 @@ pub struct Pitched {
 
 /// A memset.
 #[allow(missing_docs)]
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Fill {
     pub to: Place,
     pub bytes: u64,
@@ -230,7 +232,7 @@ pub struct Fill {
 
 /// What the host waits for.
 #[allow(missing_docs)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Awaited {
     Context(ContextId),
     Stream(StreamId),
@@ -239,7 +241,7 @@ pub enum Awaited {
 
 /// The form in which a module was handed over.
 #[allow(missing_docs)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ImageKind {
     Ptx,
     Fatbin,
@@ -249,7 +251,7 @@ pub enum ImageKind {
 
 /// A kernel launch.
 #[allow(missing_docs)]
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Launch {
     pub kernel: KernelId,
     pub grid: [u32; 3],
@@ -263,7 +265,7 @@ pub struct Launch {
 
 /// The value of a kernel's parameter.
 #[allow(missing_docs)]
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Arg {
     Signed(i64),
     Unsigned(u64),

@@ -1,7 +1,8 @@
 //! How a call's arguments read, after the function's name.
 
-use std::fmt::{self, Display, Formatter};
+use std::fmt::{self, Write};
 
+use super::spell::{Spell, display, spell};
 use super::*;
 
 /// Knows the names that things were given.
@@ -18,6 +19,12 @@ impl Op {
     /// The arguments as text, such as `host -> buf#1 4.0 KiB stream=0`. It is empty for `Plain`.
     pub fn text<'a>(&'a self, names: &'a dyn Names) -> Text<'a, &'a Self> {
         Text(self, names)
+    }
+
+    /// Appends that text, faster than formatting it does.
+    pub fn write_text(&self, names: &dyn Names, out: &mut String) {
+        // Writing to a string cannot fail.
+        _ = self.text(names).spell(out);
     }
 }
 
@@ -49,38 +56,36 @@ impl Subject {
     }
 }
 
-/// A number of bytes, shown as `4.0 KiB`.
-#[derive(Clone, Copy, Debug)]
-pub struct Size(pub u64);
+display!(
+    Text<'_, Subject>,
+    Text<'_, Place>,
+    Text<'_, &Arg>,
+    Text<'_, &Launch>,
+    Text<'_, &Op>
+);
 
-impl Display for Size {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        bytesize::ByteSize(self.0).display().iec().fmt(f)
-    }
-}
-
-impl Display for Text<'_, Subject> {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+impl Spell for Text<'_, Subject> {
+    fn spell(&self, out: &mut impl Write) -> fmt::Result {
         match self.1.name(self.0) {
-            Some(name) => f.write_str(name),
-            None => self.0.fmt(f),
+            Some(name) => name.spell(out),
+            None => self.0.spell(out),
         }
     }
 }
 
-impl Display for Text<'_, Place> {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+impl Spell for Text<'_, Place> {
+    fn spell(&self, out: &mut impl Write) -> fmt::Result {
         match self.0 {
-            Place::Host => f.write_str("host"),
-            Place::Array => f.write_str("array"),
-            Place::Unknown { address } => write!(f, "{address:#x}"),
+            Place::Host => "host".spell(out),
+            Place::Array => "array".spell(out),
+            Place::Unknown { address } => write!(out, "{address:#x}"),
             Place::Buffer { buffer, offset } | Place::Freed { buffer, offset } => {
-                Subject::Buffer(buffer).text(self.1).fmt(f)?;
+                Subject::Buffer(buffer).text(self.1).spell(out)?;
                 if offset > 0 {
-                    write!(f, "+{offset}")?;
+                    spell!(out, "+", offset)?;
                 }
                 if matches!(self.0, Place::Freed { .. }) {
-                    f.write_str(" (freed)")?;
+                    " (freed)".spell(out)?;
                 }
                 Ok(())
             }
@@ -88,84 +93,74 @@ impl Display for Text<'_, Place> {
     }
 }
 
-impl Display for Text<'_, &Arg> {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+impl Spell for Text<'_, &Arg> {
+    fn spell(&self, out: &mut impl Write) -> fmt::Result {
         match *self.0 {
-            Arg::Signed(value) => value.fmt(f),
-            Arg::Unsigned(value) => value.fmt(f),
-            Arg::F32(value) => write!(f, "{value:?}"),
-            Arg::F64(value) => write!(f, "{value:?}"),
-            Arg::Pointer(place) => place.text(self.1).fmt(f),
-            Arg::Bits32(bits) => write!(f, "{bits:#010x}~{:?}", f32::from_bits(bits)),
+            Arg::Signed(value) => value.spell(out),
+            Arg::Unsigned(value) => value.spell(out),
+            Arg::F32(value) => write!(out, "{value:?}"),
+            Arg::F64(value) => write!(out, "{value:?}"),
+            Arg::Pointer(place) => place.text(self.1).spell(out),
+            Arg::Bits32(bits) => write!(out, "{bits:#010x}~{:?}", f32::from_bits(bits)),
             Arg::Bits64(bits) => match f64::from_bits(bits) {
-                value if (1e-30..1e30).contains(&value.abs()) => write!(f, "{bits:#x}~{value:?}"),
-                _ => write!(f, "{bits:#x}"),
+                value if (1e-30..1e30).contains(&value.abs()) => write!(out, "{bits:#x}~{value:?}"),
+                _ => write!(out, "{bits:#x}"),
             },
             Arg::Struct {
                 bytes,
                 ref pointers,
             } => {
-                write!(f, "{{{bytes} bytes")?;
+                spell!(out, "{", bytes, " bytes")?;
                 for place in pointers {
-                    write!(f, ", {}", place.text(self.1))?;
+                    spell!(out, ", ", place.text(self.1))?;
                 }
-                f.write_str("}")
+                "}".spell(out)
             }
-            Arg::Missing => f.write_str("<missing>"),
+            Arg::Missing => "<missing>".spell(out),
         }
     }
 }
 
-/// A grid's or a block's extent, shown as `256` or `(16,16)`.
-pub struct Dimensions(pub [u32; 3]);
-
-impl Display for Dimensions {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        match self.0 {
-            [x, 1, 1] => write!(f, "{x}"),
-            [x, y, 1] => write!(f, "({x},{y})"),
-            [x, y, z] => write!(f, "({x},{y},{z})"),
-        }
-    }
-}
-
-impl Display for Text<'_, &Launch> {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+impl Spell for Text<'_, &Launch> {
+    fn spell(&self, out: &mut impl Write) -> fmt::Result {
         let Self(launch, names) = *self;
         let kernel = Subject::Kernel(launch.kernel).text(names);
         let (grid, block) = (Dimensions(launch.grid), Dimensions(launch.block));
-        write!(f, "{kernel}<<<{grid}, {block}")?;
+        spell!(out, kernel, "<<<", grid, ", ", block)?;
         if launch.shared > 0 {
-            write!(f, ", {}", launch.shared)?;
+            spell!(out, ", ", launch.shared)?;
         }
         let Some(args) = &launch.args else {
-            return f.write_str(">>>(?)");
+            return ">>>(?)".spell(out);
         };
-        f.write_str(">>>(")?;
-        for (i, arg) in args.iter().enumerate() {
-            write!(f, "{}{}", if i > 0 { ", " } else { "" }, arg.text(names))?;
+        ">>>(".spell(out)?;
+        for (index, arg) in args.iter().enumerate() {
+            if index > 0 {
+                ", ".spell(out)?;
+            }
+            arg.text(names).spell(out)?;
         }
-        f.write_str(")")
+        ")".spell(out)
     }
 }
 
 /// The size of a copy or a fill, with its shape if it has one.
 struct Extent(u64, Option<Pitched>);
 
-impl Display for Extent {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        Size(self.0).fmt(f)?;
+impl Spell for Extent {
+    fn spell(&self, out: &mut impl Write) -> fmt::Result {
+        Size(self.0).spell(out)?;
         match self.1.map(|pitched| pitched.extent) {
             None => Ok(()),
-            Some([width, rows, 1]) => write!(f, " ({width} B x {rows})"),
-            Some([width, rows, slices]) => write!(f, " ({width} B x {rows} x {slices})"),
+            Some([width, rows, 1]) => write!(out, " ({width} B x {rows})"),
+            Some([width, rows, slices]) => write!(out, " ({width} B x {rows} x {slices})"),
         }
     }
 }
 
 impl Text<'_, &Op> {
     /// Writes all but the stream, and says whether that was anything.
-    fn write_subject(&self, f: &mut Formatter<'_>) -> Result<bool, fmt::Error> {
+    fn write_subject(&self, out: &mut impl Write) -> Result<bool, fmt::Error> {
         let names = self.1;
         let buffer_name = |buffer| Subject::Buffer(buffer).text(names);
         match *self.0 {
@@ -179,85 +174,87 @@ impl Text<'_, &Op> {
             }
             | Op::Synchronize(Awaited::Stream(_))
             | Op::Query(Awaited::Stream(_)) => return Ok(false),
-            Op::CreateStream { .. } => f.write_str("non-blocking"),
-            Op::Device { device } => write!(f, "device={device}"),
+            Op::CreateStream { .. } => "non-blocking".spell(out),
+            Op::Device { device } => write!(out, "device={device}"),
             Op::OpenContext { context, device }
             | Op::CloseContext {
                 context, device, ..
-            } => {
-                write!(f, "{context} device={device}")
-            }
+            } => write!(out, "{context} device={device}"),
             Op::Alloc(new) => {
                 let kind = match new.kind {
                     MemoryKind::Device | MemoryKind::Global => "",
                     MemoryKind::Pinned => " pinned",
                     MemoryKind::Managed => " managed",
                 };
-                write!(f, "{} {}{kind}", buffer_name(new.buffer), Size(new.bytes))
+                spell!(out, buffer_name(new.buffer), " ", Size(new.bytes), kind)
             }
             Op::Free {
                 place, bytes: 0, ..
-            } => place.text(names).fmt(f),
-            Op::Free { place, bytes, .. } => write!(f, "{} {}", place.text(names), Size(bytes)),
-            Op::Copy(copy) => {
+            } => place.text(names).spell(out),
+            Op::Free { place, bytes, .. } => spell!(out, place.text(names), " ", Size(bytes)),
+            Op::Copy(ref copy) => {
                 let (from, to) = (copy.from.text(names), copy.to.text(names));
-                write!(f, "{from} -> {to} {}", Extent(copy.bytes, copy.pitched))
+                spell!(out, from, " -> ", to, " ", Extent(copy.bytes, copy.pitched))
             }
-            Op::Fill(fill) => {
+            Op::Fill(ref fill) => {
                 let (to, size) = (fill.to.text(names), Extent(fill.bytes, fill.pitched));
+                spell!(out, to, " ", size)?;
                 let digits = 2 + 2 * usize::from(fill.width);
-                write!(f, "{to} {size} value={:#0digits$x}", fill.value)
+                write!(out, " value={:#0digits$x}", fill.value)
             }
             Op::CreateEvent { event }
             | Op::DestroyEvent { event }
             | Op::RecordEvent { event, .. }
             | Op::WaitEvent { event, .. }
             | Op::Synchronize(Awaited::Event(event))
-            | Op::Query(Awaited::Event(event)) => Subject::Event(event).text(names).fmt(f),
+            | Op::Query(Awaited::Event(event)) => Subject::Event(event).text(names).spell(out),
             Op::Synchronize(Awaited::Context(context)) | Op::Query(Awaited::Context(context)) => {
-                context.fmt(f)
+                context.spell(out)
             }
             Op::LoadModule {
                 module,
                 image,
                 bytes,
             } => match image {
-                ImageKind::Ptx => write!(f, "{module} PTX {}", Size(bytes)),
-                ImageKind::Fatbin => write!(f, "{module} fatbin {}", Size(bytes)),
-                ImageKind::Cubin => write!(f, "{module} cubin {}", Size(bytes)),
-                ImageKind::Unknown => module.fmt(f),
+                ImageKind::Ptx => write!(out, "{module} PTX {}", Size(bytes)),
+                ImageKind::Fatbin => write!(out, "{module} fatbin {}", Size(bytes)),
+                ImageKind::Cubin => write!(out, "{module} cubin {}", Size(bytes)),
+                ImageKind::Unknown => module.spell(out),
             },
-            Op::UnloadModule { module } => module.fmt(f),
+            Op::UnloadModule { module } => module.spell(out),
             Op::GetKernel { kernel, module } => {
-                write!(f, "{} in {module}", Subject::Kernel(kernel).text(names))
+                write!(out, "{} in {module}", Subject::Kernel(kernel).text(names))
             }
-            Op::GetGlobal { buffer, module } => write!(f, "{} in {module}", buffer_name(buffer)),
-            Op::Launch(ref launch) => launch.text(names).fmt(f),
+            Op::GetGlobal { buffer, module } => write!(out, "{} in {module}", buffer_name(buffer)),
+            Op::Launch(ref launch) => launch.text(names).spell(out),
             Op::BeginCapture { graph, .. }
             | Op::EndCapture { graph, .. }
             | Op::Graph { graph }
-            | Op::LaunchGraph { graph, .. } => graph.fmt(f),
+            | Op::LaunchGraph { graph, .. } => graph.spell(out),
             Op::AddNode { graph, ref node } => {
-                write!(f, "{graph} ")?;
-                return node.text(names).write_subject(f);
+                spell!(out, graph, " ")?;
+                return node.text(names).write_subject(out);
             }
-            Op::Lookup { ref what } => f.write_str(what),
+            Op::Lookup { ref what } => what.spell(out),
             Op::Compile {
                 ref name,
                 bytes,
                 ref options,
-            } => write!(f, "{name} {} {options}", Size(bytes)),
+            } => write!(out, "{name} {} {options}", Size(bytes)),
         }?;
         Ok(true)
     }
 }
 
-impl Display for Text<'_, &Op> {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let space = if self.write_subject(f)? { " " } else { "" };
-        match self.0.stream() {
-            Some(stream) => write!(f, "{space}stream={}", Subject::Stream(stream).text(self.1)),
-            None => Ok(()),
+impl Spell for Text<'_, &Op> {
+    fn spell(&self, out: &mut impl Write) -> fmt::Result {
+        let has_subject = self.write_subject(out)?;
+        let Some(stream) = self.0.stream() else {
+            return Ok(());
+        };
+        if has_subject {
+            " ".spell(out)?;
         }
+        spell!(out, "stream=", Subject::Stream(stream).text(self.1))
     }
 }

@@ -15,6 +15,8 @@ pub mod preload;
 pub mod recording;
 #[cfg(feature = "driver")]
 pub mod routines;
+#[cfg(feature = "trace")]
+mod trace_options;
 
 use std::ffi::OsString;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};

@@ -18,9 +18,9 @@ pub use directory::{Listing, RunDir, rank_from_env};
 #[cfg(feature = "db")]
 pub use format::db;
 pub use format::line::Printer;
-pub use format::{Format, conclude};
-pub use options::{Options, Style};
+pub use format::{Format, conclude, distinct_keys};
+pub use options::{Location, Options, Output, Style, TimeTag, Unit};
 pub use read::{Bookmark, Cursor, Event, Kind, Trace};
-pub use store::catalog::{Ending, RunInfo, Setting};
 pub use store::record::{Body, FunctionId, SiteId, ThreadId, Work};
+pub use store::run::{Ending, RunInfo, Setting};
 pub use write::{Call, Code, Journal};

@@ -1,10 +1,11 @@
-//! What the settings say about recording a run and about showing it.
+//! How a run is recorded and shown. The runtime makes these from the settings.
 
 use std::fmt;
 use std::path::PathBuf;
 
-use super::{RunInfo, Setting, rank_from_env};
-use crate::config::{DebugBackend, ElapsedTimes, Key, LocationFormat, Settings, TimeTagged};
+use serde::Serialize;
+
+use super::Format;
 
 /// Where and how a run is recorded.
 #[derive(Clone, Debug)]
@@ -14,7 +15,7 @@ pub struct Options {
     /// The name of the files, before the extension.
     pub stem: String,
     /// What is made from the journal.
-    pub formats: Vec<DebugBackend>,
+    pub formats: Vec<Output>,
     /// The size at which the journal starts to drop its oldest records.
     pub max_size: u64,
     /// How many earlier runs stay. With `None`, all do.
@@ -30,12 +31,12 @@ pub struct Options {
 /// How records are shown.
 #[derive(Clone, Debug)]
 pub struct Style {
-    /// The time before each record.
-    pub time_tagged: TimeTagged,
-    /// The unit of durations.
-    pub elapsed_times: ElapsedTimes,
-    /// How much of a call site shows.
-    pub location_format: LocationFormat,
+    /// The time before each record, if any.
+    pub time: Option<TimeTag>,
+    /// The unit of durations. With none, they are left out.
+    pub unit: Option<Unit>,
+    /// How much of a call site shows, if any.
+    pub location: Option<Location>,
     /// What makes a link of a source path.
     pub hyperlink_prefix: Option<String>,
     /// Terms that stand out.
@@ -44,65 +45,55 @@ pub struct Style {
     pub indent: bool,
 }
 
-impl From<&Settings> for Options {
-    fn from(settings: &Settings) -> Self {
-        Self {
-            log_dir: settings.log_dir.clone(),
-            stem: settings.log_file_stem.to_string(),
-            formats: settings.debug_backend.clone(),
-            max_size: settings.log_max_size.as_u64(),
-            keep_runs: settings
-                .clean_up_log_files_on_startup
-                .then_some(settings.keep_runs),
-            rank: rank_from_env(),
-            style: settings.into(),
-            warn: |text| crate::logging::warn_unrecorded(text),
-        }
-    }
+/// A file that a run writes beside its journal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Output {
+    /// A line for each record, as the program goes.
+    Flushing,
+    /// The database, at exit.
+    Db,
+    /// One of the formats, at exit.
+    File(Format),
 }
 
-impl From<&Settings> for Style {
-    fn from(settings: &Settings) -> Self {
-        Self {
-            time_tagged: settings.time_tagged,
-            elapsed_times: settings.elapsed_times,
-            location_format: settings.location_format,
-            hyperlink_prefix: settings.hyperlink_prefix.clone(),
-            highlights: settings
-                .debug_highlights
-                .as_deref()
-                .unwrap_or_default()
-                .to_vec(),
-            indent: settings.log_indent,
-        }
-    }
+/// How the time of a record is told.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TimeTag {
+    /// As the date and the time of day.
+    Clock,
+    /// As seconds since the run began.
+    Elapsed,
 }
 
-/// This process, now, with these settings.
-impl From<&Settings> for RunInfo {
-    fn from(settings: &Settings) -> Self {
-        let describe = |&key: &Key| Setting {
-            key: key.to_string(),
-            value: settings.get(key),
-            origin: settings.origin(key).to_string(),
-            is_set: settings.is_set(key),
-        };
-        Self {
-            settings: Key::ALL.iter().map(describe).collect(),
-            ..Self::current()
-        }
-    }
+/// A unit of time.
+#[allow(missing_docs)]
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Unit {
+    Seconds,
+    Milliseconds,
+    Microseconds,
+    Nanoseconds,
+}
+
+/// How much of a call site shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Location {
+    /// The file.
+    File,
+    /// The file and the line.
+    Line,
 }
 
 impl Style {
     /// `nanoseconds` in the chosen unit, unless durations are left out.
     pub fn duration(&self, nanoseconds: u64) -> Option<impl fmt::Display + use<>> {
-        let (per_unit, unit) = match self.elapsed_times {
-            ElapsedTimes::NotReported => return None,
-            ElapsedTimes::Seconds => (1_000_000_000, "s"),
-            ElapsedTimes::Milliseconds => (1_000_000, "ms"),
-            ElapsedTimes::Microseconds => (1_000, "µs"),
-            ElapsedTimes::Nanoseconds => (1, "ns"),
+        let (per_unit, unit) = match self.unit? {
+            Unit::Seconds => (1_000_000_000, "s"),
+            Unit::Milliseconds => (1_000_000, "ms"),
+            Unit::Microseconds => (1_000, "µs"),
+            Unit::Nanoseconds => (1, "ns"),
         };
         Some(fmt::from_fn(move |f| match per_unit / 1000 {
             0 => write!(f, "{nanoseconds} {unit}"),

@@ -252,8 +252,8 @@ impl Page {
             "growthSites": stats.growth.iter().map(|it| it.id).collect::<Vec<_>>(),
             "sites": sites,
             "threads": self.threads,
-            "timeTagged": style.time_tagged.to_string(),
-            "elapsedTimes": style.elapsed_times.to_string(),
+            "timeTagged": style.time,
+            "elapsedTimes": style.unit,
             "highlights": style.highlights,
         });
 

@@ -5,11 +5,10 @@ use std::ops::Range;
 
 use env_logger::fmt::style::{AnsiColor, Style as Ansi};
 
-use crate::config::{LocationFormat, TimeTagged};
 use crate::logging::layout::{self, Mark};
 use crate::logging::{Escaped, Level};
 use crate::trace::store::catalog::Site;
-use crate::trace::{Body, Event, Style};
+use crate::trace::{Body, Event, Location, Style, TimeTag};
 
 /// What stands in place of the duration of a call that has not returned.
 pub const IN_FLIGHT: &str = "in flight";
@@ -162,10 +161,9 @@ impl Style {
     /// The time that `event` is tagged with, if any.
     pub fn time(&self, event: &Event<'_>) -> Option<impl fmt::Display + use<>> {
         let time = event.time;
-        let clock = match self.time_tagged {
-            TimeTagged::NotTagged => return None,
-            TimeTagged::Clock => Some(event.catalog.run.clock(time)),
-            TimeTagged::Elapsed => None,
+        let clock = match self.time? {
+            TimeTag::Clock => Some(event.catalog.run.clock(time)),
+            TimeTag::Elapsed => None,
         };
         Some(fmt::from_fn(move |f| match &clock {
             Some(clock) => fmt::Display::fmt(clock, f),
@@ -178,13 +176,9 @@ impl Style {
         }))
     }
 
-    /// As much of `site` as is shown, escaped. Sites have no columns or ranges, so all the longer
-    /// formats give the line.
+    /// As much of `site` as is shown, escaped.
     pub fn location<'a>(&self, site: &'a Site) -> Option<impl fmt::Display + use<'a>> {
-        let with_line = match self.location_format {
-            LocationFormat::NoLocation => return None,
-            format => format != LocationFormat::FileOnly,
-        };
+        let with_line = self.location? == Location::Line;
         (!site.file.is_empty() || !site.function.is_empty()).then(|| site.place(with_line))
     }
 

@@ -105,8 +105,10 @@ impl Query<'_> {
             }
             text.clear();
             self.write_searched(&mut text, event);
-            if self.ignore_case {
-                text = fold(&text);
+            match self.ignore_case {
+                true if text.is_ascii() => text.make_ascii_lowercase(),
+                true => text = fold(&text),
+                false => {}
             }
             let matching = finders
                 .iter()

@@ -207,10 +207,7 @@ impl Collector {
             return;
         }
         self.stats.records += u64::from(event.kind().is_some());
-        let Body::Call {
-            function, ref op, ..
-        } = event.body
-        else {
+        let (&Body::Call { function, .. }, Some(op)) = (&event.body, event.op()) else {
             return;
         };
         let timing = self.calls.entry(function).or_default();

@@ -11,9 +11,10 @@ use std::io;
 use rustc_hash::FxHashMap;
 
 use super::{Event, Extent, Trace, Tree, read_at};
+use crate::op::Op;
 use crate::trace::store::frame::{Frame, word_at};
 use crate::trace::store::piece::{HEADER, LARGEST, OPENED_AT};
-use crate::trace::store::record::{Body, Record, ThreadId};
+use crate::trace::store::record::{Body, ThreadId};
 
 /// How far a run has been read, so that a later look at it can go on from there.
 #[derive(Default)]
@@ -34,6 +35,8 @@ pub struct Cursor<'t> {
     queue: BinaryHeap<Reverse<(u64, usize)>>,
     bytes_read: u64,
     bytes_in_all: u64,
+    /// That of the latest call.
+    op: Op,
 }
 
 /// A loaded piece.
@@ -56,8 +59,17 @@ impl Trace {
             idle_lanes: Vec::new(),
             queue: BinaryHeap::new(),
             bytes_read: 0,
+            op: Op::Plain,
             bytes_in_all: self.pieces.iter().map(|piece| piece.length as u64).sum(),
         }
+    }
+
+    #[cold]
+    fn unknown_record(&self) -> io::Error {
+        let path = self.journal.display();
+        io::Error::other(format!(
+            "{path} has a kind of record that this build does not know"
+        ))
     }
 
     /// Takes a new look at a call that was in flight. `visit` hears of it if it is still there.
@@ -70,14 +82,14 @@ impl Trace {
     ) -> io::Result<Option<T>> {
         let mut bytes = Vec::new();
         read_at(&self.file, address, LARGEST, &mut bytes)?;
+        let mut op = Op::Plain;
         Ok(Frame::at(&bytes).and_then(|frame| {
-            let record = frame
-                .decode::<Record>()
-                .filter(|record| record.time == time)?;
+            let record = frame.record(&mut op).filter(|record| record.time == time)?;
             Some(visit(&Tree::default().place(
                 &self.catalog,
                 thread,
                 record,
+                &op,
                 frame.outcome(),
             )))
         }))
@@ -90,20 +102,18 @@ impl Cursor<'_> {
         clippy::should_implement_trait,
         reason = "an event borrows from the cursor"
     )]
+    #[inline(always)]
     pub fn next(&mut self) -> io::Result<Option<Event<'_>>> {
         let Some((index, offset)) = self.advance()? else {
             return Ok(None);
         };
         let lane = &mut self.lanes[index];
         let frame = Frame::trusted(&lane.bytes[offset..]);
-        let Some((frame, record)) =
-            frame.and_then(|frame| Some((frame, frame.decode::<Record>()?)))
-        else {
-            let message = format!(
-                "{} has a kind of record that this build does not know",
-                self.trace.journal.display()
-            );
-            return Err(io::Error::other(message));
+        let Some(frame) = frame else {
+            return Err(self.trace.unknown_record());
+        };
+        let Some(record) = frame.record(&mut self.op) else {
+            return Err(self.trace.unknown_record());
         };
         if frame.outcome_is_damaged() {
             self.trace.journal_is_damaged.set(true);
@@ -117,10 +127,13 @@ impl Cursor<'_> {
                 (lane.extent.opened, lane.next, lane.thread),
             );
         }
-        let mut event =
-            self.bookmark
-                .tree
-                .place(&self.trace.catalog, lane.thread, record, frame.outcome());
+        let mut event = self.bookmark.tree.place(
+            &self.trace.catalog,
+            lane.thread,
+            record,
+            &self.op,
+            frame.outcome(),
+        );
         event.address = lane.extent.offset + offset as u64;
         Ok(Some(event))
     }
@@ -213,8 +226,8 @@ impl Lane {
     /// Moves to the first sound frame from `offset` on, and returns its time. One from before
     /// `earliest` is left over from the piece's former use.
     fn seek(&mut self, offset: usize, earliest: u64, trace: &Trace) -> Option<u64> {
-        let found = Frame::find(&self.bytes, offset)
-            .and_then(|(at, frame)| Some((at, frame.decode::<u64>()?)));
+        let found =
+            Frame::find(&self.bytes, offset).and_then(|(at, frame)| Some((at, frame.time()?)));
         let found = found.filter(|&(_, time)| time >= earliest);
         self.next = found.map_or(self.bytes.len(), |(at, _)| at);
         if found.map_or(self.extent.length, |(at, _)| at) != offset {

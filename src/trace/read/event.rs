@@ -1,6 +1,5 @@
 //! A record in its context: its thread, its place in the tree, and the text that its ids stand for.
 
-use std::fmt::Write;
 use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
@@ -33,10 +32,12 @@ pub struct Event<'a> {
     pub body: Body<'a>,
     /// Its offset in the journal.
     pub address: u64,
+    /// Meaningless, but for a call.
+    op: &'a Op,
 }
 
 /// The kinds of record that users see.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     /// A driver call.
@@ -68,12 +69,13 @@ static UNKNOWN_STATUS: LazyLock<Status> = LazyLock::new(|| Status {
 
 impl Tree {
     /// Puts the next record in its place.
-    #[inline]
+    #[inline(always)]
     pub fn place<'a>(
         &mut self,
         catalog: &'a Catalog,
         thread: ThreadId,
         record: Record<'a>,
+        op: &'a Op,
         outcome: Option<Outcome>,
     ) -> Event<'a> {
         let Record { time, body } = record;
@@ -88,6 +90,7 @@ impl Tree {
             status: None,
             body,
             address: 0,
+            op,
         };
         let Some(depth) = event.body.head().map(|head| head.depth) else {
             return event;
@@ -189,11 +192,9 @@ impl<'a> Event<'a> {
     }
 
     /// What a call does.
-    pub fn op(&self) -> Option<&Op> {
-        match &self.body {
-            Body::Call { op, .. } => Some(op),
-            _ => None,
-        }
+    #[inline]
+    pub fn op(&self) -> Option<&'a Op> {
+        matches!(self.body, Body::Call { .. }).then_some(self.op)
     }
 
     /// What a call did, if it returned success.
@@ -251,7 +252,7 @@ impl<'a> Event<'a> {
     /// Appends a call's arguments, a scope's arguments or result, or a message.
     pub fn write_text(&self, out: &mut String) {
         match &self.body {
-            Body::Call { op, .. } => _ = write!(out, "{}", op.text(self.catalog)),
+            Body::Call { .. } => self.op.write_text(self.catalog, out),
             body => out.push_str(body.statement().map_or("", |it| it.text)),
         }
     }

@@ -20,10 +20,10 @@ pub use memory::{Change, Memory};
 pub use scopes::ScopeEnds;
 pub use streams::{Streams, direction_name};
 
-use super::directory;
-use super::store::catalog::{Catalog, Ending};
+use super::store::catalog::Catalog;
 use super::store::piece::{self, Fill, HEADER, LARGEST, SMALLEST};
 use super::store::{CATALOG, JOURNAL, VERSION};
+use super::{Ending, directory};
 
 /// A run, ready to be read.
 pub struct Trace {

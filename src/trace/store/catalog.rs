@@ -5,8 +5,6 @@
 //! loading a catalog and saving it again keeps its size in step with what is live.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
-use std::time::{Duration, SystemTime};
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -14,49 +12,11 @@ use serde::{Deserialize, Serialize};
 use super::VERSION;
 use super::frame::{self, Frame, WORD};
 use super::record::{FunctionId, Outcome, SiteId, StatusId, ThreadId};
+use super::run::{Ending, RunInfo};
 use crate::logging::Channel;
 use crate::op::{Allocation, BufferId, ContextId, KernelId, Layout, Names, ParameterUse, Subject};
 
 const MAGIC: &[u8; 7] = b"OCCATLG";
-
-/// What is known of a run when it starts.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct RunInfo {
-    /// The executable's name, which names the run's directory.
-    pub program: String,
-    /// The command line.
-    pub command: Vec<String>,
-    /// The working directory.
-    pub directory: String,
-    /// The process id.
-    pub pid: u32,
-    /// The time of day at the start, since the Unix epoch.
-    pub started: Duration,
-    /// Every setting.
-    pub settings: Vec<Setting>,
-}
-
-/// A setting, as text.
-#[allow(missing_docs)]
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Setting {
-    pub key: String,
-    pub value: String,
-    pub origin: String,
-    /// Whether it has a source other than the defaults.
-    pub is_set: bool,
-}
-
-/// How a run ended.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Ending {
-    /// It exited, with this status if that is known.
-    Exited(Option<i32>),
-    /// It panicked, with this message.
-    Panicked(String),
-    /// This signal killed it.
-    Signalled(i32),
-}
 
 /// A driver function.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -318,63 +278,5 @@ impl Catalog {
 impl Names for Catalog {
     fn name(&self, subject: Subject) -> Option<&str> {
         self.names.get(&subject).map(String::as_str)
-    }
-}
-
-impl RunInfo {
-    /// This process, now, with no settings.
-    pub fn current() -> Self {
-        let lossy = |text: &std::ffi::OsStr| text.to_string_lossy().into_owned();
-        let executable = std::env::current_exe().unwrap_or_default();
-        let name = executable
-            .file_name()
-            .map_or_else(|| "program".into(), lossy);
-        Self {
-            program: name
-                .strip_suffix(std::env::consts::EXE_SUFFIX)
-                .unwrap_or(&name)
-                .into(),
-            command: std::env::args_os().map(|arg| lossy(&arg)).collect(),
-            directory: lossy(std::env::current_dir().unwrap_or_default().as_os_str()),
-            pid: std::process::id(),
-            started: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
-            settings: Vec::new(),
-        }
-    }
-
-    /// The command line, quoted as a shell would need it.
-    pub fn command_line(&self) -> String {
-        let quoting = shlex::Quoter::new().allow_nul(true);
-        quoting
-            .join(self.command.iter().map(String::as_str))
-            .unwrap_or_default()
-    }
-
-    /// The time of day `time` nanoseconds into the run, in RFC 3339 and UTC.
-    pub fn clock(&self, time: u64) -> impl fmt::Display + use<> {
-        // `humantime` refuses what lies beyond the year 9999.
-        let last = Duration::from_secs(253_402_300_799);
-        let since_epoch = self
-            .started
-            .saturating_add(Duration::from_nanos(time))
-            .min(last);
-        humantime::format_rfc3339_micros(SystemTime::UNIX_EPOCH + since_epoch)
-    }
-}
-
-impl fmt::Display for Setting {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}={} ({})", self.key, self.value, self.origin)
-    }
-}
-
-impl fmt::Display for Ending {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Exited(None) => f.write_str("exited"),
-            Self::Exited(Some(status)) => write!(f, "exited with status {status}"),
-            Self::Panicked(message) => write!(f, "panicked: {message}"),
-            Self::Signalled(signal) => write!(f, "killed by signal {signal}"),
-        }
     }
 }

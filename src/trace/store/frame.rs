@@ -3,12 +3,12 @@
 //! A frame is a little-endian word (24 bits of length, 8 of flags, 32 of checksum), then the value,
 //! padded to a whole word. A call's frame has one more word, which is set when the call returns.
 
-use postcard::Error::SerializeBufferFull;
-use postcard::ser_flavors::Flavor;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::record::{Outcome, StatusId};
+use super::record::{Body, Outcome, Record, StatusId};
+use super::wire::{Decode, Encode};
+use crate::op::Op;
 
 /// Frames start at multiples of this many bytes.
 pub const WORD: usize = 8;
@@ -39,7 +39,7 @@ pub fn check_bits(value: u64, bits: u32) -> u64 {
     (!value).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - bits)
 }
 
-#[inline]
+#[inline(always)]
 fn header(payload: &[u8], flags: u8) -> u64 {
     let low = payload.len() as u64 | u64::from(flags) << 24;
     low | (xxh3_64(payload) ^ check_bits(low, 32)) << 32
@@ -51,61 +51,19 @@ fn size(payload: usize, flags: u8) -> usize {
 }
 
 /// Writes `value` as a frame at the start of `space`, and returns its size if it fits.
-#[inline]
-pub fn encode(space: &mut [u8], flags: u8, value: &impl Serialize) -> Option<usize> {
-    let (head, rest) = space.split_first_chunk_mut::<WORD>()?;
-    let length = postcard::serialize_with_flavor(
-        value,
-        Space {
-            bytes: rest,
-            used: 0,
-        },
-    )
-    .ok()?;
-    let payload = &rest[..length];
-    *head = header(payload, flags).to_le_bytes();
-    let size = size(payload.len(), flags);
+#[inline(always)]
+pub fn encode(space: &mut [u8], flags: u8, value: &impl Encode) -> Option<usize> {
+    let end = value.encode(space, WORD);
+    let size = size(end - WORD, flags);
     let frame = space.get_mut(..size)?;
+    *frame.first_chunk_mut()? = header(frame.get(WORD..end)?, flags).to_le_bytes();
     if flags & HAS_OUTCOME != 0 {
         *frame.last_chunk_mut()? = [0; WORD];
     }
     Some(size)
 }
 
-/// Room for a value. postcard's own calls `memcpy` for each integer, which is most of its time.
-struct Space<'a> {
-    bytes: &'a mut [u8],
-    used: usize,
-}
-
-impl Flavor for Space<'_> {
-    type Output = usize;
-
-    #[inline(always)]
-    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
-        *self.bytes.get_mut(self.used).ok_or(SerializeBufferFull)? = byte;
-        self.used += 1;
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn try_extend(&mut self, more: &[u8]) -> postcard::Result<()> {
-        const LONGEST_INTEGER: usize = 10;
-        if more.len() <= LONGEST_INTEGER {
-            return more.iter().try_for_each(|&byte| self.try_push(byte));
-        }
-        let place = self.bytes.get_mut(self.used..self.used + more.len());
-        place.ok_or(SerializeBufferFull)?.copy_from_slice(more);
-        self.used += more.len();
-        Ok(())
-    }
-
-    fn finalize(self) -> postcard::Result<usize> {
-        Ok(self.used)
-    }
-}
-
-/// Adds `value` to `bytes` as a frame.
+/// Adds `value` to `bytes` as a frame of the catalog.
 pub fn append(bytes: &mut Vec<u8>, value: &impl Serialize) {
     let start = bytes.len();
     bytes.extend([0; WORD]);
@@ -118,7 +76,7 @@ pub fn append(bytes: &mut Vec<u8>, value: &impl Serialize) {
 
 impl<'a> Frame<'a> {
     /// The frame that `bytes` start with, if it is whole and sound.
-    #[inline]
+    #[inline(always)]
     pub fn at(bytes: &'a [u8]) -> Option<Self> {
         let head = word_at(bytes, 0)?;
         let frame = Self::trusted(bytes)?;
@@ -126,7 +84,7 @@ impl<'a> Frame<'a> {
     }
 
     /// The same without the checksum, for bytes that were checked before or never left memory.
-    #[inline]
+    #[inline(always)]
     pub fn trusted(bytes: &'a [u8]) -> Option<Self> {
         let head = word_at(bytes, 0)?;
         let (length, flags) = ((head & 0xff_ffff) as usize, (head >> 24) as u8);
@@ -144,15 +102,41 @@ impl<'a> Frame<'a> {
     }
 
     /// The first sound frame at or after `offset`, with its own offset.
-    #[inline]
-    pub fn find(bytes: &'a [u8], offset: usize) -> Option<(usize, Self)> {
-        (offset..bytes.len())
-            .step_by(WORD)
-            .find_map(|offset| Some((offset, Self::at(&bytes[offset..])?)))
+    #[inline(always)]
+    pub fn find(bytes: &'a [u8], mut offset: usize) -> Option<(usize, Self)> {
+        while offset < bytes.len() {
+            if let Some(frame) = Self::at(&bytes[offset..]) {
+                return Some((offset, frame));
+            }
+            offset += WORD;
+        }
+        None
     }
 
-    /// The value, or its first fields.
+    /// The record in a frame of the journal. For a call, this sets `op` too, which is large enough
+    /// that handing it back with the record would take as long as decoding it.
+    #[inline(always)]
+    pub fn record(&self, op: &mut Op) -> Option<Record<'a>> {
+        #[inline(never)]
+        fn read_op(mut input: &[u8], op: &mut Op) -> Option<()> {
+            *op = Op::decode(&mut input)?;
+            Some(())
+        }
+        let mut input = self.payload;
+        let record = Record::decode(&mut input)?;
+        if let Body::Call { .. } = record.body {
+            read_op(input, op)?;
+        }
+        Some(record)
+    }
+
+    /// The time of that record.
     #[inline]
+    pub fn time(&self) -> Option<u64> {
+        u64::decode(&mut { self.payload })
+    }
+
+    /// The value in a frame of the catalog.
     pub fn decode<T: Deserialize<'a>>(&self) -> Option<T> {
         postcard::from_bytes(self.payload).ok()
     }

@@ -2,13 +2,16 @@
 //!
 //! A journal is two files. `<stem>.journal` is a row of equal [pieces](piece), each filled by one
 //! thread at a time with [records](record). `<stem>.catalog` holds [what records refer to](catalog)
-//! and must outlive them. Both are made of checksummed [frames](frame) of `postcard` data, which
-//! stores variants by position: a new kind goes at the end of its enum.
+//! and must outlive them. Both are made of checksummed [frames](frame) of `postcard` data. The
+//! catalog's variants are stored by position, so a new kind of fact goes at the end of its enum.
 
 pub mod catalog;
+mod encoding;
 pub mod frame;
 pub mod piece;
 pub mod record;
+pub mod run;
+pub mod wire;
 
 /// The version of both files.
 pub const VERSION: u8 = 1;

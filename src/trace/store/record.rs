@@ -10,7 +10,7 @@ macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident,)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-        pub struct $name(NonZeroU32);
+        pub struct $name(pub(in crate::trace) NonZeroU32);
 
         impl $name {
             /// The number, which is never 0.
@@ -41,31 +41,26 @@ ids! {
     ThreadId,
 }
 
-/// One frame of a piece. The writer's `O` is `&Op`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Record<'a, O = Op> {
+/// One frame of a piece. In a call's frame, its [`Op`] follows.
+#[derive(Clone, Debug)]
+pub struct Record<'a> {
     /// It comes first, so that records can be merged without decoding them. No two records of one
     /// thread have the same.
     pub time: u64,
     /// What happened.
-    #[serde(borrow)]
-    pub body: Body<'a, O>,
+    pub body: Body<'a>,
 }
 
 /// The kinds of record.
 #[allow(missing_docs)]
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Body<'a, O = Op> {
+#[derive(Clone, Debug)]
+pub enum Body<'a> {
     /// The records that follow in this piece are this thread's.
     Thread { thread: ThreadId, name: &'a str },
     /// A driver call is about to be made.
-    Call {
-        head: Head,
-        function: FunctionId,
-        op: O,
-    },
+    Call { head: Head, function: FunctionId },
     /// A scope opens, with its arguments as the text. Its site has its name.
-    Enter(#[serde(borrow)] Statement<'a>),
+    Enter(Statement<'a>),
     /// A scope closes, with its result as the text.
     Leave {
         statement: Statement<'a>,
@@ -81,7 +76,7 @@ pub enum Body<'a, O = Op> {
 }
 
 /// What every record in the tree has.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct Head {
     /// Its level, as `Level::to_i8` gives it.
     pub level: i8,
@@ -92,7 +87,7 @@ pub struct Head {
 }
 
 /// What a logging macro said.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct Statement<'a> {
     /// Its level and place.
     pub head: Head,
@@ -113,7 +108,7 @@ pub struct Outcome {
 
 /// What a stream can be busy with.
 #[allow(missing_docs)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Task {
     Kernel(KernelId),
     Copy(Direction),
@@ -123,7 +118,7 @@ pub enum Task {
 }
 
 /// Work that a call put on a stream.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Work {
     /// The thread that made the call.
     pub thread: ThreadId,
@@ -137,7 +132,7 @@ pub struct Work {
 
 /// The time during which work ran.
 #[allow(missing_docs)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Span {
     pub work: Work,
     pub start: u64,
@@ -164,7 +159,7 @@ impl Work {
     }
 }
 
-impl<'a, O> Body<'a, O> {
+impl<'a> Body<'a> {
     /// What was said, in a record that comes from a logging macro.
     pub fn statement(&self) -> Option<&Statement<'a>> {
         match self {
@@ -189,29 +184,6 @@ impl<'a, O> Body<'a, O> {
             self,
             Self::Call { .. } | Self::Enter(_) | Self::Message { .. }
         )
-    }
-}
-
-impl<'a> Body<'a, &Op> {
-    /// The record as a reader would get it, if it belongs in the tree.
-    pub(in crate::trace) fn in_tree(&self) -> Option<Body<'a>> {
-        match self.clone() {
-            Self::Call { head, function, op } => Some(Body::Call {
-                head,
-                function,
-                op: op.clone(),
-            }),
-            Self::Enter(statement) => Some(Body::Enter(statement)),
-            Self::Leave {
-                statement,
-                panicked,
-            } => Some(Body::Leave {
-                statement,
-                panicked,
-            }),
-            Self::Message { statement, fields } => Some(Body::Message { statement, fields }),
-            Self::Thread { .. } | Self::Ran(_) => None,
-        }
     }
 }
 

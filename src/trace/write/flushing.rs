@@ -7,15 +7,14 @@ use std::fmt::Write as _;
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 
-use super::Written;
-use crate::config::ElapsedTimes;
+use super::{Entry, Written};
 use crate::logging::Escaped;
 use crate::op::Op;
 use crate::trace::format::line::{self, Printer};
 use crate::trace::read::Tree;
 use crate::trace::store::catalog::{Catalog, Fact};
-use crate::trace::store::record::{Body, Outcome, Record, ThreadId};
-use crate::trace::{Ending, Options, RunDir, RunInfo, Style};
+use crate::trace::store::record::{Outcome, Record, ThreadId};
+use crate::trace::{Ending, Options, RunDir, RunInfo, Style, Unit};
 
 /// The bytes that a duration may take.
 const SLOT: usize = 13;
@@ -62,19 +61,18 @@ impl Flushing {
         facts.into_iter().for_each(|fact| self.catalog.apply(fact));
     }
 
-    pub fn write(&mut self, written: Written, body: &Body<'_, &Op>) -> io::Result<()> {
-        let Some(body) = body.in_tree() else {
-            return Ok(());
+    pub fn write(&mut self, written: Written, entry: &Entry<'_>) -> io::Result<()> {
+        let record = Record {
+            time: written.time,
+            body: entry.body.clone(),
         };
-        let event = self.tree.place(
-            &self.catalog,
-            written.thread,
-            Record {
-                time: written.time,
-                body,
-            },
-            None,
-        );
+        let op = entry.op.unwrap_or(&Op::Plain);
+        let event = self
+            .tree
+            .place(&self.catalog, written.thread(), record, op, None);
+        if !event.has_line() {
+            return Ok(());
+        }
         let printer = Printer {
             one_line: true,
             ..Printer::plain(&self.style)
@@ -83,7 +81,7 @@ impl Flushing {
         printer.write_subject(&mut text, &event);
         if event.op().is_some() {
             self.in_flight.push(InFlight {
-                call: (written.thread, written.time),
+                call: (written.thread(), written.time),
                 slot: self.length + text.len() as u64,
                 start: text.clone(),
             });
@@ -100,7 +98,7 @@ impl Flushing {
         let Some(index) = self
             .in_flight
             .iter()
-            .rposition(|it| it.call == (call.thread, call.time))
+            .rposition(|it| it.call == (call.thread(), call.time))
         else {
             return Ok(());
         };
@@ -116,7 +114,7 @@ impl Flushing {
         let mut duration = shown(&self.style);
         if duration.len() > SLOT {
             duration = shown(&Style {
-                elapsed_times: ElapsedTimes::Seconds,
+                unit: Some(Unit::Seconds),
                 ..self.style.clone()
             });
         }

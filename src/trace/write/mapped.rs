@@ -6,10 +6,10 @@ use std::io;
 use std::sync::atomic::{AtomicU64, Ordering, fence};
 
 use memmap2::{MmapMut, MmapOptions};
-use serde::Serialize;
 
 use crate::trace::store::frame::{self, WORD};
 use crate::trace::store::piece::{self, FILL_AT, Fill, HEADER, OPENED_AT};
+use crate::trace::store::wire::Encode;
 
 pub struct Piece {
     map: MmapMut,
@@ -29,7 +29,6 @@ impl Piece {
         let map = unsafe { MmapOptions::new().offset(offset).len(size).map_mut(file)? };
         // This saves a fault for each page, and reports what would have been a SIGBUS. Kernels
         // before 5.14 do not know it.
-        #[cfg(target_os = "linux")]
         match map.advise(memmap2::Advice::PopulateWrite) {
             Err(error) if error.raw_os_error() == Some(libc::EFAULT) => {
                 return Err(io::ErrorKind::StorageFull.into());
@@ -67,8 +66,8 @@ impl Piece {
 
     /// Writes and commits a frame that counts as `records` records. Returns the offset of its last
     /// word, or `None` when it does not fit.
-    #[inline]
-    pub fn append(&mut self, flags: u8, records: u32, value: &impl Serialize) -> Option<usize> {
+    #[inline(always)]
+    pub fn append(&mut self, flags: u8, records: u32, value: &impl Encode) -> Option<usize> {
         let start = HEADER + self.fill.bytes;
         let size = frame::encode(self.map.get_mut(start..)?, flags, value)?;
         self.fill.bytes += size;

@@ -3,29 +3,32 @@
 //! Recording takes no lock and makes no system call, except to get a new piece or to define
 //! something for the first time. Nothing here fails or panics: trouble gives one warning.
 
+mod clock;
 mod definitions;
+mod entry;
 mod flushing;
 mod mapped;
 mod ring;
 mod sink;
-pub(super) mod system;
+mod system;
 mod thread;
 
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
+use self::clock::Clock;
 use self::definitions::Definitions;
 pub(super) use self::definitions::append_fact;
+use self::entry::{Entry, Written};
 use self::flushing::Flushing;
 use self::ring::Ring;
 use self::system::Process;
 use super::store::JOURNAL;
 use super::store::catalog::{Buffer, Fact, Function, Site, Status};
-use super::store::frame::{HAS_LEGACY, HAS_OUTCOME};
-use super::store::record::{Head, Outcome, Span, ThreadId};
-use super::{Body, Ending, FunctionId, Options, RunDir, RunInfo, SiteId, Work, format};
-use crate::config::DebugBackend;
+use super::store::record::{Head, Outcome, Span, StatusId};
+use super::{Body, Ending, FunctionId, Options, Output, RunDir, RunInfo, SiteId, Work, format};
+use crate::guest::survive_size_limit;
 use crate::logging::{self, Channel, Detail, Level};
 use crate::op::{Allocation, BufferId, KernelId, Layout, Op, ParameterUse, Subject};
 
@@ -40,8 +43,7 @@ pub struct Journal {
     warned: AtomicBool,
     timed: AtomicBool,
     threads: AtomicU32,
-    clock: quanta::Clock,
-    origin: u64,
+    clock: Clock,
     ring: Ring,
     definitions: Mutex<Definitions>,
     flushing: Option<Mutex<Flushing>>,
@@ -50,15 +52,6 @@ pub struct Journal {
 /// A call that has been recorded and not yet finished.
 #[derive(Clone, Copy, Debug)]
 pub struct Call(Option<Written>);
-
-/// Where a record went.
-#[derive(Clone, Copy, Debug)]
-struct Written {
-    thread: ThreadId,
-    time: u64,
-    /// The offset in its piece of its last word.
-    last_word: usize,
-}
 
 /// A result other than success.
 #[derive(Clone, Copy, Debug)]
@@ -74,7 +67,8 @@ pub struct Code<'a> {
 impl Call {
     /// The work that this call of `op` put on a stream, for [`Journal::ran`].
     pub fn work(self, op: &Op) -> Option<Work> {
-        self.0.and_then(|call| Work::of(op, call.thread, call.time))
+        self.0
+            .and_then(|call| Work::of(op, call.thread(), call.time))
     }
 }
 
@@ -82,7 +76,7 @@ impl Journal {
     /// Claims a run directory and starts recording, or warns and returns `None`.
     pub fn start(options: Options, run: RunInfo) -> Option<&'static Self> {
         let (warn, place) = (options.warn, options.log_dir.clone());
-        system::survive_size_limit(|| Self::create(options, run))
+        survive_size_limit(|| Self::create(options, run))
             .inspect_err(|error| {
                 warn(&format!(
                     "no trace is recorded: cannot write to {}: {error}",
@@ -93,8 +87,7 @@ impl Journal {
     }
 
     fn create(options: Options, run: RunInfo) -> io::Result<&'static Self> {
-        let clock = quanta::Clock::new();
-        let origin = clock.raw();
+        let clock = Clock::start();
         let directory = RunDir::claim(
             &options.log_dir,
             &run.program,
@@ -102,7 +95,7 @@ impl Journal {
             options.keep_runs,
         )?;
         let open = || {
-            let flushing = options.formats.contains(&DebugBackend::Flushing);
+            let flushing = options.formats.contains(&Output::Flushing);
             let flushing = flushing
                 .then(|| Flushing::create(&directory, &options, &run))
                 .transpose()?;
@@ -126,7 +119,6 @@ impl Journal {
             timed: AtomicBool::new(false),
             threads: AtomicU32::new(0),
             clock,
-            origin,
             definitions: Mutex::new(definitions),
             flushing: flushing.map(Mutex::new),
         }));
@@ -141,7 +133,7 @@ impl Journal {
     /// Nanoseconds since the run began.
     #[inline]
     pub fn now(&self) -> u64 {
-        self.clock.delta_as_nanos(self.origin, self.clock.raw())
+        self.clock.now()
     }
 
     /// Notes one of the run's devices.
@@ -223,7 +215,6 @@ impl Journal {
     }
 
     /// Records a call that is about to be made, inside `depth` scopes.
-    #[inline]
     pub fn begin(
         &self,
         function: FunctionId,
@@ -237,8 +228,8 @@ impl Journal {
             depth,
             site,
         };
-        let flags = HAS_OUTCOME | if ring::has_legacy(op) { HAS_LEGACY } else { 0 };
-        Call(self.record(flags, Body::Call { head, function, op }))
+        let (body, op) = (Body::Call { head, function }, Some(op));
+        Call(self.record(Entry { body, op }))
     }
 
     /// Records that `call` returned, on the thread that began it. `None` is success.
@@ -248,26 +239,22 @@ impl Journal {
             return;
         };
         let duration = self.now().saturating_sub(call.time);
-        let status = code.and_then(
-            |Code {
-                 number,
-                 name,
-                 failure,
-             }| {
-                self.define(|it| {
-                    it.status(Status {
-                        number,
-                        name: name.into(),
-                        failure,
-                    })
-                })
-            },
-        );
+        let status = code.and_then(|code| self.status(code));
         let outcome = Outcome { duration, status };
         if !thread::complete(self, call, outcome) {
-            self.note(vec![Fact::Returned(call.thread, call.time, outcome)]);
+            self.note(vec![Fact::Returned(call.thread(), call.time, outcome)]);
         }
         self.flush(|log| log.complete(call, outcome));
+    }
+
+    #[cold]
+    fn status(&self, code: Code<'_>) -> Option<StatusId> {
+        let status = Status {
+            number: code.number,
+            name: code.name.into(),
+            failure: code.failure,
+        };
+        self.define(|it| it.status(status))
     }
 
     /// Records when `work` really ran, on the clock of [`now`](Self::now).
@@ -276,14 +263,11 @@ impl Journal {
             self.timed.store(true, Relaxed);
             self.note(vec![Fact::Timed]);
         }
-        self.record(
-            0,
-            Body::Ran(Span {
-                work,
-                start,
-                duration: end.saturating_sub(start),
-            }),
-        );
+        self.record(Body::Ran(Span {
+            work,
+            start,
+            duration: end.saturating_sub(start),
+        }));
     }
 
     /// Stops recording, and writes the chosen formats. Only the first call does anything.
@@ -308,21 +292,32 @@ impl Journal {
         self.process.is_current() && !self.stopped.load(Relaxed)
     }
 
-    #[inline]
-    fn record(&self, flags: u8, body: Body<'_, &Op>) -> Option<Written> {
+    #[inline(always)]
+    fn record<'a>(&self, entry: impl Into<Entry<'a>>) -> Option<Written> {
+        let entry = entry.into();
         if !self.is_recording() {
             return None;
         }
-        let written = thread::append(self, flags, &body)?;
-        self.flush(|log| log.write(written, &body));
+        let written = thread::append(self, &entry)?;
+        self.flush(|log| log.write(written, &entry));
         Some(written)
     }
 
-    #[inline]
+    #[inline(always)]
     fn flush(&self, write: impl FnOnce(&mut Flushing) -> io::Result<()>) {
-        if let Some(log) = &self.flushing
-            && self.is_recording()
-            && let Err(error) = system::survive_size_limit(|| write(&mut lock(log)))
+        if let Some(log) = &self.flushing {
+            self.write_log(log, write);
+        }
+    }
+
+    #[inline(never)]
+    fn write_log(
+        &self,
+        log: &Mutex<Flushing>,
+        write: impl FnOnce(&mut Flushing) -> io::Result<()>,
+    ) {
+        if self.is_recording()
+            && let Err(error) = survive_size_limit(|| write(&mut lock(log)))
         {
             self.warn(format_args!(
                 "cannot write {}.log: {error}",
@@ -341,7 +336,7 @@ impl Journal {
         let result = change(&mut definitions);
         let facts = std::mem::take(&mut definitions.unsaved);
         if !facts.is_empty() {
-            let saved = system::survive_size_limit(|| definitions.save(&facts, self.directory));
+            let saved = survive_size_limit(|| definitions.save(&facts, self.directory));
             if let Some(log) = &self.flushing {
                 lock(log).learn(facts);
             }

@@ -1,12 +1,15 @@
 //! Hands out the journal's pieces: new ones until the file is as large as it may be, then the
 //! oldest full ones again.
 
-use std::collections::VecDeque;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::sync::Mutex;
 
 use super::mapped::Piece;
 use super::{Journal, lock, system};
+use crate::guest::survive_size_limit;
 use crate::op::{Op, Subject};
 use crate::trace::store::catalog::{Buffer, Dropped, Fact};
 use crate::trace::store::frame::{Frame, HAS_LEGACY};
@@ -16,6 +19,8 @@ use crate::trace::store::record::{Body, Record};
 pub struct Ring {
     file: File,
     pub piece_size: usize,
+    /// A piece of them.
+    zeros: Box<[u8]>,
     state: Mutex<State>,
 }
 
@@ -25,8 +30,8 @@ struct State {
     limit: u64,
     /// Whether the disk has refused to let it grow.
     stuck: bool,
-    /// The offset and newest time of each full piece, oldest first.
-    full: VecDeque<(u64, u64)>,
+    /// The newest time and the offset of each full piece.
+    full: BinaryHeap<Reverse<(u64, u64)>>,
     /// Pieces with room, left by threads that have ended.
     spare: Vec<Piece>,
 }
@@ -39,12 +44,14 @@ impl Ring {
             length: 0,
             limit: max_size,
             stuck: false,
-            full: VecDeque::new(),
+            full: BinaryHeap::new(),
             spare: Vec::new(),
         };
+        let piece_size = 1 << wanted.ilog2();
         Self {
             file,
-            piece_size: 1 << wanted.ilog2(),
+            piece_size,
+            zeros: vec![0; piece_size].into(),
             state: Mutex::new(state),
         }
     }
@@ -54,12 +61,17 @@ impl Ring {
         lock(&self.state).spare.push(piece);
     }
 
-    /// Takes back a `full` piece, and finds another.
-    pub fn exchange(&self, full: Option<Piece>, journal: &Journal) -> Option<Piece> {
-        let full = full.map(|piece| (piece.offset, piece.latest));
+    /// Takes back a full piece, whose records may go from now on.
+    pub fn retire(&self, piece: Piece) {
+        lock(&self.state)
+            .full
+            .push(Reverse((piece.latest, piece.offset)));
+    }
+
+    /// Finds a piece for a thread to write to.
+    pub fn take(&self, journal: &Journal) -> Option<Piece> {
         let size = self.piece_size as u64;
         let mut state = lock(&self.state);
-        state.full.extend(full);
         if let Some(piece) = state.spare.pop() {
             return Some(piece);
         }
@@ -67,9 +79,7 @@ impl Ring {
         let may_grow =
             !state.stuck && (state.length + size <= state.limit || state.full.is_empty());
         let grown = may_grow.then(|| {
-            system::survive_size_limit(|| {
-                system::reserve(&self.file, state.length, self.piece_size)
-            })
+            survive_size_limit(|| system::reserve(&self.file, state.length, self.piece_size))
         });
         let place = if let Some(Ok(())) = grown {
             state.length += size;
@@ -78,8 +88,8 @@ impl Ring {
             state.stuck |= may_grow;
             state
                 .full
-                .pop_front()
-                .map(|(offset, latest)| (offset, Some(latest)))
+                .pop()
+                .map(|Reverse((latest, offset))| (offset, Some(latest)))
         };
         drop(state);
         if let Some(Err(error)) = grown {
@@ -88,6 +98,10 @@ impl Ring {
 
         // The slow steps come after the lock, so that threads do not wait for each other.
         let (offset, latest) = place?;
+        if latest.is_none() {
+            // A write gets the pages in a few large blocks, at half the cost of faulting them in.
+            _ = survive_size_limit(|| self.file.write_all_at(&self.zeros, offset));
+        }
         let mut piece = Piece::map(&self.file, offset, self.piece_size)
             .inspect_err(|error| {
                 lock(&self.state).stuck = true;
@@ -103,19 +117,6 @@ impl Ring {
     }
 }
 
-/// Whether a record of `op` must be looked at before it is dropped.
-#[inline]
-pub fn has_legacy(op: &Op) -> bool {
-    matches!(
-        op,
-        Op::Alloc(_)
-            | Op::Free { .. }
-            | Op::CloseContext { last: true, .. }
-            | Op::DestroyEvent { .. }
-            | Op::DestroyStream { .. }
-    )
-}
-
 /// What the catalog must keep of a piece that is about to be emptied.
 fn legacy(piece: &Piece, until: u64) -> Vec<Fact> {
     let (mut bytes, records) = piece.contents();
@@ -128,10 +129,11 @@ fn legacy(piece: &Piece, until: u64) -> Vec<Fact> {
         if frame.flags & HAS_LEGACY == 0 || frame.outcome().is_some_and(|it| it.status.is_some()) {
             continue;
         }
+        let mut op = Op::Plain;
         let Some(Record {
             time,
-            body: Body::Call { head, op, .. },
-        }) = frame.decode::<Record>()
+            body: Body::Call { head, .. },
+        }) = frame.record(&mut op)
         else {
             continue;
         };

@@ -9,22 +9,36 @@ use crate::trace::store::record::{Body, Head, Statement};
 
 impl Sink for Journal {
     fn enter(&self, event: &Event<'_>) {
-        self.record(0, Body::Enter(self.statement(event)));
+        self.record(Body::Enter(self.statement(event)));
         self.record_overflow(event, event.depth.saturating_add(1));
     }
 
     fn exit(&self, event: &Event<'_>, panicked: bool) {
-        self.record(
-            0,
-            Body::Leave {
-                statement: self.statement(event),
-                panicked,
-            },
-        );
+        self.record(Body::Leave {
+            statement: self.statement(event),
+            panicked,
+        });
         self.record_overflow(event, event.depth);
     }
 
     fn message(&self, event: &Event<'_>) {
+        match event.key_values.count() {
+            0 => self.record_message(event, Vec::new()),
+            _ => self.record_with_fields(event),
+        }
+    }
+}
+
+impl Journal {
+    #[inline(always)]
+    fn record_message(&self, event: &Event<'_>, fields: Vec<(&str, &str)>) {
+        let statement = self.statement(event);
+        self.record(Body::Message { statement, fields });
+        self.record_overflow(event, event.depth);
+    }
+
+    #[inline(never)]
+    fn record_with_fields(&self, event: &Event<'_>) {
         let mut pairs = Pairs(Vec::new());
         // A value that fails to format costs only itself and those after it.
         _ = event.key_values.visit(&mut pairs);
@@ -38,14 +52,7 @@ impl Sink for Journal {
             .collect();
         let too_long = &pairs.0[fields.len()..];
 
-        self.record(
-            0,
-            Body::Message {
-                statement: self.statement(event),
-                fields,
-            },
-        );
-        self.record_overflow(event, event.depth);
+        self.record_message(event, fields);
         for (key, value) in too_long {
             let text = &format!("{key}={value}");
             self.message(&Event {
@@ -55,27 +62,17 @@ impl Sink for Journal {
             });
         }
     }
-}
 
-impl Journal {
     /// A text and its key-values can each have this many bytes, and still fit in a piece.
     fn text_limit(&self) -> usize {
         self.ring.piece_size / 2 - 512
     }
 
     /// The statement, with as much of its text as one record holds.
-    #[inline]
+    #[inline(always)]
     fn statement<'a>(&self, event: &Event<'a>) -> Statement<'a> {
-        let Event { site, text, .. } = *event;
-        let define = || {
-            // A scope without channels has a name that the program chose, and not a function's.
-            let function = match event.channels.is_empty() {
-                true => site.function.into(),
-                false => logging::options().detail.function(site.function),
-            };
-            self.define_site(&function, site.target, site.file, site.line, site.file)
-                .get()
-        };
+        let Event { site, text, .. } = event;
+        let define = || self.define_statement(event).get();
         let site = site.id.map_or_else(define, |id| id.get_or_assign(define));
         Statement {
             head: Head {
@@ -88,9 +85,27 @@ impl Journal {
         }
     }
 
+    #[cold]
+    fn define_statement(&self, event: &Event<'_>) -> SiteId {
+        let site = event.site;
+        // A scope without channels has a name that the program chose, and not a function's.
+        let function = match event.channels.is_empty() {
+            true => site.function.into(),
+            false => logging::options().detail.function(site.function),
+        };
+        self.define_site(&function, site.target, site.file, site.line, site.file)
+    }
+
     /// Records the part of a long text that its own record had no room for, as further messages.
-    #[inline]
+    #[inline(always)]
     fn record_overflow(&self, event: &Event<'_>, depth: u16) {
+        if event.text.len() > self.text_limit() {
+            self.record_rest(event, depth);
+        }
+    }
+
+    #[cold]
+    fn record_rest(&self, event: &Event<'_>, depth: u16) {
         let mut text = event.text;
         while text.len() > self.text_limit() {
             text = &text[text.floor_char_boundary(self.text_limit())..];
@@ -99,13 +114,8 @@ impl Journal {
                 depth,
                 ..*event
             });
-            self.record(
-                0,
-                Body::Message {
-                    statement,
-                    fields: Vec::new(),
-                },
-            );
+            let fields = Vec::new();
+            self.record(Body::Message { statement, fields });
         }
     }
 }

@@ -160,7 +160,7 @@ fn misuse_exits_with_2_and_says_why() {
         ),
         (
             &project,
-            &["sql", "DELETE FROM records"],
+            &["sql", "DELETE FROM entries"],
             "only a statement that reads",
         ),
         (

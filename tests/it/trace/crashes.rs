@@ -86,11 +86,11 @@ fn no_record_that_had_returned_is_lost_or_torn_by_sigkill() {
     for (seed, ran) in runs.iter().enumerate() {
         assert_eq!(ran.status().signal(), Some(libc::SIGKILL), "{ran:?}");
         let trace = Trace::open(&run_in(&ran.directory)).unwrap();
-        let may_lack_oldest = trace.omission().is_some();
-        // For each worker, the next step, and how many steps are known to have ended.
-        let mut seen = BTreeMap::<u64, (u64, u64)>::new();
-        // The workers that have a record after the time up to which the trace owns to a loss.
-        let mut past_the_loss = [false; 4];
+        // Only the small journal can fill, and only what is older than it says may be missing.
+        assert!(seed % 2 == 1 || trace.omission().is_none(), "seed {seed}");
+        let dropped = trace.catalog.dropped;
+        // For each worker, the next step, how many steps are known to have ended, and when.
+        let mut seen = BTreeMap::<u64, (u64, u64, u64)>::new();
         let visited = trace.each(|event| {
             let (worker, step) = match (event.op(), event.content()) {
                 (Some(Op::Launch(launch)), _) => match launch.args.as_deref() {
@@ -105,13 +105,13 @@ fn no_record_that_had_returned_is_lost_or_torn_by_sigkill() {
                 }
                 _ => return Ok(()),
             };
-            past_the_loss[worker as usize] |= event.time > trace.catalog.dropped.until;
-            let (next, ended) = seen.entry(worker).or_default();
+            let (next, ended, time) = seen.entry(worker).or_default();
             assert!(
-                step == *next || (may_lack_oldest && step > *next),
+                step == *next || (step > *next && *time < dropped.until),
                 "seed {seed}: {step} for {next}"
             );
             (*next, *ended) = (step + 1, step + u64::from(!event.is_in_flight()));
+            *time = event.time;
             Ok(())
         });
         visited.unwrap();
@@ -126,13 +126,18 @@ fn no_record_that_had_returned_is_lost_or_torn_by_sigkill() {
                 u64::from_ne_bytes(*word),
                 seen.get(&worker).map_or(0, |it| it.1),
             );
-            let is_all_dropped = may_lack_oldest && !past_the_loss[worker as usize];
+            // However full the journal, each thread has its newest record.
             assert!(
-                is_all_dropped || (returned..=returned + 1).contains(&ended),
+                (returned..=returned + 1).contains(&ended),
                 "seed {seed}: {ended} of {returned}"
             );
             in_all += returned;
         }
+        let made: u64 = seen.values().map(|it| it.0).sum();
+        assert!(
+            trace.record_count() + dropped.records >= made,
+            "seed {seed}"
+        );
     }
     assert!(in_all > count);
 }

@@ -66,7 +66,9 @@ impl Project {
     pub fn start_with_every_format(&self) -> Run {
         use DebugBackend::*;
         self.start_with(|options| {
-            options.formats = vec![Db, Flushing, Text, Html, Markdown, Perfetto]
+            options.formats = [Db, Flushing, Text, Html, Markdown, Perfetto]
+                .map(Into::into)
+                .into()
         })
     }
 

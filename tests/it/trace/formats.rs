@@ -101,7 +101,7 @@ fn a_programs_text_stays_text_in_every_format() {
 #[test]
 fn the_flushing_log_has_a_call_before_it_returns() {
     let project = Project::new();
-    let run = project.start_with(|options| options.formats = vec![DebugBackend::Flushing]);
+    let run = project.start_with(|options| options.formats = vec![DebugBackend::Flushing.into()]);
     let log = || project.read("log_files/app/debug.log");
     let call = run.begin_launch(&launch(1, 1));
     assert!(

@@ -64,6 +64,26 @@ fn a_full_journal_drops_its_oldest_records_and_keeps_what_is_live() {
 }
 
 #[test]
+fn a_busy_thread_does_not_push_out_a_quiet_threads_newest_record() {
+    let project = Project::new();
+    let run = project.start_with(|options| options.max_size = 32 << 10);
+    // The quiet thread stops at many places in its pieces.
+    for round in 0..8 {
+        (0..150).for_each(|n| run.say(&format!("quiet {round} {n}")));
+        let flood = move || (0..2000).for_each(|n| run.say(&format!("busy {round} {n}")));
+        std::thread::spawn(flood).join().unwrap();
+        let (kept, _) = contents(run.path());
+        assert!(kept.contains(&format!("quiet {round} 149")), "{round}");
+        let busy: Vec<_> = kept
+            .iter()
+            .filter(|it| it.starts_with(&format!("busy {round}")))
+            .collect();
+        let newest = (2000 - busy.len()..2000).map(|n| format!("busy {round} {n}"));
+        assert!((1..2000).contains(&busy.len()) && newest.eq(busy.into_iter().cloned()));
+    }
+}
+
+#[test]
 fn a_call_returns_after_its_piece_has_filled() {
     let project = Project::new();
     let run = project.start();

@@ -8,3 +8,4 @@ mod formats;
 mod limits;
 mod page;
 mod programs;
+mod progress;

@@ -64,7 +64,7 @@ fn browse(project: &Project, script: &str) -> Json {
 }
 
 fn start(project: &Project) -> Run {
-    project.start_with(|options| options.formats = vec![DebugBackend::Html])
+    project.start_with(|options| options.formats = vec![DebugBackend::Html.into()])
 }
 
 #[test]

@@ -16,28 +16,36 @@ CREATE TABLE sites (id INTEGER PRIMARY KEY, function TEXT, file TEXT, line INTEG
 -- The stack that a site carries. Frame 0 is the innermost.
 CREATE TABLE frames (site INTEGER REFERENCES sites, position INTEGER, function TEXT, file TEXT, line INTEGER);
 
-CREATE TABLE records (
+-- Every call, scope and message. The view `records` shows each together with its template.
+CREATE TABLE entries (
     id INTEGER PRIMARY KEY,   -- in order of time
-    parent INTEGER REFERENCES records,
-    kind TEXT,                -- call, scope or message
+    parent INTEGER REFERENCES entries,
+    template INTEGER REFERENCES templates,
     time_ns INTEGER,
     duration_ns INTEGER,      -- NULL for a message, and for what never returned
+    result TEXT,              -- a call's result other than success, or a scope's value
+    failed INTEGER,           -- 1 for a call that went wrong or a scope that panicked
+    text TEXT,                -- the arguments, or the message
+    fields TEXT,              -- a message's key-values, as a JSON object
+    bytes INTEGER,            -- the size of an allocation, a free, a copy or a fill
+    source INTEGER REFERENCES buffers, destination INTEGER REFERENCES buffers
+);
+
+-- What many entries have in common. Two templates may be alike.
+CREATE TABLE templates (
+    id INTEGER PRIMARY KEY,
+    kind TEXT,                -- call, scope or message
     thread INTEGER REFERENCES threads,
     depth INTEGER,
     level INTEGER,            -- -1 error, 0 warn, 1 info, 2 debug, on to 9
     channels INTEGER,         -- the sum of device 1, event 2, memory 4, queue 8, kernel 16
     name TEXT,                -- the driver function, the scope, or a message's target
-    text TEXT,                -- the arguments, or the message
     site INTEGER REFERENCES sites,
-    result TEXT,              -- a call's result other than success, or a scope's value
-    failed INTEGER,           -- 1 for a call that went wrong or a scope that panicked
     device INTEGER, stream INTEGER,
-    fields TEXT,              -- a message's key-values, as a JSON object
+    direction TEXT,           -- of a copy
     -- Launches
     kernel TEXT, grid_x INTEGER, grid_y INTEGER, grid_z INTEGER,
-    block_x INTEGER, block_y INTEGER, block_z INTEGER, shared_bytes INTEGER,
-    -- Copies, and the size of allocations, frees and fills
-    bytes INTEGER, direction TEXT, source INTEGER REFERENCES buffers, destination INTEGER REFERENCES buffers
+    block_x INTEGER, block_y INTEGER, block_z INTEGER, shared_bytes INTEGER
 );
 
 CREATE TABLE buffers (
@@ -50,7 +58,13 @@ CREATE TABLE buffers (
 );
 
 -- When a call's work ran on its stream, where the run measured that.
-CREATE TABLE device_times (record INTEGER PRIMARY KEY REFERENCES records, start_ns INTEGER, duration_ns INTEGER);
+CREATE TABLE device_times (record INTEGER PRIMARY KEY REFERENCES entries, start_ns INTEGER, duration_ns INTEGER);
+
+CREATE VIEW records AS
+SELECT e.id, parent, kind, time_ns, duration_ns, thread, depth, level, channels, name, text, site,
+       result, failed, device, stream, fields, kernel, grid_x, grid_y, grid_z, block_x, block_y, block_z,
+       shared_bytes, bytes, direction, source, destination
+FROM entries e JOIN templates t ON t.id = e.template;
 
 CREATE VIEW events AS
 SELECT r.id, parent, kind, time_ns, duration_ns, thread, depth, level, channels, name, text, fields,
