@@ -83,6 +83,7 @@ fn filter_and_emit(record: &Record<'_>) {
     }
 }
 
+#[inline(always)]
 fn emit(record: &Record<'_>, site: CallSite<'_>) {
     let message = Message {
         key_values: record.key_values(),

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::fmt::{self, Write};
+use std::sync::atomic::Ordering::Relaxed;
 
 use log::kv::{self, Key, Source, Value, VisitSource};
 
@@ -60,20 +61,24 @@ impl<'a> Message<'a> {
         }
     }
 
+    #[inline(always)]
     pub(super) fn emit(&self, text: fmt::Arguments<'_>) {
-        let Self {
-            site,
-            level,
-            channels,
-            key_values,
-            ..
-        } = *self;
         with_formatted(text, |text| {
-            let options = state::current();
-            if channels.is_empty() && !options.filter.admits(text) {
+            let Self {
+                site,
+                level,
+                channels,
+                key_values,
+                ..
+            } = *self;
+            // Loading the options takes two fences, which a line that is only recorded can spare.
+            if state::HAS_PATTERN.load(Relaxed)
+                && channels.is_empty()
+                && !state::current().filter.admits(text)
+            {
                 return;
             }
-            let (shown, sink) = state::destinations(&options, level, channels);
+            let (shown, sink) = state::destinations(level, channels);
             if let Some(sink) = sink {
                 let depth = scope::recorded_depth();
                 sink.message(&Event {
@@ -86,7 +91,7 @@ impl<'a> Message<'a> {
                 });
             }
             if shown {
-                self.show(text, &options);
+                self.show(text, &state::current());
             }
         });
     }
@@ -131,6 +136,7 @@ impl<'kv> VisitSource<'kv> for Pairs {
 ///
 /// The buffer is taken out of its thread-local meanwhile, so a `Display` that logs gets another,
 /// as does a thread whose locals are gone.
+#[inline(always)]
 pub(super) fn with_formatted<R>(text: fmt::Arguments<'_>, then: impl FnOnce(&str) -> R) -> R {
     /// A larger buffer is freed, so that one huge message does not cost its size for good.
     const KEPT_CAPACITY: usize = 16 << 10;

@@ -13,7 +13,7 @@ use super::layout::Mark;
 use super::message::with_formatted;
 use super::sink::NO_KEY_VALUES;
 use super::site::{Kind, Site};
-use super::{Channel, Event, Level, Options, Sink, state};
+use super::{Channel, Event, Level, Sink, state};
 
 // These have no destructor, so they still work while a thread's other locals are destroyed.
 thread_local! {
@@ -146,14 +146,14 @@ impl Scope {
             !channels.is_empty() || level <= options.level_for(site.kind, site.target, site.file)
         };
         if watcher.is_none() || options.functions && passes_filters() {
-            scope.log_entry(site, &options, text);
+            scope.log_entry(site, text);
         }
         scope.watcher = watcher.filter(|watcher| (watcher.enter)(site.describe(name).function));
         scope
     }
 
-    fn log_entry(&mut self, site: &'static Site, options: &Options, text: fmt::Arguments<'_>) {
-        let (shown, sink) = state::destinations(options, self.level, self.channels);
+    fn log_entry(&mut self, site: &'static Site, text: fmt::Arguments<'_>) {
+        let (shown, sink) = state::destinations(self.level, self.channels);
         with_formatted(text, |text| {
             if let Some(sink) = sink {
                 sink.enter(&self.event(site, text));

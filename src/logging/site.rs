@@ -96,6 +96,7 @@ impl Site {
     }
 
     /// The site as a sink sees it. `name` is a scope's own, or that of the enclosing function.
+    #[inline]
     pub(super) fn describe<'a>(&'a self, name: &'a str) -> CallSite<'a> {
         let function = match self.kind {
             Kind::Channel => self

@@ -1,6 +1,6 @@
 //! The options in force and the sink, with the summaries of them that hot paths test in one load.
 
-use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI8, AtomicU8, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use arc_swap::{ArcSwap, Guard};
@@ -26,6 +26,11 @@ pub(super) static ANY_CALL: AtomicBool = AtomicBool::new(false);
 pub(super) static ANY_VLOG: AtomicBool = AtomicBool::new(false);
 /// Whether `log_level` is `trace` or more.
 pub(super) static TRACING: AtomicBool = AtomicBool::new(false);
+
+/// `console_level`.
+static CONSOLE_LEVEL: AtomicI8 = AtomicI8::new(Level::MAX.to_i8());
+/// Whether `log_filter` has a pattern that messages must match.
+pub(super) static HAS_PATTERN: AtomicBool = AtomicBool::new(false);
 
 /// A set of channels that can change while the program runs.
 #[derive(Debug)]
@@ -142,6 +147,8 @@ fn publish(options: &Options, sites: &mut site::Registry) {
     INFO_CHANNELS.set(if options.info { either } else { Channel::NONE });
     ANY_CALL.store(!either.is_empty() || !options.verbosity.is_empty(), Relaxed);
     TRACING.store(options.level >= Level::TRACE, Relaxed);
+    CONSOLE_LEVEL.store(options.console_level.to_i8(), Relaxed);
+    HAS_PATTERN.store(options.filter.has_pattern(), Relaxed);
 
     let max_level = heard(options, options.max_level());
     ANY_VLOG.store(max_level >= Level::DEBUG, Relaxed);
@@ -156,13 +163,9 @@ fn publish(options: &Options, sites: &mut site::Registry) {
 
 /// Where a statement that is on goes: whether to the console, and to which sink.
 #[inline]
-pub(super) fn destinations(
-    options: &Options,
-    level: Level,
-    channels: Channel,
-) -> (bool, Option<&'static dyn Sink>) {
+pub(super) fn destinations(level: Level, channels: Channel) -> (bool, Option<&'static dyn Sink>) {
     if channels.is_empty() {
-        (level <= options.console_level, sink())
+        (level.to_i8() <= CONSOLE_LEVEL.load(Relaxed), sink())
     } else {
         (
             SHOWN.has_any(channels),

@@ -65,6 +65,11 @@ impl LogFilter {
             .is_none_or(|pattern| pattern.is_match(message))
     }
 
+    /// Whether [`admits`](Self::admits) can refuse anything.
+    pub(crate) fn has_pattern(&self) -> bool {
+        self.pattern.is_some()
+    }
+
     fn add_directive(&mut self, text: &str, directive: &str) -> Result<(), SpecError> {
         let (module, level) = match (split_entry(directive), Level::parse(directive)) {
             (None, Some(level)) => {
