@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::trace::store::catalog::Site;
 use crate::trace::{RunInfo, Style};
@@ -17,10 +17,14 @@ const DELIMITERS: &AsciiSet = &CONTROLS
     .add(b'(')
     .add(b')')
     .add(b'\\')
-    .add(b'`')
-    .add(b'&');
-/// And what has a meaning in a URL, which a path must not.
-const RESERVED: &AsciiSet = &DELIMITERS.add(b'%').add(b'#').add(b'?').add(b':');
+    .add(b'`');
+/// All that is not plain in a URL's path or query.
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'/')
+    .remove(b'.')
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'~');
 
 impl Style {
     /// The URL of `site`: `hyperlink_prefix` and the path within the project, or else the file's

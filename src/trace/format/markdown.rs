@@ -128,7 +128,9 @@ impl Items<'_> {
                     .site()
                     .and_then(|site| style.link(site, &event.catalog.run)),
             ) {
-                (Some(location), Some(url)) => format!(" [{}]({url})", Literal(&location)),
+                (Some(location), Some(url)) => {
+                    format!(" [{}]({})", Literal(&location), url.replace('&', "&amp;"))
+                }
                 (Some(location), None) => format!(" ({})", Literal(&location)),
                 (None, _) => String::new(),
             }
@@ -155,6 +157,11 @@ impl Display for Literal<'_> {
                 '&' => f.write_str("&amp;"),
                 '_' if in_word() => f.write_char(c),
                 '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '$' => write!(f, "\\{c}"),
+                // It would close a heading.
+                '#' if text[index..].trim_end().bytes().all(|it| it == b'#') => f.write_str("\\#"),
+                // GitHub would make a link of what follows, with our backslashes in it.
+                ':' if text[index..].starts_with("://") => f.write_str("\\:"),
+                '.' if text[..index].ends_with("www") => f.write_str("\\."),
                 _ => f.write_char(c),
             }?;
         }

@@ -40,6 +40,9 @@ struct Entry<'a, A> {
     /// `e` ties the end of a flow to the slice around it.
     #[serde(skip_serializing_if = "Option::is_none")]
     bp: Option<&'a str>,
+    /// `g` gives an instant to the whole trace, and not to a thread.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    s: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     args: Option<A>,
 }
@@ -101,6 +104,7 @@ pub fn write(trace: &Trace, out: &mut impl Write) -> io::Result<()> {
             ph: "i",
             name: &notice,
             cat: "note",
+            s: Some("g"),
             track: host,
             ..Entry::default()
         })?;
@@ -114,7 +118,7 @@ pub fn write(trace: &Trace, out: &mut impl Write) -> io::Result<()> {
         }
         streams
             .apply(event)
-            .map_or(Ok(()), |(span, _)| writer.work(span))
+            .map_or(Ok(()), |(span, call)| writer.work(span, call.is_some()))
     })?;
     writer.out.write_all(b"\n]}\n")
 }
@@ -199,15 +203,18 @@ impl<W: Write> Writer<'_, W> {
             start,
             duration,
         }: Span,
+        has_call: bool,
     ) -> io::Result<()> {
         let catalog = &self.trace.catalog;
         let (track, busy_until) = match self.streams.get(&work.stream) {
             Some(&known) => known,
             None => (self.add_stream(work.stream)?, 0),
         };
-        // Slices of one track must not overlap, as the calls of two threads can.
-        let end = start.saturating_add(duration).max(busy_until);
+        // Slices of one track must not overlap, as the calls of two threads can. One with no length
+        // would get the arrow of the next.
+        let end = start.saturating_add(duration);
         let start = start.max(busy_until);
+        let end = end.max(start.saturating_add(1));
         self.streams.insert(work.stream, (track, end));
 
         let (ts, name) = (micros(start), &catalog.task_title(work.task));
@@ -220,6 +227,10 @@ impl<W: Write> Writer<'_, W> {
             dur: Some(micros(end - start)),
             ..Entry::default()
         })?;
+        // An arrow cannot start outside a slice.
+        if !has_call {
+            return Ok(());
+        }
         self.flows += 1;
         let flow = || Entry::<()> {
             name: "submit",

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use ocannl_debug::Channel;
 use ocannl_debug::config::DebugBackend;
 use ocannl_debug::logging::{CallSite, Event, Sink};
 use ocannl_debug::op::{KernelId, Subject};
@@ -205,6 +206,68 @@ fn markdown_nests_each_thread_by_itself() {
 }
 
 #[test]
+fn markdown_makes_no_link_and_closes_no_heading_with_a_programs_text() {
+    let project = Project::new();
+    let run = project.start();
+    let worker = std::thread::Builder::new().name("worker #".into());
+    let say = move || run.say("see http://a.example/~b or www.example.org, buf#1");
+    worker.spawn(say).unwrap().join().unwrap();
+    let prefix = "--hyperlink-prefix=https://example.org/?at=main&path=";
+    let markdown = project
+        .command(&["export", "--format=markdown", prefix])
+        .stdout;
+    for expected in [
+        "## Thread 1: worker \\#\n",
+        r"see http\://a.example/\~b or www\.example.org, buf#1",
+        "(https://example.org/?at=main&amp;path=src/main.rs#L7)",
+    ] {
+        assert!(markdown.contains(expected), "{markdown}");
+    }
+}
+
+#[test]
+fn no_json_object_has_a_key_twice() {
+    let project = Project::new();
+    let run = project.start();
+    run.journal.message(&Event {
+        key_values: &[("a", "1"), ("a", "2"), ("a:1", "3"), ("a", "4")],
+        ..run.event("", "")
+    });
+    let fields = json!({ "a": "1", "a:1": "2", "a:1:1": "3", "a:2": "4" });
+    assert_eq!(
+        project.json(&["export", "--format=jsonl"])[0]["fields"],
+        fields
+    );
+    let query = "SELECT fields ->> '$.\"a:2\"' x, 5 x FROM messages";
+    assert_eq!(
+        project.json(&["sql", "--json", query]),
+        [json!({ "x": "4", "x:1": 5 })]
+    );
+}
+
+#[test]
+fn the_database_has_the_end_of_a_scope_of_any_length() {
+    let project = Project::new();
+    let run = project.start();
+    for length in 0..150 {
+        run.journal.enter(&run.event("scope", ""));
+        let inner = Event {
+            depth: 1,
+            ..run.event("", "inside")
+        };
+        (0..length).for_each(|_| run.journal.message(&inner));
+        run.journal
+            .exit(&run.event("scope", &length.to_string()), length % 2 == 1);
+    }
+    let query = "SELECT count(*) n FROM scopes s LEFT JOIN (SELECT parent, count(*) n FROM messages GROUP BY 1) m \
+        ON m.parent = s.id WHERE duration_ns > 0 AND failed = result % 2 AND 0 + result = coalesce(m.n, 0)";
+    assert_eq!(
+        project.json(&["sql", "--json", query]),
+        [json!({ "n": 150 })]
+    );
+}
+
+#[test]
 fn perfetto_has_tracks_arrows_and_a_memory_counter() {
     let trace = &trained().json(&["export", "--format=perfetto"])[0];
     let of_phase = |phase: &'static str| {
@@ -248,6 +311,34 @@ fn perfetto_has_tracks_arrows_and_a_memory_counter() {
         .map(|it| it["args"]["bytes"].as_u64().unwrap())
         .collect();
     assert_eq!(memory, [0, 4096, 5120, 5220, 4196, 5220, 5320, 4296]);
+}
+
+#[test]
+fn perfetto_can_tie_each_arrow_and_note_to_its_place() {
+    let project = Project::new();
+    let run = project.start_with(|options| options.max_size = 32 << 10);
+    let op = launch(1, 1);
+    let submit = || {
+        run.call("cuLaunchKernel", Channel::KERNEL, 1, &op)
+            .work(&op)
+            .unwrap()
+    };
+    let dropped = submit();
+    (0..3000).for_each(|_| run.say("enough to push that call out"));
+    let kept = [submit(), submit()];
+    let start = run.journal.now();
+    for work in [dropped, kept[0], kept[1]] {
+        run.journal.ran(work, start, start);
+    }
+    run.finish();
+
+    let trace = &project.json(&["export", "--format=perfetto"])[0];
+    let events = trace["traceEvents"].as_array().unwrap();
+    let with = |key: &str, value: &str| Vec::from_iter(events.iter().filter(|it| it[key] == value));
+    let slices = with("cat", "stream");
+    assert!(slices.len() == 3 && slices.is_sorted_by(|a, b| a["ts"].as_f64() < b["ts"].as_f64()));
+    assert_eq!(["s", "f"].map(|phase| with("ph", phase).len()), [2, 2]);
+    assert_eq!(with("cat", "note")[0]["s"], "g");
 }
 
 /// The samples are of [`Run::train`]. They never change: a new version gets a directory of its own.
