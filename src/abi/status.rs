@@ -58,6 +58,7 @@ impl Status {
                 | Self::INVALID_PC
                 | Self::LAUNCH_FAILED
                 | Self::TENSOR_MEMORY_LEAK
+                | Self::MPS_CLIENT_TERMINATED
                 | Self::EXTERNAL_DEVICE
         )
     }

@@ -119,3 +119,12 @@ fn an_entry_point_is_found_by_name_and_version() {
     let buffer = get!(|out| std::mem::transmute::<*mut c_void, Allocate>(allocate)(out, 4));
     ok!(cuMemFree_v2(buffer));
 }
+
+#[test]
+fn a_context_is_not_its_own_peer() {
+    let gpu = Gpu::new();
+    fails!(
+        CUDA_ERROR_INVALID_CONTEXT,
+        cuCtxEnablePeerAccess(gpu.context, 0)
+    );
+}

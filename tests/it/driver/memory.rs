@@ -197,3 +197,29 @@ fn physical_memory_mapped_twice_is_contiguous_and_shared() {
     ok!(cuMemUnmap(second, size));
     ok!(cuMemAddressFree(first, 2 * size));
 }
+
+#[test]
+fn a_reservation_needs_only_whole_pages() {
+    let _gpu = Gpu::new();
+    let start = get!(|out| cuMemAddressReserve(out, 64 << 10, 0, 0, 0));
+    ok!(cuMemAddressFree(start, 64 << 10));
+    fails!(
+        CUDA_ERROR_INVALID_VALUE,
+        cuMemAddressReserve(&mut 0, 1000, 0, 0, 0)
+    );
+}
+
+#[test]
+fn plain_memory_is_not_for_hardware_decompression() {
+    let (_gpu, buffer, mut is_capable) = (Gpu::new(), upload(&[0]), 1_u32);
+    let attribute = CUpointer_attribute::CU_POINTER_ATTRIBUTE_IS_HW_DECOMPRESS_CAPABLE;
+    ok!(cuPointerGetAttribute(
+        (&raw mut is_capable).cast(),
+        attribute,
+        buffer
+    ));
+    // A GPU that has such an engine may use any of its memory.
+    const ALGORITHMS: CUdevice_attribute =
+        CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MEM_DECOMPRESS_ALGORITHM_MASK;
+    assert!(is_capable == 0 || super::harness::attribute(ALGORITHMS) != 0);
+}

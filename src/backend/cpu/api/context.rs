@@ -309,7 +309,9 @@ pub fn cuCtxEnablePeerAccess(driver: &mut Driver, peer: CUcontext, flags: u32) -
     valid(flags == 0)?;
     let peer_device = driver.context(peer)?.device;
     let context = current(driver)?;
-    if context.device == peer_device {
+    if peer == CURRENT.get() {
+        return Err(Status::INVALID_CONTEXT);
+    } else if context.device == peer_device {
         return Err(Status::PEER_ACCESS_UNSUPPORTED);
     } else if context.peers.contains(&peer) {
         return Err(Status::PEER_ACCESS_ALREADY_ENABLED);

@@ -46,6 +46,10 @@ fn write_attribute(
         9 => out.write(found.map_or(-2, |found| found.owner.device)),
         // Ways of sharing it with other processes and devices
         10 | 14 | 15 => out.write(0_u32),
+        // IS_HW_DECOMPRESS_CAPABLE
+        21 => out.write(false),
+        // LOCALITY_DOMAIN_ORDINAL
+        22 => out.write(-1_i32),
         // RANGE_START_ADDR and MAPPING_BASE_ADDR
         11 | 19 => wide(&|found| found.start),
         // RANGE_SIZE and MAPPING_SIZE

@@ -40,7 +40,9 @@ fn check_size(len: u64) -> Result {
 
 impl VirtualMemory {
     pub fn reserve(&mut self, len: u64, align: u64) -> Result<u64> {
-        check_size(len)?;
+        // SAFETY: `sysconf` has no preconditions.
+        let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64;
+        valid(len > 0 && len.is_multiple_of(page))?;
         valid(align == 0 || align.is_power_of_two() && align < 1 << 48)?;
         let storage = Storage::blank(len as usize)?;
         let mut space = space();
