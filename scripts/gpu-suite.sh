@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the driver tests, the PTX conformance tests and the examples on a real GPU.
+# Runs the tests of the driver, of PTX and of shadow runs and captures, and the examples, on a real GPU.
 #
 #   scripts/gpu-suite.sh pack   where there is Rust: builds everything into target/gpu-suite
 #   scripts/gpu-suite.sh run    in a checkout on the GPU's machine, with that directory copied over
@@ -45,7 +45,7 @@ part() {
 run() {
     local clients=$PWD/tests/data/clients
     export OCANNL_BACKEND=cuda
-    part "$suite/deps/it" driver:: conformance:: --skip cpu_only --skip needs_nvrtc
+    part "$suite/deps/it" driver:: conformance:: replay:: --skip cpu_only --skip needs_nvrtc
     part "$suite/deps/it" --ignored needs_gpu
     cd "$suite"
     part ./ocannl-debug doctor

@@ -89,6 +89,9 @@ pub mod probe;
 #[doc(hidden)]
 pub mod ptx;
 #[cfg(feature = "driver")]
+#[doc(hidden)]
+pub mod replay;
+#[cfg(feature = "driver")]
 mod routine;
 #[cfg(feature = "driver")]
 #[doc(hidden)]

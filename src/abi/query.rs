@@ -74,6 +74,23 @@ impl Driver {
         ask!(self.cuCtxGetDevice(_)).ok()
     }
 
+    /// The context that work on `stream` runs in.
+    pub fn stream_context(&self, stream: CUstream) -> Option<CUcontext> {
+        ask!(self.cuStreamGetCtx(stream, _)).ok()
+    }
+
+    /// Runs `work` with `context` as this thread's.
+    pub fn in_context<T>(&self, context: CUcontext, work: impl FnOnce() -> T) -> T {
+        // SAFETY: the driver checks the handle.
+        let push = || unsafe { self.cuCtxPushCurrent_v2(context) }.is_success();
+        let is_pushed = self.current_context() != Some(context) && push();
+        let result = work();
+        if is_pushed {
+            let _: Result<CUcontext, _> = ask!(self.cuCtxPopCurrent_v2(_));
+        }
+        result
+    }
+
     /// Whether anyone still holds the primary context of `device`.
     pub fn primary_context_is_active(&self, device: CUdevice) -> bool {
         let flags = &mut 0;
@@ -123,7 +140,7 @@ impl Driver {
     }
 
     /// A number that describes a kernel. A launch may be given a `CUkernel` for a `CUfunction`,
-    /// so this and the next two try the handle as each.
+    /// so this and the like try the handle as each.
     pub fn kernel_attribute(&self, kernel: CUfunction, which: KernelAttribute) -> Option<u32> {
         let value: i32 = ask!(self.cuFuncGetAttribute(_, which as u32, kernel))
             .or_else(|_| {
@@ -132,6 +149,23 @@ impl Driver {
             })
             .ok()?;
         value.try_into().ok()
+    }
+
+    /// A kernel's module; for a library's kernel, that in the calling thread's context.
+    pub fn kernel_module(&self, kernel: CUfunction) -> Option<CUmodule> {
+        let of_library = |_| {
+            let function = ask!(self.cuKernelGetFunction(_, CUkernel(kernel.0)))?;
+            ask!(self.cuFuncGetModule(_, function))
+        };
+        let module = ask!(self.cuFuncGetModule(_, kernel));
+        module.or_else(of_library).ok()
+    }
+
+    /// The address and the size of a module's variable.
+    pub fn variable(&self, module: CUmodule, name: &CStr) -> Option<(CUdeviceptr, u64)> {
+        let mut size = 0;
+        let start = ask!(self.cuModuleGetGlobal_v2(_, &mut size, module, name.as_ptr())).ok()?;
+        Some((start, size as u64))
     }
 
     /// A kernel's symbol. Drivers before CUDA 12.3 do not tell.

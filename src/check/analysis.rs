@@ -24,23 +24,28 @@ pub fn deciding_branches(listing: &Listing) -> FxHashSet<InstructionId> {
     ops.iter().enumerate().filter_map(decider).collect()
 }
 
-/// For each access whose address comes from one shared variable on every path, that variable's index.
-pub struct SharedBases(FxHashMap<InstructionId, usize>);
+/// For each access whose address comes from one base on every path, that base's index.
+pub struct Bases(FxHashMap<InstructionId, usize>);
 
-/// The registers that point into a known variable, before some operation.
+/// The registers that point into a known base, before some operation.
 type Pointers = Vec<(Reg, usize)>;
 
-impl SharedBases {
-    pub fn of(listing: &Listing, variables: &[SharedVariable]) -> Self {
-        let ops = listing.ops();
+impl Bases {
+    /// The bases are the shared variables.
+    pub fn of_shared(listing: &Listing, variables: &[SharedVariable]) -> Self {
         // Lowering has turned a variable's address into a number, so only the text still names it.
-        let named = |op: &Op| {
+        Self::of(listing, Space::Shared, |op, _| {
             let is_separator = |c: char| !(c.is_alphanumeric() || "_$".contains(c));
             let mut words = listing.text(op.instruction).split(is_separator).skip(1);
             words.find_map(|word| variables.iter().position(|variable| variable.name == word))
-        };
+        })
+    }
+
+    /// `named` tells which base in `space` a constant operand is, if any.
+    pub fn of(listing: &Listing, space: Space, named: impl Fn(&Op, Reg) -> Option<usize>) -> Self {
+        let ops = listing.ops();
         let base_of = |pointers: &Pointers, op: &Op, reg: &Reg| match listing.input(*reg) {
-            Some(_) => named(op),
+            Some(_) => named(op, *reg),
             None => pointers
                 .iter()
                 .find(|(own, _)| own == reg)
@@ -84,7 +89,10 @@ impl SharedBases {
                 return None;
             };
             let base = base_of(pointers.as_ref()?, op, &op.src[0])?;
-            matches!(access.space, None | Some(Space::Shared)).then_some((op.instruction, base))
+            access
+                .space
+                .is_none_or(|it| it == space)
+                .then_some((op.instruction, base))
         });
         Self(accessed.collect())
     }

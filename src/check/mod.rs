@@ -21,17 +21,19 @@ mod graphs;
 mod shadow;
 mod tally;
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 pub use findings::{Finding, Severity, take, take_all};
 // What the rest of this package uses.
 #[doc(hidden)]
-pub use findings::{Draft, not_checked, verdict, words};
+pub use findings::{Draft, count_launch, not_checked, verdict, words};
+pub(crate) use uninit::{restore_unwritten, unwritten};
 
 use crate::config::{Check, Settings};
 use crate::driver::{self, Call, Observer, Proceed};
 use crate::op::Op;
-use crate::probe::{self, Inspector};
+use crate::probe::{self, Cause, Inspector};
 use crate::trace::RunDir;
 use graphs::Graphs;
 
@@ -148,14 +150,24 @@ pub fn finish() -> bool {
 }
 
 fn note_gaps(asked: &[Check], on_cpu: bool) {
+    let (launches, shadowed) = (findings::launches(), SHADOWED.load(Relaxed));
     if driver::connected().is_none() {
-        not_checked("anything", "no call of the CUDA driver was seen");
-    } else if !on_cpu && !asked.is_empty() {
+        // A replay has a launch, and no driver.
+        if launches == 0 {
+            not_checked("anything", "no call of the CUDA driver was seen");
+        }
+    } else if !on_cpu && !asked.is_empty() && (shadowed == 0 || shadowed < launches) {
         let names: Vec<_> = asked.iter().map(|check| format!("`{check}`")).collect();
-        let what = format!("{} in launches on the GPU", names.join(", "));
-        not_checked(what, "these need `backend=cpu`");
+        let which = match shadowed {
+            0 => "launches".into(),
+            _ => format!("{} of {launches} launches", launches - shadowed),
+        };
+        let what = format!("{} in {which} on the GPU", names.join(", "));
+        not_checked(what, "these need `backend=cpu` or `shadow_kernels`");
     }
 }
+
+static SHADOWED: AtomicU64 = AtomicU64::new(0);
 
 /// Counts launches for the summary.
 struct Coverage;
@@ -168,6 +180,8 @@ impl Observer for Coverage {
     fn observe(&self, _: &Call<'_>, proceed: Proceed<'_>) {
         if proceed().status.is_success() {
             findings::count_launch();
+            let is_shadowed = Cause::current().is_some_and(|it| it.is_shadowed.load(Relaxed));
+            SHADOWED.fetch_add(is_shadowed.into(), Relaxed);
         }
     }
 }

@@ -1,13 +1,13 @@
-//! `ocannl-debug diff`: where two runs first part.
+//! `ocannl-debug diff`: where two runs first part, in their calls and in what their kernels gave.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use super::reading::Reader;
-use super::{Outcome, settings};
-use crate::config::Sources;
+use super::{Misuse, Outcome, settings};
+use crate::config::{Settings, Sources};
 use crate::logging::Escaped;
+use crate::replay::diff::{self, captures_of};
 use crate::trace::query::diff::{Parting, first_parting};
 use crate::trace::{Printer, Trace};
 
@@ -27,11 +27,30 @@ pub struct Args {
 impl Args {
     /// Exits with 1 when the runs differ, as `diff` does.
     pub fn run(self, sources: &Sources) -> Outcome {
-        let reader = Reader::new(&settings(sources)?);
-        let runs = [
-            &reader.open(Some(&self.first))?,
-            &reader.open(Some(&self.second))?,
-        ];
+        let settings = settings(sources)?;
+        let reader = Reader::new(&settings);
+        let paths = [&self.first, &self.second];
+        let [first, second] = paths.map(|path| reader.open(Some(path)));
+        let captures = [(&first, paths[0]), (&second, paths[1])].map(|(run, path)| {
+            let directory = run.as_ref().ok().and_then(|run| run.journal().parent());
+            captures_of(directory.unwrap_or(path))
+        });
+        // Captures need no trace around them.
+        let has_captures = captures.iter().all(|all| !all.is_empty());
+        let mut differ = false;
+        if !has_captures || (first.is_ok() && second.is_ok()) {
+            differ = self.compare_traces(&reader, [&first?, &second?])?;
+            if has_captures {
+                writeln!(reader.stdout())?;
+            }
+        }
+        if has_captures {
+            differ |= compare_captures(&reader, &captures, &settings)?;
+        }
+        Ok(u8::from(differ).into())
+    }
+
+    fn compare_traces(&self, reader: &Reader, runs: [&Trace; 2]) -> io::Result<bool> {
         let parting = first_parting(
             runs,
             Printer {
@@ -65,11 +84,7 @@ impl Args {
         }
         out.flush()?;
         runs.into_iter().for_each(|run| reader.warn_of_gaps(run));
-        Ok(if differ {
-            ExitCode::FAILURE
-        } else {
-            ExitCode::SUCCESS
-        })
+        Ok(differ)
     }
 
     fn write_parting(&self, out: &mut impl Write, parting: &Parting) -> io::Result<()> {
@@ -102,6 +117,18 @@ impl Args {
         }
         Ok(())
     }
+}
+
+fn compare_captures(
+    reader: &Reader,
+    [first, second]: &[Vec<PathBuf>; 2],
+    settings: &Settings,
+) -> Result<bool, Box<dyn std::error::Error>> {
+    let found = diff::compare([first, second], settings).map_err(|it| Misuse(it.to_string()))?;
+    let mut out = reader.stdout();
+    writeln!(out, "{}", found.lines.join("\n"))?;
+    out.flush()?;
+    Ok(found.differs)
 }
 
 /// The settings that differ, which are often the reason.

@@ -11,6 +11,7 @@ mod doctor;
 mod export;
 mod profile;
 mod reading;
+mod replay;
 mod run;
 mod search;
 mod show;
@@ -50,6 +51,8 @@ enum Command {
     Config(config::Args),
     /// Run a CUDA program, unchanged, under the debug runtime
     Run(run::Args),
+    /// Run a captured launch on the CPU, and compare its results with the saved ones
+    Replay(replay::Args),
     /// Print a run as a tree
     Show(show::Args),
     /// Find terms in a run, with the scopes around them
@@ -80,6 +83,7 @@ impl Command {
         match self {
             Self::Config(args) => args.run(sources),
             Self::Run(args) => args.run(sources),
+            Self::Replay(args) => args.run(sources),
             Self::Show(args) => args.run(sources),
             Self::Search(args) => args.run(sources),
             Self::Stats(args) => args.run(sources),

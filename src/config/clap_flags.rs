@@ -86,7 +86,7 @@ fn argument(key: Key) -> Arg {
         Shape::Path | Shape::Program => argument
             .value_name("PATH")
             .value_hint(clap::ValueHint::AnyPath),
-        Shape::Number => argument.value_name("N"),
+        Shape::Number | Shape::Fraction => argument.value_name("N"),
         Shape::Size => argument.value_name("SIZE"),
         Shape::Level => argument.value_name("LEVEL"),
         Shape::Word => argument.value_name("NAME"),

@@ -173,6 +173,7 @@ fn key_schema(key: Key) -> Json {
             json!({ "type": "integer", "minimum": 1 }),
             matching("^[0-9.]+ *([KkMmGgTt]i?)?[Bb]?$".to_owned()),
         ],
+        Shape::Fraction => vec![json!({ "type": "number", "minimum": 0, "maximum": 1 })],
         Shape::Time => vec![json!({ "type": "number", "exclusiveMinimum": 0 }), text],
         Shape::Level => vec![word, number(0, 9)],
         Shape::Word if key == Key::backend => vec![

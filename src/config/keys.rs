@@ -18,7 +18,7 @@ use super::ranges::Ranges;
 use super::settings::Provenance;
 use super::spec::{Spec, keys};
 use super::stops::LaunchStops;
-use super::value::{FileName, Program, Terms, Value};
+use super::value::{FileName, Fraction, Program, Terms, Value};
 use crate::logging::{Channel, Detail, Level, LogFilter, Verbosity, VlogSpec};
 
 keys! {
@@ -84,7 +84,8 @@ keys! {
         log_dir: PathBuf = "log_files", shared_by_run();
         /// The name of the trace's files, before the extension.
         log_file_stem: FileName = "debug";
-        /// The most that a run's journal holds. Beyond it, the oldest records go.
+        /// The most that a run's journal and captures hold. Beyond it, the oldest records go and new
+        /// captures are left out.
         log_max_size: ByteSize = "1GiB";
         /// How many earlier runs of a program are kept.
         keep_runs: usize = "1", within(0, 1000);
@@ -108,10 +109,23 @@ keys! {
         /// Findings to hide: by check, kernel or file, or as `CHECK:KERNEL` or `CHECK:FILE`. Kernels
         /// and files may be globs, and commas part rules too.
         suppress: Option<Terms> = "none";
-        /// How long a launch or a wait may take before the `hang` check reports it.
+        /// How long a launch or a wait may take before the `hang` check reports it, and before a
+        /// shadow run gives up.
         hang_timeout: Duration = "30s";
-        /// What `run` exits with when a check has found an error.
+        /// What `run` and `replay` exit with when a check has found an error.
         error_exitcode: usize = "1", within(0, 255);
+    }
+
+    "Shadow runs and captures" {
+        /// On `cuda`, the kernels whose launches run on the CPU first, under the checks and routine
+        /// logs. `routine_launches` narrows it.
+        shadow_kernels: Option<Globs> = "none";
+        /// The kernels whose launches are saved for `ocannl-debug replay`. `routine_launches`
+        /// narrows it.
+        capture_kernels: Option<Globs> = "none";
+        /// How far apart two floats may be when a shadow run, `replay` or `diff` compares them:
+        /// this fraction of the value, plus a tenth of this.
+        tolerance: Option<Fraction> = "1e-4, or 2e-3 for f16 and 1.6e-2 for bf16";
     }
 
     "Routine logs and build files" {
@@ -119,7 +133,7 @@ keys! {
         debug_log_from_routines: bool = "false";
         /// The kernels whose launches are logged, by name or glob.
         routine_kernels: Option<Globs> = "all";
-        /// The launches of each kernel that are logged, counting from 1.
+        /// The launches of each kernel that are logged, shadowed and captured, counting from 1.
         routine_launches: Option<Ranges> = "all";
         /// The threads whose stores are logged, by their number in the grid, counting from 0.
         routine_threads: Option<Ranges> = "all";

@@ -64,7 +64,7 @@ pub use origin::{Assignment, Origin};
 pub use ranges::Ranges;
 pub use sources::Sources;
 pub use stops::{LaunchStop, LaunchStops};
-pub use value::{FileName, Program, Terms};
+pub use value::{FileName, Fraction, Program, Terms};
 
 // What the runtime builds `set`, `scoped` and `watch_config` from. Programs use those instead.
 #[doc(hidden)]

@@ -43,6 +43,7 @@ pub(super) trait Value: Sized {
 pub(crate) enum Shape {
     Bool,
     Number,
+    Fraction,
     Size,
     Time,
     Level,
@@ -149,6 +150,11 @@ value! {
     |text: &str| text.parse().map_err(|_| Invalid::default()), usize::clone
 }
 value! {
+    Fraction, Fraction, &[],
+    "a number from 0 to 1, such as `0.01` or `1e-3`",
+    parse_fraction, |fraction: &Fraction| fraction.0
+}
+value! {
     ByteSize, Size, &[],
     "a size above zero, such as `65536`, `500MB` or `1.5GiB`",
     parse_size, ByteSize::as_u64
@@ -211,6 +217,21 @@ fn parse_bool(text: &str) -> Result<bool, Invalid> {
         "false" | "0" | "off" | "no" => Ok(false),
         _ => Err(Invalid::default()),
     }
+}
+
+/// A number from 0 to 1.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Fraction(f64);
+
+impl From<Fraction> for f64 {
+    fn from(fraction: Fraction) -> Self {
+        fraction.0
+    }
+}
+
+fn parse_fraction(text: &str) -> Result<Fraction, Invalid> {
+    let number = text.parse().ok().filter(|it| (0.0..=1.0).contains(it));
+    number.map(Fraction).ok_or_else(Invalid::default)
 }
 
 fn parse_size(text: &str) -> Result<ByteSize, Invalid> {

@@ -53,6 +53,11 @@ impl Stack {
         )
     }
 
+    /// The stack of a call that this process did not make.
+    pub fn unknown() -> &'static Self {
+        Self::intern(&[])
+    }
+
     fn intern(mut addresses: &[usize]) -> &'static Self {
         static ALL: LazyLock<Mutex<Stacks>> = LazyLock::new(Mutex::default);
         let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);

@@ -36,7 +36,7 @@ pub use state::verbosity;
 // What the rest of this package wires up. Programs use `init()` and the settings instead.
 #[doc(hidden)]
 pub use {
-    notice::{error, print, report, warn, warn_unrecorded},
+    notice::{error, print, report, report_unrecorded, warn, warn_unrecorded},
     options::Options,
     scope::ScopeWatcher,
     sink::{CallSite, Event, Sink, SiteId},

@@ -43,6 +43,11 @@ pub fn warn_unrecorded(text: impl Display) {
     });
 }
 
+/// A report that the sink does not hear, as it would make the traces of like runs differ.
+pub fn report_unrecorded(level: Level, text: &str) {
+    show(level, "", text);
+}
+
 fn announce(level: Level, heading: &str, text: &dyn Display) {
     if level > state::current().level {
         return;

@@ -138,17 +138,30 @@ impl Library {
             .to_owned()
     }
 
-    /// Compiles `source` to PTX with no options. The error is the result's name and the log.
-    pub fn compile(&self, source: &CStr) -> Result<CString, String> {
+    /// Compiles `source` to PTX, as the file `name`. The error is the result's name and the log.
+    pub fn compile(
+        &self,
+        name: &CStr,
+        source: &CStr,
+        options: &[CString],
+    ) -> Result<CString, String> {
+        let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
         let mut program = 0usize;
-        // SAFETY: the program is made from a C string with no headers, used, and then destroyed.
+        // SAFETY: the program is made from C strings with no headers, used, and then destroyed.
         unsafe {
             let mut code = self.ask(
                 "nvrtcCreateProgram",
-                &[(&raw mut program) as usize, source.as_ptr() as usize],
+                &[
+                    (&raw mut program) as usize,
+                    source.as_ptr() as usize,
+                    name.as_ptr() as usize,
+                ],
             );
             if code == Code::SUCCESS {
-                code = self.ask("nvrtcCompileProgram", &[program]);
+                code = self.ask(
+                    "nvrtcCompileProgram",
+                    &[program, options.len(), options.as_ptr() as usize],
+                );
             }
             let (ptx, log) = (
                 self.output(program, "PTX"),

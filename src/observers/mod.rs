@@ -9,7 +9,7 @@ mod suspects;
 
 pub use channels::ChannelLines;
 pub use recorder::Recorder;
-pub use suspects::Suspects;
+pub use suspects::{Suspects, UnknownSuspects};
 
 use std::sync::Once;
 

@@ -5,7 +5,8 @@
 
 use std::collections::VecDeque;
 use std::fmt::Write;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 
 use super::site;
 use crate::abi::Status;
@@ -13,15 +14,20 @@ use crate::driver::order::{Order, Ticket};
 use crate::driver::{Call, Observer, Proceed, model};
 use crate::logging::{self, Level};
 use crate::op::{Awaited, Op};
-use crate::probe::Cause;
+use crate::probe::{Cause, Inspector, Run};
+use crate::ptx::Outcome;
 
 /// How many places of launching are listed.
 const LISTED: usize = 32;
+
+/// On `cuda`, gives the command that runs the program again with these kernels shadowed.
+pub type ShadowCommand = fn(&str) -> Option<String>;
 
 /// Follows launches until they are known to have ended well.
 pub struct Suspects {
     /// `launch_blocking`: wait after each launch, so that there is only ever one.
     blocking: bool,
+    shadow_command: ShadowCommand,
     state: Mutex<State>,
 }
 
@@ -31,6 +37,8 @@ struct State {
     pending: VecDeque<Suspect>,
     /// The last launch that did not fit in the list.
     left_out: Option<Ticket>,
+    /// On `cpu` there is no need to guess.
+    culprit: Option<String>,
     reported: bool,
 }
 
@@ -43,9 +51,10 @@ struct Suspect {
 
 impl Suspects {
     /// With `blocking`, it waits for each launch.
-    pub fn new(blocking: bool) -> Self {
+    pub fn new(blocking: bool, shadow_command: ShadowCommand) -> Self {
         Self {
             blocking,
+            shadow_command,
             state: Mutex::default(),
         }
     }
@@ -63,7 +72,8 @@ impl Suspects {
             self.state().order.finish(call, awaited);
         } else if status.is_sticky() && !std::mem::replace(&mut self.state().reported, true) {
             let (launch, site) = (call.op.text(&*model()).to_string(), site(call.stack));
-            let text = format!("error: {status} in {launch}\n  = launched at {site}");
+            let help = advise([&*Cause::of(call)], self.shadow_command);
+            let text = format!("error: {status} in {launch}\n  = launched at {site}{help}");
             logging::report(Level::ERROR, text);
         }
     }
@@ -73,7 +83,7 @@ impl Observer for Suspects {
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
         let status = proceed().status;
         if status.is_sticky() {
-            let report = self.state().report(call, status);
+            let report = self.state().report(call, status, self.shadow_command);
             return report
                 .into_iter()
                 .for_each(|text| logging::report(Level::ERROR, text));
@@ -93,11 +103,76 @@ impl Observer for Suspects {
             }
             (op, _) => {
                 // A fresh context starts with a clean slate.
-                state.reported &= !matches!(op, Op::CloseContext { last: true, .. });
+                if matches!(op, Op::CloseContext { last: true, .. }) {
+                    (state.reported, state.culprit) = (false, None);
+                }
                 state.order.note(call);
             }
         }
     }
+}
+
+impl Inspector for Suspects {
+    fn ended(&self, run: &Run<'_>, outcome: &Outcome) {
+        if outcome.fault.is_some() && run.is_real() {
+            let place = run.stack().map(|stack| format!(" at {}", site(stack)));
+            let launch = run.describe() + &place.unwrap_or_default();
+            self.state().culprit.get_or_insert(launch);
+        }
+    }
+}
+
+/// Stands in for [`Suspects`] while launches are not followed.
+pub struct UnknownSuspects(pub ShadowCommand);
+
+impl Observer for UnknownSuspects {
+    fn minds(&self, _: &Call<'_>) -> bool {
+        false
+    }
+
+    fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
+        static FIRST: Once = Once::new();
+        let status = proceed().status;
+        if status.is_sticky()
+            && !FIRST.is_completed()
+            && let Some(command) = (self.0)("*")
+        {
+            let text = headline(call, status) + SHADOW_THEM + &command;
+            FIRST.call_once(|| logging::report(Level::ERROR, text));
+        }
+    }
+}
+
+fn headline(call: &Call<'_>, status: Status) -> String {
+    let (function, place) = (call.function.name(), site(call.stack));
+    format!("error: {function} at {place} returned {status}, a fault in earlier work on the device")
+}
+
+const SHADOW_THEM: &str =
+    "\n  = help: for the line, thread and buffer, have the kernels run on the CPU too:\n      ";
+
+/// The end of a report on `cuda`: how to shadow those of `launches` that can be, and were not.
+fn advise<'a>(launches: impl IntoIterator<Item = &'a Cause>, command: ShadowCommand) -> String {
+    let mut names = Vec::new();
+    for launch in launches
+        .into_iter()
+        .filter(|it| !it.is_shadowed.load(Relaxed))
+    {
+        let Some(kernel) = &launch.kernel else {
+            continue;
+        };
+        // A template's name may have commas, which part globs.
+        let name = if kernel.name.contains([',', '*']) {
+            &*kernel.symbol
+        } else {
+            &*kernel.name
+        };
+        if kernel.module.as_ref().is_some_and(|it| it.ptx.is_some()) && !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    let command = command(&names.join(",")).filter(|_| !names.is_empty());
+    command.map_or(String::new(), |command| format!("{SHADOW_THEM}{command}"))
 }
 
 impl State {
@@ -123,16 +198,21 @@ impl State {
     }
 
     /// The report, the first time. Every later call returns the same error.
-    fn report(&mut self, call: &Call<'_>, status: Status) -> Option<String> {
+    fn report(
+        &mut self,
+        call: &Call<'_>,
+        status: Status,
+        command: ShadowCommand,
+    ) -> Option<String> {
         if std::mem::replace(&mut self.reported, true) {
             return None;
         }
         self.pending
             .retain(|suspect| !self.order.is_done(suspect.ticket));
-        let (function, place) = (call.function.name(), site(call.stack));
-        let mut text = format!(
-            "error: {function} at {place} returned {status}, a fault in earlier work on the device"
-        );
+        let mut text = headline(call, status);
+        if let Some(culprit) = &self.culprit {
+            return Some(format!("{text}\n  = the fault was in {culprit}"));
+        }
         if self.pending.is_empty() {
             text += "\n  = no launch was seen since the last good synchronization, so it came \
                      from work that is not logged, such as a library's own";
@@ -161,6 +241,6 @@ impl State {
         if self.pending.len() > 1 || self.pending[0].repeated {
             text += "\n  = help: run with `--ocannl_launch_blocking` to pin it on one";
         }
-        Some(text)
+        Some(text + &advise(self.pending.iter().map(|it| &*it.latest), command))
     }
 }

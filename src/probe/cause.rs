@@ -2,6 +2,7 @@
 //! thread: in a graph, or behind a host function.
 
 use std::cell::RefCell;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::thread::ThreadId;
 
@@ -33,6 +34,8 @@ pub struct Cause {
     /// Where its work stands among that of all streams, if it runs on the CPU and anyone follows
     /// their order.
     pub position: OnceLock<Position>,
+    /// Whether the checks have followed it in a shadow run.
+    pub is_shadowed: AtomicBool,
 }
 
 thread_local! {
@@ -56,6 +59,7 @@ impl Cause {
                     .map(|launch| SmallVec::from_slice(&launch.params))
                     .unwrap_or_default(),
                 position: OnceLock::new(),
+                is_shadowed: false.into(),
             })
         })
     }

@@ -21,7 +21,7 @@ pub use stopwatch::Stopwatch;
 use crate::abi::{CUcontext, CUstream};
 use crate::driver::{self, Named};
 use crate::host::{Stack, demangle};
-use crate::op::{self, StreamId, Subject};
+use crate::op::{self, Dimensions, Op, StreamId, Subject};
 use crate::ptx::{self, Outcome, Position};
 use crate::source::Source;
 use fan_out::FanOut;
@@ -54,7 +54,12 @@ pub enum Mode<'a> {
     /// It runs on copies of a GPU's memory, before the GPU runs it too.
     Shadow,
     /// It repeats a capture. That has its own source, and may not name files of this machine.
-    Replay(SourceLines<'a>),
+    Replay {
+        /// The launch as a log showed it.
+        call: &'a str,
+        /// Its source.
+        lines: SourceLines<'a>,
+    },
 }
 
 /// Takes an interest in executions.
@@ -140,6 +145,28 @@ pub fn moved(cause: &Arc<Cause>, from: Option<u64>, to: Option<u64>, bytes: u64)
     }
 }
 
+/// Copies bytes that a kernel could read, or says why it cannot.
+pub fn read(memory: &dyn ptx::Memory, start: u64, bytes: u64) -> Result<Vec<u8>, String> {
+    let mut contents = Vec::new();
+    contents
+        .try_reserve_exact(bytes as usize)
+        .map_err(|error| error.to_string())?;
+    while (contents.len() as u64) < bytes {
+        let address = start + contents.len() as u64;
+        let region = memory
+            .region(address)
+            .ok_or("the kernel has no access to it")?;
+        let offset = address - region.start;
+        let length = (region.len - offset).min(start + bytes - address);
+        // SAFETY: `Memory` promises that a region is valid for the whole of the launch.
+        let piece = unsafe {
+            std::slice::from_raw_parts(region.host.add(offset as usize), length as usize)
+        };
+        contents.extend_from_slice(piece);
+    }
+    Ok(contents)
+}
+
 impl<'a> Run<'a> {
     /// The kernel's declaration.
     pub fn kernel(&self) -> &'a ptx::Kernel {
@@ -156,6 +183,19 @@ impl<'a> Run<'a> {
         self.described?.launch()
     }
 
+    /// The kernel with its shape and arguments.
+    pub fn describe(&self) -> String {
+        let (grid, block) = (Dimensions(self.launch.grid), Dimensions(self.launch.block));
+        let decoded = self.op().map(|it| it.text(&*driver::model()).to_string());
+        let text = decoded.unwrap_or_else(|| format!("{}<<<{grid}, {block}>>>", self.name()));
+        match (self.mode, self.submitted.map(|cause| &cause.op)) {
+            (Mode::Replay { call, .. }, _) => call.into(),
+            (Mode::Shadow, _) => format!("{text} in a shadow run"),
+            (_, Some(Op::LaunchGraph { graph, .. })) => format!("{text} in {graph}"),
+            _ => text,
+        }
+    }
+
     /// The stream that it runs on.
     pub fn stream(&self) -> StreamId {
         match (self.submitted, self.mode) {
@@ -166,6 +206,10 @@ impl<'a> Run<'a> {
             {
                 id
             }
+            (None, Mode::Replay { .. }) => StreamId {
+                device: 0,
+                index: 0,
+            },
             _ => StreamId::UNKNOWN,
         }
     }
@@ -178,7 +222,7 @@ impl<'a> Run<'a> {
     /// The text of a line of the kernel's source.
     pub fn source_line(&self, line: &ptx::SourceLine) -> Option<String> {
         match self.mode {
-            Mode::Replay(lines) => lines(line),
+            Mode::Replay { lines, .. } => lines(line),
             _ => source_line(self.program.module(), line),
         }
     }

@@ -135,7 +135,7 @@ impl DeviceLaunches {
         let kernel = cause.kernel.as_deref()?;
         let selected = self
             .routines
-            .select(&kernel.name, &kernel.symbol, || may_print(kernel))?;
+            .select(&kernel.name, &kernel.symbol, None, || may_print(kernel))?;
         Some((cause, kernel, selected))
     }
 }

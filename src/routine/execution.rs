@@ -12,10 +12,8 @@ use super::history::{History, Value};
 use super::pattern::Pattern;
 use super::places::Places;
 use super::stores::{Store, StoreWriter};
-use crate::driver::model;
-use crate::op::{Dimensions, Op};
-use crate::probe::{Inspector, Probe, Run};
-use crate::ptx::{self, Access, AccessKind, BlockId, Memory, Site, Space, Step, Steps, Usage};
+use crate::probe::{Inspector, Mode, Probe, Run, read};
+use crate::ptx::{self, Access, AccessKind, BlockId, Site, Space, Step, Steps, Usage};
 use crate::source;
 
 impl Inspector for Routines {
@@ -25,16 +23,20 @@ impl Inspector for Routines {
             .and_then(|cause| cause.kernel.as_ref()?.usage());
         let analyzed = std::cell::LazyCell::new(|| Usage::of(run.program.module(), run.kernel()));
         let usage = || known.unwrap_or_else(|| &*analyzed);
-        let selected = self.select(&run.name(), &run.kernel().name, || usage().may_print)?;
+        let selected = self.select(&run.name(), &run.kernel().name, Some(run.mode), || {
+            usage().may_print
+        })?;
         let (mut entry, mut buffers) = (Entry::new(&self.output, run.stream()), Vec::new());
         if selected.is_whole {
             Given::add(&mut buffers, run.launch.params, Some(usage()));
         }
-        entry.heading(selected, &describe(run), run.stack());
-        entry.before(&buffers, &|address, bytes| read(run.memory, address, bytes));
-        entry.flush();
+        entry.heading(selected, &run.describe(), run.stack());
         let listing = run.program.listing(run.launch.kernel).ok()?;
         let places = Places::new(run.program, &listing, &buffers);
+        // The GPU's own entry follows, with the buffers and what was printed.
+        buffers.retain(|_| !matches!(run.mode, Mode::Shadow));
+        entry.before(&buffers, &|address, bytes| read(run.memory, address, bytes));
+        entry.flush();
         Some(Box::new(Execution {
             routines: self,
             run,
@@ -49,38 +51,6 @@ impl Inspector for Routines {
             left_out: 0,
         }))
     }
-}
-
-/// The kernel with its shape and arguments.
-fn describe(run: &Run<'_>) -> String {
-    let (grid, block) = (Dimensions(run.launch.grid), Dimensions(run.launch.block));
-    let decoded = run.op().map(|launch| launch.text(&*model()).to_string());
-    let text = decoded.unwrap_or_else(|| format!("{}<<<{grid}, {block}>>>", run.name()));
-    match run.submitted.map(|cause| &cause.op) {
-        Some(Op::LaunchGraph { graph, .. }) => format!("{text} in {graph}"),
-        _ => text,
-    }
-}
-
-fn read(memory: &dyn Memory, start: u64, bytes: u64) -> Result<Vec<u8>, String> {
-    let mut contents = Vec::new();
-    contents
-        .try_reserve_exact(bytes as usize)
-        .map_err(|error| error.to_string())?;
-    while (contents.len() as u64) < bytes {
-        let address = start + contents.len() as u64;
-        let region = memory
-            .region(address)
-            .ok_or("the kernel has no access to it")?;
-        let offset = address - region.start;
-        let length = (region.len - offset).min(start + bytes - address);
-        // SAFETY: `Memory` promises that a region is valid for the whole of the launch.
-        let piece = unsafe {
-            std::slice::from_raw_parts(region.host.add(offset as usize), length as usize)
-        };
-        contents.extend_from_slice(piece);
-    }
-    Ok(contents)
 }
 
 struct Execution<'a> {
@@ -241,7 +211,9 @@ impl ptx::Observer for Execution<'_> {
     }
 
     fn print(&mut self, _site: Site, text: &[u8]) {
-        self.entry.printed(text);
+        if !matches!(self.run.mode, Mode::Shadow) {
+            self.entry.printed(text);
+        }
     }
 
     /// A kernel that hangs is usually killed, so its lines must be in the file by then.

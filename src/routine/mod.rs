@@ -28,6 +28,7 @@ pub use output::Output;
 
 use crate::config::{Ranges, Settings};
 use crate::logging;
+use crate::probe::Mode;
 
 /// How many calls of `capture_stdout_logs` are under way.
 static CAPTURES: AtomicUsize = AtomicUsize::new(0);
@@ -89,11 +90,13 @@ impl Routines {
         }
     }
 
-    /// Counts a launch of the kernel with this name and symbol, and decides on it.
+    /// Counts a launch of the kernel with this name and symbol, and decides on it. There is no
+    /// `mode` on a GPU.
     fn select(
         &self,
         name: &str,
         symbol: &str,
+        mode: Option<Mode<'_>>,
         may_print: impl FnOnce() -> bool,
     ) -> Option<Selected> {
         let mut counts = self.counts.lock().unwrap_or_else(PoisonError::into_inner);
@@ -101,8 +104,9 @@ impl Routines {
             Some(count) => count,
             None => counts.entry(name.into()).or_default(),
         };
-        *count += 1;
-        let number = *count;
+        // A shadow run has the number of the launch that follows it.
+        let (number, is_shadow) = (*count + 1, matches!(mode, Some(Mode::Shadow)));
+        *count += u64::from(!is_shadow);
         drop(counts);
 
         let matches = |glob: &WildMatch| glob.matches(name) || glob.matches(symbol);
@@ -114,10 +118,11 @@ impl Routines {
             && self
                 .launches
                 .as_ref()
+                .filter(|_| !matches!(mode, Some(Mode::Replay { .. })))
                 .is_none_or(|launches| launches.contains(number));
         self.has_selected.fetch_or(is_whole, Relaxed);
-        let is_wanted =
-            is_whole || (CAPTURES.load(Relaxed) > 0 && self.captures_stdout && may_print());
+        let is_wanted = is_whole
+            || (CAPTURES.load(Relaxed) > 0 && !is_shadow && self.captures_stdout && may_print());
         (is_wanted && !self.output.is_full()).then_some(Selected { number, is_whole })
     }
 

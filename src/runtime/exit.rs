@@ -26,6 +26,8 @@ fn finish(status: Option<i32>) {
         #[cfg(feature = "driver")]
         super::routines::finish();
         #[cfg(feature = "driver")]
+        super::replays::finish();
+        #[cfg(feature = "driver")]
         crate::check::finish();
         #[cfg(feature = "trace")]
         super::recording::finish(status);

@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use super::cpu_listener::CpuListener;
-use super::{Error, compiler, preload, recording, routines};
+use super::{Error, compiler, preload, recording, replays, routines};
 use crate::abi::{Driver, Function};
 use crate::backend::cuda::{self, Library, LoadError};
 use crate::backend::{cpu, cpu_driver};
@@ -15,8 +15,8 @@ use crate::host::alias::Alias;
 use crate::host::objects::{self, address_of};
 use crate::logging::{self, Channel, calls};
 use crate::observers::failures::Failures;
-use crate::observers::{ChannelLines, Recorder, Suspects};
-use crate::probe::Causes;
+use crate::observers::{ChannelLines, Recorder, Suspects, UnknownSuspects};
+use crate::probe::{self, Causes};
 use crate::{callgrind, debugger};
 
 crate::log_gate!("OCANNL_LOG_LEVEL_RUNTIME", 1);
@@ -124,6 +124,7 @@ pub(super) fn is_debugging(settings: &Settings) -> bool {
         || recording::wants_files(settings)
         || settings.launch_blocking
         || routines::are_wanted(settings)
+        || replays::are_wanted(settings)
         || settings.cuda_printf_fifo_size.is_some()
 }
 
@@ -154,16 +155,23 @@ pub(super) fn attend(settings: &Arc<Settings>) {
         if attention >= Attention::Calls {
             observers.push(Arc::new(Causes));
         }
+        observers.extend(replays::attend(settings));
         let directory = (!settings.checks.is_empty()).then(|| recording::directory(settings));
         observers.extend_from_slice(check::start(settings, directory.flatten(), on_cpu));
     }
     if attention >= Attention::Calls {
-        observers.push(
-            SUSPECTS
-                .get_or_init(|| Suspects::new(settings.launch_blocking).into())
-                .clone(),
-        );
+        let suspects = SUSPECTS.get_or_init(|| {
+            let suspects = Arc::new(Suspects::new(
+                settings.launch_blocking,
+                replays::shadow_command,
+            ));
+            probe::add(suspects.clone());
+            suspects
+        });
+        observers.push(suspects.clone());
         observers.push(Arc::new(ChannelLines));
+    } else {
+        observers.push(Arc::new(UnknownSuspects(replays::shadow_command)));
     }
     if !preload::stands_aside() {
         observers.extend(routines::attend(settings));

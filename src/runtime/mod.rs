@@ -14,6 +14,8 @@ pub mod preload;
 #[cfg(feature = "trace")]
 pub mod recording;
 #[cfg(feature = "driver")]
+mod replays;
+#[cfg(feature = "driver")]
 pub mod routines;
 #[cfg(feature = "trace")]
 mod trace_options;
@@ -147,6 +149,12 @@ fn start(
         _watcher: watcher,
     });
     Ok(())
+}
+
+/// Starts the runtime in a process that runs kernels with no driver.
+#[cfg(feature = "cli")]
+pub(crate) fn start_for_replay(sources: Sources) -> Result<(), Error> {
+    start(sources, |_| Ok(()))
 }
 
 fn reload(update: Update) {

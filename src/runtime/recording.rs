@@ -18,6 +18,10 @@ pub fn wants_files(settings: &Settings) -> bool {
         || settings.output_debug_files_in_build_directory
         || settings.is_set(Key::debug_backend)
         || settings.device_times
+        || settings
+            .capture_kernels
+            .as_ref()
+            .is_some_and(|it| !it.is_empty())
         || !settings.checks.is_empty();
     #[cfg(feature = "driver")]
     let asked = asked || super::routines::are_wanted(settings);

@@ -22,6 +22,10 @@ impl Tolerance {
         absolute: 0.0,
         relative: 0.0,
     };
+
+    pub(crate) fn allows(self, actual: Number, expected: Number) -> bool {
+        difference(actual, expected, self).1
+    }
 }
 
 impl Default for Tolerance {

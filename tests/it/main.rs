@@ -18,3 +18,4 @@ mod trace;
 mod driver;
 mod checks;
 mod load;
+mod replay;

@@ -2,15 +2,52 @@
 
 use std::ops::Range;
 
+use crate::check::analysis::Bases;
 use crate::check::findings::words::{self, counted};
 use crate::driver::model;
 use crate::driver::model::Buffer;
 use crate::host::peek;
 use crate::probe::Run;
-use crate::ptx::{BadAccess, Listing, SharedVariable, Space};
+use crate::ptx::{BadAccess, Input, InstructionId, Listing, Location, SharedVariable, Space};
 
 /// No index takes a pointer further than this from its buffer.
 const FARTHEST: u64 = 1 << 38;
+
+/// The buffer of the one argument that an instruction's address comes from.
+pub struct Targets {
+    bases: Bases,
+    /// What each word of the parameters points into.
+    buffers: Vec<Option<Buffer>>,
+}
+
+impl Targets {
+    pub fn of(run: &Run<'_>, listing: &Listing) -> Self {
+        let holding = |&word| model().buffers.holding(u64::from_le_bytes(word)).copied();
+        let words = run.launch.params.as_chunks().0.iter();
+        let buffers: Vec<_> = words.map(holding).collect();
+        let bases = Bases::of(listing, Space::Global, |_, reg| {
+            match listing.input(reg)? {
+                Input::Param { offset, ty } if ty.bytes() == 8 && offset % 8 == 0 => {
+                    let word = offset as usize / 8;
+                    buffers.get(word)?.map(|_| word)
+                }
+                _ => None,
+            }
+        });
+        Self { bases, buffers }
+    }
+
+    pub fn at(&self, instruction: InstructionId) -> Option<Buffer> {
+        self.buffers[self.bases.at(instruction)?]
+    }
+
+    fn at_location(run: &Run<'_>, location: &Location) -> Option<Buffer> {
+        let listing = run.program.listing(run.launch.kernel).ok()?;
+        let mut instructions = listing.ops().iter().map(|op| op.instruction);
+        let instruction = instructions.find(|&it| listing.location(it) == *location)?;
+        Self::of(run, &listing).at(instruction)
+    }
+}
 
 /// What an access was meant for.
 pub struct Extent {
@@ -31,7 +68,7 @@ impl Extent {
         }
     }
 
-    fn of_buffer(buffer: &Buffer) -> Self {
+    pub fn of_buffer(buffer: &Buffer) -> Self {
         Self {
             name: words::buffer(buffer.new.buffer),
             range: buffer.start..buffer.end(),
@@ -52,10 +89,10 @@ impl Extent {
     }
 
     /// The likeliest target of an access that faulted.
-    pub fn around(run: &Run<'_>, access: &BadAccess) -> Option<Self> {
+    pub fn around(run: &Run<'_>, access: &BadAccess, location: &Location) -> Option<Self> {
         let address = access.address;
         match access.space {
-            Space::Global | Space::Const => Self::on_device(run, address),
+            Space::Global | Space::Const => Self::on_device(run, address, location),
             Space::Shared => {
                 let listing = run.program.listing(run.launch.kernel).ok()?;
                 let variables = listing.shared_variables();
@@ -79,8 +116,9 @@ impl Extent {
         }
     }
 
-    /// A buffer among the arguments is preferred, however many others lie between.
-    fn on_device(run: &Run<'_>, address: u64) -> Option<Self> {
+    /// The buffer that the address comes from is preferred, and then any among the arguments,
+    /// however many others lie between.
+    fn on_device(run: &Run<'_>, address: u64, location: &Location) -> Option<Self> {
         const ADJACENT: u64 = 1 << 20;
         let distance = |range: &Range<u64>| {
             range
@@ -114,6 +152,7 @@ impl Extent {
                 .into_iter()
                 .min_by_key(|extent| distance(&extent.range))
         };
+        let arguments = Targets::at_location(run, location).map_or(arguments, |it| vec![it]);
         let given = closest(arguments.iter().map(Self::of_buffer).collect());
         let any = closest(nearest.iter().map(Self::of_buffer).chain(globals).collect());
         let within = |limit| move |extent: &Self| distance(&extent.range) < limit;

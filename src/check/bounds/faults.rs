@@ -5,7 +5,8 @@ use super::extent::{Extent, is_host};
 use crate::backend::cpu::status_of;
 use crate::check::Draft;
 use crate::check::findings::words::{Who, counted};
-use crate::probe::{Inspector, Run};
+use crate::driver::model;
+use crate::probe::{Inspector, Mode, Run};
 use crate::ptx::{BadAccess, FaultKind, Location, Outcome, Space};
 
 /// A lower address is a null pointer, perhaps with an index added.
@@ -51,9 +52,14 @@ pub fn report(run: &Run<'_>, kind: &FaultKind, location: &Location, who: Who, co
         Draft::new(check, "fault", format!("kernel `{name}` {what}")).note(format!("in {by}"))
     };
     let draft = match kind {
-        FaultKind::OutOfBounds(access) => overrun(run, access, Extent::around(run, access), &by),
+        // Whoever runs it on copies says that one is missing, or that the GPU's code is.
+        FaultKind::OutOfBounds(access) if !run.is_real() && is_in_buffer(access) => return,
+        FaultKind::BadCall { .. } if matches!(run.mode, Mode::Shadow) => return,
+        FaultKind::OutOfBounds(access) => {
+            overrun(run, access, Extent::around(run, access, location), &by)
+        }
         FaultKind::Misaligned(access) => {
-            let extent = Extent::around(run, access);
+            let extent = Extent::around(run, access, location);
             let place = extent
                 .as_ref()
                 .map_or(format!("{} memory", access.space), |extent| {
@@ -109,6 +115,13 @@ pub fn report(run: &Run<'_>, kind: &FaultKind, location: &Location, who: Who, co
         .count(count)
         .in_kernel(run, location, who)
         .report();
+}
+
+fn is_in_buffer(access: &BadAccess) -> bool {
+    let buffer = model().buffers.holding(access.address).copied();
+    let live = buffer.filter(|it| it.freed_at.is_none());
+    matches!(access.space, Space::Global | Space::Const)
+        && live.is_some_and(|it| access.address + u64::from(access.size) <= it.end())
 }
 
 fn verb(access: &BadAccess) -> &'static str {

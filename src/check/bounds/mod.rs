@@ -6,6 +6,7 @@
 
 mod extent;
 mod faults;
+mod spills;
 
 use std::mem::{Discriminant, discriminant};
 use std::ops::ControlFlow;
@@ -14,7 +15,7 @@ use std::sync::Arc;
 pub use faults::Faults;
 
 use super::Setup;
-use super::analysis::SharedBases;
+use super::analysis::Bases;
 use super::findings::words::Who;
 use super::tally::Tally;
 use crate::probe::{Inspector, Probe, Run};
@@ -31,6 +32,7 @@ const PATIENCE: u32 = 5;
 
 pub fn install(setup: &mut Setup) {
     setup.inspect(Arc::new(Bounds));
+    setup.inspect(Arc::new(spills::Spills));
 }
 
 struct Bounds;
@@ -54,7 +56,7 @@ struct BoundsProbe<'a> {
     run: &'a Run<'a>,
     listing: Listing,
     variables: Vec<SharedVariable>,
-    bases: Option<SharedBases>,
+    bases: Option<Bases>,
     faults: Tally<(InstructionId, Discriminant<FaultKind>), (InstructionId, Who, FaultKind)>,
     /// Accesses outside the shared variable with this index.
     overruns: Tally<InstructionId, (InstructionId, Who, BadAccess, usize)>,
@@ -66,7 +68,7 @@ impl BoundsProbe<'_> {
     fn base(&mut self, instruction: InstructionId) -> Option<usize> {
         let bases = self
             .bases
-            .get_or_insert_with(|| SharedBases::of(&self.listing, &self.variables));
+            .get_or_insert_with(|| Bases::of_shared(&self.listing, &self.variables));
         bases.at(instruction)
     }
 }

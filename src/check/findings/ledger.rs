@@ -118,6 +118,11 @@ pub fn count_launch() {
     LAUNCHES.fetch_add(1, Relaxed);
 }
 
+/// How many have been counted.
+pub fn launches() -> u64 {
+    LAUNCHES.load(Relaxed)
+}
+
 /// Notes for the summary that something which was asked for could not be done.
 pub fn not_checked(what: impl Into<String>, why: impl Into<String>) {
     *ledger()
@@ -162,7 +167,7 @@ pub fn finish() -> bool {
         .file
         .rewrite(ledger.entries.iter().map(|entry| &entry.finding));
     let has_errors = ledger.standing(Severity::Error) > 0;
-    let summary = summary::of(ledger, LAUNCHES.load(Relaxed)).filter(|_| is_first);
+    let summary = summary::of(ledger, launches()).filter(|_| is_first);
     drop(guard);
     if let Some((level, text)) = summary {
         logging::report(level, text);

@@ -13,7 +13,9 @@ use std::fmt;
 use serde::Serialize;
 
 pub use draft::Draft;
-pub use ledger::{count_launch, finish, is_suppressed, not_checked, open, take, take_all};
+pub use ledger::{
+    count_launch, finish, is_suppressed, launches, not_checked, open, take, take_all,
+};
 
 /// The version of the objects in `findings.jsonl`.
 const FORMAT: u32 = 1;

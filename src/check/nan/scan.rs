@@ -113,6 +113,7 @@ impl Scan {
     fn launch(&self, call: &Call<'_>, proceed: Proceed<'_>) -> Option<()> {
         const UNTYPED: &str = "the type of a buffer is not known; `tensor::declare` gives it one";
         let cause = Cause::of(call);
+        (!cause.is_shadowed.load(Relaxed)).then_some(())?;
         let Some(regions) = regions(&cause) else {
             self.skip(&cause, "its parameters are not known");
             return None;
@@ -204,7 +205,7 @@ impl Scan {
             ))
             .note(words::history(&region.buffer))
             .note(format!("launched on {}", words::stream(call.op.stream()?)))
-            .help("on `backend=cpu`, this check gives the line and the operands")
+            .help("on `backend=cpu` or with `shadow_kernels`, this check gives the line and the operands")
             .count(count)
             .caused_by(&cause)
             .report();

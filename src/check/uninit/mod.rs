@@ -4,10 +4,12 @@
 //! written, and a buffer costs nothing once it is. A load of such bytes marks its result, and is
 //! reported when that reaches a store, an address or a branch.
 
+mod on_gpu;
 mod reads;
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use super::findings::words::{self, counted};
 use super::shadow::ByteSet;
@@ -15,24 +17,56 @@ use super::{Draft, Setup, Severity, not_checked};
 use crate::abi::Function;
 use crate::driver::{self, Call, Proceed, model};
 use crate::op::{BufferId, MemoryKind, Op, Place};
-use crate::probe::{Cause, Inspector, Probe, Run};
+use crate::probe::{Cause, Inspector, Mode, Probe, Run};
+use crate::ptx::Outcome;
 use reads::UninitProbe;
 
 const CHECK: &str = "uninit";
 /// Fewer unwritten bytes in a row than this may be a struct's padding.
 const PADDING: u64 = 8;
 
+static INSTALLED: OnceLock<Arc<Uninit>> = OnceLock::new();
+
 pub fn install(setup: &mut Setup) {
     let check = Arc::new(Uninit {
         on_cpu: setup.on_cpu,
+        follows_gpu: setup.settings.shadow_kernels.is_some(),
+        is_restored: false.into(),
         unwritten: Mutex::default(),
     });
+    INSTALLED.get_or_init(|| check.clone());
+    if check.follows_gpu {
+        setup.observe(Arc::new(on_gpu::Writes(check.clone())));
+    }
     setup.observe(check.clone());
     setup.inspect(check);
 }
 
+/// The parts of `range` that nothing has written, if that is known. A capture keeps them.
+pub fn unwritten(range: Range<u64>) -> Option<Vec<Range<u64>>> {
+    let check = INSTALLED.get()?;
+    let is_known = (check.on_cpu)() || (check.follows_gpu && !on_gpu::has_unseen_writers());
+    is_known.then(|| check.unwritten().within(range))
+}
+
+/// Takes them back, for a replay.
+pub fn restore_unwritten(ranges: &[Range<u64>]) {
+    /// The set has an entry for each page, and a capture can claim any size.
+    const MOST: u64 = 16 << 30;
+    let total: u64 = ranges.iter().map(|range| range.end - range.start).sum();
+    if let Some(check) = INSTALLED.get().filter(|_| total <= MOST) {
+        check.is_restored.store(true, Relaxed);
+        ranges
+            .iter()
+            .for_each(|range| check.unwritten().insert(range.clone()));
+    }
+}
+
 struct Uninit {
     on_cpu: fn() -> bool,
+    /// Whether there may be shadow runs.
+    follows_gpu: bool,
+    is_restored: AtomicBool,
     unwritten: Mutex<ByteSet>,
 }
 
@@ -53,7 +87,7 @@ fn extent(id: BufferId) -> Option<Range<u64>> {
 
 impl driver::Observer for Uninit {
     fn minds(&self, call: &Call<'_>) -> bool {
-        matches!(call.op, Op::Alloc(_) | Op::Free { .. }) && (self.on_cpu)()
+        matches!(call.op, Op::Alloc(_) | Op::Free { .. }) && (self.follows_gpu || (self.on_cpu)())
     }
 
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
@@ -84,16 +118,30 @@ impl driver::Observer for Uninit {
 
 impl Inspector for Uninit {
     fn attach<'a>(&'a self, run: &'a Run<'a>) -> Option<Box<dyn Probe + 'a>> {
-        if !run.is_real() {
-            not_checked(
-                "`uninit` in global memory",
-                "what was written before a shadowed or replayed launch is not known",
-            );
+        let why_not = match run.mode {
+            Mode::Shadow if on_gpu::has_unseen_writers() => {
+                Some("NVIDIA's libraries may write it unseen")
+            }
+            Mode::Replay { .. } if !self.is_restored.load(Relaxed) => {
+                Some("the capture does not say what had been written")
+            }
+            _ => None,
+        };
+        if let Some(why) = why_not {
+            not_checked("`uninit` in global memory", why);
+            *self.unwritten() = ByteSet::default();
         }
         let listing = run.program.listing(run.launch.kernel).ok()?;
         let shared_bytes = listing.shared_bytes(run.launch.dynamic_shared);
         (shared_bytes > 0 || !self.unwritten().is_empty())
             .then(|| Box::new(UninitProbe::new(self, run, listing)) as _)
+    }
+
+    /// The GPU may well go on where its shadow stopped.
+    fn ended(&self, run: &Run<'_>, outcome: &Outcome) {
+        if outcome.fault.is_some() && matches!(run.mode, Mode::Shadow) {
+            *self.unwritten() = ByteSet::default();
+        }
     }
 
     fn moved(&self, cause: &Arc<Cause>, from: Option<u64>, to: Option<u64>, bytes: u64) {

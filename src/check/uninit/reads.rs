@@ -82,7 +82,7 @@ impl<'a> UninitProbe<'a> {
     fn with_set(&mut self, space: Space, block: BlockId, work: impl FnOnce(&mut ByteSet, u64)) {
         match space {
             Space::Shared => work(&mut self.shared, shared_base(block)),
-            Space::Global if self.run.is_real() => work(&mut self.check.unwritten(), 0),
+            Space::Global => work(&mut self.check.unwritten(), 0),
             _ => {}
         }
     }

@@ -133,7 +133,7 @@ impl<W: Write> Report<W> {
             found.path.display(),
             found.through
         ))?;
-        match library.compile(kernel::SOURCE) {
+        match library.compile(c"squares.cu", kernel::SOURCE, &[]) {
             Ok(ptx) => self.ok("it compiles a kernel").map(|()| Some(ptx)),
             Err(reason) => {
                 let remedy = "install it again; it needs libnvrtc-builtins.so beside it";

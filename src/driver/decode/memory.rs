@@ -7,13 +7,18 @@ use crate::driver::model::Buffer;
 use crate::host::{Stack, peek};
 use crate::op::{Allocation, MemoryKind, Op, Place, StreamId};
 
-pub(super) fn add(model: &mut Model, start: u64, new: Allocation, stack: &'static Stack) {
-    model.buffers.insert(Buffer {
+fn buffer(start: u64, new: Allocation, stack: &'static Stack) -> Buffer {
+    Buffer {
         start,
         new,
+        is_mapping: false,
         allocated_at: Some(stack),
         freed_at: None,
-    });
+    }
+}
+
+pub(super) fn add(model: &mut Model, start: u64, new: Allocation, stack: &'static Stack) {
+    model.buffers.insert(buffer(start, new, stack));
 }
 
 fn allocate<T>(
@@ -33,7 +38,11 @@ fn allocate<T>(
 /// Memory that the caller has an address for becomes usable.
 fn adopt(d: &mut Decoder, start: u64, bytes: usize, kind: MemoryKind) -> Op {
     let (new, stack) = (d.new_buffer(bytes as u64, kind, None), d.call.stack);
-    d.on_success(move |model| add(model, start, new, stack));
+    let mapping = Buffer {
+        is_mapping: true,
+        ..buffer(start, new, stack)
+    };
+    d.on_success(move |model| model.buffers.insert(mapping));
     Op::Alloc(new)
 }
 

@@ -230,6 +230,7 @@ impl<'a> Decoder<'a> {
         let buffer = Buffer {
             start,
             new,
+            is_mapping: false,
             allocated_at: None,
             freed_at: None,
         };

@@ -15,6 +15,8 @@ pub struct Buffer {
     pub start: u64,
     /// Its number, size and kind.
     pub new: Allocation,
+    /// Whether the program mapped or registered it, and so may use it and its neighbours as one.
+    pub is_mapping: bool,
     /// Where it was allocated, if we saw that.
     pub allocated_at: Option<&'static Stack>,
     /// Where it was freed, once it is.

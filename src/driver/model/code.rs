@@ -12,7 +12,7 @@ pub struct Module {
     pub id: ModuleId,
     /// Its PTX. There is none in machine code, and a fatbin's is kept only while debugging is on.
     pub ptx: Option<Box<str>>,
-    parsed: OnceLock<Option<Arc<ptx::Module>>>,
+    parsed: OnceLock<Result<Arc<ptx::Module>, String>>,
 }
 
 impl Module {
@@ -26,12 +26,21 @@ impl Module {
 
     /// Its PTX, parsed on first use. A real driver may accept PTX that we do not.
     pub fn parsed(&self) -> Option<&Arc<ptx::Module>> {
+        self.parsed_or_why().ok()
+    }
+
+    /// The same, or why there is none, said of one of its kernels.
+    pub fn parsed_or_why(&self) -> Result<&Arc<ptx::Module>, &str> {
         let parse = || {
-            ptx::Module::link(&image::units(self.ptx.as_ref()?))
-                .ok()
-                .map(Arc::new)
+            let text = self
+                .ptx
+                .as_ref()
+                .ok_or("its module has only machine code")?;
+            let parsed = ptx::Module::link(&image::units(text)).map(Arc::new);
+            parsed.map_err(|error| format!("its PTX is beyond our parser, at {error}"))
         };
-        self.parsed.get_or_init(parse).as_ref()
+        let parsed = self.parsed.get_or_init(parse);
+        parsed.as_ref().map_err(String::as_str)
     }
 }
 

@@ -140,6 +140,14 @@ impl Model {
         self.layouts.insert(buffer, layout);
     }
 
+    /// Enters a buffer that another process had, for a replay of one of its launches.
+    pub fn restore(&mut self, buffer: Buffer, name: &str, layout: Option<Layout>) {
+        let id = buffer.new.buffer;
+        self.buffers.insert(buffer);
+        self.set_name(Subject::Buffer(id), name);
+        self.layouts.extend(layout.map(|layout| (id, layout)));
+    }
+
     /// The number of a live context.
     pub fn context_id(&self, handle: CUcontext) -> Option<ContextId> {
         Some(self.contexts.get(&handle)?.id)

@@ -130,6 +130,11 @@ impl Journal {
         self.directory
     }
 
+    /// Has it grow no larger than `limit`, for the sake of other files. Gives the size that it has.
+    pub fn set_limit(&self, limit: u64) -> u64 {
+        self.ring.set_limit(limit)
+    }
+
     /// Nanoseconds since the run began.
     #[inline]
     pub fn now(&self) -> u64 {

@@ -56,6 +56,13 @@ impl Ring {
         }
     }
 
+    /// Has the file grow no larger than `limit`, and gives the size that it has already.
+    pub fn set_limit(&self, limit: u64) -> u64 {
+        let mut state = lock(&self.state);
+        state.limit = limit;
+        state.length
+    }
+
     /// Takes back a piece that still has room.
     pub fn give_back(&self, piece: Piece) {
         lock(&self.state).spare.push(piece);

@@ -86,6 +86,7 @@ pages! {
     #[ignore = "needs Graphviz"]
     needs_graphviz_graphs: "docs/graphs.md",
     logging: "docs/logging.md",
+    shadow_runs_and_replay: "docs/shadow-and-replay.md",
     the_trace: "docs/trace.md",
     trace_formats: "docs/trace-formats.md",
 }

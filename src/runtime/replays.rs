@@ -1,0 +1,87 @@
+//! Sets shadow runs and captures up when the settings ask for them.
+
+use std::sync::{Arc, OnceLock};
+
+use super::{layer, recording};
+use crate::config::{Backend, Settings};
+use crate::driver::{self, Observer};
+use crate::probe;
+use crate::replay::Shadows;
+use crate::replay::capture::Captures;
+
+static SHADOWS: OnceLock<Option<Arc<Shadows>>> = OnceLock::new();
+static CAPTURES: OnceLock<Option<Arc<Captures>>> = OnceLock::new();
+
+fn is_on_gpu() -> bool {
+    layer::backend() == Some(Backend::Cuda)
+}
+
+/// Whether launches may be shadowed or captured.
+pub(super) fn are_wanted(settings: &Settings) -> bool {
+    let keys = [&settings.shadow_kernels, &settings.capture_kernels];
+    keys.into_iter().flatten().any(|globs| !globs.is_empty())
+}
+
+/// The observers, outermost first: a launch is saved before its shadow run can go wrong.
+pub(super) fn attend(settings: &Settings) -> Vec<Arc<dyn Observer>> {
+    let captures = CAPTURES.get_or_init(|| {
+        let kernels = settings
+            .capture_kernels
+            .as_ref()
+            .filter(|it| !it.is_empty())?;
+        let directory = recording::directory(settings)?;
+        let captures = Arc::new(Captures::new(
+            settings,
+            kernels,
+            directory,
+            recording::journal(),
+            is_on_gpu,
+        ));
+        probe::add(captures.clone());
+        Some(captures)
+    });
+    let shadows = SHADOWS.get_or_init(|| {
+        let kernels = settings
+            .shadow_kernels
+            .as_ref()
+            .filter(|it| !it.is_empty())?;
+        let shadows = Arc::new(Shadows::new(settings, kernels, is_on_gpu));
+        probe::add(shadows.clone());
+        Some(shadows)
+    });
+    let both = [
+        captures.clone().map(|it| it as _),
+        shadows.clone().map(|it| it as _),
+    ];
+    both.into_iter().flatten().collect()
+}
+
+pub(super) fn finish() {
+    if driver::connected().is_some() {
+        SHADOWS
+            .get()
+            .into_iter()
+            .flatten()
+            .for_each(|it| it.summarize());
+        CAPTURES
+            .get()
+            .into_iter()
+            .flatten()
+            .for_each(|it| it.summarize());
+    }
+}
+
+/// On `cuda`, the command that runs this program again with `kernels` shadowed.
+pub(super) fn shadow_command(kernels: &str) -> Option<String> {
+    is_on_gpu().then_some(())?;
+    let quote = |word: &str| shlex::try_quote(word).map(String::from).ok();
+    let mut command = "ocannl-debug run --checks=all".to_owned();
+    if let Some(path) = &super::settings().cuda_driver_path {
+        command += &format!(" --cuda-driver-path={}", quote(&path.to_string_lossy())?);
+    }
+    command += &format!(" --shadow-kernels={} --", quote(kernels)?);
+    for word in super::args() {
+        command += &format!(" {}", quote(&word.to_string_lossy())?);
+    }
+    Some(command)
+}
