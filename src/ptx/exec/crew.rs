@@ -6,9 +6,12 @@
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 /// Any more helpers end with their launch.
 const KEPT_HELPERS: usize = 256;
+/// Helpers mostly end within this time of their leader, which is less than sleeping would cost it.
+const LINGER: Duration = Duration::from_micros(50);
 
 /// It must not unwind.
 type Task<'a> = &'a (dyn Fn() + Sync);
@@ -111,6 +114,10 @@ impl Crew<'_> {
 impl Drop for Crew<'_> {
     fn drop(&mut self) {
         let Some(offer) = &self.offer else { return };
+        let start = Instant::now();
+        while offer.try_write().is_err() && start.elapsed() < LINGER {
+            std::hint::spin_loop();
+        }
         *offer.write().unwrap_or_else(PoisonError::into_inner) = None;
         with_sleepers(|asleep| {
             asleep.append(&mut self.helpers);

@@ -44,8 +44,11 @@ thread_local! {
     static KEPT_BLOCK: Cell<Option<Boxed>> = const { Cell::new(None) };
 }
 
-/// What the host threads of a launch share. It keeps its cache lines from its neighbours on the stack.
+/// Keeps what every thread writes out of the cache lines that they read.
 #[repr(align(128))]
+struct Apart<T>(T);
+
+/// What the host threads of a launch share.
 pub struct Job<'a> {
     pub module: &'a Module,
     pub executable: &'a Executable,
@@ -60,7 +63,7 @@ pub struct Job<'a> {
     watch: Option<Watch<'a>>,
     blocks: u64,
     threads: u64,
-    next_block: AtomicU64,
+    next_block: Apart<AtomicU64>,
     stopped: AtomicBool,
 }
 
@@ -140,7 +143,7 @@ pub fn run(
         } else {
             launch.threads.max(1) as u64
         },
-        next_block: AtomicU64::new(0),
+        next_block: Apart(AtomicU64::new(0)),
         stopped: AtomicBool::new(false),
     };
     let observer = if let Watcher::Observer(observer) = watcher {
@@ -219,7 +222,7 @@ impl Job<'_> {
                     && let elapsed = started.elapsed()
                     && elapsed >= HIRE_AFTER
                 {
-                    let unclaimed = self.blocks.saturating_sub(self.next_block.load(Relaxed));
+                    let unclaimed = self.blocks.saturating_sub(self.next_block.0.load(Relaxed));
                     let ahead =
                         elapsed.div_duration_f64(WORTH_A_HELPER) * unclaimed as f64 / rounds as f64;
                     crew.grow_to((ahead as u64).min(unclaimed).min(self.threads - 1) as usize);
@@ -423,10 +426,10 @@ impl<'a> Worker<'a> {
         let job = self.job;
         if self.claimed.is_empty() {
             // Runs of blocks keep neighbours on one core, and shrink so that all cores end together.
-            let length = (job.blocks.saturating_sub(job.next_block.load(Relaxed))
-                / (16 * job.threads))
+            let length = (job.blocks.saturating_sub(job.next_block.0.load(Relaxed))
+                / (4 * job.threads))
                 .clamp(1, 64);
-            let first = job.next_block.fetch_add(length, Relaxed);
+            let first = job.next_block.0.fetch_add(length, Relaxed);
             self.claimed = first..(first + length).min(job.blocks);
         }
         let Some(index) = self.claimed.next() else {

@@ -78,7 +78,7 @@ impl Permuter {
     }
 }
 
-/// Hides a counter from the optimizer, so that a short loop stays as it is written.
+/// Hides a number from the optimizer, so that a short loop stays as it is written.
 #[inline(always)]
 pub fn opaque(mut counter: usize) -> usize {
     // SAFETY: the assembly is empty.

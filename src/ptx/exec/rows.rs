@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 
 use super::affine::Affine;
+use super::host::opaque;
 use super::mask::{Active, Geometry, WARPS, bits};
 
 /// What a lane holds: any four or eight bytes, or nothing for an operand that is not there.
@@ -168,6 +169,8 @@ pub fn fill<W: Word>(row: &mut [Line], value: &Affine, geometry: &Geometry, warp
 /// Copies the active lanes of `new`.
 #[inline(always)]
 pub fn blend<W: Word>(own: &mut [Line], new: &[Line], active: &Active) {
+    // Were the optimizer to see a choice here, it would use a masked store, which is very slow on AMD.
+    let zero = opaque(0) as u64;
     for warp in bits(active.warps) {
         let (own, new, lanes) = (
             &mut warps_mut::<W>(own)[warp],
@@ -175,8 +178,7 @@ pub fn blend<W: Word>(own: &mut [Line], new: &[Line], active: &Active) {
             active.mask.0[warp % WARPS],
         );
         for lane in 0..32 {
-            // This stays arithmetic, where a choice would become a slow masked store.
-            let taken = ((lanes << (31 - lane)) as i32 >> 31) as u64;
+            let taken = ((lanes << (31 - lane)) as i32 >> 31) as u64 ^ zero;
             let (old, new): (u64, u64) = (own[lane].into(), new[lane].into());
             own[lane] = W::truncate(old ^ (old ^ new) & taken);
         }
