@@ -3,6 +3,7 @@
 //! An argument narrows it to the kernels whose names contain that text.
 
 mod cases;
+mod ceiling;
 #[path = "../../tests/it/executor/device.rs"]
 mod device;
 #[path = "../support/mod.rs"]
@@ -53,30 +54,31 @@ fn medians<const N: usize>(clock: fn() -> f64, mut runs: [&mut dyn FnMut(); N]) 
 
 fn kernels(device: &mut Device, filter: &str) {
     println!(
-        "{:<16} {:>10} {:>10} {:>7} {:>10}",
-        "kernel", "native ms", "ours ms", "ratio", "2 threads"
+        "{:<16} {:>10} {:>10} {:>7} {:>10} {:>10}",
+        "kernel", "native ms", "ours ms", "ratio", "2 threads", "ceiling"
     );
-    let mut ratios = Vec::new();
+    let (mut ratios, mut twin) = (Vec::new(), Device::new(PTX));
     for case in cases::ALL {
         let cases::Case { call, mut native } = case(device);
         if !call.kernel.contains(filter) {
             continue;
         }
         let [native, one] = medians(running, [&mut native, &mut || launch(device, &call, 1)]);
-        let [alone, helped] = medians(
-            wall,
-            [&mut || launch(device, &call, 1), &mut || {
-                launch(device, &call, 2)
-            }],
-        );
+        let same = case(&mut twin).call;
+        let [gain, ceiling] = support::medians(ROUNDS, || {
+            let alone = support::seconds(|| launch(device, &call, 1));
+            let helped = support::seconds(|| launch(device, &call, 2));
+            let apart =
+                ceiling::side_by_side(|| launch(device, &call, 1), || launch(&twin, &same, 1));
+            [alone / helped, 2.0 * alone / apart]
+        });
         ratios.push(one / native);
         println!(
-            "{:<16} {:>10.3} {:>10.3} {:>7.2} {:>9.2}x",
+            "{:<16} {:>10.3} {:>10.3} {:>7.2} {gain:>9.2}x {ceiling:>9.2}x",
             call.kernel,
             native * 1e3,
             one * 1e3,
-            one / native,
-            alone / helped
+            one / native
         );
     }
     let mean = ratios
