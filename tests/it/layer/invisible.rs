@@ -124,9 +124,10 @@ fn naming_a_buffer_adds_no_wait() {
 }
 
 #[test]
-fn parameters_of_machine_code_are_decoded_by_size_and_names_demangled() {
+fn machine_code_is_decoded_by_size_demangled_and_not_shadowed() {
     let workshop = Workshop::new();
-    let ran = workshop.child().set("log_channels", "kernel").run(|| {
+    let child = workshop.child().set("shadow_kernels", "ops::scale");
+    let ran = child.set("log_channels", "kernel").run(|| {
         let bench = Bench::new();
         let mut cubin = b"\x7fELF".to_vec();
         cubin.resize(64, 0);
@@ -140,8 +141,10 @@ fn parameters_of_machine_code_are_decoded_by_size_and_names_demangled() {
             .unwrap();
         bench.launch(&kernel, ONE_WARP, -4).unwrap();
     });
-    ran.success()
-        .assert_logged(&["ops::scale<float><<<1, 32>>>(0x40000000~2.0, buf#1, buf#1, -4)"]);
+    ran.success().assert_logged(&[
+        "ops::scale<float><<<1, 32>>>(0x40000000~2.0, buf#1, buf#1, -4)",
+        "not shadowed: 1 launch of `ops::scale<float>`, as its module has only machine code",
+    ]);
 }
 
 #[test]
