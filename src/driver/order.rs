@@ -4,12 +4,18 @@
 //! Each stream has a vector clock: for every stream, the last of its work that comes first. Entries
 //! for finished work are dropped, so nothing here grows with the length of a run.
 
+use std::collections::VecDeque;
+
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Call;
 use crate::abi::CUstream;
 use crate::op::{Awaited, ContextId, Direction, EventId, GraphId, Op, Place, StreamId, Transfer};
+
+/// How many streams are kept that were destroyed with work that nobody had waited for. That of an
+/// older one counts as done.
+const ABANDONED: usize = 1024;
 
 /// A piece of work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,6 +89,8 @@ struct Stream {
 pub struct Order {
     submitted: u64,
     streams: FxHashMap<StreamId, Stream>,
+    /// The latest streams that were destroyed before their work was known to be done, oldest first.
+    abandoned: VecDeque<StreamId>,
     events: FxHashMap<EventId, Frontier>,
     /// The last launch of each graph, which its next one waits for on whatever stream.
     graphs: FxHashMap<GraphId, Frontier>,
@@ -135,6 +143,14 @@ impl Order {
                     .entry(stream)
                     .and_modify(|stream| stream.destroyed = true);
                 self.forget_if_over(stream);
+                if self.streams.contains_key(&stream) {
+                    self.abandoned.push_back(stream);
+                }
+                if self.abandoned.len() > ABANDONED
+                    && let Some(oldest) = self.abandoned.pop_front()
+                {
+                    self.streams.remove(&oldest);
+                }
             }
             Op::RecordEvent { event, stream } => {
                 let frontier = self.advance(call, stream, &nothing, None);
