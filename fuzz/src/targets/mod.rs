@@ -1,7 +1,9 @@
 //! Every parser of ours, behind one signature. libFuzzer runs these for minutes, and
 //! `tests/it/bad_input` runs the same ones on a few hundred seeded inputs.
 
+mod capture;
 mod image;
+mod journal;
 mod mutate;
 pub mod npy;
 mod ptx;
@@ -11,6 +13,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 pub use mutate::Mutator;
+use tempfile::TempDir;
 
 /// One or more parsers, and what their inputs are made of.
 pub struct Target {
@@ -29,7 +32,22 @@ pub const TARGETS: &[Target] = &[
     ptx::PTX,
     image::IMAGE,
     npy::NPY,
+    journal::JOURNAL,
+    capture::CAPTURE,
 ];
+
+/// A place for a file, which lasts as long as this thread.
+fn scratch(name: &str) -> PathBuf {
+    thread_local!(static DIRECTORY: TempDir = TempDir::new().unwrap());
+    DIRECTORY.with(|directory| directory.path().join(name))
+}
+
+fn in_repository(path: &str) -> PathBuf {
+    // This file is compiled into both packages, and ours lies inside the library's.
+    let mut packages = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors();
+    let repository = packages.find(|package| package.join("fuzz/run").exists());
+    repository.expect("a checkout").join(path)
+}
 
 /// The contents of each file at or below `path` in the repository whose name ends in `suffix`.
 fn files(path: &str, suffix: &str) -> Vec<Vec<u8>> {
@@ -41,10 +59,7 @@ fn files(path: &str, suffix: &str) -> Vec<Vec<u8>> {
             Err(_) => vec![path],
         }
     }
-    // This file is compiled into both packages, and ours lies inside the library's.
-    let mut packages = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors();
-    let repository = packages.find(|package| package.join("fuzz/run").exists());
-    let mut paths = walk(repository.expect("a checkout").join(path));
+    let mut paths = walk(in_repository(path));
     paths.retain(|path| path.to_string_lossy().ends_with(suffix));
     paths.sort();
     paths.iter().map(|path| fs::read(path).unwrap()).collect()

@@ -10,9 +10,8 @@ use std::{fs, iter};
 
 use ocannl_debug::config::{Key, Settings, Sources};
 use ocannl_debug::logging::{Channel, Level, LogFilter, SpecError, Verbosity, VlogSpec};
-use tempfile::TempDir;
 
-use super::{Target, files};
+use super::{Target, files, scratch};
 
 /// Each input is read as OCANNL's dialect and as TOML.
 pub const CONFIG: Target = Target {
@@ -68,9 +67,8 @@ fn examples() -> impl Iterator<Item = (Key, String)> {
 }
 
 fn read_files(input: &[u8]) -> bool {
-    thread_local!(static DIRECTORY: TempDir = TempDir::new().unwrap());
     let read = |name| {
-        let path = DIRECTORY.with(|directory| directory.path().join(name));
+        let path = scratch(name);
         fs::write(&path, input).unwrap();
         let accepted = resolve(&Sources {
             env: vec![("OCANNL_CONFIG".into(), path.clone().into())],

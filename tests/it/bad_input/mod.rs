@@ -12,23 +12,44 @@ use targets::{Mutator, TARGETS};
 
 use crate::support::{in_child, is_full, limit};
 
-#[test]
-fn every_fuzz_target_survives_seeded_changes_to_its_seeds() {
-    for target in TARGETS {
-        let (mutator, mut rng) = (Mutator::new(target), fastrand::Rng::with_seed(12));
-        let inputs = if is_full() { 20_000 } else { 200 };
-        let mut accepted = 0;
-        for _ in 0..inputs {
-            let mut input = rng.choice(mutator.seeds()).unwrap().clone();
-            (0..rng.u8(..4)).for_each(|_| mutator.change(&mut input, &mut rng));
-            let read = catch_unwind(|| (target.read)(&input));
-            let failed = |_| panic!("{}: b\"{}\"", target.name, input.escape_ascii());
-            accepted += usize::from(read.unwrap_or_else(failed));
+/// A test for each fuzz target.
+macro_rules! survives_seeded_changes {
+    ($($target:ident),+) => {
+        mod survives_seeded_changes {
+            $(#[test]
+            fn $target() {
+                // A replay enters its buffers in the process's one model.
+                super::in_child(|| super::change_seeds(stringify!($target)));
+            })+
         }
-        // Seeds that have gone stale would be refused at their first byte.
-        let is_mixed = (inputs / 10..inputs).contains(&accepted);
-        assert!(is_mixed, "{}: {accepted} of {inputs} accepted", target.name);
+        const _: () = assert!([$(stringify!($target)),+].len() == TARGETS.len());
+    };
+}
+survives_seeded_changes!(config, specs, ptx, image, npy, journal, capture);
+
+fn change_seeds(name: &str) {
+    let target = TARGETS.iter().find(|target| target.name == name).unwrap();
+    let (mutator, mut rng) = (Mutator::new(target), fastrand::Rng::with_seed(12));
+    let inputs = if is_full() { 20_000 } else { 200 };
+    let (mut accepted, mut finds) = (0, Vec::new());
+    for _ in 0..inputs {
+        let mut input = rng.choice(mutator.seeds()).unwrap().clone();
+        (0..rng.u8(..4)).for_each(|_| mutator.change(&mut input, &mut rng));
+        match catch_unwind(|| (target.read)(&input)) {
+            Ok(is_accepted) => accepted += usize::from(is_accepted),
+            Err(_) => finds.push(input),
+        }
     }
+    if let Some(shortest) = finds.iter().min_by_key(|input| input.len()) {
+        panic!(
+            "{} finds, such as b\"{}\"",
+            finds.len(),
+            shortest.escape_ascii()
+        );
+    }
+    // Seeds that have gone stale would all be refused.
+    let is_mixed = (inputs / 10..inputs).contains(&accepted);
+    assert!(is_mixed, "{accepted} of {inputs} were accepted");
 }
 
 const HEADER: &str = ".version 8.0\n.target sm_80\n.address_size 64\n";

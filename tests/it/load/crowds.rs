@@ -58,11 +58,10 @@ fn sixteen_threads_use_the_driver_while_settings_reload() {
     assert_healthy(&ran);
     ran.assert_logged(&[&format!("0 warnings in {} launches", ran.stdout)]);
     // No line is broken into by another.
-    let lines = ran.stderr.lines();
-    for line in lines.take_while(|line| !line.contains("summary")) {
+    for line in ran.stderr.lines() {
         let labels = ["[Kernel]", "[Memory]", "[Queue ]", "[Event ]", "[Debug ]"];
-        let is_whole = |rest: &str| !labels.iter().any(|label| rest.contains(label));
-        assert!(line.strip_prefix('[').is_some_and(is_whole), "{line}");
+        let is_inside = |label| line.rfind(label).is_some_and(|at| at > 0);
+        assert!(!labels.into_iter().any(is_inside), "{line}");
     }
     assert_eq!(traces(&ran.directory).len(), 1);
 }

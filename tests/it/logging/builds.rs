@@ -55,7 +55,8 @@ impl Package {
             manifest += &format!("{name} = {}\n", ours["dependencies"][name]);
         }
         let library = format!(
-            "#[path = {:?}]\npub mod logging;\n",
+            "#[path = {:?}]\n#[allow(unexpected_cfgs)]\npub mod guest;\n#[path = {:?}]\npub mod logging;\n",
+            root.join("src/guest.rs"),
             root.join("src/logging/mod.rs")
         );
         fs::create_dir_all(&directory).unwrap();
