@@ -21,7 +21,18 @@ impl Clock {
     /// Nanoseconds since the start.
     #[inline(always)]
     pub fn now(&self) -> u64 {
-        let ticks = self.counter.raw().saturating_sub(self.origin);
+        let ticks = self.ticks().saturating_sub(self.origin);
         ((u128::from(ticks) * u128::from(self.scale)) >> 32) as u64
+    }
+
+    /// What `quanta` reads, without the call. It scales the time stamp counter and nothing else.
+    #[inline(always)]
+    fn ticks(&self) -> u64 {
+        #[cfg(target_arch = "x86_64")]
+        if self.scale != 1 << 32 {
+            // SAFETY: `quanta` has found the instruction usable.
+            return unsafe { std::arch::x86_64::_rdtsc() };
+        }
+        self.counter.raw()
     }
 }
