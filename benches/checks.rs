@@ -19,11 +19,12 @@ const CASE: &str = "OCANNL_TOOL_BENCH_CASE";
 const SIZE: usize = 128;
 const CALLS: usize = 50_000;
 /// Kernels whose shadow memory is measured, each with its buffers' bytes for a thread.
-const SHADOWED: [(&str, &[usize]); 6] = [
+const SHADOWED: [(&str, &[usize]); 7] = [
     ("add_to", &[4, 4]),
     ("square_halves", &[2]),
     ("invert_bytes", &[1]),
     ("invert_pixels", &[3]),
+    ("compare_bytes", &[1]),
     ("blur_bytes", &[1, 1]),
     ("transpose_bytes", &[1, 1]),
 ];

@@ -37,3 +37,8 @@ extern "C" __global__ void square_halves(__half *y) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     y[i] = __hmul(y[i], y[i]);
 }
+
+extern "C" __global__ void compare_bytes(const unsigned char *x) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x, last = gridDim.x * blockDim.x - 1;
+    if (x[max(i - 1, 0)] + x[min(i + 1, last)] != 2 * x[i]) __trap();
+}

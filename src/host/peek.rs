@@ -150,10 +150,8 @@ mod tests {
         mapping[..page].fill(1);
         let end = mapping.as_ptr() as usize + page;
         // SAFETY: nothing refers to the mapping's second page.
-        assert_eq!(
-            unsafe { libc::mprotect(end as _, page, libc::PROT_NONE) },
-            0
-        );
+        let status = unsafe { libc::mprotect(end as _, page, libc::PROT_NONE) };
+        assert_eq!(status, 0);
         for _asked_then_remembered in 0..2 {
             assert_eq!(passed_word(end - 8), Some(0x0101_0101_0101_0101));
             assert_eq!((passed_word(end - 4), passed_word(end)), (None, None));

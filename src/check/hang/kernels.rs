@@ -109,7 +109,10 @@ impl Hang {
                 Severity::Error,
                 "these threads only repeat themselves; unless that changes, it is stopped",
             ),
-            _ => (Severity::Error, "it goes on"),
+            _ => (
+                Severity::Error,
+                "it goes on, unless it turns out that it cannot end",
+            ),
         };
         let (name, timeout) = (run.name(), format_duration(self.timeout));
         let in_flight = lock(&self.state).in_flight();

@@ -99,15 +99,16 @@ impl Loops {
         } else if body == ahead && !calls {
             Some(Trap::Closed)
         } else {
-            let is_idle = self.own.contains(&pc) && body.iter().all(|&pc| self.is_idle(&ops[pc]));
+            let is_idle = self.own.contains(&pc) && body.iter().all(|&pc| self.is_idle(pc, &body));
             is_idle.then_some(Trap::Idle)
         }
     }
 
     /// Whether repeating an operation does nothing that others could see, and takes no news from
     /// anywhere but memory.
-    fn is_idle(&self, op: &Op) -> bool {
-        let is_constant = |reg: &Reg| self.listing.input(*reg).is_some();
+    fn is_idle(&self, pc: usize, body: &Counters) -> bool {
+        let op = &self.listing.ops()[pc];
+        let is_constant = |&reg: &Reg| self.fixed(reg, pc, body).is_some();
         match op.action {
             Action::Compute(_) | Action::Load(_) | Action::Jump(_) | Action::Branch { .. } => true,
             Action::Fence(..) | Action::Sleep => true,
@@ -115,11 +116,35 @@ impl Loops {
                 Operation::CompareAndSwap | Operation::Exchange => {
                     op.src[1..].iter().all(is_constant)
                 }
-                Operation::Add | Operation::Or => self.listing.literal(op.src[1]) == Some(0),
+                Operation::Add | Operation::Or => {
+                    self.fixed(op.src[1], pc, body)
+                        .and_then(|reg| self.listing.literal(reg))
+                        == Some(0)
+                }
                 _ => false,
             },
             _ => false,
         }
+    }
+
+    /// If `reg` is the same at `pc` in every turn of a loop: the constant that was moved there, or
+    /// else itself.
+    fn fixed(&self, reg: Reg, pc: usize, body: &Counters) -> Option<Reg> {
+        let ops = self.listing.ops();
+        let moved = |op: &Op| match op.action {
+            Action::Compute(function) if function.operation == Operation::Move => {
+                self.listing.input(op.src[0]).map(|_| op.src[0])
+            }
+            _ => None,
+        };
+        let writes = |&pc: &usize| ops[pc].dst.contains(&reg);
+        let is_invariant = !body.iter().any(writes);
+        let latest = (0..pc)
+            .rfind(writes)
+            .filter(|pc| is_invariant || body.contains(pc));
+        latest
+            .and_then(|pc| moved(&ops[pc]))
+            .or(is_invariant.then_some(reg))
     }
 }
 
@@ -155,6 +180,14 @@ mod tests {
             (
                 format!("atom.global.cas.b32 x, [a], 1, 2; {WHILE_ZERO}"),
                 idle,
+            ),
+            (
+                format!("mov.u32 x, 1; atom.global.cas.b32 x, [a], n, x; {WHILE_ZERO}"),
+                idle,
+            ),
+            (
+                format!("add.u32 n, n, 1; atom.global.exch.b32 x, [a], n; {WHILE_ZERO}"),
+                None,
             ),
             (format!("atom.global.add.u32 x, [a], 0; {WHILE_ZERO}"), idle),
             (

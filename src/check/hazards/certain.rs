@@ -6,12 +6,11 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::history::{Extent, Kind, Ranges, Use};
+use super::history::{Entry, Extent, Kind, Ranges, Use};
 use crate::check::findings::words;
 use crate::check::not_checked;
 use crate::check::shadow::ByteSet;
 use crate::driver::model;
-use crate::driver::order::Position;
 use crate::op::{Arg, BufferId, KernelId, Op, Pitched, Place};
 use crate::probe::Cause;
 use crate::ptx::{AccessKind, Certainty, Sampler};
@@ -21,15 +20,10 @@ const ROWS: usize = 4096;
 /// How many kernels and launches are kept ready.
 const CACHED: usize = 256;
 
-/// Gives `enter` the uses of the work that `cause` submits: its own, or that of a graph's `node`.
-pub fn uses(
-    cause: &Arc<Cause>,
-    node: Option<&Arc<Cause>>,
-    position: &Position,
-    enter: &mut dyn FnMut(BufferId, Use),
-) {
-    let mut add =
-        |buffer, kind, extent| enter(buffer, Use::new(kind, extent, position, cause, node));
+/// Enters the uses of a call's work: its own, or that of a graph's `node`.
+pub fn uses(node: Option<&Arc<Cause>>, entry: &mut Entry<'_>) {
+    let cause = entry.cause;
+    let mut add = |buffer, kind, extent| entry.add(buffer, kind, extent, node);
     let mut end = |place, kind, bytes, rows| {
         if let Place::Buffer { buffer, offset } = place
             && bytes > 0

@@ -48,24 +48,6 @@ pub struct Use {
 }
 
 impl Use {
-    #[inline]
-    pub fn new(
-        kind: Kind,
-        extent: Extent,
-        position: &Position,
-        cause: &Arc<Cause>,
-        node: Option<&Arc<Cause>>,
-    ) -> Self {
-        Self {
-            kind,
-            extent,
-            ticket: position.ticket,
-            cause: cause.clone(),
-            node: node.cloned(),
-            synchronizes: false,
-        }
-    }
-
     /// The call that says what the work is.
     pub fn doer(&self) -> &Cause {
         self.node.as_ref().unwrap_or(&self.cause)
@@ -93,6 +75,32 @@ pub struct Hazard {
     pub overlap: Option<Range<u64>>,
 }
 
+/// One piece of work, while its uses are entered.
+pub struct Entry<'a> {
+    pub history: &'a mut History,
+    pub cause: &'a Arc<Cause>,
+    pub position: &'a Position,
+    /// See [`Use::synchronizes`].
+    pub synchronizes: bool,
+    pub hazards: Vec<Hazard>,
+}
+
+impl Entry<'_> {
+    pub fn add(&mut self, buffer: BufferId, kind: Kind, extent: Extent, node: Option<&Arc<Cause>>) {
+        let new = Use {
+            kind,
+            extent,
+            ticket: self.position.ticket,
+            cause: self.cause.clone(),
+            node: node.cloned(),
+            synchronizes: self.synchronizes,
+        };
+        if let Some(hazard) = self.history.enter(buffer, new, self.position) {
+            self.hazards.push(*hazard);
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct History {
     pub order: Order,
@@ -102,13 +110,8 @@ pub struct History {
 
 impl History {
     /// Adds a use, and gives its worst hazard.
-    #[inline]
-    pub fn enter(
-        &mut self,
-        buffer: BufferId,
-        new: Use,
-        position: &Position,
-    ) -> Option<Box<Hazard>> {
+    #[inline(always)]
+    fn enter(&mut self, buffer: BufferId, new: Use, position: &Position) -> Option<Box<Hazard>> {
         let uses = self.uses.entry(buffer).or_default();
         let (mut hazard, mut index) = (None, 0);
         while let Some(old) = uses.get(index) {
@@ -118,7 +121,11 @@ impl History {
                 false => self.order.is_done(old.ticket),
             };
             if is_over {
-                uses.remove(index);
+                // Removing the last moves nothing, but would still call `memmove`.
+                match index + 1 == uses.len() {
+                    true => uses.truncate(index),
+                    false => drop(uses.remove(index)),
+                }
                 continue;
             }
             if !is_ordered && new.conflicts_with(old) {

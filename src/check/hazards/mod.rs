@@ -21,7 +21,7 @@ use crate::driver::{Call, Observer, Proceed, model};
 use crate::observers::site;
 use crate::op::{BufferId, GraphId, Op, Place, StreamId};
 use crate::probe::Cause;
-use history::{Extent, History, Kind, Use};
+use history::{Entry, Extent, History, Kind};
 use report::{describe, report};
 
 /// After one of these, streams may be ordered in ways that we cannot follow.
@@ -76,21 +76,25 @@ impl Hazards {
     fn enter(
         &self,
         capture: Option<GraphId>,
+        cause: &Arc<Cause>,
         position: &Position,
-        uses: impl FnOnce(&mut dyn FnMut(BufferId, Use)),
+        uses: impl FnOnce(&mut Entry<'_>),
     ) {
-        let mut found = Vec::new();
         let mut state = self.state();
-        if !state.is_lost {
-            let history = state.history(capture);
-            uses(&mut |buffer, new| {
-                if let Some(hazard) = history.enter(buffer, new, position) {
-                    found.push(*hazard);
-                }
-            });
+        if state.is_lost {
+            return;
         }
+        let mut entry = Entry {
+            history: state.history(capture),
+            cause,
+            position,
+            synchronizes: false,
+            hazards: Vec::new(),
+        };
+        uses(&mut entry);
+        let hazards = entry.hazards;
         drop(state);
-        found.iter().for_each(|hazard| report(hazard, capture));
+        hazards.iter().for_each(|hazard| report(hazard, capture));
     }
 
     fn work(&self, call: &Call<'_>, stream: StreamId, proceed: Proceed<'_>) {
@@ -104,30 +108,29 @@ impl Hazards {
         if !proceed().status.is_success() {
             return;
         }
-        let whole = |kind| Use::new(kind, Extent::Whole, position, &cause, None);
+        let whole = |buffer, kind| {
+            let add = |entry: &mut Entry<'_>| entry.add(buffer, kind, Extent::Whole, None);
+            self.enter(capture, &cause, position, add)
+        };
         match call.op {
-            Op::Alloc(new) => self.enter(capture, position, |enter| {
-                enter(new.buffer, whole(Kind::Allocate))
-            }),
+            Op::Alloc(new) => whole(new.buffer, Kind::Allocate),
             Op::Free {
                 place: Place::Buffer { buffer, .. },
                 ..
-            } => {
-                self.enter(capture, position, |enter| enter(buffer, whole(Kind::Free)));
-            }
+            } => whole(buffer, Kind::Free),
             // The function may tell the program that the work before it is done.
             Op::HostFunction { .. } if capture.is_none() => {
                 self.state().streams.order.finish_before(position)
             }
             Op::LaunchGraph { graph, .. } if is_predicted => match self.graphs.work(graph) {
-                Some(work) => self.enter(capture, position, |enter| {
+                Some(work) => self.enter(capture, &cause, position, |entry| {
                     work.iter()
-                        .for_each(|node| certain::uses(&cause, Some(node), position, enter));
+                        .for_each(|node| certain::uses(Some(node), entry));
                 }),
                 None => not_checked("`hazards` in a launch of a graph", EDITED),
             },
-            _ if is_predicted => self.enter(capture, position, |enter| {
-                certain::uses(&cause, None, position, enter)
+            _ if is_predicted => self.enter(capture, &cause, position, |entry| {
+                certain::uses(None, entry)
             }),
             _ => {}
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Hazards;
-use super::history::{Extent, Kind, Ranges, Use};
+use super::history::{Extent, Kind, Ranges};
 use crate::check::shadow::{ByteSet, each_range};
 use crate::driver::model;
 use crate::driver::order::Position;
@@ -29,13 +29,10 @@ impl Inspector for Hazards {
         let Some(position) = cause.position.get() else {
             return;
         };
-        self.enter(None, position, |enter| {
+        self.enter(None, cause, position, |entry| {
             for (address, kind) in [(from, Kind::Read), (to, Kind::Write)] {
                 for (buffer, ranges) in by_buffer(address.map(|address| address..address + bytes)) {
-                    enter(
-                        buffer,
-                        Use::new(kind, Extent::Exact(ranges), position, cause, None),
-                    );
+                    entry.add(buffer, kind, Extent::Exact(ranges), None);
                 }
             }
         });
@@ -99,21 +96,15 @@ impl Probe for Footprint<'_> {
             .run
             .described
             .filter(|described| !Arc::ptr_eq(described, self.cause));
-        let synchronizes = self.has_fenced && !self.touched[2].is_empty();
-        self.check.enter(None, self.position, |enter| {
+        self.check.enter(None, self.cause, self.position, |entry| {
+            entry.synchronizes = self.has_fenced && !self.touched[2].is_empty();
             for (touched, kind) in self
                 .touched
                 .iter()
                 .zip([Kind::Read, Kind::Write, Kind::Atomic])
             {
                 for (buffer, ranges) in by_buffer(touched.ranges()) {
-                    enter(
-                        buffer,
-                        Use {
-                            synchronizes,
-                            ..Use::new(kind, Extent::Exact(ranges), self.position, self.cause, node)
-                        },
-                    );
+                    entry.add(buffer, kind, Extent::Exact(ranges), node);
                 }
             }
         });

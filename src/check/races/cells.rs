@@ -11,7 +11,7 @@ use super::records::{Cell, Records};
 
 const PAGE: u64 = 2048;
 const WIDEST: u32 = 16;
-/// Tidying waits until memory has grown by this much, and by a quarter.
+/// Tidying waits until memory has grown by this much, and by an eighth.
 const SLACK: usize = 64 << 10;
 /// With numbers for fewer records than this left after tidying, all is forgotten.
 const LEAST_ROOM: usize = 1 << 22;
@@ -197,7 +197,7 @@ impl Cells {
             .retain(|used| layers.for_each(|layer| layer.keep(used)));
         self.bytes = self.pages.iter().map(Page::bytes).sum();
         let all = self.bytes + self.records.bytes();
-        self.tidy_at = all + SLACK.max(all / 4);
+        self.tidy_at = all + SLACK.max(all / 8);
         if self.records.room() < LEAST_ROOM {
             crate::check::not_checked(
                 "`races` between accesses far apart",

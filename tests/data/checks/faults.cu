@@ -387,3 +387,10 @@ KERNEL(flag_never_set) {
     if (T == 32) BUG(counts[1] = 1, atomicExch(counts, 1));
     while (atomicAdd(counts, 0) == 0) {} // found
 }
+
+KERNEL(lock_never_released) {
+    while (atomicCAS(counts, 0, 1) != 0) {} // found
+    out[0] += 1;
+    __threadfence();
+    if (BUG(in[0] < 0, true)) atomicExch(counts, 0);
+}

@@ -72,7 +72,15 @@ const CASES: &[Case] = &[
     ("overflowing_square", [1, 32], "inf", "of 1e30, 1e30 gave inf"),
 ];
 
-const HANG: Case = ("flag_never_set", [1, 64], "hang", "in flight on stream");
+const HANGS: &[Case] = &[
+    ("flag_never_set", [1, 64], "hang", "in flight on stream"),
+    (
+        "lock_never_released",
+        [2, 1],
+        "hang",
+        "of block (1,0,0): running",
+    ),
+];
 
 /// Runs a kernel in a context of its own, since a fault spoils that.
 pub fn run(ptx: &str, name: &str, [blocks, threads]: [u32; 2]) {
@@ -131,7 +139,10 @@ fn false_alarm(ptx: &str, name: &str, shape: [u32; 2]) -> Option<String> {
 
 #[test]
 fn every_fault_is_found_on_its_line() {
-    assert_eq!(SOURCE.matches("\nKERNEL(").count(), CASES.len() + 1);
+    assert_eq!(
+        SOURCE.matches("\nKERNEL(").count(),
+        CASES.len() + HANGS.len()
+    );
     checked("all,inf")
         .set("console_level", "off")
         .run(|| assert_none(CASES.iter().filter_map(miss)))
@@ -141,7 +152,9 @@ fn every_fault_is_found_on_its_line() {
 #[test]
 fn a_kernel_that_never_ends_is_shown_and_stopped() {
     let child = checked("hang").set("hang_timeout", "200ms");
-    let ran = child.run(|| assert_none(miss(&HANG).into_iter())).success();
+    let ran = child
+        .run(|| assert_none(HANGS.iter().filter_map(miss)))
+        .success();
     ran.assert_logged(&["cannot end, and is stopped", "CUDA_ERROR_LAUNCH_TIMEOUT"]);
 }
 
@@ -192,12 +205,12 @@ fn a_kernel_that_is_only_slow_is_reported_and_keeps_its_result() {
 
 #[test]
 fn no_twin_has_a_finding() {
-    let twins = CASES.iter().chain([&HANG]);
+    let twins = CASES.iter().chain(HANGS);
     let alarms = twins.filter_map(|&(name, shape, ..)| false_alarm(FIXED, name, shape));
     let ran = checked("all,inf").run(|| assert_none(alarms)).success();
     ran.assert_logged(&[&format!(
         "summary: 0 errors and 0 warnings in {} launches",
-        CASES.len() + 1
+        CASES.len() + HANGS.len()
     )]);
 }
 
