@@ -40,6 +40,7 @@ mod layer;
 mod limits;
 mod names;
 mod origin;
+mod owner;
 mod ranges;
 mod settings;
 mod sources;

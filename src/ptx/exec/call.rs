@@ -6,7 +6,7 @@
 use super::gang::{Fallible, Next, Run, State};
 use super::mask::Mask;
 use super::memory::Request;
-use super::{printf, transfer};
+use super::{places, printf};
 use crate::ptx::error::{Fault, FaultKind};
 use crate::ptx::ir::{FunctionId, Op, Reg};
 use crate::ptx::limits;
@@ -40,7 +40,7 @@ impl LaneMemory<'_, '_, '_> {
     pub fn read(&mut self, address: u64, size: u32) -> Fallible<u64> {
         let pointer = self.locate(address, size.into(), AccessKind::Load)?;
         // SAFETY: it was checked for this size.
-        Ok(unsafe { transfer::read(pointer, size) })
+        Ok(unsafe { places::read(pointer, size) })
     }
 
     /// The bytes of a C string, up to `most` of them.

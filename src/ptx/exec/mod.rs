@@ -23,6 +23,7 @@ mod host;
 mod loops;
 mod mask;
 mod memory;
+mod places;
 mod printf;
 mod registers;
 mod report;

@@ -5,8 +5,8 @@ use super::access::Lattice;
 use super::gang::Run;
 use super::mask::{Mask, bits};
 use super::memory::Request;
+use super::places::Places;
 use super::steps::{OPERANDS, Outline};
-use super::transfer::Places;
 use crate::ptx::ir::{self, Collective, Op, Reg};
 use crate::ptx::observer::{
     Access, AccessKind, LaneValues, Observer, Operand, Site, Steps, WarpSync,
