@@ -296,6 +296,10 @@ pub mod launch_attribute {
     pub const PRIORITY: u32 = 8;
     pub const LAUNCH_COMPLETION_EVENT: u32 = 12;
     pub const DEVICE_UPDATABLE_KERNEL_NODE: u32 = 13;
-    /// The highest that the table's CUDA version defines.
-    pub const LAST: u32 = 18;
+    pub const SHARED_MEMORY_MODE: u32 = 18;
+
+    // Where each may be set, in the table's CUDA version.
+    pub const OF_STREAMS: &[u32] = &[1, 3, 8, 9, 10, 16];
+    pub const OF_NODES: &[u32] = &[1, 2, 4, 5, 8, 9, 10, 11, 13, 14, 16, 17, 18];
+    pub const OF_LAUNCHES: &[u32] = &[0, 1, 2, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 16, 17, 18];
 }

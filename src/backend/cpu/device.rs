@@ -130,6 +130,8 @@ pub fn attribute(device: CUdevice, attribute: u32) -> Option<i32> {
         115 => 1,                     // MEMORY_POOLS_SUPPORTED
         122 | 123 => 1, // CAN_USE_64_BIT_STREAM_MEM_OPS and CAN_USE_STREAM_WAIT_VALUE_NOR
         126 => 1,       // MEM_SYNC_DOMAIN_COUNT
+        149 => 1,       // LOCALITY_DOMAIN_COUNT
+        157 => MULTIPROCESSORS, // LOCALITY_DOMAIN_MULTIPROCESSOR_COUNT
         131 | 134 => return Some(-1), // NUMA_ID and HOST_NUMA_ID
         // The rest are features that we lack, and their limits: textures, clusters, sharing with
         // other processes, overlap of copies and kernels.

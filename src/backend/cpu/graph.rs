@@ -60,6 +60,7 @@ impl Operation {
     pub fn node_type(&self) -> NodeType {
         match self {
             Self::Work(Work::Launch(_)) => NodeType::Kernel,
+            Self::Work(Work::Copy(copy)) if copy.writes_a_value() => NodeType::BatchMemOp,
             Self::Work(Work::Copy(_)) => NodeType::Memcpy,
             Self::Work(Work::Fill(_)) => NodeType::Memset,
             Self::Work(Work::Host(_)) => NodeType::Host,

@@ -10,6 +10,7 @@ mod capture;
 mod contexts;
 mod copies;
 mod cpu_only;
+mod details;
 mod faults;
 mod graphs;
 mod launches;

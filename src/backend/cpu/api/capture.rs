@@ -88,6 +88,7 @@ pub fn cuStreamGetCaptureInfo_v3(
     count: Option<&mut usize>,
 ) -> Result {
     let stream = driver.stream(stream)?;
+    valid(edge_data.is_none() || dependencies.is_some())?;
     let captures = &mut driver.captures;
     if captures.implicit(stream).is_some() {
         return Err(Status::STREAM_CAPTURE_IMPLICIT);

@@ -6,6 +6,8 @@ use crate::backend::cpu::context::{CURRENT, Context};
 use crate::backend::cpu::device::STREAM_PRIORITIES;
 
 const PRINTF_FIFO_SIZE: u32 = 1;
+/// `CU_LIMIT_CIG_ENABLED`, which can only be asked about.
+const SHARES_WITH_GRAPHICS: u32 = 8;
 
 /// At most one of the three scheduling flags.
 fn check_flags(flags: u32) -> Result {
@@ -254,9 +256,9 @@ pub fn cuCtxSetFlags(driver: &mut Driver, flags: u32) -> Result {
 }
 
 pub fn cuCtxGetLimit(driver: &mut Driver, value: &mut usize, limit: u32) -> Result {
-    *value = *current(driver)?
-        .limits
-        .get(limit as usize)
+    let known = current(driver)?.limits.get(limit as usize).copied();
+    *value = known
+        .or((limit == SHARES_WITH_GRAPHICS).then_some(0))
         .ok_or(Status::UNSUPPORTED_LIMIT)?;
     Ok(())
 }

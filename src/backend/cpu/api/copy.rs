@@ -6,12 +6,19 @@
 use super::prelude::*;
 use crate::abi::memory_type::{ARRAY, DEVICE, HOST, UNIFIED};
 use crate::backend::cpu::memory::{Fill, Transfer};
+use crate::backend::cpu::stream::Stream;
 
 pub(super) fn transfer(driver: &mut Driver, description: CUDA_MEMCPY3D) -> Result<Box<Transfer>> {
     if description.src.memory_type == ARRAY || description.dst.memory_type == ARRAY {
         return Err(driver.unsupported("CUDA arrays"));
     }
     Transfer::new(description).map(Box::new)
+}
+
+/// Whether this is a plain call in a context with `CU_CTX_SYNC_MEMOPS`.
+fn always_waits(driver: &Driver, stream: Stream, handle: Option<CUstream>) -> bool {
+    const SYNC_MEMOPS: u32 = 0x80;
+    handle.is_none() && driver.contexts[&stream.context].flags & SYNC_MEMOPS != 0
 }
 
 fn copy(driver: &mut Driver, description: CUDA_MEMCPY3D, handle: Option<CUstream>) -> Result {
@@ -24,7 +31,7 @@ fn copy(driver: &mut Driver, description: CUDA_MEMCPY3D, handle: Option<CUstream
     }
     if driver.is_capturing(stream)? {
         return driver.enqueue(stream, Work::Copy(transfer));
-    } else if transfer.blocks(handle.is_some()) {
+    } else if transfer.blocks(handle.is_some()) || always_waits(driver, stream, handle) {
         let result = driver.complete(stream, Work::Copy(transfer));
         // Not a documented flush point for `Async` copies, but it is the only wait in many programs.
         driver.flush_output(stream.context);
@@ -168,7 +175,7 @@ fn fill<T: Into<u32>>(
     })?;
     if width == 0 || height == 0 {
         Ok(())
-    } else if handle.is_none() && fill.blocks {
+    } else if handle.is_none() && fill.blocks || always_waits(driver, stream, handle) {
         driver.complete(stream, Work::Fill(fill))
     } else {
         driver.enqueue(stream, Work::Fill(fill))

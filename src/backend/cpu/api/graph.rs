@@ -24,10 +24,12 @@ pub(super) fn check_edge_data(driver: &mut Driver, data: Untyped, count: usize) 
     Ok(())
 }
 
-fn write_edge_data(out: Untyped, count: usize) -> Result {
+/// Without an array for the `nodes`, `count` is not yet a capacity.
+fn write_edge_data(out: Untyped, nodes: &ArrayOut<CUgraphNode>, count: usize) -> Result {
     if out.is_null() {
         Ok(())
     } else {
+        valid(!nodes.is_null())?;
         out.array_out()
             .fill(count, std::iter::repeat(EdgeData::default()))
     }
@@ -146,7 +148,7 @@ pub fn cuGraphGetEdges_v2(
     data: Untyped,
     count: &mut usize,
 ) -> Result {
-    write_edge_data(data, *count)?;
+    write_edge_data(data, &from, *count)?;
     cuGraphGetEdges(driver, graph, from, to, count)
 }
 
@@ -166,7 +168,7 @@ pub fn cuGraphNodeGetDependencies_v2(
     data: Untyped,
     count: &mut usize,
 ) -> Result {
-    write_edge_data(data, *count)?;
+    write_edge_data(data, &out, *count)?;
     cuGraphNodeGetDependencies(driver, node, out, count)
 }
 
@@ -193,7 +195,7 @@ pub fn cuGraphNodeGetDependentNodes_v2(
     data: Untyped,
     count: &mut usize,
 ) -> Result {
-    write_edge_data(data, *count)?;
+    write_edge_data(data, &out, *count)?;
     cuGraphNodeGetDependentNodes(driver, node, out, count)
 }
 

@@ -35,9 +35,16 @@ fn kernel(driver: &mut Driver, params: &CUDA_KERNEL_NODE_PARAMS) -> Result<Opera
     } else {
         params.context
     };
-    Ok(Operation::Work(Work::Launch(Arc::new(
-        driver.prepare_launch(&request, context, false)?,
-    ))))
+    let launch = driver.prepare_launch(&request, context, false)?;
+    // The older functions ignore the context when they are given a function.
+    let is_strict = matches!(
+        driver.function,
+        Function::cuGraphAddNode_v3 | Function::cuGraphNodeSetParams_v2
+    );
+    if is_strict && params.context.0 != 0 && params.context != launch.context {
+        return Err(Status::INVALID_CONTEXT);
+    }
+    Ok(Operation::Work(Work::Launch(Arc::new(launch))))
 }
 
 fn memcpy(driver: &mut Driver, params: &CUDA_MEMCPY3D) -> Result<Operation> {
@@ -399,7 +406,7 @@ pub fn cuGraphKernelNodeGetAttribute(
     let cooperative = expect!(node, Operation::Work(Work::Launch(launch)) => launch.cooperative);
     match id {
         launch_attribute::COOPERATIVE => out.write(i32::from(cooperative)),
-        1..=launch_attribute::LAST => {
+        _ if launch_attribute::OF_NODES.contains(&id) => {
             out.write(node.attributes.get(&id).copied().unwrap_or_default())
         }
         _ => Err(Status::INVALID_VALUE),
@@ -413,6 +420,7 @@ pub fn cuGraphKernelNodeSetAttribute(
     value: Untyped,
 ) -> Result {
     let value = value.read()?;
+    valid(launch_attribute::OF_NODES.contains(&id))?;
     check_attribute(driver, id, value)?;
     let node = driver.graphs.node(node)?;
     let mut launch = expect!(node, Operation::Work(Work::Launch(launch)) => Arc::clone(launch));

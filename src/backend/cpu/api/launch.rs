@@ -87,7 +87,10 @@ pub(super) fn check_attribute(driver: &mut Driver, id: u32, value: [u64; 8]) -> 
         launch_attribute::DEVICE_UPDATABLE_KERNEL_NODE if value[0] as u32 != 0 => {
             Err(driver.unsupported("nodes that a device can update"))
         }
-        _ => valid(id <= launch_attribute::LAST),
+        launch_attribute::SHARED_MEMORY_MODE if value[0] as u32 != 0 => {
+            Err(driver.unsupported("a shared memory mode other than the default"))
+        }
+        _ => valid(launch_attribute::OF_LAUNCHES.contains(&id)),
     }
 }
 

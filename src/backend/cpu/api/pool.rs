@@ -282,6 +282,7 @@ pub fn cuMemPoolGetAttribute(
         9 => out.write(ALLOCATION_TYPE_PINNED),
         10 | 14 => out.write(0_u32),
         11 => out.write(pool.device),
+        15 => out.write(-1_i32),
         12 => out.write(location_type::DEVICE),
         13 => out.write(if pool.budget.limit == u64::MAX {
             0

@@ -8,6 +8,10 @@ use crate::backend::cpu::work::{Condition, HostFunction};
 
 const NON_BLOCKING: u32 = 1;
 
+fn possible_priority(wanted: i32) -> i32 {
+    wanted.clamp(STREAM_PRIORITIES[1], STREAM_PRIORITIES[0])
+}
+
 pub fn cuStreamCreate(driver: &mut Driver, handle: &mut CUstream, flags: u32) -> Result {
     cuStreamCreateWithPriority(driver, handle, flags, 0)
 }
@@ -21,7 +25,7 @@ pub fn cuStreamCreateWithPriority(
     let legacy = driver.stream(CUstream::LEGACY)?;
     valid(flags <= NON_BLOCKING)?;
     *handle = CUstream(fresh_handle());
-    let priority = priority.clamp(STREAM_PRIORITIES[1], STREAM_PRIORITIES[0]);
+    let priority = possible_priority(priority);
     driver.streams.insert(
         *handle,
         Stream {
@@ -75,7 +79,10 @@ pub fn cuStreamGetFlags(driver: &mut Driver, stream: CUstream, flags: &mut u32) 
 }
 
 pub fn cuStreamGetPriority(driver: &mut Driver, stream: CUstream, priority: &mut i32) -> Result {
-    *priority = driver.stream(stream)?.priority;
+    let stream = driver.stream(stream)?;
+    let attributes = driver.stream_attributes.get(&stream);
+    let changed = attributes.and_then(|all| all.get(&launch_attribute::PRIORITY));
+    *priority = changed.map_or(stream.priority, |value| possible_priority(value[0] as i32));
     Ok(())
 }
 
@@ -119,7 +126,7 @@ pub fn cuStreamSetAttribute(
     value: Untyped,
 ) -> Result {
     let stream = driver.stream(stream)?;
-    valid((1..=launch_attribute::LAST).contains(&attribute))?;
+    valid(launch_attribute::OF_STREAMS.contains(&attribute))?;
     driver
         .stream_attributes
         .entry(stream)
@@ -135,7 +142,7 @@ pub fn cuStreamGetAttribute(
     out: Untyped,
 ) -> Result {
     let stream = driver.stream(stream)?;
-    valid((1..=launch_attribute::LAST).contains(&attribute))?;
+    valid(launch_attribute::OF_STREAMS.contains(&attribute))?;
     match driver
         .stream_attributes
         .get(&stream)

@@ -5,15 +5,21 @@
 
 mod allocation;
 mod budget;
+mod fill;
 mod space;
+mod span;
 mod storage;
 mod transfer;
 mod view;
 mod virtual_memory;
+mod word;
 
 pub use allocation::{Allocation, DeviceSet, Kind, Owner, Pool};
 pub use budget::Budget;
+pub use fill::Fill;
 pub use space::{GraphAllocation, allocate, find, free, free_all_of, inspect, register};
-pub use transfer::{Fill, Row, Transfer, Word};
+pub use span::Row;
+pub use transfer::Transfer;
 pub use view::View;
 pub use virtual_memory::{GRANULARITY, VirtualMemory};
+pub use word::Word;
