@@ -13,6 +13,7 @@ cp clone/examples/kernels/saxpy.ptx .
 cc -DOPEN='"libcuda.so.1"' clone/tests/data/clients/saxpy.c -ldl -o client
 
 cargo install --locked --git "file://$work/clone" --root from-git "$@" ocannl-debug
+cargo publish --dry-run --no-verify --manifest-path clone/Cargo.toml
 cargo package --no-verify --manifest-path clone/Cargo.toml
 mkdir package
 tar -xf target/package/ocannl-debug-*.crate -C package --strip-components=1

@@ -72,8 +72,7 @@ pub mod debugger;
 #[doc(hidden)]
 pub mod driver;
 #[cfg(feature = "driver")]
-#[doc(hidden)]
-pub mod host;
+mod host;
 #[cfg(feature = "driver")]
 #[doc(hidden)]
 pub mod image;
@@ -83,8 +82,7 @@ pub mod nvrtc;
 #[cfg(feature = "driver")]
 mod observers;
 #[cfg(feature = "driver")]
-#[doc(hidden)]
-pub mod probe;
+mod probe;
 #[cfg(feature = "driver")]
 #[doc(hidden)]
 pub mod ptx;
@@ -94,8 +92,7 @@ pub mod replay;
 #[cfg(feature = "driver")]
 mod routine;
 #[cfg(feature = "driver")]
-#[doc(hidden)]
-pub mod source;
+mod source;
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]

@@ -8,4 +8,4 @@ mod symbols;
 mod unwind;
 
 pub use stack::Stack;
-pub use symbols::{Frame, SourceLine, demangle};
+pub use symbols::{Frame, demangle};
