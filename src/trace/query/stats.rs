@@ -314,12 +314,13 @@ impl Collector {
             };
             let timing = self.scopes.entry(scope.site).or_default();
             timing.count += 1;
-            timing.self_ns += duration.saturating_sub(scope.in_children);
+            let own = duration.saturating_sub(scope.in_children);
+            timing.self_ns = timing.self_ns.saturating_add(own);
             if scope.is_outermost {
                 timing.add(duration);
             }
             if let Some(parent) = open.last_mut() {
-                parent.in_children += duration;
+                parent.in_children = parent.in_children.saturating_add(duration);
             }
         }
     }
@@ -333,7 +334,7 @@ fn by_name(entries: impl IntoIterator<Item = (String, Timing)>) -> Vec<Timing> {
         sum.count += timing.count;
         sum.failures += timing.failures;
         sum.total_ns = sum.total_ns.saturating_add(timing.total_ns);
-        sum.self_ns += timing.self_ns;
+        sum.self_ns = sum.self_ns.saturating_add(timing.self_ns);
         sum.max_ns = sum.max_ns.max(timing.max_ns);
         sum.bytes = sum.bytes.saturating_add(timing.bytes);
     }

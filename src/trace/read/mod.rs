@@ -65,7 +65,10 @@ impl Trace {
         // The pieces come first, so that the catalog has all that they refer to.
         let size = piece_size(&file).map_err(named)?;
         let pieces = list_pieces(&file, size.unwrap_or(LARGEST)).map_err(named)?;
-        let bytes = fs::read(journal.with_extension(CATALOG)).unwrap_or_default();
+        // A FIFO or a device would have no end.
+        let catalog = Some(journal.with_extension(CATALOG)).filter(|path| path.is_file());
+        let bytes = catalog.and_then(|path| fs::read(path).ok());
+        let bytes = bytes.unwrap_or_default();
         if let Some(version) =
             Catalog::version(&bytes).filter(|&it| it != VERSION && size.is_none())
         {

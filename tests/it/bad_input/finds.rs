@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use ocannl_debug::logging::{LogFilter, VlogSpec};
 use ocannl_debug::ptx::{Module, Program};
+use ocannl_debug::trace::Trace;
 
 use super::{HEADER, capped, settings_in};
 
@@ -50,5 +51,16 @@ fn the_zeros_that_an_initializer_skips_cost_nothing_until_it_is_loaded() {
         let text = format!("{HEADER}.global .u16 small[3][2] = {{{{1}}, {{2, 3}}, {{4}}}};{text}");
         let program = Program::new(Arc::new(Module::parse(&text).unwrap()), vec![0; 101]);
         assert_eq!(program.initializer(0), [1, 0, 0, 0, 2, 0, 3, 0, 4, 0]);
+    });
+}
+
+#[test]
+fn a_catalog_with_no_end_counts_as_damaged() {
+    capped(|| {
+        let journal = include_bytes!("../../data/trace-v1/debug.journal");
+        std::fs::write("debug.journal", journal).unwrap();
+        std::os::unix::fs::symlink("/dev/zero", "debug.catalog").unwrap();
+        let damage = Trace::open(".".as_ref()).unwrap().damage().concat();
+        assert!(damage.contains("debug.catalog is damaged"), "{damage}");
     });
 }

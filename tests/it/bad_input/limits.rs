@@ -5,7 +5,10 @@ use std::fs;
 
 use ocannl_debug::image::{Architecture, Image};
 use ocannl_debug::ptx::Module;
+use ocannl_debug::replay::Replay;
+use ocannl_debug::replay::capture::Capture;
 use ocannl_debug::tensor::Tensor;
+use serde_json::{Value, json};
 
 use super::{HEADER, capped, npy, settings_from, settings_in};
 use crate::support::{child, is_full};
@@ -155,5 +158,33 @@ fn tensors() {
             "but 1 follow",
         );
         assert_refused(Tensor::load_npy("/dev/zero"), "lacks NumPy's signature");
+    });
+}
+
+#[test]
+fn captures() {
+    capped(|| {
+        let sample = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/capture-v1");
+        for file in fs::read_dir(sample).unwrap().map(Result::unwrap) {
+            fs::copy(file.path(), file.file_name()).unwrap();
+        }
+        let huge = fs::File::create("huge").unwrap();
+        huge.set_len(1 << 33).unwrap();
+        let sound: Value = serde_json::from_slice(&fs::read("capture.json").unwrap()).unwrap();
+        let settings = settings_from("cpu_memory", "1GiB").unwrap();
+        for (pointer, value, reason) in [
+            ("/ptx", json!(["huge"]), "no more than 256"),
+            ("/ptx", json!(vec!["module.ptx"; 1025]), "1025 files of PTX"),
+            ("/buffers/1/bytes", json!(1 << 30), "more than `cpu_memory`"),
+            ("/buffers/1/before/file", json!("huge"), "no more than"),
+            ("/dynamic_shared", json!(1 << 30), "no device allows"),
+        ] {
+            let mut manifest = sound.clone();
+            *manifest.pointer_mut(pointer).unwrap() = value;
+            fs::write("capture.json", manifest.to_string()).unwrap();
+            let opened = Capture::open(".".as_ref()).map_err(Box::from);
+            let loaded = opened.and_then(|capture| Replay::load(capture, None, &settings));
+            assert_refused(loaded, reason);
+        }
     });
 }
