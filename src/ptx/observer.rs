@@ -75,8 +75,6 @@ pub enum Steps {
     None,
     /// Those that compute a NaN or an infinity in some lane. Copies and accesses compute nothing.
     NonFinite,
-    /// Those that compute a floating-point result, atomics included.
-    Float,
     /// All that read or write a register, but for branches and calls.
     All,
 }

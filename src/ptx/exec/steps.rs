@@ -43,23 +43,19 @@ fn exponents(ty: Type) -> Option<[u64; 2]> {
 
 impl Outline {
     pub fn of(op: &Op, slots: &[Slot]) -> Outline {
-        let level = |ty: Type, if_float| Some(if ty.is_float() { if_float } else { Steps::All });
         let (kind, wanted_by) = match op.action {
             Action::Compute(function) if function.operation == Operation::Move => {
                 (StepKind::Copy, Some(Steps::All))
             }
-            Action::Compute(function) => (
-                StepKind::Compute,
-                level(function.result_type(), Steps::NonFinite),
-            ),
+            Action::Compute(function) if function.result_type().is_float() => {
+                (StepKind::Compute, Some(Steps::NonFinite))
+            }
+            Action::Compute(_) => (StepKind::Compute, Some(Steps::All)),
             Action::Load(_) | Action::LoadPrefix(_) => {
                 (StepKind::Access(AccessKind::Load), Some(Steps::All))
             }
             Action::Store(_) => (StepKind::Access(AccessKind::Store), Some(Steps::All)),
-            Action::Atomic(access, _) => (
-                StepKind::Access(AccessKind::Atomic),
-                level(access.ty, Steps::Float),
-            ),
+            Action::Atomic(..) => (StepKind::Access(AccessKind::Atomic), Some(Steps::All)),
             Action::Collective(Collective::Sync) => (StepKind::Exchange, None),
             Action::ActiveMask | Action::Clock | Action::Collective(_) => {
                 (StepKind::Exchange, Some(Steps::All))

@@ -27,7 +27,7 @@ impl Transcript {
 
 impl Observer for Transcript {
     fn steps(&self) -> Steps {
-        Steps::Float
+        Steps::NonFinite
     }
 
     fn block_start(&mut self, block: BlockId) {
@@ -126,9 +126,10 @@ fn warps_are_heard_one_at_a_time_between_barriers() {
 
 #[test]
 fn a_step_shows_its_operands_as_they_were() {
-    let body = "mov.f32 %r0, 1.5; mul.f32 %r0, %r0, 4.0; membar.gl; bar.warp.sync 7;";
+    let body = "mov.f32 %r0, 1.5; mul.f32 %r0, %r0, 4.0; div.rn.f32 %r0, %r0, 0.0;
+        membar.gl; bar.warp.sync 7;";
     let block = [
-        "w0 3 mul.f32: [1.5, 4.0, 6.0]",
+        "w0 3 div.rn.f32: [6.0, 0.0, inf]",
         "w0 3 membar.gl: AcquireRelease Device",
         "w0 3 bar.warp.sync: mask 7 of 3",
     ];
