@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use ocannl_debug::config::{Settings, Sources};
+use ocannl_debug::driver::{Model, model};
 use ocannl_debug::replay::capture::Capture;
 use ocannl_debug::replay::{Replay, diff};
 use serde_json::{Value, json};
@@ -95,6 +96,8 @@ fn read(input: &[u8]) -> bool {
     // A large grid takes long by right.
     let grid = serde_json::from_slice::<Value>(manifest).unwrap_or_default()["grid"].take();
     if (0..3).all(|axis| grid[axis].as_u64().is_some_and(|blocks| blocks <= 4)) {
+        // A replay is for a process that has no buffers yet.
+        *model() = Model::default();
         black_box(replay.run().is_ok());
     }
     true
