@@ -97,7 +97,10 @@ impl Buffers {
             .below(buffer.end() - 1)
             .filter(|old| old.end() > buffer.start)
         {
-            self.forget(old.new.buffer);
+            // By its address, so that the loop ends even if two buffers were given one number.
+            let (id, start) = (old.new.buffer, old.start);
+            self.starts.remove(&id);
+            self.by_start.remove(&start);
         }
         self.starts.insert(buffer.new.buffer, buffer.start);
         self.by_start.insert(buffer.start, buffer);
