@@ -55,7 +55,6 @@ pub use choices::{Backend, Check, DebugBackend, ElapsedTimes, LocationFormat, St
 #[cfg(feature = "cli")]
 pub(crate) use diagnostic::printable;
 pub use diagnostic::{Diagnostic, Error};
-pub use files::{Place, Presence};
 pub use flags::Flags;
 pub use globs::Globs;
 pub use keys::{Key, Settings};
@@ -67,9 +66,10 @@ pub use sources::Sources;
 pub use stops::{LaunchStop, LaunchStops};
 pub use value::{FileName, Fraction, Program, Terms};
 
-// What the runtime builds `set`, `scoped` and `watch_config` from. Programs use those instead.
+// What the runtime and the command are built from. Programs use `set`, `scoped` and `settings`.
 #[doc(hidden)]
 pub use {
     changes::{ChangeId, Live, Values},
+    files::{Place, Presence},
     watch::{Update, Watcher},
 };

@@ -104,6 +104,7 @@ impl Settings {
     }
 
     /// What was set but has no effect here: OCANNL's other keys, and its built-in profiles.
+    #[doc(hidden)]
     pub fn inert(&self) -> impl Iterator<Item = (&str, &Assignment)> {
         let histories = self.provenance.histories.iter();
         histories
@@ -115,6 +116,7 @@ impl Settings {
     }
 
     /// Each place where a config file was looked for, from the highest to the lowest.
+    #[doc(hidden)]
     pub fn places(&self) -> &[Place] {
         &self.provenance.places
     }
@@ -135,6 +137,7 @@ impl Settings {
 
     /// The lines to print at startup: from `debug` up the files read, and with
     /// `log_config_sourcing` each value that is set and its origin.
+    #[doc(hidden)]
     pub fn startup_lines(&self) -> Vec<String> {
         let mut lines = Vec::new();
         if self.log_level >= Level::DEBUG && !self.suppress_welcome_message {

@@ -26,6 +26,15 @@ enum Form {
 impl Shape {
     /// A shape with the distance between neighbours along each dimension, counted in entries. It
     /// may leave some of the data out, and a stride of 0 repeats an entry.
+    ///
+    /// ```
+    /// use ocannl_debug::tensor::{Shape, Tensor, Tolerance};
+    ///
+    /// let transposed = Tensor::new(&[1, 2, 3, 4, 5, 6], Shape::strided([3, 2], [1, 3]))?;
+    /// let expected = Tensor::new(&[1, 4, 2, 5, 3, 6], [3, 2])?;
+    /// assert!(transposed.compare(&expected, Tolerance::default())?.matches());
+    /// # Ok::<(), ocannl_debug::tensor::Error>(())
+    /// ```
     pub fn strided(shape: impl Into<Vec<usize>>, strides: impl Into<Vec<usize>>) -> Self {
         Self(Form::Strided(shape.into(), strides.into()))
     }

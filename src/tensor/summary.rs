@@ -29,6 +29,12 @@ pub struct Summary {
 
 impl Tensor<'_> {
     /// Its sum, extremes, mean, and counts of NaN and infinity.
+    ///
+    /// ```
+    /// let summary = ocannl_debug::tensor::Tensor::new(&[1.0, f32::NAN, 3.0], ..)?.summary();
+    /// assert_eq!((summary.mean, summary.nans), (Some(2.0), 1));
+    /// # Ok::<(), ocannl_debug::tensor::Error>(())
+    /// ```
     pub fn summary(&self) -> Summary {
         let bytes = self.to_bytes();
         let single = |value| Number::Single(value as f32);
