@@ -7,11 +7,6 @@ use cudarc::driver::{result, sys::CUstreamCaptureMode};
 use cudarc::nvrtc::Ptx;
 use std::sync::Arc;
 
-/// Whether the suites that sample should be exhaustive instead.
-pub fn full_run() -> bool {
-    std::env::var_os("OCANNL_TOOL_FULL").is_some_and(|value| value == "1")
-}
-
 pub struct Device {
     stream: Arc<CudaStream>,
 }

@@ -5,6 +5,7 @@ use ocannl_debug::ptx::{Fault, Launch, Memory, Observer, Outcome, Program, Steps
 
 use super::random_kernel::{self, OUTPUT_WORDS, TABLE_WORDS};
 use super::{Call, Device, module};
+use crate::support::is_full;
 
 struct Idle;
 
@@ -61,10 +62,6 @@ fn agree(what: &str, body: &str, (blocks, block): (u32, [u32; 3]), words: &[u32]
         }
     }
     fault
-}
-
-fn is_full() -> bool {
-    std::env::var_os("OCANNL_TOOL_FULL").is_some()
 }
 
 /// Every instruction that has a lane loop, as its opcode and the types of its operands.

@@ -76,11 +76,7 @@ fn no_record_that_had_returned_is_lost_or_torn_by_sigkill() {
             .set("log_max_size", ["1GiB", "128KiB"][seed as usize % 2])
             .run(|| log_until_killed(seed))
     };
-    let count = if std::env::var_os("OCANNL_TOOL_FULL").is_some() {
-        200
-    } else {
-        30
-    };
+    let count = if crate::support::is_full() { 200 } else { 30 };
     let runs: Vec<_> = (0..count).map(kill_one).collect();
     let mut in_all = 0;
     for (seed, ran) in runs.iter().enumerate() {

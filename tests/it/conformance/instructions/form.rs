@@ -5,8 +5,9 @@
 
 use super::allowed::Allowed;
 use super::operand::{Operand, mask, nudge};
-use crate::conformance::device::{Arg, Device, Shape, full_run, values};
+use crate::conformance::device::{Arg, Device, Shape, values};
 use crate::conformance::real::Format;
+use crate::support::is_full;
 use fastrand::Rng;
 use std::fmt::Write;
 
@@ -184,7 +185,7 @@ impl Form {
                 cases.push([a, b, c, e]);
             }
         }
-        let random = if full_run() { 8192 } else { 256 };
+        let random = if is_full() { 8192 } else { 256 };
         let total = (cases.len() + random).next_multiple_of(WARP);
         cases.resize_with(total, || self.draw(rng));
         (ways, cases)

@@ -3,7 +3,8 @@
 //! They mix values that a warp shares with ones that it does not, across irreducible loops and
 //! calls: the place where running a warp at a time is most likely to go wrong.
 
-use crate::conformance::device::{Arg, Device, Shape, full_run, values};
+use crate::conformance::device::{Arg, Device, Shape, values};
+use crate::support::is_full;
 use fastrand::Rng;
 use std::fmt::Write;
 
@@ -173,7 +174,7 @@ fn ptx(program: &[Function]) -> String {
 #[test]
 fn random_programs_agree_with_a_scalar_interpreter() {
     let device = Device::open();
-    for seed in 0..if full_run() { 5000 } else { 200 } {
+    for seed in 0..if is_full() { 5000 } else { 200 } {
         let mut rng = Rng::with_seed(seed);
         let program: Vec<Function> = (0..rng.usize(1..4))
             .map(|i| function(i, &mut rng))
