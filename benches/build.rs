@@ -12,13 +12,9 @@ use std::{env, fs};
 const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// Each case's name, and how its manifest asks for features.
-const CASES: [(&str, Option<&str>); 4] = [
+const CASES: [(&str, Option<&str>); 3] = [
     ("floor", None),
     ("none", Some("default-features = false")),
-    (
-        "driver",
-        Some("default-features = false, features = ['driver']"),
-    ),
     ("default", Some("default-features = true")),
 ];
 
