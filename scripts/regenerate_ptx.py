@@ -91,6 +91,8 @@ def main() -> int:
             parser.error(f"{path} is not a file or directory of this repository")
     for path in [p.resolve() for p in args.paths] or [ROOT / d for d in SEARCHED]:
         sources += [path] if path.is_file() else sorted(path.rglob("*.cu"))
+    # A captured launch is a frozen sample, and keeps the PTX that it ran.
+    sources = [s for s in sources if not s.with_name("capture.json").exists()]
 
     nvrtc = Nvrtc.find(12)
     if nvrtc is None or nvrtc.version() != NVRTC_VERSION:
