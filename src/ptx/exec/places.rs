@@ -106,6 +106,17 @@ impl Lattice {
         }
     }
 
+    /// Calls `one` for every lane, where neighbours are too far apart to move together.
+    #[inline(always)]
+    fn each_singly(&self, pitch: usize, offset: usize, one: impl Fn(usize, *mut u8) + Copy) {
+        let dx = self.dx;
+        let sixteen = |lane: usize, pointer: *mut u8| {
+            (0..16)
+                .for_each(|index| one(lane + index, pointer.wrapping_offset(dx * index as isize)))
+        };
+        self.each(pitch, offset, sixteen, one);
+    }
+
     /// # Safety
     /// The lattice was checked for an element at `offset`, and `row` has room for the gang's lanes.
     #[inline(never)]
@@ -136,17 +147,7 @@ impl Lattice {
                     one,
                 );
             } else {
-                let dx = self.dx;
-                self.each(
-                    pitch,
-                    offset,
-                    |lane, pointer| {
-                        (0..16).for_each(|index| {
-                            one(lane + index, pointer.offset(dx * index as isize))
-                        })
-                    },
-                    one,
-                );
+                self.each_singly(pitch, offset, one);
             }
         }
     }
@@ -162,8 +163,7 @@ impl Lattice {
                     .cast::<E>()
                     .write_unaligned(E::truncate(row.add(lane).read()))
             };
-            let dx = self.dx;
-            if dx == size_of::<E>() as isize {
+            if self.dx == size_of::<E>() as isize {
                 let sixteen = |lane: usize, pointer: *mut u8| {
                     let words = row.add(lane).cast::<[E::Word; 16]>().read();
                     (0..16).for_each(|index| {
@@ -175,16 +175,7 @@ impl Lattice {
                 };
                 self.each(pitch, offset, sixteen, one);
             } else {
-                self.each(
-                    pitch,
-                    offset,
-                    |lane, pointer| {
-                        (0..16).for_each(|index| {
-                            one(lane + index, pointer.offset(dx * index as isize))
-                        })
-                    },
-                    one,
-                );
+                self.each_singly(pitch, offset, one);
             }
         }
     }
