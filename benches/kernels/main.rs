@@ -88,13 +88,12 @@ fn kernels(device: &mut Device, filter: &str) {
     println!("{:<38} {mean:>7.2}", "geometric mean");
 }
 
+/// Not from `getrusage`, whose peak starts at that of the process that ran us, such as cargo.
 fn peak_kibibytes() -> i64 {
-    // SAFETY: zero is a valid `rusage`, and `getrusage` only fills it in.
-    unsafe {
-        let mut usage = std::mem::zeroed();
-        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
-        usage.ru_maxrss
-    }
+    let status = std::fs::read_to_string("/proc/self/status").expect("our own status");
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+    let number = peak.and_then(|peak| peak.split_whitespace().next()?.parse().ok());
+    number.expect("a peak in KiB")
 }
 
 /// This runs first, while the peak of memory is still low.
