@@ -1,24 +1,19 @@
-//! Links the command so that the same file is also a shared library; see src/main.rs. It also tells
-//! the library whether it is being optimized, which no `cfg` of the compiler's does.
+//! Links the command so that the same file is also a shared library; see src/main.rs.
 
 use std::path::PathBuf;
 use std::{env, fs};
 
-/// What a program under `run` may see of us. Anything more could displace its own symbols.
-const EXPORTS: &str = "{ global: cu[A-Z]*; nvrtc*; ocannl_debug_*; local: *; };";
-
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-check-cfg=cfg(unoptimized)");
-    if env::var("OPT_LEVEL")? == "0" {
-        println!("cargo::rustc-cfg=unoptimized");
-    }
     if env::var_os("CARGO_FEATURE_CLI").is_none() {
         return Ok(());
     }
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("interpreter"), interpreter()? + "\0")?;
-    fs::write(out.join("exports"), EXPORTS)?;
+    // What a program under `run` may see of us. Anything more could displace its own symbols.
+    let functions = env::var("DEP_OCANNL_DEBUG_SYS_EXPORTS")?;
+    let script = format!("{{ global: {functions} ocannl_debug_*; local: *; }};");
+    fs::write(out.join("exports"), script)?;
     let exports = format!("-Wl,--version-script={}", out.join("exports").display());
     for argument in [
         "-shared",

@@ -12,6 +12,7 @@ use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
+
 use support::{median, medians, seconds};
 
 /// Tells a child process which case to run.

@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
 use log::Log;
-use ocannl_debug::logging::{self, Options};
 use ocannl_debug::{Channel, log_function, log_info, log_scope, vlog, vlog_context};
+use ocannl_debug_core::logging::{self, Options};
 use tracing_subscriber::{filter::Targets, prelude::*};
 
 const ROUNDS: usize = 31;

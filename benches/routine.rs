@@ -9,6 +9,7 @@ use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 
 use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
+
 use support::{median, seconds};
 
 const STORES: usize = 1 << 19;

@@ -16,11 +16,12 @@ use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering::Relaxed};
 
 use cudarc::driver::{CudaContext, result};
 use log::Log;
-use ocannl_debug::logging::{CallSite, Event, Sink};
-use ocannl_debug::op::*;
-use ocannl_debug::trace::query::search::{Context, Query};
-use ocannl_debug::trace::{self, Ending, Journal, Options, RunInfo, Trace};
 use ocannl_debug::{Channel, Level};
+use ocannl_debug_core::logging::{CallSite, Event, Sink};
+use ocannl_debug_trace::op::*;
+use ocannl_debug_trace::query::search::{Context, Query};
+use ocannl_debug_trace::{self as trace, Ending, Journal, Options, RunInfo, Trace};
+
 use support::{medians, seconds};
 
 const ROUNDS: usize = 15;
@@ -178,7 +179,7 @@ fn start_recording(directory: &Path) {
 }
 
 fn calls(floor: &(dyn Fn() + Sync)) {
-    let journal = ocannl_debug::runtime::recording::journal().unwrap();
+    let journal = ocannl_debug_trace::Journal::current().unwrap();
     let (function, site) = (
         journal.function("cuLaunchKernel", Channel::KERNEL),
         journal.site("main", "main.rs", 1),

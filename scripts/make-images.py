@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Regenerate the cubin and fatbins in tests/data/image with NVIDIA's own tools.
+"""Regenerate the cubin and fatbins in crates/sys/tests/data with NVIDIA's own tools.
 
 Needs `pip install cuda-bindings nvidia-cuda-nvrtc nvidia-nvfatbin`.
 """
@@ -10,7 +10,7 @@ from pathlib import Path
 nvfatbin = importlib.import_module("cuda.bindings.nvfatbin")
 nvrtc = importlib.import_module("cuda.bindings.nvrtc")
 
-DIRECTORY = Path(__file__).resolve().parent.parent / "tests/data/image"
+DIRECTORY = Path(__file__).resolve().parent.parent / "crates/sys/tests/data"
 
 # Stores the architecture that it is written for, which tells a test which entry was loaded.
 PTX = """.version 7.8

@@ -26,74 +26,31 @@ compile_error!(
 #[doc = include_str!("../README.md")]
 struct Readme;
 
-mod callgrind;
-#[cfg(feature = "driver")]
+#[cfg(feature = "cuda")]
 pub mod check;
+#[cfg(feature = "cli")]
+mod cli;
 pub mod config;
-mod guest;
 pub mod logging;
-#[cfg(feature = "driver")]
+mod runtime;
+#[cfg(feature = "cuda")]
 pub mod tensor;
 
-#[cfg(feature = "driver")]
-pub use build_output::build_file;
-pub use callgrind::{Profiled, profile};
 pub use logging::{Channel, Level, verbosity};
-#[cfg(feature = "driver")]
-pub use names::{Nameable, name};
-#[cfg(feature = "driver")]
+pub use ocannl_debug_core::callgrind::{Profiled, profile};
+pub use ocannl_debug_core::{log_function, log_gate, log_info, log_scope, vlog, vlog_context};
+#[cfg(feature = "cuda")]
+pub use ocannl_debug_layer::names::{Nameable, name};
+#[cfg(feature = "cuda")]
+pub use ocannl_debug_tools::build_output::build_file;
+#[cfg(feature = "cuda")]
 pub use runtime::routines::capture_stdout_logs;
 pub use runtime::{Builder, Error, Scoped, args, builder, init, scoped, set, settings};
 
-#[cfg(feature = "driver")]
-mod names;
-#[doc(hidden)]
-pub mod runtime;
-
-#[cfg(feature = "trace")]
-#[doc(hidden)]
-pub mod op;
-#[cfg(feature = "trace")]
-#[doc(hidden)]
-pub mod trace;
-
-#[cfg(feature = "driver")]
-#[doc(hidden)]
-pub mod abi;
-#[cfg(feature = "driver")]
-#[doc(hidden)]
-pub mod backend;
-#[cfg(feature = "driver")]
-mod build_output;
-#[cfg(feature = "driver")]
-#[doc(hidden)]
-pub mod debugger;
-#[cfg(feature = "driver")]
-#[doc(hidden)]
-pub mod driver;
-#[cfg(feature = "driver")]
-mod host;
-#[cfg(feature = "driver")]
-#[doc(hidden)]
-pub mod image;
-#[cfg(feature = "driver")]
-#[doc(hidden)]
-pub mod nvrtc;
-#[cfg(feature = "driver")]
-mod observers;
-#[cfg(feature = "driver")]
-mod probe;
-#[cfg(feature = "driver")]
-#[doc(hidden)]
-pub mod ptx;
-#[cfg(feature = "driver")]
-#[doc(hidden)]
-pub mod replay;
-#[cfg(feature = "driver")]
-mod routine;
-#[cfg(feature = "driver")]
-mod source;
-
+/// The `ocannl-debug` command, and its file's part as the library that `run` loads. Only
+/// `src/main.rs` has a use for these.
 #[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod cli;
+pub mod command {
+    pub use crate::cli::main;
+    pub use crate::runtime::preload::{Resolve, arm, hand_over};
+}

@@ -7,13 +7,11 @@
 
 use std::process::ExitCode;
 
-use ocannl_debug::abi::*;
-use ocannl_debug::debugger;
-use ocannl_debug::nvrtc;
-use ocannl_debug::runtime::preload;
+use ocannl_debug::command;
+use ocannl_debug_tools::debugger;
 
 fn main() -> ExitCode {
-    ocannl_debug::cli::main()
+    command::main()
 }
 
 /// The linker names the dynamic loader only in files that it takes for executables.
@@ -26,15 +24,15 @@ static INTERPRETER: [u8; include_bytes!(concat!(env!("OUT_DIR"), "/interpreter")
 #[unsafe(link_section = ".init_array")]
 static ON_LOAD: extern "C" fn() = {
     extern "C" fn on_load() {
-        preload::arm();
+        command::arm();
     }
     on_load
 };
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn ocannl_debug_hand_over_v1(resolve: preload::Resolve) -> bool {
+unsafe extern "C" fn ocannl_debug_hand_over_v1(resolve: command::Resolve) -> bool {
     // SAFETY: the caller is another copy of this crate, which keeps the contract.
-    unsafe { preload::hand_over(resolve) }
+    unsafe { command::hand_over(resolve) }
 }
 
 /// For gdb's script, when the program has a link of its own that hides ours but never called `init()`.
@@ -42,25 +40,4 @@ unsafe extern "C" fn ocannl_debug_hand_over_v1(resolve: preload::Resolve) -> boo
 #[unsafe(export_name = "ocannl_debug_preloaded_link_v1")]
 static PRELOADED_LINK: &debugger::Link = &debugger::LINK;
 
-macro_rules! exports {
-    ($($symbol:ident = $plain:ident($($name:ident: $type:ty),*),
-        $since:literal, $stream:ident, $importance:ident, $channels:tt;)*) => {$(
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $symbol($($name: $type),*) -> Status {
-            // SAFETY: the arguments are the caller's own.
-            unsafe { ocannl_debug::driver::entry::$symbol($($name),*) }
-        }
-    )*};
-}
-driver_functions!(exports);
-
-macro_rules! nvrtc_exports {
-    ($($symbol:ident)*) => {$(
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $symbol(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> nvrtc::Code {
-            // SAFETY: the arguments are the caller's own.
-            unsafe { nvrtc::exported::call(stringify!($symbol), [a, b, c, d, e, f]) }
-        }
-    )*};
-}
-nvrtc_exports!(nvrtcCreateProgram nvrtcCompileProgram nvrtcDestroyProgram);
+ocannl_debug_layer::export_entry_points!();

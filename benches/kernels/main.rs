@@ -4,15 +4,16 @@
 
 mod cases;
 mod ceiling;
-#[path = "../../tests/it/executor/device.rs"]
+#[path = "../../crates/ptx/tests/it/device.rs"]
 mod device;
 #[path = "../support/mod.rs"]
 mod support;
 
 use std::hint::black_box;
 
+use ocannl_debug_ptx::{Module, Program};
+
 use device::{Call, Device};
-use ocannl_debug::ptx::{Module, Program};
 
 const PTX: &str = include_str!("kernels.ptx");
 const ROUNDS: usize = 21;

@@ -10,6 +10,7 @@ use std::sync::LazyLock;
 use std::{env, fs, ptr};
 
 use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
+
 use targets::{Mutator, TARGETS, Target};
 
 /// An input that takes longer is a hang.

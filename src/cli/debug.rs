@@ -9,11 +9,12 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
+use ocannl_debug_core::config::{Backend, Settings, Sources};
+use ocannl_debug_sys::cuda;
+use ocannl_debug_tools::debugger::GDB_SCRIPT;
+
 use super::run::{self, Prepared};
 use super::{Misuse, Outcome, tools};
-use crate::backend::cuda;
-use crate::config::{Backend, Settings, Sources};
-use crate::debugger::GDB_SCRIPT;
 use crate::runtime::layer::load_real_driver;
 
 #[derive(clap::Args)]

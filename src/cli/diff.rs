@@ -3,13 +3,14 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use ocannl_debug_core::config::{Settings, Sources};
+use ocannl_debug_core::logging::Escaped;
+use ocannl_debug_tools::replay::diff::{self, captures_of};
+use ocannl_debug_trace::query::diff::{Parting, first_parting};
+use ocannl_debug_trace::{Printer, Trace};
+
 use super::reading::Reader;
 use super::{Misuse, Outcome, settings};
-use crate::config::{Settings, Sources};
-use crate::logging::Escaped;
-use crate::replay::diff::{self, captures_of};
-use crate::trace::query::diff::{Parting, first_parting};
-use crate::trace::{Printer, Trace};
 
 #[derive(clap::Args)]
 pub struct Args {

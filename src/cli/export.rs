@@ -4,10 +4,11 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use ocannl_debug_core::config::Sources;
+use ocannl_debug_trace::Format;
+
 use super::reading::Reader;
 use super::{Misuse, Outcome, settings};
-use crate::config::Sources;
-use crate::trace::Format;
 
 #[derive(clap::Args)]
 pub struct Args {

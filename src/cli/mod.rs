@@ -27,8 +27,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-
-use crate::config::{Diagnostic, Flags, Settings, Sources};
+use ocannl_debug_core::config::{Diagnostic, Flags, Settings, Sources};
 
 /// The exit status for misuse and bad settings.
 const MISUSE: u8 = 2;
@@ -127,7 +126,7 @@ fn command() -> clap::Command {
 }
 
 /// Resolves the settings, and prints their warnings.
-fn settings(sources: &Sources) -> Result<Settings, crate::config::Error> {
+fn settings(sources: &Sources) -> Result<Settings, ocannl_debug_core::config::Error> {
     sources
         .resolve()
         .inspect(|settings| report(settings.warnings()))
@@ -141,7 +140,7 @@ fn report(diagnostics: &[Diagnostic]) {
 }
 
 fn fail(error: &(dyn Error + 'static)) -> ExitCode {
-    if let Some(error) = error.downcast_ref::<crate::config::Error>() {
+    if let Some(error) = error.downcast_ref::<ocannl_debug_core::config::Error>() {
         report(error.diagnostics());
         return MISUSE.into();
     }

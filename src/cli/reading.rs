@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use anstream::{AutoStream, ColorChoice};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use ocannl_debug_core::config::Settings;
+use ocannl_debug_core::logging::Escaped;
+use ocannl_debug_trace::{Listing, Printer, Style, Trace};
 
 use super::Misuse;
-use crate::config::Settings;
-use crate::logging::Escaped;
-use crate::trace::{Listing, Printer, Style, Trace};
 
 /// Work that takes less shows no progress.
 const PATIENCE: Duration = Duration::from_millis(400);

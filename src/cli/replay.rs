@@ -4,12 +4,14 @@ use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use ocannl_debug_core::config::{Settings, Sources};
+use ocannl_debug_core::logging::Escaped;
+use ocannl_debug_tools::check;
+use ocannl_debug_tools::replay::capture::Capture;
+use ocannl_debug_tools::replay::{Correction, Replay, diff};
+
 use super::{Misuse, Outcome};
-use crate::config::{Settings, Sources};
-use crate::logging::Escaped;
-use crate::replay::capture::Capture;
-use crate::replay::{Correction, Replay, diff};
-use crate::{check, runtime};
+use crate::runtime;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,7 +41,8 @@ impl Args {
             options: self.nvrtc_option,
             nvrtc_path: settings.nvrtc_path.clone(),
         });
-        let misuse = |error: Box<dyn std::error::Error>| Misuse(escape_lines(&error.to_string()));
+        let misuse =
+            |error: Box<dyn std::error::Error>| Misuse(Escaped(&error.to_string()).by_line());
         let replay = Replay::load(capture, correction.as_ref(), &settings).map_err(misuse)?;
 
         runtime::start_for_replay(sources.clone())?;
@@ -51,7 +54,9 @@ impl Args {
         say(format!("Replaying {}\n", replay.heading()).as_bytes());
         let replayed = replay.run().map_err(misuse)?;
         if io::stdout().is_terminal() {
-            say(escape_lines(&String::from_utf8_lossy(&replayed.printed)).as_bytes());
+            say(Escaped(&String::from_utf8_lossy(&replayed.printed))
+                .by_line()
+                .as_bytes());
         } else {
             say(&replayed.printed);
         }
@@ -64,14 +69,6 @@ impl Args {
             false => ExitCode::SUCCESS,
         })
     }
-}
-
-fn escape_lines(text: &str) -> String {
-    let lines: Vec<_> = text
-        .split('\n')
-        .map(|line| Escaped(line).to_string())
-        .collect();
-    lines.join("\n")
 }
 
 /// Opens a capture, or the only one of a run.

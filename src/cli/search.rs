@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::builder::NonEmptyStringValueParser;
+use ocannl_debug_core::config::Sources;
+use ocannl_debug_trace::query::search::{Context, MAX_TERMS, Query};
 
 use super::reading::Reader;
 use super::{Misuse, Outcome, settings};
-use crate::config::Sources;
-use crate::trace::query::search::{Context, MAX_TERMS, Query};
 
 #[derive(clap::Args)]
 pub struct Args {

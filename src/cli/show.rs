@@ -6,14 +6,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use ocannl_debug_core::config::Sources;
+use ocannl_debug_core::logging::{Channel, Escaped, Level};
+use ocannl_debug_trace::{Body, Bookmark, Event, ThreadId, Trace};
 use rustc_hash::FxHashSet;
 use wildmatch::WildMatch;
 
 use super::reading::{Reader, Stretch};
 use super::{Outcome, settings};
-use crate::config::Sources;
-use crate::logging::{Channel, Escaped, Level};
-use crate::trace::{Body, Bookmark, Event, ThreadId, Trace};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 

@@ -4,6 +4,9 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use ocannl_debug_core::config::Sources;
+use ocannl_debug_core::logging::Escaped;
+use ocannl_debug_trace::{db, distinct_keys};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags, Statement};
 use serde_json::Value as Json;
@@ -11,9 +14,6 @@ use serde_json::Value as Json;
 use super::reading::Reader;
 use super::table::write_table;
 use super::{Misuse, Outcome, settings};
-use crate::config::Sources;
-use crate::logging::Escaped;
-use crate::trace::{db, distinct_keys};
 
 /// A table is lined up this many rows at a time, so that any number of them can be printed.
 const BATCH: usize = 10_000;

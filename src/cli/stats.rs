@@ -4,14 +4,15 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use ocannl_debug_core::config::Sources;
+use ocannl_debug_core::logging::Escaped;
+use ocannl_debug_trace::op::Size;
+use ocannl_debug_trace::query::stats::{Holding, Stats, Timing};
+use ocannl_debug_trace::{Style, Unit};
+
 use super::reading::{Reader, Stretch};
 use super::table::write_table;
 use super::{Outcome, settings};
-use crate::config::Sources;
-use crate::logging::Escaped;
-use crate::op::Size;
-use crate::trace::query::stats::{Holding, Stats, Timing};
-use crate::trace::{Style, Unit};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,9 +5,9 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use object::Object;
+use ocannl_debug_core::logging;
 
 use super::Misuse;
-use crate::logging;
 
 /// The path of a tool such as gdb or valgrind.
 pub(super) fn find(tool: impl AsRef<Path>) -> Result<PathBuf, Misuse> {

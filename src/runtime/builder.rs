@@ -3,8 +3,9 @@
 use std::fmt::Display;
 use std::path::PathBuf;
 
+use ocannl_debug_core::config::{Flags, Sources};
+
 use super::Error;
-use crate::config::{Flags, Sources};
 
 /// Reads the settings, installs the logger, and puts the driver layer beneath cudarc.
 ///
@@ -70,9 +71,9 @@ impl Builder {
 
     /// Does what [`init`] does.
     pub fn init(self) -> Result<(), Error> {
-        #[cfg(feature = "driver")]
+        #[cfg(feature = "cuda")]
         let attach = super::layer::get_beneath_cudarc;
-        #[cfg(not(feature = "driver"))]
+        #[cfg(not(feature = "cuda"))]
         let attach = |_: &_| Ok(());
         super::start(self.sources, attach)
     }

@@ -2,8 +2,9 @@
 
 use std::fmt::Display;
 
+use ocannl_debug_core::config::{self, ChangeId, Live, Values};
+
 use super::{Error, apply, runtime};
-use crate::config::{self, ChangeId, Live, Values};
 
 /// Changes a logging setting for the rest of the run, over every other source.
 ///

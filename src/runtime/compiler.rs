@@ -1,9 +1,12 @@
 //! Puts NVRTC within the program's reach, and has its compilations observed.
 
-use super::{Error, layer, recording};
-use crate::config::{Key, Settings};
-use crate::nvrtc::{self, Compilation, Found};
-use crate::observers::compilations;
+use ocannl_debug_core::config::{Key, Settings};
+use ocannl_debug_layer::nvrtc::{self, Compilation, Compiled, Found};
+use ocannl_debug_layer::observers::compilations;
+use ocannl_debug_tools::build_output;
+use ocannl_debug_trace::Journal;
+
+use super::{Error, layer};
 
 /// The NVRTC for the program. That there is none is an error only when `nvrtc_path` is set.
 pub fn find(settings: &Settings) -> Result<Option<Found>, Error> {
@@ -23,6 +26,9 @@ pub(super) fn get_beneath(found: Option<Found>) -> Result<(), Error> {
 
 pub(super) fn observe(compilation: &Compilation<'_>) {
     if layer::is_debugging(&super::settings()) {
-        compilations::observe(compilation, recording::journal());
+        compilations::observe(compilation, Journal::current(), |program, options| {
+            let saved = build_output::save_input(program, options)?;
+            Some(move |compiled: &Compiled| saved.save_output(compiled))
+        });
     }
 }

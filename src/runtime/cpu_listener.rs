@@ -3,10 +3,12 @@
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
-use crate::backend::cpu::{self, Listener, Notice, Origin};
-use crate::observers::failures;
-use crate::probe::{self, Cause, Mode, Run};
-use crate::{Level, logging, ptx};
+use ocannl_debug_core::logging;
+use ocannl_debug_core::logging::Level;
+use ocannl_debug_cpu::{self as cpu, Listener, Notice, Origin};
+use ocannl_debug_layer::observers::failures;
+use ocannl_debug_layer::probe::{self, Cause, Mode, Run};
+use ocannl_debug_ptx as ptx;
 
 /// A launch that makes it worth telling of the profile, which cargo ignores in a dependency.
 const SLOW: Duration = Duration::from_millis(500);
@@ -42,7 +44,7 @@ impl Listener for CpuListener {
         memory: &dyn ptx::Memory,
     ) -> ptx::Outcome {
         let (described, submitted) = (ours(&origin.described), ours(&origin.submitted));
-        let start = cfg!(unoptimized).then(Instant::now);
+        let start = (!ptx::IS_OPTIMIZED).then(Instant::now);
         let outcome = probe::execute(&Run {
             program,
             launch,

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use crate::logging;
+use ocannl_debug_core::logging;
 
 static PROCESS: OnceLock<u32> = OnceLock::new();
 
@@ -19,16 +19,16 @@ fn finish(status: Option<i32>) {
         return;
     }
     let _ = std::panic::catch_unwind(|| {
-        crate::callgrind::finish();
+        ocannl_debug_core::callgrind::finish();
         logging::warn_of_unmatched_entries();
-        #[cfg(feature = "driver")]
-        crate::debugger::warn_of_missed_stops();
-        #[cfg(feature = "driver")]
+        #[cfg(feature = "cuda")]
+        ocannl_debug_tools::debugger::warn_of_missed_stops();
+        #[cfg(feature = "cuda")]
         super::routines::finish();
-        #[cfg(feature = "driver")]
+        #[cfg(feature = "cuda")]
         super::replays::finish();
-        #[cfg(feature = "driver")]
-        crate::check::finish();
+        #[cfg(feature = "cuda")]
+        ocannl_debug_tools::check::finish();
         #[cfg(feature = "trace")]
         super::recording::finish(status);
     });

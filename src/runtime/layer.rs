@@ -2,24 +2,31 @@
 
 use std::sync::{Arc, LazyLock, OnceLock};
 
+use ocannl_debug_core::callgrind;
+use ocannl_debug_core::config::{Backend, Key, Settings};
+use ocannl_debug_core::logging::{self, Channel, calls};
+use ocannl_debug_cpu as cpu;
+use ocannl_debug_layer::driver::{self, Attention, Observer, entry};
+use ocannl_debug_layer::observers::failures::Failures;
+use ocannl_debug_layer::observers::{ChannelLines, Recorder, Suspects, UnknownSuspects};
+use ocannl_debug_layer::probe::{self, Causes};
+use ocannl_debug_sys::abi::{Driver, Function};
+use ocannl_debug_sys::cuda::{self, Library, LoadError};
+use ocannl_debug_sys::host::alias::Alias;
+use ocannl_debug_sys::host::objects::{self, address_of};
+#[cfg(feature = "cli")]
+use ocannl_debug_sys::libraries;
+use ocannl_debug_sys::libraries::DRIVER;
+use ocannl_debug_tools::build_output;
+use ocannl_debug_tools::callgrind::ProfiledKernels;
+use ocannl_debug_tools::check;
+use ocannl_debug_tools::debugger;
+use ocannl_debug_trace::Journal;
+
 use super::cpu_listener::CpuListener;
 use super::{Error, compiler, preload, recording, replays, routines};
-use crate::abi::{Driver, Function};
-use crate::backend::cuda::{self, Library, LoadError};
-use crate::backend::{cpu, cpu_driver};
-use crate::build_output;
-use crate::check;
-use crate::config::{Backend, Key, Settings};
-use crate::driver::{self, Attention, Observer, entry};
-use crate::host::alias::Alias;
-use crate::host::objects::{self, address_of};
-use crate::logging::{self, Channel, calls};
-use crate::observers::failures::Failures;
-use crate::observers::{ChannelLines, Recorder, Suspects, UnknownSuspects};
-use crate::probe::{self, Causes};
-use crate::{callgrind, debugger};
 
-crate::log_gate!("OCANNL_LOG_LEVEL_RUNTIME", 1);
+ocannl_debug_core::log_gate!("OCANNL_LOG_LEVEL_RUNTIME", 1);
 
 /// The real driver, or why there is none. Unset when `cpu` was asked for.
 static REAL_DRIVER: OnceLock<Result<Library, LoadError>> = OnceLock::new();
@@ -40,7 +47,7 @@ pub fn load_real_driver(settings: &Settings) -> Result<Option<&'static Library>,
         Some(path) => Library::open(Some(path)),
         None => preload::system_driver(),
     });
-    crate::vlog!(
+    ocannl_debug_core::vlog!(
         2,
         "the real driver: {:?}",
         loaded
@@ -68,10 +75,21 @@ pub fn load_real_driver(settings: &Settings) -> Result<Option<&'static Library>,
     })
 }
 
+/// Each library that we sit beneath, with the file of the real one if there is any.
+#[cfg(feature = "cli")]
+pub fn real_libraries(settings: &Settings) -> Result<[RealLibrary; libraries::ALL.len()], Error> {
+    let driver = load_real_driver(settings)?.map(|library| library.path().to_owned());
+    let nvrtc = compiler::find(settings)?.map(|found| found.path);
+    Ok([(&DRIVER, driver), (&libraries::NVRTC, nvrtc)])
+}
+
+#[cfg(feature = "cli")]
+type RealLibrary = (&'static libraries::Interposed, Option<std::path::PathBuf>);
+
 /// Makes cudarc's calls reach our entry points.
 pub(super) fn get_beneath_cudarc(settings: &Settings) -> Result<(), Error> {
     // Whoever has the driver open already goes around us.
-    let too_late = objects::any_named(cuda::LINK_NAME) && REAL_DRIVER.get().is_none();
+    let too_late = objects::any_named(DRIVER.link_name) && REAL_DRIVER.get().is_none();
     let real = load_real_driver(settings)?;
     let nvrtc = compiler::find(settings)?;
     let is_under_run = preload::take_over();
@@ -79,7 +97,7 @@ pub(super) fn get_beneath_cudarc(settings: &Settings) -> Result<(), Error> {
         compiler::get_beneath(nvrtc)?;
     }
     if is_under_run {
-        crate::vlog!(2, "found the preloaded copy of this library");
+        ocannl_debug_core::vlog!(2, "found the preloaded copy of this library");
         return Ok(());
     }
     let symbols: Vec<_> = Function::ALL
@@ -91,15 +109,15 @@ pub(super) fn get_beneath_cudarc(settings: &Settings) -> Result<(), Error> {
         .map(|library| library.path().as_os_str())
         .collect();
     let alias = Alias {
-        soname: cuda::LINK_NAME,
+        soname: DRIVER.link_name,
         needed: &needed,
         symbols: &symbols,
     };
     alias.load().map_err(Error::Interception)?;
 
     let opened =
-        objects::loaded(cuda::LINK_NAME).and_then(|library| address_of(&library, "cuInit"));
-    crate::vlog!(2, "{} now has cuInit at {opened:x?}", cuda::LINK_NAME);
+        objects::loaded(DRIVER.link_name).and_then(|library| address_of(&library, "cuInit"));
+    ocannl_debug_core::vlog!(2, "{} now has cuInit at {opened:x?}", DRIVER.link_name);
     let unseen = if too_late || opened != Some(entry::address(Function::cuInit)) {
         Some("the program links the CUDA driver, or used it before `init()`")
     } else if objects::any_named("libcudart.so") {
@@ -180,7 +198,7 @@ pub(super) fn attend(settings: &Arc<Settings>) {
     if build_output::are_on() {
         observers.insert(0, Arc::new(build_output::Modules));
     }
-    if let Some(journal) = recording::journal() {
+    if let Some(journal) = Journal::current() {
         let name = || backend().unwrap_or(Backend::Auto).to_string();
         observers.push(
             RECORDER
@@ -189,7 +207,7 @@ pub(super) fn attend(settings: &Arc<Settings>) {
         );
     }
     if profiles_kernels {
-        observers.push(Arc::new(callgrind::Kernels));
+        observers.push(Arc::new(ProfiledKernels));
     }
     driver::attend(attention, observers);
     driver::connect_with(connect);
@@ -197,7 +215,7 @@ pub(super) fn attend(settings: &Arc<Settings>) {
 
 /// Picks the backend, at the program's first driver call.
 pub(super) fn connect(first_call: Function) -> Driver {
-    crate::log_scope!(4, "connect", [first_call]);
+    ocannl_debug_core::log_scope!(4, "connect", [first_call]);
     debugger::publish(|key, value| Ok(super::set(key, value)?));
     callgrind::first_driver_call();
     let settings = super::settings();
@@ -239,5 +257,5 @@ pub fn cpu_backend(settings: &Settings) -> Driver {
             .map_or(defaults.memory, |size| size.as_u64()),
     };
     cpu::configure(options, Arc::new(CpuListener));
-    cpu_driver()
+    cpu::table()
 }

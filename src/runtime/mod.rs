@@ -2,34 +2,31 @@
 
 mod builder;
 mod changes;
-#[cfg(feature = "driver")]
+#[cfg(feature = "cuda")]
 pub mod compiler;
-#[cfg(feature = "driver")]
+#[cfg(feature = "cuda")]
 mod cpu_listener;
 mod exit;
-#[cfg(feature = "driver")]
+#[cfg(feature = "cuda")]
 pub mod layer;
-#[cfg(feature = "driver")]
+#[cfg(feature = "cuda")]
 pub mod preload;
 #[cfg(feature = "trace")]
 pub mod recording;
-#[cfg(feature = "driver")]
+#[cfg(feature = "cuda")]
 mod replays;
-#[cfg(feature = "driver")]
+#[cfg(feature = "cuda")]
 pub mod routines;
-#[cfg(feature = "trace")]
-mod trace_options;
 
 use std::ffi::OsString;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use arc_swap::ArcSwapOption;
+use ocannl_debug_core::config::{self, Diagnostic, Live, Settings, Sources, Update, Watcher};
+use ocannl_debug_core::logging::{self, Level};
 
 pub use builder::{Builder, builder, init};
 pub use changes::{Scoped, scoped, set};
-
-use crate::config::{self, Diagnostic, Live, Settings, Sources, Update, Watcher};
-use crate::logging::{self, Level};
 
 /// Why [`init`] or a change of settings failed.
 ///
@@ -123,7 +120,7 @@ fn start(
     if runtime.is_some() {
         return Ok(());
     }
-    crate::guest::occupy_closed_streams();
+    ocannl_debug_core::guest::occupy_closed_streams();
     let settings = sources.resolve()?;
     logging::install(logging_options(&settings));
     attach(&settings)?;
@@ -173,12 +170,12 @@ fn apply(settings: Settings) {
     if *logging::options() != options {
         logging::install(options);
     }
-    crate::callgrind::configure(&settings);
+    ocannl_debug_core::callgrind::configure(&settings);
     #[cfg(feature = "trace")]
     recording::start_if_wanted(&settings);
-    #[cfg(feature = "driver")]
-    crate::tensor::set_precision(settings.print_decimals_precision);
-    #[cfg(feature = "driver")]
+    #[cfg(feature = "cuda")]
+    ocannl_debug_layer::tensor::set_precision(settings.print_decimals_precision);
+    #[cfg(feature = "cuda")]
     layer::attend(&settings);
 }
 

@@ -8,18 +8,17 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use libloading::os::unix::Library as Loaded;
+use ocannl_debug_core::config::Sources;
+use ocannl_debug_core::logging;
+use ocannl_debug_layer::nvrtc;
+use ocannl_debug_layer::{driver, exports};
+use ocannl_debug_sys::abi::{Driver, Function, Status};
+use ocannl_debug_sys::cuda::{Library, LoadError};
+use ocannl_debug_sys::host::objects::address_of;
+use ocannl_debug_sys::libraries::DRIVER;
 
 use super::{Error, compiler, layer};
-use crate::abi::{Driver, Function, Status};
-use crate::backend::cuda::{Library, LoadError};
-use crate::config::Sources;
-use crate::driver::{self, entry};
-use crate::host::objects::address_of;
-use crate::{logging, nvrtc};
 
-/// Set by `run` to the path of the system's driver, whose name now leads to us. It is empty when
-/// there is none.
-pub const DRIVER_VARIABLE: &str = "OCANNL_TOOL_DRIVER";
 /// The symbol through which a program's own copy takes over. Its version covers [`Resolve`].
 const HAND_OVER: &str = "ocannl_debug_hand_over_v1";
 
@@ -31,7 +30,7 @@ static STANDS_ASIDE: AtomicBool = AtomicBool::new(false);
 
 /// The driver that the program would have found by name.
 pub fn system_driver() -> Result<Library, LoadError> {
-    match std::env::var_os(DRIVER_VARIABLE) {
+    match std::env::var_os(DRIVER.path_variable) {
         None => Library::open(None),
         Some(path) if path.is_empty() => {
             Err(LoadError("`ocannl-debug run` did not load one".into()))
@@ -84,13 +83,7 @@ pub unsafe fn hand_over(resolve: Resolve) -> bool {
     };
     // A compilation wakes this copy too, and then it has the run's directories.
     // SAFETY: by the caller's promise.
-    let is_handed_over = super::runtime().is_none()
-        && driver::hand_over(unsafe { Driver::new(|function| find(function.symbol())) });
-    if is_handed_over {
-        // SAFETY: as above.
-        unsafe { nvrtc::exported::hand_over(find) };
-    }
-    is_handed_over
+    super::runtime().is_none() && unsafe { exports::hand_over(find) }
 }
 
 /// The program's side of it. False if there is no preloaded copy.
@@ -98,11 +91,7 @@ pub(super) fn take_over() -> bool {
     unsafe extern "C" fn resolve(symbol: *const c_char) -> usize {
         // SAFETY: `hand_over` passes a NUL-terminated name.
         let symbol = unsafe { std::ffi::CStr::from_ptr(symbol) }.to_str();
-        let symbol = symbol.unwrap_or_default();
-        let address = Function::from_symbol(symbol).map(entry::address);
-        address
-            .or_else(|| nvrtc::exported::address(symbol))
-            .unwrap_or(0)
+        symbol.ok().and_then(exports::address).unwrap_or(0)
     }
     let Some(address) = address_of(&Loaded::this(), HAND_OVER) else {
         return false;

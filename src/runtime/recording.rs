@@ -1,13 +1,11 @@
 //! Starts the journal when the settings first ask for files, and ends it at exit.
 
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, Once, OnceLock, PoisonError};
 
-use crate::config::{Key, Settings};
-use crate::logging::{self, CallSite, Channel, Event, Level, Sink, calls};
-use crate::trace::{Ending, Journal, Options, RunDir, RunInfo};
+use ocannl_debug_core::config::{Key, Settings};
+use ocannl_debug_core::logging::{self, CallSite, Channel, Event, Level, Sink, calls};
+use ocannl_debug_trace::{Ending, Journal, Options, RunDir, RunInfo};
 
-/// `None` inside when it could not be started, which is not tried again.
-static JOURNAL: OnceLock<Option<&'static Journal>> = OnceLock::new();
 /// The run's directory when there is no journal to own it.
 static BARE_DIRECTORY: OnceLock<Option<RunDir>> = OnceLock::new();
 static LAST_PANIC: Mutex<Option<String>> = Mutex::new(None);
@@ -23,20 +21,15 @@ pub fn wants_files(settings: &Settings) -> bool {
             .as_ref()
             .is_some_and(|it| !it.is_empty())
         || !settings.checks.is_empty();
-    #[cfg(feature = "driver")]
+    #[cfg(feature = "cuda")]
     let asked = asked || super::routines::are_wanted(settings);
     asked && !settings.debug_backend.is_empty()
-}
-
-/// This run's journal, if it has one.
-pub fn journal() -> Option<&'static Journal> {
-    *JOURNAL.get()?
 }
 
 /// This run's directory, for files beside the trace. With `debug_backend=none`, this creates it.
 pub fn directory(settings: &Settings) -> Option<&'static RunDir> {
     if !settings.debug_backend.is_empty() {
-        return journal().map(Journal::directory);
+        return Journal::current().map(Journal::directory);
     }
     let claim = || {
         let Options {
@@ -58,16 +51,17 @@ pub fn directory(settings: &Settings) -> Option<&'static RunDir> {
 }
 
 pub(super) fn start_if_wanted(settings: &Settings) {
-    #[cfg(feature = "driver")]
+    #[cfg(feature = "cuda")]
     if super::preload::stands_aside() {
         return;
     }
     if wants_files(settings) {
-        JOURNAL.get_or_init(|| {
-            let journal = Journal::start(Options::from(settings), RunInfo::from(settings))?;
-            logging::set_sink(journal);
-            remember_panics();
-            Some(journal)
+        static TRIED: Once = Once::new();
+        TRIED.call_once(|| {
+            if let Some(journal) = Journal::start(settings.into(), settings.into()) {
+                journal.make_current();
+                remember_panics();
+            }
         });
     }
 }
@@ -83,7 +77,7 @@ fn remember_panics() {
             .location()
             .map_or(("", 0), |it| (it.file(), it.line()));
         // With `panic = "abort"` there will be no exit at which to say it.
-        if let Some(journal) = journal() {
+        if let Some(journal) = Journal::current() {
             journal.message(&Event {
                 site: CallSite {
                     function: "",
@@ -115,7 +109,7 @@ pub(super) fn finish(status: Option<i32>) {
     let ending = panic
         .filter(|_| status == Some(PANICKED))
         .map_or(Ending::Exited(status), Ending::Panicked);
-    if let Some(journal) = journal() {
+    if let Some(journal) = Journal::current() {
         journal.finish(ending);
     }
     if let Some(Some(directory)) = BARE_DIRECTORY.get() {

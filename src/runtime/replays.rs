@@ -2,12 +2,14 @@
 
 use std::sync::{Arc, OnceLock};
 
+use ocannl_debug_core::config::{Backend, Settings};
+use ocannl_debug_layer::driver::{self, Observer};
+use ocannl_debug_layer::probe;
+use ocannl_debug_tools::replay::Shadows;
+use ocannl_debug_tools::replay::capture::Captures;
+use ocannl_debug_trace::Journal;
+
 use super::{layer, recording};
-use crate::config::{Backend, Settings};
-use crate::driver::{self, Observer};
-use crate::probe;
-use crate::replay::Shadows;
-use crate::replay::capture::Captures;
 
 static SHADOWS: OnceLock<Option<Arc<Shadows>>> = OnceLock::new();
 static CAPTURES: OnceLock<Option<Arc<Captures>>> = OnceLock::new();
@@ -34,7 +36,7 @@ pub(super) fn attend(settings: &Settings) -> Vec<Arc<dyn Observer>> {
             settings,
             kernels,
             directory,
-            recording::journal(),
+            Journal::current(),
             is_on_gpu,
         ));
         probe::add(captures.clone());

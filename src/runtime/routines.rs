@@ -3,11 +3,13 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use ocannl_debug_core::config::{Backend, Settings};
+use ocannl_debug_layer::driver::Observer;
+use ocannl_debug_layer::probe;
+use ocannl_debug_tools::routine::{DeviceLaunches, Output, PrintfCapture, PrintfLimit, Routines};
+use ocannl_debug_trace::Journal;
+
 use super::{apply, layer, recording, runtime};
-use crate::config::{Backend, Settings};
-use crate::driver::Observer;
-use crate::probe;
-use crate::routine::{DeviceLaunches, Output, PrintfCapture, PrintfLimit, Routines};
 
 static ROUTINES: OnceLock<Arc<Routines>> = OnceLock::new();
 static HAS_CAPTURED: AtomicBool = AtomicBool::new(false);
@@ -51,7 +53,7 @@ pub fn attend(settings: &Settings) -> Vec<Arc<dyn Observer>> {
     let launches = directory.flatten().map(|directory| {
         LAUNCHES.get_or_init(|| {
             let backend = || layer::backend().unwrap_or(Backend::Cpu).to_string();
-            let output = Output::new(settings, directory, recording::journal(), backend);
+            let output = Output::new(settings, directory, Journal::current(), backend);
             let routines = ROUTINES.get_or_init(|| Routines::new(settings, output).into());
             probe::add(routines.clone());
             let is_on_gpu = || layer::backend() == Some(Backend::Cuda);

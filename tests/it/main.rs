@@ -5,7 +5,6 @@ mod compiler;
 mod config;
 mod conformance;
 mod debuggers;
-mod executor;
 mod inside;
 mod layer;
 mod logging;

@@ -1,7 +1,7 @@
 //! The CPU backend as a driver library. It stands in for the real one in tests of `backend=cuda`.
 
-use ocannl_debug::abi::*;
-use ocannl_debug::backend::cpu;
+use ocannl_debug_cpu as cpu;
+use ocannl_debug_sys::abi::*;
 
 macro_rules! exports {
     ($($symbol:ident = $plain:ident($($name:ident: $type:ty),*),

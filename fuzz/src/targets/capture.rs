@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use ocannl_debug::config::{Settings, Sources};
-use ocannl_debug::driver::{Model, model};
-use ocannl_debug::replay::capture::Capture;
-use ocannl_debug::replay::{Replay, diff};
+use ocannl_debug_layer::driver::{Model, model};
+use ocannl_debug_tools::replay::capture::Capture;
+use ocannl_debug_tools::replay::{Replay, diff};
 use serde_json::{Value, json};
 
 use super::{Target, in_repository, scratch};

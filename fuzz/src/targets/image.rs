@@ -1,13 +1,13 @@
 //! Fatbins, plain and compressed, and cubins.
 
-use ocannl_debug::image::{Architecture, Error, Image};
+use ocannl_debug_sys::image::{Architecture, Error, Image};
 
 use super::{Target, files};
 
 pub const IMAGE: Target = Target {
     name: "image",
     read,
-    seeds: || files("tests/data/image", "bin"),
+    seeds: || files("crates/sys/tests/data", "bin"),
     sources: &[],
 };
 

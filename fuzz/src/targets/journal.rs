@@ -15,9 +15,9 @@ use std::hint::black_box;
 use std::{fs, io};
 
 use ocannl_debug::config::Settings;
-use ocannl_debug::trace::query::search::{Context, Query};
-use ocannl_debug::trace::query::{diff, stats::Stats};
-use ocannl_debug::trace::{Format, Printer, Style, Trace, db};
+use ocannl_debug_trace::query::search::{Context, Query};
+use ocannl_debug_trace::query::{diff, stats::Stats};
+use ocannl_debug_trace::{Format, Printer, Style, Trace, db};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Target, files, scratch};

@@ -3,8 +3,8 @@
 use std::hint::black_box;
 use std::sync::Arc;
 
-use ocannl_debug::image;
-use ocannl_debug::ptx::{Module, Program, Usage};
+use ocannl_debug_ptx::{Module, Program, Usage};
+use ocannl_debug_sys::image;
 
 use super::{Target, files};
 

@@ -22,7 +22,9 @@ pub const CONFIG: Target = Target {
         let tables = "ocannl_profile = 'ci'\nvlog = { a.rs = 2 }\n[log_filter]\napp = 'debug'\n\
                       [profile.ci]\nchecks = ['nan', 'races']\nkeep_runs = 0x10\n";
         let texts = lines.chain([tables.into()]).map(String::into_bytes);
-        texts.chain(files("tests/data/config", "")).collect()
+        texts
+            .chain(files("crates/core/tests/data/config", ""))
+            .collect()
     },
     sources: &["src/config"],
 };

@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::ptr::null_mut;
 
-use crate::abi::{CUcontext, CUfunction, CUmodule, CUstream, Driver, Status};
+use ocannl_debug_sys::abi::{CUcontext, CUfunction, CUmodule, CUstream, Driver, Status};
 
 const THREADS: u32 = 64;
 

@@ -8,12 +8,13 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::builder::styling::{AnsiColor, Style};
+use ocannl_debug_core::config::{Backend, Key, Settings, Sources};
+use ocannl_debug_core::logging::Escaped;
+use ocannl_debug_layer::nvrtc;
+use ocannl_debug_sys::abi::{Driver, Status};
+use ocannl_debug_sys::cuda;
 
 use super::{MISUSE, Outcome};
-use crate::abi::{Driver, Status};
-use crate::backend::cuda;
-use crate::config::{Backend, Key, Settings, Sources, printable};
-use crate::nvrtc;
 use crate::runtime::{layer, preload};
 
 #[derive(clap::Args)]
@@ -71,7 +72,7 @@ impl<W: Write> Report<W> {
         writeln!(
             self.out,
             "  {style}{mark:8}{style:#} {}",
-            printable(&text.to_string())
+            Escaped(&text.to_string()).to_string()
         )
     }
 

@@ -9,13 +9,14 @@ use std::os::fd::AsFd;
 use std::path::Path;
 use std::process::Command;
 
+use ocannl_debug_core::config::Sources;
+use ocannl_debug_core::logging::{self, Escaped};
+use ocannl_debug_sys::host::demangle;
+
 use costs::Costs;
 
 use super::run::{self, Prepared};
 use super::{Outcome, tools};
-use crate::config::Sources;
-use crate::host::demangle;
-use crate::logging::{self, Escaped};
 
 #[derive(clap::Args)]
 pub(super) struct Args {

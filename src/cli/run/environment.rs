@@ -12,24 +12,20 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use crate::backend::cuda::{LINK_NAME, SONAME};
-use crate::config::Settings;
-use crate::host::alias::Alias;
-use crate::nvrtc;
-use crate::runtime::compiler;
-use crate::runtime::layer::load_real_driver;
-use crate::runtime::preload::DRIVER_VARIABLE;
+use ocannl_debug_core::config::Settings;
+use ocannl_debug_sys::host::alias::Alias;
+
+use crate::runtime::layer::real_libraries;
 
 /// What to add to a program's environment to put it under the driver layer.
 pub(super) fn variables(settings: &Settings) -> Result<Vec<(OsString, OsString)>, Box<dyn Error>> {
-    let real = load_real_driver(settings)?.map(|library| library.path().as_os_str());
-    let nvrtc = compiler::find(settings)?;
-    let nvrtc_path = nvrtc.as_ref().map(|found| found.path.as_os_str());
+    let libraries = real_libraries(settings)?;
     let runtime = env::current_exe()?;
     let root = private_directory()?;
+    let real_paths = libraries.each_ref().map(|(_, real)| real);
     let directory = root.join(format!(
         "{:016x}",
-        rustc_hash::FxBuildHasher.hash_one((&runtime, real, nvrtc_path))
+        rustc_hash::FxBuildHasher.hash_one((&runtime, real_paths))
     ));
     let alias = |soname, real| -> Result<PathBuf, Box<dyn Error>> {
         let needed: Vec<&OsStr> = [runtime.as_os_str()]
@@ -46,11 +42,20 @@ pub(super) fn variables(settings: &Settings) -> Result<Vec<(OsString, OsString)>
         write(&path, &elf).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
         Ok(path)
     };
-    let libraries = [alias(SONAME, real)?, alias(LINK_NAME, real)?];
-    if let Some(found) = &nvrtc {
-        for soname in [nvrtc::LINK_NAME].into_iter().chain(found.soname()) {
-            alias(soname, nvrtc_path)?;
+    let (mut preloaded, mut variables) = (Vec::new(), Vec::new());
+    for (library, real) in libraries.each_ref().map(|(it, real)| (it, real.as_deref())) {
+        if library.is_preloaded || real.is_some() {
+            for name in library
+                .soname_of(real)
+                .into_iter()
+                .chain([library.link_name])
+            {
+                let path = alias(name, real.map(Path::as_os_str))?;
+                preloaded.extend(library.is_preloaded.then_some(path));
+            }
         }
+        let real = real.map(OsString::from).unwrap_or_default();
+        variables.push((library.path_variable.into(), real));
     }
 
     // Those of an outer `run` make way for ours.
@@ -61,17 +66,11 @@ pub(super) fn variables(settings: &Settings) -> Result<Vec<(OsString, OsString)>
     };
     // A sanitizer's runtime insists on being preloaded first. Preloading beats an RPATH, and the
     // search path serves those who look for the file themselves.
-    let preload = env::join_paths(inherited("LD_PRELOAD").chain(libraries))?;
+    let preload = env::join_paths(inherited("LD_PRELOAD").chain(preloaded))?;
     let search = env::join_paths([directory].into_iter().chain(inherited("LD_LIBRARY_PATH")))?;
-    Ok(vec![
-        ("LD_PRELOAD".into(), preload),
-        ("LD_LIBRARY_PATH".into(), search),
-        (DRIVER_VARIABLE.into(), real.unwrap_or_default().into()),
-        (
-            nvrtc::PATH_VARIABLE.into(),
-            nvrtc_path.unwrap_or_default().into(),
-        ),
-    ])
+    variables.push(("LD_PRELOAD".into(), preload));
+    variables.push(("LD_LIBRARY_PATH".into(), search));
+    Ok(variables)
 }
 
 /// Puts `contents` in a file that only this user can change, for a tool to load.

@@ -3,11 +3,10 @@
 use std::io::{self, Write};
 use std::process::{Command, ExitCode};
 
+use ocannl_debug_core::config::Settings;
+use ocannl_debug_core::logging::Level;
+use ocannl_debug_tools::check::{verdict, words::counted};
 use tempfile::TempDir;
-
-use crate::check::{verdict, words::counted};
-use crate::config::Settings;
-use crate::logging::Level;
 
 pub struct Gate {
     directory: TempDir,

@@ -10,14 +10,15 @@ use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode};
 
+use ocannl_debug_core::config::{Diagnostic, Settings, Sources};
+use ocannl_debug_tools::debugger;
+use ocannl_debug_trace::{self as trace, Ending};
+
 pub(super) use environment::private_file;
 use supervise::Ended;
 
 use super::{Misuse, Outcome};
-use crate::config::{Diagnostic, Settings, Sources};
-use crate::debugger;
 use crate::runtime::recording;
-use crate::trace::{self, Ending};
 
 #[derive(clap::Args)]
 pub(super) struct Args {

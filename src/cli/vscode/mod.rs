@@ -10,15 +10,16 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::{env, fs};
 
+use ocannl_debug_core::config::{Settings, Sources, documents};
+use ocannl_debug_core::logging;
+use ocannl_debug_tools::debugger::GDB_SCRIPT;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+
 use document::Change;
 use entries::{Adapter, Entries, GDB_SCRIPT_FILE};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use workspace::Workspace;
 
 use super::{Misuse, Outcome, tools};
-use crate::config::{Settings, Sources, documents};
-use crate::debugger::GDB_SCRIPT;
-use crate::logging;
 
 const SCHEMA_FILE: &str = "ocannl_config.schema.json";
 /// One previews `export --format dot`, and the other checks TOML against a schema.

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use ocannl_debug::logging::{LogFilter, VlogSpec};
-use ocannl_debug::ptx::{Module, Program};
-use ocannl_debug::trace::Trace;
+use ocannl_debug_ptx::{Module, Program};
+use ocannl_debug_trace::Trace;
 
 use super::{HEADER, capped, settings_in};
 

@@ -3,11 +3,11 @@
 
 use std::fs;
 
-use ocannl_debug::image::{Architecture, Image};
-use ocannl_debug::ptx::Module;
-use ocannl_debug::replay::Replay;
-use ocannl_debug::replay::capture::Capture;
 use ocannl_debug::tensor::Tensor;
+use ocannl_debug_ptx::Module;
+use ocannl_debug_sys::image::{Architecture, Image};
+use ocannl_debug_tools::replay::Replay;
+use ocannl_debug_tools::replay::capture::Capture;
 use serde_json::{Value, json};
 
 use super::{HEADER, capped, npy, settings_from, settings_in};
@@ -134,8 +134,8 @@ fn ptx() {
 fn images() {
     capped(|| {
         let samples: [&[u8]; 2] = [
-            include_bytes!("../../data/image/lz4.fatbin"),
-            include_bytes!("../../data/image/zstd.fatbin"),
+            include_bytes!("../../../crates/sys/tests/data/lz4.fatbin"),
+            include_bytes!("../../../crates/sys/tests/data/zstd.fatbin"),
         ];
         for sample in samples {
             // The first entry, for sm_75, starts at 16, and says at its 56th byte what it expands to.

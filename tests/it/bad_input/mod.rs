@@ -8,6 +8,7 @@ mod targets;
 use std::panic::catch_unwind;
 
 use ocannl_debug::config::{Error, Settings, Sources};
+
 use targets::{Mutator, TARGETS};
 
 use crate::support::{in_child, is_full, limit};

@@ -88,8 +88,8 @@ fn files_are_there_when_the_next_step_fails_or_kills_the_program() {
 
 #[test]
 fn binary_images_are_saved_as_they_were_loaded() {
-    let cubin = include_bytes!("../../data/image/sm_80.cubin");
-    let fatbin = include_bytes!("../../data/image/zstd.fatbin");
+    let cubin = include_bytes!("../../../crates/sys/tests/data/sm_80.cubin");
+    let fatbin = include_bytes!("../../../crates/sys/tests/data/zstd.fatbin");
     let ran = child().run(|| {
         let context = support::context();
         let _ = context.load_module(Ptx::from_binary(cubin.to_vec()));

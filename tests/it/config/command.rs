@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use ocannl_debug::config::{Key, documents};
+use ocannl_debug_core::config::{Key, documents};
 use serde_json::{Value as Json, json};
 
 use super::*;

@@ -1,11 +1,12 @@
 //! Loading and launching through cudarc, with arguments as plain bytes.
 
+use std::sync::Arc;
+
 use cudarc::driver::{
     CudaModule, CudaSlice, CudaStream, DeviceRepr, DriverError, LaunchConfig, PushKernelArg,
 };
 use cudarc::driver::{result, sys::CUstreamCaptureMode};
 use cudarc::nvrtc::Ptx;
-use std::sync::Arc;
 
 pub struct Device {
     stream: Arc<CudaStream>,

@@ -108,7 +108,7 @@ fn needs_valgrind_keys_name_scopes_and_kernels_even_when_they_are_not_logged() {
         saxpy.launch(2.0, 8);
     });
     assert_eq!(counted(&annotated), ["second", "fourth"]);
-    assert!(annotated.contains("ocannl_debug::ptx::"), "{annotated}");
+    assert!(annotated.contains("ocannl_debug_ptx::"), "{annotated}");
     assert_eq!(
         ran.stderr,
         "ocannl-debug: warning: the `profile_scopes` entry `absent` matched nothing that ran\n"

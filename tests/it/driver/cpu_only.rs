@@ -83,7 +83,7 @@ fn a_stale_or_made_up_handle_is_an_error() {
 
 #[test]
 fn every_function_survives_arguments_of_zero() {
-    use ocannl_debug::abi::{Function, Status};
+    use ocannl_debug_sys::abi::{Function, Status};
     /// More integer arguments than any function takes. In the C calling convention the caller
     /// cleans up, so the extra ones do no harm.
     type Zeros = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, [u64; 16]) -> Status;
@@ -91,7 +91,7 @@ fn every_function_survives_arguments_of_zero() {
         let gpu = Gpu::new();
         for &function in Function::ALL {
             ok!(cuCtxSetCurrent(gpu.context));
-            let address = ocannl_debug::backend::cpu::symbol(function);
+            let address = ocannl_debug_cpu::symbol(function);
             // SAFETY: zero is a null pointer, a null handle or a length of nothing.
             let status = unsafe {
                 std::mem::transmute::<*const c_void, Zeros>(address)(
@@ -251,8 +251,8 @@ fn a_graph_that_outlives_its_buffer_faults() {
 fn what_cannot_run_is_explained_once() {
     let ran = cpu().run(|| {
         let _gpu = Gpu::new();
-        let cubin = include_bytes!("../../data/image/sm_80.cubin").to_vec();
-        let fatbin = include_bytes!("../../data/image/machine-code.fatbin").to_vec();
+        let cubin = include_bytes!("../../../crates/sys/tests/data/sm_80.cubin").to_vec();
+        let fatbin = include_bytes!("../../../crates/sys/tests/data/machine-code.fatbin").to_vec();
         for image in [cubin, fatbin] {
             fails!(CUDA_ERROR_NOT_SUPPORTED, cuTexObjectDestroy(1));
             fails!(

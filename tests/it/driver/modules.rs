@@ -110,9 +110,9 @@ fn a_fatbin_gives_the_newest_ptx_that_the_device_can_run() {
         .find(|&entry| entry <= device)
         .unwrap();
     let fatbins: [&[u8]; 3] = [
-        include_bytes!("../../data/image/plain.fatbin"),
-        include_bytes!("../../data/image/lz4.fatbin"),
-        include_bytes!("../../data/image/zstd.fatbin"),
+        include_bytes!("../../../crates/sys/tests/data/plain.fatbin"),
+        include_bytes!("../../../crates/sys/tests/data/lz4.fatbin"),
+        include_bytes!("../../../crates/sys/tests/data/zstd.fatbin"),
     ];
     for fatbin in fatbins.map(<[u8]>::to_vec) {
         let module = get!(|out| cuModuleLoadFatBinary(out, fatbin.as_ptr().cast()));

@@ -1,6 +1,6 @@
 //! What a kernel does through its pointers is inferred from its PTX, as its source says.
 
-use ocannl_debug::ptx::{Certainty, Module, Usage};
+use ocannl_debug_ptx::{Certainty, Module, Usage};
 
 use super::KERNELS;
 

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use cudarc::driver::{
     CudaContext, CudaFunction, CudaSlice, CudaStream, LaunchConfig, PushKernelArg,
 };
-use ocannl_debug::trace::{Listing, Trace};
+use ocannl_debug_trace::{Listing, Trace};
 
 use crate::support::{Child, Ran, child};
 

@@ -27,7 +27,7 @@ fn program() {
     compute(&context, STEPS);
     std::mem::forget(context.default_stream().alloc_zeros::<u8>(1));
     // This line goes to the console alone.
-    ocannl_debug::logging::print("stray");
+    ocannl_debug_core::logging::print("stray");
     println!("right");
 }
 

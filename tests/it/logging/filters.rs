@@ -1,7 +1,7 @@
 //! Levels by module, file, component and kernel, and the warnings for entries that do nothing.
 
-use ocannl_debug::logging::{self, Options, calls};
 use ocannl_debug::{Channel, Level, verbosity, vlog, vlog_context};
+use ocannl_debug_core::logging::{self, Options, calls};
 
 use super::console;
 

@@ -4,9 +4,8 @@ use std::fmt;
 use std::os::fd::AsRawFd;
 use std::sync::Barrier;
 
-use ocannl_debug::{
-    Channel, Level, log_function, log_info, log_scope, logging, vlog, vlog_context,
-};
+use ocannl_debug::{Channel, Level, log_function, log_info, log_scope, vlog, vlog_context};
+use ocannl_debug_core::logging;
 
 use super::{console, stderr};
 use crate::support::{child, init};

@@ -1,6 +1,5 @@
 //! Levels, channels, filters, macros and the console, as a program that logs sees them.
 
-mod builds;
 mod filters;
 mod guest;
 mod lines;

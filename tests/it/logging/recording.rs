@@ -2,8 +2,8 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use ocannl_debug::logging::{self, Event, Options, Sink, calls};
 use ocannl_debug::{Channel, Level, log_function, log_info, log_scope};
+use ocannl_debug_core::logging::{self, Event, Options, Sink, calls};
 
 use super::stderr;
 

@@ -207,7 +207,7 @@ fn cooperative_launches_and_every_kind_of_memory_work() {
 fn memory_that_was_allocated_behind_our_back_is_copied_too() {
     let ran = checking("scale").run(|| {
         let (mut rig, mut unseen) = (Rig::new(FAULTY), 0);
-        let real = ocannl_debug::driver::connected().unwrap();
+        let real = ocannl_debug_layer::driver::connected().unwrap();
         // SAFETY: the pointer is to a live value.
         assert!(unsafe { real.cuMemAlloc_v2(&mut unseen, 4 * N) }.is_success());
         rig.out = unseen;

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
 use ocannl_debug::Channel;
-use ocannl_debug::op::{GraphId, Op};
+use ocannl_debug_trace::op::{GraphId, Op};
 use serde_json::json;
 
 use super::fixture::*;

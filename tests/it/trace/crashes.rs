@@ -9,9 +9,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use ocannl_debug::config::Settings;
-use ocannl_debug::op::{Arg, Op};
-use ocannl_debug::trace::{self, Ending, Listing, Options, Trace};
 use ocannl_debug::{Channel, Level, log_function};
+use ocannl_debug_trace::op::{Arg, Op};
+use ocannl_debug_trace::{self as trace, Ending, Listing, Options, Trace};
 
 use super::fixture::{command, contents, json, launch};
 use crate::support::{Child, child, init};
@@ -35,7 +35,7 @@ fn kill() -> ! {
 /// Logs and calls on four threads, counting in a shared file what has returned, until it is killed.
 fn log_until_killed(seed: u64) {
     init();
-    let journal = ocannl_debug::runtime::recording::journal().unwrap();
+    let journal = ocannl_debug_trace::Journal::current().unwrap();
     let function = journal.function("cuLaunchKernel", Channel::KERNEL);
     let file = File::create_new("returned").unwrap();
     file.set_len(4 * 8).unwrap();
@@ -201,7 +201,7 @@ fn every_way_to_end_leaves_the_last_records() {
 fn a_call_in_flight_shows_and_a_dead_run_can_be_concluded() {
     let ran = recording().run(|| {
         init();
-        let journal = ocannl_debug::runtime::recording::journal().unwrap();
+        let journal = ocannl_debug_trace::Journal::current().unwrap();
         journal.begin(
             journal.function("cuLaunchKernel", Channel::KERNEL),
             Level::DEBUG,

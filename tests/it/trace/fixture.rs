@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use ocannl_debug::config::{DebugBackend, Settings};
-use ocannl_debug::logging::{CallSite, Event, Sink};
-use ocannl_debug::op::*;
-use ocannl_debug::trace::{Call, Code, Ending, Journal, Options, RunInfo, Trace};
 use ocannl_debug::{Channel, Level};
+use ocannl_debug_core::logging::{CallSite, Event, Sink};
+use ocannl_debug_trace::op::*;
+use ocannl_debug_trace::{Call, Code, Ending, Journal, Options, RunInfo, Trace};
 use serde_json::Value as Json;
 use tempfile::TempDir;
 

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use ocannl_debug::Channel;
 use ocannl_debug::config::DebugBackend;
-use ocannl_debug::logging::{CallSite, Event, Sink};
-use ocannl_debug::op::{KernelId, Subject};
+use ocannl_debug_core::logging::{CallSite, Event, Sink};
+use ocannl_debug_trace::op::{KernelId, Subject};
 use serde_json::{Value as Json, json};
 
 use super::fixture::*;

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::fs;
 
 use ocannl_debug::config::Settings;
-use ocannl_debug::logging::{Event, Sink};
-use ocannl_debug::op::{BufferId, KernelId, Subject};
-use ocannl_debug::trace::{Format, Style};
+use ocannl_debug_core::logging::{Event, Sink};
+use ocannl_debug_trace::op::{BufferId, KernelId, Subject};
+use ocannl_debug_trace::{Format, Style};
 use serde_json::json;
 
 use super::fixture::*;

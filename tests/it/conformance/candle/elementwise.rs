@@ -1,8 +1,9 @@
 //! The kernels that map elements, over a contiguous layout and a transposed one.
 
+use std::f64::consts::{FRAC_1_SQRT_2, PI};
+
 use super::{Error, File, Type, size, sizes, tabulate};
 use crate::conformance::device::{Arg, Shape};
-use std::f64::consts::{FRAC_1_SQRT_2, PI};
 
 const ROWS: usize = 7;
 const COLUMNS: usize = 13;

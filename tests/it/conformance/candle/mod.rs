@@ -7,11 +7,12 @@ mod elementwise;
 mod layers;
 mod quantized;
 
-use super::device::{Arg, Device, Module, Shape};
-use super::real::Format;
 use std::path::Path;
 use std::process::Command;
 use std::sync::OnceLock;
+
+use super::device::{Arg, Device, Module, Shape};
+use super::real::Format;
 
 /// Every top-level file that candle itself compiles to PTX.
 const FILES: [&str; 11] = [

@@ -1,11 +1,12 @@
 //! Comparisons and selection.
 
+use std::cmp::Ordering;
+
 use super::allowed::Allowed::{self, Bits};
 use super::allowed::Modifiers;
 use super::form::{Case, Forms, opcodes};
 use super::operand::{Int, Operand, S32};
 use crate::conformance::real::Format::{Bf16, F16, F32, F64};
-use std::cmp::Ordering;
 
 /// Each comparison, with the outcomes that satisfy it; `?` is unordered. Bit types take the first
 /// two, signed ones six, and unsigned ones ten.

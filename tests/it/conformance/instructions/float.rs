@@ -1,11 +1,12 @@
 //! Floating-point arithmetic: exactly rounded where the ISA says so, bounded where it does not.
 
+use std::f64::consts::PI;
+
 use super::allowed::{Allowed, Modifiers};
 use super::form::{Forms, opcodes};
 use super::operand::Operand;
 use crate::conformance::real::Format::{self, Bf16, F16, F32, F64};
 use crate::conformance::real::{Real, Round};
-use std::f64::consts::PI;
 
 const MODES: &[&str] = &["rn", "rz", "rm", "rp"];
 const ANY_MODE: &[&str] = &["", "rn", "rz", "rm", "rp"];

@@ -3,13 +3,15 @@
 //! An executor has separate paths for literals, partial warps and so on. So each block of the
 //! kernel, one warp, gives the instruction its operands in one of several ways.
 
+use fastrand::Rng;
+
+use std::fmt::Write;
+
 use super::allowed::Allowed;
 use super::operand::{Operand, mask, nudge};
 use crate::conformance::device::{Arg, Device, Shape, values};
 use crate::conformance::real::Format;
 use crate::support::is_full;
-use fastrand::Rng;
-use std::fmt::Write;
 
 /// The values of `%a`, `%b`, `%c` and `%e` in one thread.
 pub type Case = [u64; 4];

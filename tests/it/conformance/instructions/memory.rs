@@ -1,12 +1,13 @@
 //! Loads, stores and atomics, each thread on bytes of its own in every space.
 
+use std::rc::Rc;
+
 use super::allowed::Allowed::{self, Bits};
 use super::allowed::Modifiers;
 use super::form::{Case, Forms};
 use super::operand::{Int, Operand, mask};
 use crate::conformance::real::Format::{Bf16, F16, F32, F64};
 use crate::conformance::real::{Real, Round};
-use std::rc::Rc;
 
 /// For each of `spaces`, by name and then generically: the space, statements that put the address
 /// in `x3`, and the modifier that goes with it.

@@ -1,8 +1,9 @@
 //! The kinds of operand, and the values drawn for each: edges, and random ones shaped to hit
 //! ties, carries and cancellation, which uniform bits almost never do.
 
-use crate::conformance::real::Format;
 use fastrand::Rng;
+
+use crate::conformance::real::Format;
 
 /// An integer type.
 #[derive(Clone, Copy, PartialEq)]

@@ -3,10 +3,12 @@
 //! They mix values that a warp shares with ones that it does not, across irreducible loops and
 //! calls: the place where running a warp at a time is most likely to go wrong.
 
+use fastrand::Rng;
+
+use std::fmt::Write;
+
 use crate::conformance::device::{Arg, Device, Shape, values};
 use crate::support::is_full;
-use fastrand::Rng;
-use std::fmt::Write;
 
 const REGISTERS: usize = 6;
 const BLOCKS: u32 = 2;

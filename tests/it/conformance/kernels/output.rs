@@ -1,11 +1,13 @@
 //! What a kernel tells the host. Each test has a process of its own, for its output and for the
 //! error that it leaves behind.
 
+use cudarc::driver::sys::CUresult;
+
+use std::ffi::CString;
+
 use super::load;
 use crate::conformance::device::{Arg, Device, Shape, values};
 use crate::support::in_child;
-use cudarc::driver::sys::CUresult;
-use std::ffi::CString;
 
 #[derive(Clone, Copy, Debug)]
 enum Printed {

@@ -1,0 +1,7 @@
+//! The settings and the logging of ocannl-debug. Programs name them through that crate.
+
+pub mod callgrind;
+pub mod config;
+pub mod guest;
+pub mod logging;
+pub mod own_crates;

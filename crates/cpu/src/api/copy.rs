@@ -1,0 +1,216 @@
+//! Copies and fills, in all their spellings.
+//!
+//! Each passes `None` for its stream if it is a plain call, which uses the default stream and may
+//! wait, and the stream if it is an `Async` one.
+
+use ocannl_debug_sys::abi::memory_type::{ARRAY, DEVICE, HOST, UNIFIED};
+
+use super::prelude::*;
+use crate::memory::{Fill, Transfer};
+use crate::stream::Stream;
+
+pub(super) fn transfer(driver: &mut Driver, description: CUDA_MEMCPY3D) -> Result<Box<Transfer>> {
+    if description.src.memory_type == ARRAY || description.dst.memory_type == ARRAY {
+        return Err(driver.unsupported("CUDA arrays"));
+    }
+    Transfer::new(description).map(Box::new)
+}
+
+/// Whether this is a plain call in a context with `CU_CTX_SYNC_MEMOPS`.
+fn always_waits(driver: &Driver, stream: Stream, handle: Option<CUstream>) -> bool {
+    const SYNC_MEMOPS: u32 = 0x80;
+    handle.is_none() && driver.contexts[&stream.context].flags & SYNC_MEMOPS != 0
+}
+
+fn copy(driver: &mut Driver, description: CUDA_MEMCPY3D, handle: Option<CUstream>) -> Result {
+    let stream = driver.stream(handle.unwrap_or_default())?;
+    let mut transfer = transfer(driver, description)?;
+    if transfer.is_empty() {
+        return Ok(());
+    } else if handle.is_none() {
+        driver.refuse_in_capture(stream)?;
+    }
+    if driver.is_capturing(stream)? {
+        return driver.enqueue(stream, Work::Copy(transfer));
+    } else if transfer.blocks(handle.is_some()) || always_waits(driver, stream, handle) {
+        let result = driver.complete(stream, Work::Copy(transfer));
+        // Not a documented flush point for `Async` copies, but it is the only wait in many programs.
+        driver.flush_output(stream.context);
+        return result;
+    } else if driver.queue.defers(stream) {
+        transfer.stage()?;
+    }
+    driver.enqueue(stream, Work::Copy(transfer))
+}
+
+/// Defines the plain and the `Async` function for a copy between addresses of these memory types.
+macro_rules! linear_copies {
+    ($($plain:ident, $async:ident: $dst:ty as $dst_type:ident, $src:ty as $src_type:ident;)*) => {$(
+        pub fn $plain(driver: &mut Driver, dst: $dst, src: $src, len: usize) -> Result {
+            copy(driver, Transfer::linear(($dst_type, dst as u64), ($src_type, src as u64), len), None)
+        }
+
+        pub fn $async(driver: &mut Driver, dst: $dst, src: $src, len: usize, stream: CUstream) -> Result {
+            copy(driver, Transfer::linear(($dst_type, dst as u64), ($src_type, src as u64), len), Some(stream))
+        }
+    )*};
+}
+
+linear_copies! {
+    cuMemcpy, cuMemcpyAsync: CUdeviceptr as UNIFIED, CUdeviceptr as UNIFIED;
+    cuMemcpyHtoD_v2, cuMemcpyHtoDAsync_v2: CUdeviceptr as DEVICE, *const c_void as HOST;
+    cuMemcpyDtoH_v2, cuMemcpyDtoHAsync_v2: *mut c_void as HOST, CUdeviceptr as DEVICE;
+    cuMemcpyDtoD_v2, cuMemcpyDtoDAsync_v2: CUdeviceptr as DEVICE, CUdeviceptr as DEVICE;
+}
+
+fn check_peers(driver: &mut Driver, contexts: [CUcontext; 2]) -> Result {
+    let mut given = contexts.into_iter().filter(|context| context.0 != 0);
+    given.try_for_each(|context| driver.healthy(context).map(drop))
+}
+
+pub fn cuMemcpyPeer(
+    driver: &mut Driver,
+    dst: CUdeviceptr,
+    to: CUcontext,
+    src: CUdeviceptr,
+    from: CUcontext,
+    len: usize,
+) -> Result {
+    check_peers(driver, [to, from])?;
+    // It is ordered after the work in both contexts.
+    driver.drain(from);
+    driver.drain(to);
+    cuMemcpyDtoD_v2(driver, dst, src, len)
+}
+
+pub fn cuMemcpyPeerAsync(
+    driver: &mut Driver,
+    dst: CUdeviceptr,
+    to: CUcontext,
+    src: CUdeviceptr,
+    from: CUcontext,
+    len: usize,
+    stream: CUstream,
+) -> Result {
+    check_peers(driver, [to, from])?;
+    cuMemcpyDtoDAsync_v2(driver, dst, src, len, stream)
+}
+
+/// The attributes are hints, or allow reading the source earlier than we do.
+pub fn cuMemcpyBatchAsync_v2(
+    driver: &mut Driver,
+    dsts: Array<CUdeviceptr>,
+    srcs: Array<CUdeviceptr>,
+    lens: Array<usize>,
+    count: usize,
+    _attributes: Untyped,
+    _attribute_indices: Array<usize>,
+    _attribute_count: usize,
+    stream: CUstream,
+) -> Result {
+    valid(count > 0 && !driver.stream(stream)?.is_legacy())?;
+    let mut copies = dsts
+        .first(count)?
+        .iter()
+        .zip(srcs.first(count)?)
+        .zip(lens.first(count)?);
+    copies.try_for_each(|((&dst, &src), &len)| cuMemcpyAsync(driver, dst, src, len, stream))
+}
+
+pub fn cuMemcpy2D_v2(driver: &mut Driver, description: &CUDA_MEMCPY2D) -> Result {
+    copy(driver, description.one_slice(), None)
+}
+pub use cuMemcpy2D_v2 as cuMemcpy2DUnaligned_v2;
+
+pub fn cuMemcpy2DAsync_v2(
+    driver: &mut Driver,
+    description: &CUDA_MEMCPY2D,
+    stream: CUstream,
+) -> Result {
+    copy(driver, description.one_slice(), Some(stream))
+}
+
+pub fn cuMemcpy3D_v2(driver: &mut Driver, description: &CUDA_MEMCPY3D) -> Result {
+    copy(driver, *description, None)
+}
+
+pub fn cuMemcpy3DAsync_v2(
+    driver: &mut Driver,
+    description: &CUDA_MEMCPY3D,
+    stream: CUstream,
+) -> Result {
+    copy(driver, *description, Some(stream))
+}
+
+pub fn cuMemcpy3DPeer(driver: &mut Driver, description: &CUDA_MEMCPY3D_PEER) -> Result {
+    check_peers(driver, [description.dst.context, description.src.context])?;
+    cuMemcpy3D_v2(driver, description)
+}
+
+pub fn cuMemcpy3DPeerAsync(
+    driver: &mut Driver,
+    description: &CUDA_MEMCPY3D_PEER,
+    stream: CUstream,
+) -> Result {
+    check_peers(driver, [description.dst.context, description.src.context])?;
+    cuMemcpy3DAsync_v2(driver, description, stream)
+}
+
+fn fill<T: Into<u32>>(
+    driver: &mut Driver,
+    dst: u64,
+    pitch: usize,
+    value: T,
+    [width, height]: [usize; 2],
+    handle: Option<CUstream>,
+) -> Result {
+    let stream = driver.stream(handle.unwrap_or_default())?;
+    let element_size = size_of::<T>() as u32;
+    let fill = Fill::new(CUDA_MEMSET_NODE_PARAMS {
+        dst,
+        pitch,
+        value: value.into(),
+        element_size,
+        width,
+        height,
+    })?;
+    if width == 0 || height == 0 {
+        Ok(())
+    } else if handle.is_none() && fill.blocks || always_waits(driver, stream, handle) {
+        driver.complete(stream, Work::Fill(fill))
+    } else {
+        driver.enqueue(stream, Work::Fill(fill))
+    }
+}
+
+/// Defines the 1D and 2D fills with elements of a type, each plain and `Async`.
+macro_rules! fills {
+    ($($element:ty: $plain:ident, $async:ident, $plain_2d:ident, $async_2d:ident;)*) => {$(
+        pub fn $plain(driver: &mut Driver, dst: CUdeviceptr, value: $element, count: usize) -> Result {
+            fill(driver, dst, 0, value, [count, 1], None)
+        }
+
+        pub fn $async(driver: &mut Driver, dst: CUdeviceptr, value: $element, count: usize, stream: CUstream) -> Result {
+            fill(driver, dst, 0, value, [count, 1], Some(stream))
+        }
+
+        pub fn $plain_2d(
+            driver: &mut Driver, dst: CUdeviceptr, pitch: usize, value: $element, width: usize, height: usize,
+        ) -> Result {
+            fill(driver, dst, pitch, value, [width, height], None)
+        }
+
+        pub fn $async_2d(
+            driver: &mut Driver, dst: CUdeviceptr, pitch: usize, value: $element, width: usize, height: usize,
+            stream: CUstream,
+        ) -> Result {
+            fill(driver, dst, pitch, value, [width, height], Some(stream))
+        }
+    )*};
+}
+
+fills! {
+    u8: cuMemsetD8_v2, cuMemsetD8Async, cuMemsetD2D8_v2, cuMemsetD2D8Async;
+    u16: cuMemsetD16_v2, cuMemsetD16Async, cuMemsetD2D16_v2, cuMemsetD2D16Async;
+    u32: cuMemsetD32_v2, cuMemsetD32Async, cuMemsetD2D32_v2, cuMemsetD2D32Async;
+}

@@ -1,0 +1,252 @@
+//! Questions about a kernel: its name, parameters, attributes and occupancy.
+
+use super::prelude::*;
+use crate::context::CURRENT;
+use crate::device::*;
+use crate::jit::constant_bytes;
+use crate::launch::occupancy;
+use crate::module::{Entry, LoadedKernel, Tuning};
+
+const MAX_DYNAMIC_SHARED: u32 = 8;
+const CARVEOUT: u32 = 9;
+
+fn function(driver: &mut Driver, handle: CUfunction) -> Result<&mut LoadedKernel> {
+    let handle = driver.resolve_function(handle, CURRENT.get())?;
+    driver
+        .functions
+        .get_mut(&handle)
+        .ok_or(Status::INVALID_HANDLE)
+}
+
+fn tuned(driver: &mut Driver, handle: CUfunction) -> Result<(Entry, Tuning)> {
+    let function = function(driver, handle)?.clone();
+    let tuning = driver.tuning(&function);
+    Ok((function.entry, tuning))
+}
+
+/// The value of a `CUfunction_attribute`.
+pub(super) fn attribute(entry: &Entry, tuning: Tuning, attribute: u32) -> Result<i32> {
+    let value = match attribute {
+        0 => entry.max_threads(),
+        1 => entry.kernel().shared_bytes,
+        2 => constant_bytes(entry.module()) as u32,
+        3 => entry.kernel().local_bytes,
+        // No registers are allocated. This many would leave room for every thread.
+        4 => REGISTERS_PER_MULTIPROCESSOR / THREADS_PER_MULTIPROCESSOR,
+        // The architectures of the PTX and of the machine code.
+        5 => entry.module().sm(),
+        6 => ARCHITECTURE.0,
+        MAX_DYNAMIC_SHARED => tuning.dynamic_shared_limit(entry),
+        CARVEOUT => return Ok(tuning.carveout.unwrap_or(-1)),
+        // Cache modes, clusters and updates from the device.
+        7 | 10..=17 => 0,
+        _ => return Err(Status::INVALID_VALUE),
+    };
+    Ok(value as i32)
+}
+
+pub(super) fn tune(entry: &Entry, tuning: &mut Tuning, attribute: u32, value: i32) -> Result {
+    let room = SHARED_PER_BLOCK_OPT_IN - entry.kernel().shared_bytes;
+    match attribute {
+        MAX_DYNAMIC_SHARED if (0..=room as i32).contains(&value) => {
+            tuning.max_dynamic_shared = Some(value as u32)
+        }
+        CARVEOUT if (-1..=100).contains(&value) => tuning.carveout = Some(value),
+        _ => return Err(Status::INVALID_VALUE),
+    }
+    Ok(())
+}
+
+pub(super) fn parameter(
+    entry: &Entry,
+    index: usize,
+    offset: &mut usize,
+    size: Option<&mut usize>,
+) -> Result {
+    let param = entry
+        .kernel()
+        .params
+        .get(index)
+        .ok_or(Status::INVALID_VALUE)?;
+    *offset = param.offset as usize;
+    optionally(size, param.size as usize);
+    Ok(())
+}
+
+pub(super) fn check_cache_config(config: u32) -> Result {
+    valid(config <= 3)
+}
+
+pub fn cuFuncGetAttribute(
+    driver: &mut Driver,
+    value: &mut i32,
+    which: u32,
+    handle: CUfunction,
+) -> Result {
+    let (entry, tuning) = tuned(driver, handle)?;
+    *value = attribute(&entry, tuning, which)?;
+    Ok(())
+}
+
+pub fn cuFuncSetAttribute(
+    driver: &mut Driver,
+    handle: CUfunction,
+    which: u32,
+    value: i32,
+) -> Result {
+    let function = function(driver, handle)?;
+    tune(&function.entry, &mut function.tuning, which, value)
+}
+
+pub fn cuFuncSetCacheConfig(driver: &mut Driver, handle: CUfunction, config: u32) -> Result {
+    function(driver, handle)?;
+    check_cache_config(config)
+}
+
+pub fn cuFuncSetSharedMemConfig(driver: &mut Driver, handle: CUfunction, config: u32) -> Result {
+    function(driver, handle)?;
+    valid(config <= 2)
+}
+
+pub fn cuFuncGetName(driver: &mut Driver, name: &mut *const c_char, handle: CUfunction) -> Result {
+    *name = function(driver, handle)?.entry.c_name.as_ptr();
+    Ok(())
+}
+
+pub fn cuFuncGetModule(driver: &mut Driver, module: &mut CUmodule, handle: CUfunction) -> Result {
+    *module = function(driver, handle)?.module;
+    Ok(())
+}
+
+pub fn cuFuncGetParamCount(driver: &mut Driver, handle: CUfunction, count: &mut usize) -> Result {
+    *count = function(driver, handle)?.entry.kernel().params.len();
+    Ok(())
+}
+
+pub fn cuFuncGetParamInfo(
+    driver: &mut Driver,
+    handle: CUfunction,
+    index: usize,
+    offset: &mut usize,
+    size: Option<&mut usize>,
+) -> Result {
+    parameter(&function(driver, handle)?.entry, index, offset, size)
+}
+
+/// A function that has a handle can always be launched, with no further step by the program.
+pub fn cuFuncIsLoaded(driver: &mut Driver, loaded: &mut u32, handle: CUfunction) -> Result {
+    function(driver, handle)?;
+    *loaded = 1;
+    Ok(())
+}
+
+pub fn cuFuncLoad(driver: &mut Driver, handle: CUfunction) -> Result {
+    let function = function(driver, handle)?.clone();
+    driver.lower(&function.program, &function.entry)
+}
+
+fn active_blocks(entry: &Entry, tuning: Tuning, threads: u32, dynamic_shared: usize) -> u32 {
+    let allowed = dynamic_shared <= tuning.dynamic_shared_limit(entry) as usize;
+    if allowed {
+        occupancy(entry, threads, dynamic_shared as u64)
+    } else {
+        0
+    }
+}
+
+pub fn cuOccupancyMaxActiveBlocksPerMultiprocessor(
+    driver: &mut Driver,
+    blocks: &mut i32,
+    handle: CUfunction,
+    threads: i32,
+    dynamic_shared: usize,
+) -> Result {
+    let (entry, tuning) = tuned(driver, handle)?;
+    valid(threads > 0)?;
+    *blocks = active_blocks(&entry, tuning, threads as u32, dynamic_shared) as i32;
+    Ok(())
+}
+
+pub fn cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
+    driver: &mut Driver,
+    blocks: &mut i32,
+    handle: CUfunction,
+    threads: i32,
+    dynamic_shared: usize,
+    flags: u32,
+) -> Result {
+    valid(flags <= 1)?;
+    cuOccupancyMaxActiveBlocksPerMultiprocessor(driver, blocks, handle, threads, dynamic_shared)
+}
+
+/// Of the block sizes that keep the most threads resident, this gives the largest.
+pub fn cuOccupancyMaxPotentialBlockSize(
+    driver: &mut Driver,
+    min_grid: &mut i32,
+    block: &mut i32,
+    handle: CUfunction,
+    shared_for_block: CUoccupancyB2DSize,
+    dynamic_shared: usize,
+    limit: i32,
+) -> Result {
+    let (entry, tuning) = tuned(driver, handle)?;
+    valid(limit >= 0)?;
+    let limit = if limit == 0 {
+        entry.max_threads()
+    } else {
+        entry.max_threads().min(limit as u32)
+    };
+    let sizes = (1..=limit.div_ceil(WARP_SIZE)).map(|warps| limit.min(warps * WARP_SIZE));
+    let candidates = sizes.map(|threads| {
+        // SAFETY: the program gave us the function to be called with a block size.
+        let shared = shared_for_block.map_or(dynamic_shared, |function| unsafe {
+            function(threads as i32)
+        });
+        (threads, active_blocks(&entry, tuning, threads, shared))
+    });
+    let best = driver.unlocked(|| {
+        candidates
+            .filter(|&(_, blocks)| blocks > 0)
+            .max_by_key(|(threads, blocks)| threads * blocks)
+    });
+    let (threads, blocks) = best.unwrap_or_default();
+    (*min_grid, *block) = ((blocks * MULTIPROCESSORS) as i32, threads as i32);
+    Ok(())
+}
+
+pub fn cuOccupancyMaxPotentialBlockSizeWithFlags(
+    driver: &mut Driver,
+    min_grid: &mut i32,
+    block: &mut i32,
+    handle: CUfunction,
+    shared_for_block: CUoccupancyB2DSize,
+    dynamic_shared: usize,
+    limit: i32,
+    flags: u32,
+) -> Result {
+    valid(flags <= 1)?;
+    cuOccupancyMaxPotentialBlockSize(
+        driver,
+        min_grid,
+        block,
+        handle,
+        shared_for_block,
+        dynamic_shared,
+        limit,
+    )
+}
+
+pub fn cuOccupancyAvailableDynamicSMemPerBlock(
+    driver: &mut Driver,
+    bytes: &mut usize,
+    handle: CUfunction,
+    blocks: i32,
+    threads: i32,
+) -> Result {
+    let (entry, tuning) = tuned(driver, handle)?;
+    valid(blocks > 0 && threads > 0 && occupancy(&entry, threads as u32, 0) >= blocks as u32)?;
+    let share = SHARED_PER_MULTIPROCESSOR / blocks as u32 / SHARED_GRANULARITY * SHARED_GRANULARITY;
+    let available = share - SHARED_RESERVED_PER_BLOCK - entry.kernel().shared_bytes;
+    *bytes = available.min(tuning.dynamic_shared_limit(&entry)) as usize;
+    Ok(())
+}

@@ -1,0 +1,57 @@
+//! Our own driver, which runs PTX on the processor.
+//!
+//! Work runs inside the call that submits it, so runs repeat and the user's frame is on the
+//! stack. Only what stands behind a host function has to queue.
+//!
+//! `entry` turns each row of the function table into a C function, and `args` its raw pointers
+//! into references. `api` has a safe function for each one that is implemented. The other modules
+//! are the objects that those work on, all behind the one lock in `state`.
+
+mod api;
+mod args;
+mod capture;
+mod context;
+mod device;
+mod entry;
+mod event;
+mod executable;
+mod graph;
+mod jit;
+mod launch;
+mod listener;
+mod memory;
+mod module;
+mod queue;
+mod state;
+mod stream;
+mod work;
+
+use std::sync::Arc;
+
+pub use device::Options;
+pub use entry::{symbol, table};
+pub use launch::status_of;
+pub use listener::{Cause, Listener, Notice, Origin};
+pub use memory::inspect;
+
+use ocannl_debug_sys::abi::Status;
+
+/// Sets the backend's size, and who hears from it.
+///
+/// The number of devices and their memory are fixed by the first `cuInit`. The number of threads
+/// and the listener can change at any time.
+pub fn configure(options: Options, listener: Arc<dyn Listener>) {
+    listener::install(listener);
+    state::configure(options);
+}
+
+type Result<T = ()> = std::result::Result<T, Status>;
+
+/// The driver's answer to most bad arguments, unless `condition` holds.
+fn valid(condition: bool) -> Result {
+    if condition {
+        Ok(())
+    } else {
+        Err(Status::INVALID_VALUE)
+    }
+}

@@ -1,0 +1,144 @@
+//! The host memory behind an allocation. It starts as zeros, and costs nothing until touched.
+
+use std::ptr;
+
+use libc::{
+    MAP_ANONYMOUS, MAP_FIXED, MAP_NORESERVE, MAP_PRIVATE, MAP_SHARED, PROT_READ, PROT_WRITE,
+};
+use ocannl_debug_sys::abi::Status;
+
+use crate::Result;
+
+const CACHE_LINE: usize = 64;
+
+pub struct Storage {
+    start: *mut u8,
+    source: Source,
+}
+
+enum Source {
+    Heap(*mut libc::c_void),
+    Mapping { len: usize },
+    Program,
+}
+
+// SAFETY: this is only an address and the duty to free it. Ordering the accesses is the
+// program's job, as it is on a GPU.
+unsafe impl Send for Storage {}
+// SAFETY: as above.
+unsafe impl Sync for Storage {}
+
+impl Storage {
+    pub fn on_heap(len: usize) -> Result<Self> {
+        // SAFETY: `calloc` has no preconditions.
+        let block = unsafe { libc::calloc(len.saturating_add(CACHE_LINE), 1) };
+        if block.is_null() {
+            return Err(Status::OUT_OF_MEMORY);
+        }
+        let start = block
+            .cast::<u8>()
+            .map_addr(|address| address.next_multiple_of(CACHE_LINE));
+        Ok(Self {
+            start,
+            source: Source::Heap(block),
+        })
+    }
+
+    /// Pages at `hint` if that address is free, and otherwise anywhere.
+    pub fn near(hint: u64, len: usize) -> Result<Self> {
+        Self::map(hint, len, MAP_PRIVATE)
+    }
+
+    /// Room for [`Self::alias`].
+    pub fn blank(len: usize) -> Result<Self> {
+        Self::map(0, len, MAP_PRIVATE | MAP_NORESERVE)
+    }
+
+    /// Pages that can be shown at other addresses too.
+    pub fn shareable(len: usize) -> Result<Self> {
+        Self::map(0, len, MAP_SHARED)
+    }
+
+    fn map(hint: u64, len: usize, flags: i32) -> Result<Self> {
+        // SAFETY: without MAP_FIXED, a new mapping replaces nothing.
+        let start = unsafe {
+            libc::mmap(
+                hint as _,
+                len,
+                PROT_READ | PROT_WRITE,
+                flags | MAP_ANONYMOUS,
+                -1,
+                0,
+            )
+        };
+        Ok(Self {
+            start: mapped(start)?,
+            source: Source::Mapping { len },
+        })
+    }
+
+    /// Memory that the program registered, and keeps alive until it unregisters it.
+    pub fn of_program(address: u64) -> Self {
+        Self {
+            start: ptr::with_exposed_provenance_mut(address as usize),
+            source: Source::Program,
+        }
+    }
+
+    pub fn start(&self) -> *mut u8 {
+        self.start
+    }
+
+    fn pages(&self, offset: usize, size: usize) -> *mut libc::c_void {
+        assert!(matches!(self.source, Source::Mapping { len } if offset + size <= len));
+        self.start.wrapping_add(offset).cast()
+    }
+
+    /// Shows the first `size` bytes of `shareable` at `offset`.
+    pub fn alias(&self, offset: usize, shareable: &Self, size: usize) -> Result {
+        let (from, to) = (shareable.pages(0, size), self.pages(offset, size));
+        // SAFETY: both ranges are our own, and the target stays readable and writable. An old
+        // size of 0 leaves the source where it is.
+        mapped(unsafe {
+            libc::mremap(from, 0, size, libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED, to)
+        })
+        .map(drop)
+    }
+
+    /// Undoes [`Self::alias`]. Blank pages take its place, since a kernel may still be running.
+    pub fn clear(&self, offset: usize, size: usize) -> Result {
+        let flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED;
+        // SAFETY: the range is our own, and stays readable and writable.
+        mapped(unsafe {
+            libc::mmap(
+                self.pages(offset, size),
+                size,
+                PROT_READ | PROT_WRITE,
+                flags,
+                -1,
+                0,
+            )
+        })
+        .map(drop)
+    }
+}
+
+fn mapped(start: *mut libc::c_void) -> Result<*mut u8> {
+    if start == libc::MAP_FAILED {
+        Err(Status::OUT_OF_MEMORY)
+    } else {
+        Ok(start.cast())
+    }
+}
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        match self.source {
+            // SAFETY: the block came from `calloc`, and whoever uses it holds this value.
+            Source::Heap(block) => unsafe { libc::free(block) },
+            // SAFETY: likewise for the mapping.
+            Source::Mapping { len } => _ = unsafe { libc::munmap(self.start.cast(), len) },
+            Source::Program => {}
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! Memory as one launch sees it.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use ocannl_debug_ptx as ptx;
+use ocannl_debug_sys::abi::{CUcontext, CUdevice};
+use rustc_hash::FxHashMap;
+
+use super::allocation::Allocation;
+use super::space;
+
+pub struct View<'a> {
+    context: CUcontext,
+    device: CUdevice,
+    peers: &'a [CUcontext],
+    /// What the launch has touched, by id. Another thread may free it meanwhile.
+    kept: Mutex<FxHashMap<u64, Arc<Allocation>>>,
+}
+
+impl<'a> View<'a> {
+    pub fn new(context: CUcontext, device: CUdevice, peers: &'a [CUcontext]) -> Self {
+        Self {
+            context,
+            device,
+            peers,
+            kept: Mutex::default(),
+        }
+    }
+}
+
+// SAFETY: a region is an allocation's own storage, which `kept` holds for as long as the view
+// lasts. Storage is at its device address, or both are aligned to a cache line.
+unsafe impl ptx::Memory for View<'_> {
+    fn region(&self, address: u64) -> Option<ptx::Region> {
+        let allocation = space::find(address)?;
+        if !allocation.is_live() || !allocation.is_visible(self.context, self.device, self.peers) {
+            return None;
+        }
+        let (start, len) = (allocation.start, allocation.len);
+        let region = ptx::Region {
+            start,
+            len,
+            host: allocation.host(start),
+        };
+        self.kept
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(allocation.id, allocation);
+        Some(region)
+    }
+}

@@ -1,0 +1,366 @@
+//! The C entry points.
+//!
+//! After `init()`, a library with NVRTC's name has all of its functions, which lead to the one that
+//! was found. Under `run` only the wrapped three are [`exported`], to every object in the process,
+//! so there each call has to go to whichever NVRTC its caller uses for the rest.
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+use std::ffi::{CStr, c_char, c_int};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+use std::{io, slice};
+
+use ocannl_debug_core::logging;
+use ocannl_debug_sys::host::Stack;
+use ocannl_debug_sys::host::alias::Alias;
+use ocannl_debug_sys::host::objects::{self, Object, address_of};
+use ocannl_debug_sys::libraries::NVRTC;
+
+use super::library::{MARKER, call_at, text};
+use super::{Code, Library};
+use crate::source::{File, Program, UNNAMED};
+
+type Strings = *const *const c_char;
+
+static FOUND: OnceLock<PathBuf> = OnceLock::new();
+static OBSERVER: OnceLock<fn(&Compilation)> = OnceLock::new();
+
+/// The programs that are alive, by handle.
+type Programs = BTreeMap<usize, (&'static Library, Arc<Program>)>;
+
+fn programs() -> MutexGuard<'static, Programs> {
+    static PROGRAMS: Mutex<Programs> = Mutex::new(BTreeMap::new());
+    PROGRAMS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Says who hears of each compilation, before it is made.
+pub fn observe_with(observer: fn(&Compilation)) {
+    OBSERVER.get_or_init(|| observer);
+}
+
+/// One call of `nvrtcCompileProgram`. It is made even if the observer forgets to, or panics.
+pub struct Compilation<'a> {
+    /// What is compiled.
+    pub program: Arc<Program>,
+    /// The caller's options.
+    pub options: Vec<String>,
+    given: &'a [*const c_char],
+    library: &'static Library,
+    handle: usize,
+    outcome: OnceCell<(Code, Duration)>,
+}
+
+/// What came of a compilation.
+#[allow(missing_docs)]
+pub struct Compiled {
+    pub code: Code,
+    /// The name of `code`.
+    pub result: String,
+    pub elapsed: Duration,
+    pub log: String,
+    /// Empty if there is none.
+    pub ptx: String,
+    /// Empty unless the target was a real architecture.
+    pub cubin: Vec<u8>,
+}
+
+impl Compilation<'_> {
+    /// Compiles, with one more option if it is given.
+    pub fn proceed(&self, added: Option<&CStr>) -> Compiled {
+        let (code, elapsed) = self.make(added);
+        // SAFETY: the caller of `nvrtcCompileProgram` keeps the program alive.
+        let (log, ptx, cubin) = unsafe {
+            let text = |kind| self.library.output_text(self.handle, kind);
+            (
+                text("ProgramLog"),
+                text("PTX"),
+                self.library.output(self.handle, "CUBIN"),
+            )
+        };
+        Compiled {
+            code,
+            result: self.library.name_of(code),
+            elapsed,
+            log,
+            ptx,
+            cubin,
+        }
+    }
+
+    fn make(&self, added: Option<&CStr>) -> (Code, Duration) {
+        *self.outcome.get_or_init(|| {
+            let options: Vec<_> = self
+                .given
+                .iter()
+                .copied()
+                .chain(added.map(CStr::as_ptr))
+                .collect();
+            let start = Instant::now();
+            let arguments = [self.handle, options.len(), options.as_ptr() as usize];
+            // SAFETY: the handle and all but our own option are the caller's.
+            (
+                unsafe { self.library.ask("nvrtcCompileProgram", &arguments) },
+                start.elapsed(),
+            )
+        })
+    }
+}
+
+/// Gives the name that cudarc opens to a library of our functions, which lead to the NVRTC at `path`.
+pub fn get_beneath(path: PathBuf) -> io::Result<()> {
+    if FOUND.set(path).is_err() {
+        return Ok(());
+    }
+    Alias {
+        soname: NVRTC.link_name,
+        needed: &[],
+        symbols: &aliased(),
+    }
+    .load()
+}
+
+/// The library that was found, loaded now if it is not yet.
+fn found() -> Option<&'static Library> {
+    static LOADED: OnceLock<Option<&'static Library>> = OnceLock::new();
+    let report = |reason: &String| logging::error(format_args!("cannot load NVRTC: {reason}"));
+    *LOADED.get_or_init(|| Library::open(FOUND.get()?).inspect_err(report).ok())
+}
+
+/// The NVRTC that the calling code uses: the one that it links, else the one that was loaded last.
+fn callers() -> Option<&'static Library> {
+    let stack = Stack::capture()
+        .addresses()
+        .iter()
+        .filter_map(|&address| Object::holding(address));
+    let ours = Object::holding(callers as *const () as usize)?.bias;
+    let path = stack
+        .chain(Object::all().into_iter().rev())
+        .find_map(|object| {
+            let scope = match object.path.to_str()? {
+                "" => libloading::os::unix::Library::this(),
+                path => objects::loaded(path)?,
+            };
+            Object::holding(address_of(&scope, MARKER)?).filter(|found| found.bias != ours)
+        });
+    Library::open(&path?.path).ok()
+}
+
+/// The entries of a C array. None if it is null, or has a null in it, which is for NVRTC to refuse.
+unsafe fn entries<'a>(start: Strings, count: c_int) -> Option<&'a [*const c_char]> {
+    let entries = match usize::try_from(count).ok()? {
+        0 => &[],
+        // SAFETY: the caller says that there are so many.
+        count => (!start.is_null()).then(|| unsafe { slice::from_raw_parts(start, count) })?,
+    };
+    entries
+        .iter()
+        .all(|entry| !entry.is_null())
+        .then_some(entries)
+}
+
+type ChooseLibrary = fn() -> Option<&'static Library>;
+
+unsafe fn create(choose: ChooseLibrary, arguments: [usize; 6]) -> Code {
+    let Ok(Some(library)) = catch_unwind(choose) else {
+        return Code::INTERNAL_ERROR;
+    };
+    let [out, source, name, count, headers, names] = arguments;
+    // SAFETY: the arguments are the caller's, and NVRTC has accepted them before we read them.
+    unsafe {
+        let code = library.ask("nvrtcCreateProgram", &arguments);
+        if code != Code::SUCCESS {
+            return code;
+        }
+        let file = |name, contents| File {
+            name: text(name)
+                .filter(|name| !name.is_empty())
+                .unwrap_or(UNNAMED.into()),
+            text: text(contents).unwrap_or_default().into(),
+        };
+        let [headers, names] =
+            [headers, names].map(|list| entries(list as _, count as c_int).unwrap_or_default());
+        let headers = names
+            .iter()
+            .zip(headers)
+            .map(|(&name, &contents)| file(name, contents))
+            .collect();
+        let program = Program {
+            main: file(name as _, source as _),
+            headers,
+        };
+        programs().insert(*(out as *const usize), (library, Arc::new(program)));
+        code
+    }
+}
+
+unsafe fn compile(choose: ChooseLibrary, arguments: [usize; 6]) -> Code {
+    let [handle, count, options, ..] = arguments;
+    let known = programs().get(&handle).cloned();
+    // SAFETY: the caller passes that many C strings.
+    let Some(((library, program), given)) =
+        known.zip(unsafe { entries(options as _, count as c_int) })
+    else {
+        // SAFETY: the arguments are the caller's.
+        return unsafe { pass(choose, "nvrtcCompileProgram", &arguments) };
+    };
+    // SAFETY: as above.
+    let options = given
+        .iter()
+        .filter_map(|&option| unsafe { text(option) })
+        .collect();
+    let compilation = Compilation {
+        program,
+        options,
+        given,
+        library,
+        handle,
+        outcome: OnceCell::new(),
+    };
+    if let Some(observer) = OBSERVER.get() {
+        // A panic of ours has been reported by the hook.
+        let _ = catch_unwind(AssertUnwindSafe(|| observer(&compilation)));
+    }
+    compilation.make(None).0
+}
+
+unsafe fn destroy(choose: ChooseLibrary, arguments: [usize; 6]) -> Code {
+    // SAFETY: the caller passes null, or the address of a handle.
+    let handle = unsafe { (arguments[0] as *const usize).as_ref() };
+    let known = handle.and_then(|handle| programs().remove(handle));
+    let choose = move || known.map(|(library, _)| library).or_else(choose);
+    // SAFETY: the arguments are the caller's.
+    unsafe { pass(choose, "nvrtcDestroyProgram", &arguments) }
+}
+
+unsafe fn pass(
+    choose: impl FnOnce() -> Option<&'static Library>,
+    function: &str,
+    arguments: &[usize],
+) -> Code {
+    match catch_unwind(AssertUnwindSafe(choose)) {
+        // SAFETY: the arguments are the caller's.
+        Ok(Some(library)) => unsafe { library.ask(function, arguments) },
+        _ => Code::INTERNAL_ERROR,
+    }
+}
+
+/// The address of a C function that runs `$body` on its arguments.
+macro_rules! entry {
+    (|$arguments:ident| -> $result:ty $body:block) => {{
+        unsafe extern "C" fn entry(
+            a: usize,
+            b: usize,
+            c: usize,
+            d: usize,
+            e: usize,
+            f: usize,
+        ) -> $result {
+            let $arguments = [a, b, c, d, e, f];
+            // SAFETY: the arguments are the caller's own.
+            unsafe { $body }
+        }
+        entry as *const () as usize
+    }};
+}
+
+/// The wrapped functions, with the library chosen by `$choose`.
+macro_rules! wrapped {
+    ($choose:ident) => {
+        [
+            (
+                "nvrtcCreateProgram",
+                entry!(|arguments| -> Code { create($choose, arguments) }),
+            ),
+            (
+                "nvrtcCompileProgram",
+                entry!(|arguments| -> Code { compile($choose, arguments) }),
+            ),
+            (
+                "nvrtcDestroyProgram",
+                entry!(|arguments| -> Code { destroy($choose, arguments) }),
+            ),
+        ]
+    };
+}
+
+/// Every function of NVRTC 11.2 to 13.5.
+fn aliased() -> Vec<(&'static str, usize)> {
+    macro_rules! passed {
+        ($($name:ident)*) => {
+            [$((stringify!($name), entry!(|arguments| -> Code { pass(found, stringify!($name), &arguments) }))),*]
+        };
+    }
+    let passed = passed! {
+        nvrtcAddNameExpression nvrtcGetBundledHeadersInfo nvrtcGetCUBIN nvrtcGetCUBINSize
+        nvrtcGetLTOIR nvrtcGetLTOIRSize nvrtcGetLoweredName nvrtcGetNVVM nvrtcGetNVVMSize
+        nvrtcGetNumSupportedArchs nvrtcGetOptiXIR nvrtcGetOptiXIRSize nvrtcGetPCHCreateStatus
+        nvrtcGetPCHHeapSize nvrtcGetPCHHeapSizeRequired nvrtcGetPTX nvrtcGetPTXSize
+        nvrtcGetProgramLog nvrtcGetProgramLogSize nvrtcGetSupportedArchs nvrtcGetTileIR
+        nvrtcGetTileIRSize nvrtcInstallBundledHeaders nvrtcRemoveBundledHeaders
+        nvrtcSetFlowCallback nvrtcSetPCHHeapSize nvrtcVersion
+    };
+    let error_string = entry!(|arguments| -> usize {
+        let name = found().and_then(|library| library.call("nvrtcGetErrorString", &arguments));
+        name.unwrap_or(c"NVRTC could not be loaded".as_ptr() as usize)
+    });
+    [
+        &wrapped!(found)[..],
+        &passed,
+        &[("nvrtcGetErrorString", error_string)],
+    ]
+    .concat()
+}
+
+/// The functions that the command's file exports.
+pub mod exported {
+    use super::*;
+
+    static SUCCESSOR: OnceLock<Vec<(&'static str, usize)>> = OnceLock::new();
+
+    fn own() -> [(&'static str, usize); 3] {
+        wrapped!(callers)
+    }
+
+    /// This copy's function for `symbol`.
+    pub fn address(symbol: &str) -> Option<usize> {
+        own()
+            .into_iter()
+            .find(|(name, _)| *name == symbol)
+            .map(|(_, address)| address)
+    }
+
+    /// Passes every call to another copy of this library from now on.
+    ///
+    /// # Safety
+    /// `resolve` gives what [`address`] gives in that copy.
+    pub unsafe fn hand_over(resolve: impl Fn(&str) -> Option<usize>) {
+        SUCCESSOR.get_or_init(|| {
+            own()
+                .into_iter()
+                .filter_map(|(name, _)| Some((name, resolve(name)?)))
+                .collect()
+        });
+    }
+
+    /// Calls the function `symbol`.
+    ///
+    /// # Safety
+    /// The arguments are as `nvrtc.h` demands.
+    pub unsafe fn call(symbol: &str, arguments: [usize; 6]) -> Code {
+        let successor = SUCCESSOR
+            .get()
+            .into_iter()
+            .flatten()
+            .find(|(name, _)| *name == symbol);
+        let target = successor
+            .map(|&(_, address)| address)
+            .or_else(|| address(symbol));
+        target.map_or(Code::INTERNAL_ERROR, |target| {
+            // SAFETY: by the caller's promise.
+            Code(unsafe { call_at(target, &arguments) } as u32)
+        })
+    }
+}

@@ -1,0 +1,44 @@
+//! Writes each driver call as a line on its channel.
+
+use std::fmt::Write;
+
+use ocannl_debug_core::logging::calls;
+use ocannl_debug_trace::op::Op;
+
+use super::{route, site};
+use crate::driver::{Call, Observer, Proceed, model};
+
+/// The channel log on the console.
+pub struct ChannelLines;
+
+impl Observer for ChannelLines {
+    fn minds(&self, call: &Call<'_>) -> bool {
+        route(call, false).shown
+    }
+
+    fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
+        let (channels, name) = (call.function.channels(), call.function.name());
+        let planned = route(call, false);
+        let _scope = planned.bracketed.then(|| calls::bracket(channels, name));
+        let (outcome, elapsed) = call.timed(proceed);
+        if !(planned.shown || outcome.status.is_failure() && route(call, true).shown) {
+            return;
+        }
+        let mut text = String::from(name);
+        if call.op != Op::Plain {
+            let _ = write!(text, " {}", call.op.text(&*model()));
+        }
+        if let Some(graph) = call.captured_in {
+            let _ = write!(text, " into {graph}");
+        }
+        if !outcome.status.is_success() {
+            let _ = write!(text, " = {}", outcome.status);
+        }
+        let milliseconds = elapsed.as_secs_f64() * 1e3;
+        calls::write_line(
+            channels,
+            format_args!("{text}  {milliseconds:.3} ms"),
+            &site(call.stack),
+        );
+    }
+}

@@ -1,0 +1,105 @@
+//! What is done about a compilation while debugging is on: it gets line information, a line on the
+//! kernel channel, a record in the trace and its build files, and its source is remembered.
+
+use std::ffi::CStr;
+
+use ocannl_debug_core::logging::{self, Channel, Level, calls};
+use ocannl_debug_sys::host::Stack;
+use ocannl_debug_trace::op::Op;
+use ocannl_debug_trace::{self as trace, Journal};
+
+use super::site;
+use crate::driver;
+use crate::nvrtc::{Code, Compilation, Compiled};
+use crate::source;
+
+const FUNCTION: &str = "nvrtcCompileProgram";
+const LINE_INFORMATION: &CStr = c"-lineinfo";
+/// The options that give line information already.
+const WITH_LINES: [&str; 4] = ["-lineinfo", "--generate-line-info", "-G", "--device-debug"];
+
+/// Makes the compilation. `before` hears of it with all of its options, and gives what is to hear
+/// of the result.
+pub fn observe<After: FnOnce(&Compiled)>(
+    compilation: &Compilation<'_>,
+    journal: Option<&Journal>,
+    before: impl FnOnce(&source::Program, &[String]) -> Option<After>,
+) {
+    let Compilation {
+        program, options, ..
+    } = compilation;
+    let has_lines = options
+        .iter()
+        .any(|option| WITH_LINES.contains(&option.trim()));
+    let added = (!has_lines).then_some(LINE_INFORMATION);
+    let options: Vec<String> = options
+        .iter()
+        .cloned()
+        .chain(added.map(|added| added.to_string_lossy().into()))
+        .collect();
+    let after = before(program, &options);
+    let op = Op::Compile {
+        name: program.main.name.as_str().into(),
+        bytes: program.main.text.len() as u64,
+        options: options.join(" ").into(),
+    };
+
+    let (route, stack) = (calls::route(Channel::KERNEL, false), Stack::capture());
+    let _scope = route
+        .bracketed
+        .then(|| calls::bracket(Channel::KERNEL, FUNCTION));
+    let begun = journal.filter(|_| route.recorded).map(|journal| {
+        let site = stack
+            .site()
+            .map(|frame| super::recorder::define_site(journal, frame));
+        let function = journal.function(FUNCTION, Channel::KERNEL);
+        (
+            journal,
+            journal.begin(function, Level::DEBUG, site, calls::recorded_depth(), &op),
+        )
+    });
+    let compiled = compilation.proceed(added);
+    let failure = (compiled.code != Code::SUCCESS).then_some(compiled.result.as_str());
+    if let Some((journal, begun)) = begun {
+        journal.end(
+            begun,
+            failure.map(|name| trace::Code {
+                number: compiled.code.0,
+                name,
+                failure: true,
+            }),
+        );
+    }
+    if route.shown {
+        let result = failure.map_or(String::new(), |name| format!(" = {name}"));
+        let (text, milliseconds) = (
+            op.text(&*driver::model()).to_string(),
+            compiled.elapsed.as_secs_f64() * 1e3,
+        );
+        calls::write_line(
+            Channel::KERNEL,
+            format_args!("{FUNCTION} {text}{result}  {milliseconds:.3} ms"),
+            &site(stack),
+        );
+    }
+
+    // Most programs drop the log of a compilation that worked, and print the other on one line.
+    let (name, log) = (&program.main.name, compiled.log.trim());
+    match failure {
+        Some(result) => logging::error(format_args!(
+            "cannot compile `{name}` at {}: {result}\n{log}",
+            site(stack)
+        )),
+        None if !log.is_empty() => logging::warn(format_args!(
+            "compiling `{name}` at {}:\n{log}",
+            site(stack)
+        )),
+        None => {}
+    }
+    if !compiled.ptx.is_empty() {
+        source::remember(compiled.ptx.as_bytes(), program.clone());
+    }
+    if let Some(after) = after {
+        after(&compiled);
+    }
+}

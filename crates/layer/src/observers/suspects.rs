@@ -1,0 +1,247 @@
+//! Names the launches that may have caused a sticky error.
+//!
+//! A kernel's fault is returned by whichever call comes after it, so the call that fails is seldom
+//! the culprit. The culprit is among the launches that no wait has yet seen through.
+
+use std::collections::VecDeque;
+use std::fmt::Write;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+
+use ocannl_debug_core::logging::{self, Level};
+use ocannl_debug_ptx::Outcome;
+use ocannl_debug_sys::abi::Status;
+use ocannl_debug_trace::op::{Awaited, Op};
+
+use super::site;
+use crate::driver::order::{Order, Ticket};
+use crate::driver::{Call, Observer, Proceed, model};
+use crate::probe::{Cause, Inspector, Run};
+
+/// How many places of launching are listed.
+const LISTED: usize = 32;
+
+/// On `cuda`, gives the command that runs the program again with these kernels shadowed.
+pub type ShadowCommand = fn(&str) -> Option<String>;
+
+/// Follows launches until they are known to have ended well.
+pub struct Suspects {
+    /// `launch_blocking`: wait after each launch, so that there is only ever one.
+    blocking: bool,
+    shadow_command: ShadowCommand,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    order: Order,
+    pending: VecDeque<Suspect>,
+    /// The last launch that did not fit in the list.
+    left_out: Option<Ticket>,
+    /// On `cpu` there is no need to guess.
+    culprit: Option<String>,
+    reported: bool,
+}
+
+/// The launches of one kernel, on one stream, from one place.
+struct Suspect {
+    latest: Arc<Cause>,
+    ticket: Ticket,
+    repeated: bool,
+}
+
+impl Suspects {
+    /// With `blocking`, it waits for each launch.
+    pub fn new(blocking: bool, shadow_command: ShadowCommand) -> Self {
+        Self {
+            blocking,
+            shadow_command,
+            state: Mutex::default(),
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn wait_for(&self, call: &Call<'_>, awaited: Awaited) {
+        if !call.driver.runs_work(call.stream) {
+            return;
+        }
+        let status = call.driver.wait_for_stream(call.stream);
+        if status.is_success() {
+            self.state().order.finish(call, awaited);
+        } else if status.is_sticky() && !std::mem::replace(&mut self.state().reported, true) {
+            let (launch, site) = (call.op.text(&*model()).to_string(), site(call.stack));
+            let help = advise([&*Cause::of(call)], self.shadow_command);
+            let text = format!("error: {status} in {launch}\n  = launched at {site}{help}");
+            logging::report(Level::ERROR, text);
+        }
+    }
+}
+
+impl Observer for Suspects {
+    fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
+        let status = proceed().status;
+        if status.is_sticky() {
+            let report = self.state().report(call, status, self.shadow_command);
+            return report
+                .into_iter()
+                .for_each(|text| logging::report(Level::ERROR, text));
+        }
+        if !status.is_success() || call.captured_in.is_some() {
+            return;
+        }
+        let mut state = self.state();
+        match (&call.op, call.op.stream()) {
+            (Op::Launch(_) | Op::LaunchGraph { .. }, Some(stream)) => {
+                let ticket = state.order.submit(call, stream).ticket;
+                state.add(call, ticket);
+                drop(state);
+                if self.blocking {
+                    self.wait_for(call, Awaited::Stream(stream));
+                }
+            }
+            (op, _) => {
+                // A fresh context starts with a clean slate.
+                if matches!(op, Op::CloseContext { last: true, .. }) {
+                    (state.reported, state.culprit) = (false, None);
+                }
+                state.order.note(call);
+            }
+        }
+    }
+}
+
+impl Inspector for Suspects {
+    fn ended(&self, run: &Run<'_>, outcome: &Outcome) {
+        if outcome.fault.is_some() && run.is_real() {
+            let place = run.stack().map(|stack| format!(" at {}", site(stack)));
+            let launch = run.describe() + &place.unwrap_or_default();
+            self.state().culprit.get_or_insert(launch);
+        }
+    }
+}
+
+/// Stands in for [`Suspects`] while launches are not followed.
+pub struct UnknownSuspects(pub ShadowCommand);
+
+impl Observer for UnknownSuspects {
+    fn minds(&self, _: &Call<'_>) -> bool {
+        false
+    }
+
+    fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
+        static FIRST: Once = Once::new();
+        let status = proceed().status;
+        if status.is_sticky()
+            && !FIRST.is_completed()
+            && let Some(command) = (self.0)("*")
+        {
+            let text = headline(call, status) + SHADOW_THEM + &command;
+            FIRST.call_once(|| logging::report(Level::ERROR, text));
+        }
+    }
+}
+
+fn headline(call: &Call<'_>, status: Status) -> String {
+    let (function, place) = (call.function.name(), site(call.stack));
+    format!("error: {function} at {place} returned {status}, a fault in earlier work on the device")
+}
+
+const SHADOW_THEM: &str =
+    "\n  = help: for the line, thread and buffer, have the kernels run on the CPU too:\n      ";
+
+/// The end of a report on `cuda`: how to shadow those of `launches` that can be, and were not.
+fn advise<'a>(launches: impl IntoIterator<Item = &'a Cause>, command: ShadowCommand) -> String {
+    let mut names = Vec::new();
+    for launch in launches
+        .into_iter()
+        .filter(|it| !it.is_shadowed.load(Relaxed))
+    {
+        let Some(kernel) = &launch.kernel else {
+            continue;
+        };
+        // A template's name may have commas, which part globs.
+        let name = if kernel.name.contains([',', '*']) {
+            &*kernel.symbol
+        } else {
+            &*kernel.name
+        };
+        if kernel.module.as_ref().is_some_and(|it| it.ptx.is_some()) && !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    let command = command(&names.join(",")).filter(|_| !names.is_empty());
+    command.map_or(String::new(), |command| format!("{SHADOW_THEM}{command}"))
+}
+
+impl State {
+    fn add(&mut self, call: &Call<'_>, ticket: Ticket) {
+        let is_same = |old: &Suspect| {
+            old.ticket.stream == ticket.stream
+                && std::ptr::eq(old.latest.stack, call.stack)
+                && old.latest.op.kernel() == call.op.kernel()
+        };
+        let same = self.pending.iter().position(is_same);
+        let same = same.and_then(|index| self.pending.remove(index));
+        self.pending.push_back(Suspect {
+            latest: Cause::of(call),
+            ticket,
+            repeated: same.is_some_and(|old| !self.order.is_done(old.ticket)),
+        });
+        if self.pending.len() > LISTED {
+            self.pending.retain(|old| !self.order.is_done(old.ticket));
+        }
+        if self.pending.len() > LISTED {
+            self.left_out = self.pending.pop_front().map(|oldest| oldest.ticket);
+        }
+    }
+
+    /// The report, the first time. Every later call returns the same error.
+    fn report(
+        &mut self,
+        call: &Call<'_>,
+        status: Status,
+        command: ShadowCommand,
+    ) -> Option<String> {
+        if std::mem::replace(&mut self.reported, true) {
+            return None;
+        }
+        self.pending
+            .retain(|suspect| !self.order.is_done(suspect.ticket));
+        let mut text = headline(call, status);
+        if let Some(culprit) = &self.culprit {
+            return Some(format!("{text}\n  = the fault was in {culprit}"));
+        }
+        if self.pending.is_empty() {
+            text += "\n  = no launch was seen since the last good synchronization, so it came \
+                     from work that is not logged, such as a library's own";
+            return Some(text);
+        }
+        text += "\n  = launched since the last good synchronization, oldest first:";
+        if self
+            .left_out
+            .is_some_and(|ticket| !self.order.is_done(ticket))
+        {
+            text += "\n      (earlier launches are left out)";
+        }
+        for suspect in &self.pending {
+            let launch = suspect.latest.op.text(&*model()).to_string();
+            let again = if suspect.repeated {
+                " (and before, from the same place)"
+            } else {
+                ""
+            };
+            let _ = write!(
+                text,
+                "\n      {launch} at {}{again}",
+                site(suspect.latest.stack)
+            );
+        }
+        if self.pending.len() > 1 || self.pending[0].repeated {
+            text += "\n  = help: run with `--ocannl_launch_blocking` to pin it on one";
+        }
+        Some(text + &advise(self.pending.iter().map(|it| &*it.latest), command))
+    }
+}

@@ -1,0 +1,253 @@
+//! Attaches observers to a kernel's execution, wherever that happens: on the `cpu` backend, in a
+//! shadow run beside a GPU, or in a replay.
+//!
+//! Whoever executes a kernel describes it as a [`Run`] and calls [`execute`]. Each [`Inspector`] is
+//! then asked for a [`Probe`]. A launch that nobody probes runs at full speed.
+
+mod cause;
+mod fan_out;
+mod stopwatch;
+
+use std::borrow::Cow;
+use std::ops::ControlFlow;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use ocannl_debug_ptx::{self as ptx, Outcome, Position};
+use ocannl_debug_sys::abi::{CUcontext, CUstream};
+use ocannl_debug_sys::host::{Stack, demangle};
+use ocannl_debug_trace::op::{self, Dimensions, Op, StreamId, Subject};
+
+pub use cause::{Cause, Causes};
+pub use stopwatch::Stopwatch;
+
+use crate::driver::{self, Named};
+use crate::source::Source;
+use fan_out::FanOut;
+
+/// Gives the text of a line of a kernel's source file.
+pub type SourceLines<'a> = &'a (dyn Fn(&ptx::SourceLine) -> Option<String> + Sync);
+
+/// One execution of a kernel.
+#[derive(Clone, Copy)]
+pub struct Run<'a> {
+    /// The kernel's module.
+    pub program: &'a ptx::Program,
+    /// Its shape and parameters.
+    pub launch: &'a ptx::Launch<'a>,
+    /// What it can address. The driver layer's model has the buffers' numbers and names.
+    pub memory: &'a dyn ptx::Memory,
+    /// What the execution is for.
+    pub mode: Mode<'a>,
+    /// The call that gave the arguments: a launch, or what made a graph's node.
+    pub described: Option<&'a Arc<Cause>>,
+    /// The call that put it in a stream: the launch, or that of its graph.
+    pub submitted: Option<&'a Arc<Cause>>,
+}
+
+/// What an execution is for.
+#[derive(Clone, Copy)]
+pub enum Mode<'a> {
+    /// It is the program's launch, on the `cpu` backend, in this stream of this context.
+    Real(CUstream, CUcontext),
+    /// It runs on copies of a GPU's memory, before the GPU runs it too.
+    Shadow,
+    /// It repeats a capture. That has its own source, and may not name files of this machine.
+    Replay {
+        /// The launch as a log showed it.
+        call: &'a str,
+        /// Its source.
+        lines: SourceLines<'a>,
+    },
+}
+
+/// Takes an interest in executions.
+#[allow(unused_variables)]
+pub trait Inspector: Send + Sync {
+    /// Asked just before each execution, on the thread that runs it.
+    fn attach<'a>(&'a self, run: &'a Run<'a>) -> Option<Box<dyn Probe + 'a>> {
+        None
+    }
+
+    /// Whether it wants [`Self::running`], which does not slow a launch down.
+    fn watches(&self) -> bool {
+        false
+    }
+
+    /// Hears where a launch is, several times a second. To break is to cancel it.
+    fn running(&self, run: &Run<'_>, time: Duration, positions: &[Position]) -> ControlFlow<()> {
+        ControlFlow::Continue(())
+    }
+
+    /// Hears how each execution ended, after its probes have finished.
+    fn ended(&self, run: &Run<'_>, outcome: &Outcome) {}
+
+    /// Hears that the `cpu` backend has copied or filled one row. An end is `None` when it is
+    /// pageable memory, or a fill's source.
+    fn moved(&self, cause: &Arc<Cause>, from: Option<u64>, to: Option<u64>, bytes: u64) {}
+}
+
+/// Observes one execution. After a bad access, it hears only of other bad accesses and of progress.
+pub trait Probe: ptx::Observer {
+    /// Called at the end, whether or not the kernel faulted. Its memory is still there.
+    fn finish(&mut self, _outcome: &mut Outcome) {}
+}
+
+static INSPECTORS: LazyLock<ArcSwap<Vec<Arc<dyn Inspector>>>> = LazyLock::new(ArcSwap::default);
+
+/// Adds an inspector, for the rest of the process.
+pub fn add(inspector: Arc<dyn Inspector>) {
+    INSPECTORS.rcu(|all| all.iter().chain([&inspector]).cloned().collect::<Vec<_>>());
+}
+
+/// Runs a kernel under every inspector.
+pub fn execute(run: &Run<'_>) -> Outcome {
+    let inspectors = INSPECTORS.load();
+    let probes: Vec<_> = inspectors
+        .iter()
+        .filter_map(|each| each.attach(run))
+        .collect();
+    let is_watched = inspectors.iter().any(|each| each.watches());
+    let stopwatch = is_watched.then(|| Mutex::new(Stopwatch::start()));
+    let watch = |positions: &[Position]| {
+        let Some(stopwatch) = &stopwatch else {
+            return ControlFlow::Continue(());
+        };
+        let time = stopwatch
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .read();
+        inspectors
+            .iter()
+            .try_for_each(|each| each.running(run, time, positions))
+    };
+    let outcome = if !probes.is_empty() {
+        let mut all = FanOut::new(probes, &watch);
+        let mut outcome = run
+            .program
+            .launch_observed(run.launch, run.memory, &mut all);
+        all.finish(&mut outcome);
+        outcome
+    } else if is_watched {
+        run.program.launch_watched(run.launch, run.memory, &watch)
+    } else {
+        run.program.launch(run.launch, run.memory)
+    };
+    inspectors.iter().for_each(|each| each.ended(run, &outcome));
+    outcome
+}
+
+/// Tells every inspector of a row that was copied or filled.
+pub fn moved(cause: &Arc<Cause>, from: Option<u64>, to: Option<u64>, bytes: u64) {
+    for inspector in INSPECTORS.load().iter() {
+        inspector.moved(cause, from, to, bytes);
+    }
+}
+
+/// Copies bytes that a kernel could read, or says why it cannot.
+pub fn read(memory: &dyn ptx::Memory, start: u64, bytes: u64) -> Result<Vec<u8>, String> {
+    let mut contents = Vec::new();
+    contents
+        .try_reserve_exact(bytes as usize)
+        .map_err(|error| error.to_string())?;
+    while (contents.len() as u64) < bytes {
+        let address = start + contents.len() as u64;
+        let region = memory
+            .region(address)
+            .ok_or("the kernel has no access to it")?;
+        let offset = address - region.start;
+        let length = (region.len - offset).min(start + bytes - address);
+        // SAFETY: `Memory` promises that a region is valid for the whole of the launch.
+        let piece = unsafe {
+            std::slice::from_raw_parts(region.host.add(offset as usize), length as usize)
+        };
+        contents.extend_from_slice(piece);
+    }
+    Ok(contents)
+}
+
+impl<'a> Run<'a> {
+    /// The kernel's declaration.
+    pub fn kernel(&self) -> &'a ptx::Kernel {
+        &self.program.module().kernels()[self.launch.kernel.index()]
+    }
+
+    /// The kernel's name in its source.
+    pub fn name(&self) -> Cow<'a, str> {
+        demangle(&self.kernel().name)
+    }
+
+    /// The launch as the driver layer decoded it. There is none for a node that was edited.
+    pub fn op(&self) -> Option<&'a op::Launch> {
+        self.described?.launch()
+    }
+
+    /// The kernel with its shape and arguments.
+    pub fn describe(&self) -> String {
+        let (grid, block) = (Dimensions(self.launch.grid), Dimensions(self.launch.block));
+        let decoded = self.op().map(|it| it.text(&*driver::model()).to_string());
+        let text = decoded.unwrap_or_else(|| format!("{}<<<{grid}, {block}>>>", self.name()));
+        match (self.mode, self.submitted.map(|cause| &cause.op)) {
+            (Mode::Replay { call, .. }, _) => call.into(),
+            (Mode::Shadow, _) => format!("{text} in a shadow run"),
+            (_, Some(Op::LaunchGraph { graph, .. })) => format!("{text} in {graph}"),
+            _ => text,
+        }
+    }
+
+    /// The stream that it runs on.
+    pub fn stream(&self) -> StreamId {
+        match (self.submitted, self.mode) {
+            (Some(cause), _) => cause.op.stream().unwrap_or(StreamId::UNKNOWN),
+            (None, Mode::Real(stream, context))
+                if let Some(Subject::Stream(id)) =
+                    driver::identify(Named::Stream(stream, context)) =>
+            {
+                id
+            }
+            (None, Mode::Replay { .. }) => StreamId {
+                device: 0,
+                index: 0,
+            },
+            _ => StreamId::UNKNOWN,
+        }
+    }
+
+    /// Where the program launched it, or its graph.
+    pub fn stack(&self) -> Option<&'static Stack> {
+        Some(self.submitted?.stack)
+    }
+
+    /// The text of a line of the kernel's source.
+    pub fn source_line(&self, line: &ptx::SourceLine) -> Option<String> {
+        match self.mode {
+            Mode::Replay { lines, .. } => lines(line),
+            _ => source_line(self.program.module(), line),
+        }
+    }
+
+    /// Whether it is the program's own launch, and not a repetition.
+    pub fn is_real(&self) -> bool {
+        matches!(self.mode, Mode::Real(..))
+    }
+}
+
+fn source_line(module: &Arc<ptx::Module>, line: &ptx::SourceLine) -> Option<String> {
+    type Known = Vec<(Weak<ptx::Module>, Vec<Source>)>;
+    static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
+    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    known.retain(|(module, _)| module.strong_count() > 0);
+    let index = known
+        .iter()
+        .position(|(other, _)| other.as_ptr() == Arc::as_ptr(module));
+    let index = index.unwrap_or_else(|| {
+        let sources = module.texts().iter().map(|text| Source::of(text));
+        known.push((Arc::downgrade(module), sources.collect()));
+        known.len() - 1
+    });
+    known[index]
+        .1
+        .iter()
+        .find_map(|source| source.line(&line.file, line.line))
+}

@@ -1,0 +1,259 @@
+//! The source text behind a module's line information.
+//!
+//! What NVRTC compiled in this process may exist nowhere else, and is usually called
+//! `default_program` like every other such program, so it is found by the code that it became. Any
+//! other file is read from the disk.
+
+use std::hash::BuildHasher;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+
+use ocannl_debug_ptx::Location;
+use ocannl_debug_sys::image;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+/// What NVRTC calls a program that has no name.
+pub const UNNAMED: &str = "default_program";
+
+/// A larger file on the disk is taken for something other than a kernel's source.
+const MAX_FILE_SIZE: u64 = 16 << 20;
+
+/// A source file.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct File {
+    /// Its name, as the compiler was given it.
+    pub name: String,
+    /// Its text.
+    pub text: Arc<str>,
+}
+
+/// What was handed to a compiler in memory.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Program {
+    /// The file that was compiled.
+    pub main: File,
+    /// The headers that came with it.
+    pub headers: Vec<File>,
+}
+
+static COMPILED: LazyLock<Mutex<FxHashMap<Fingerprint, Arc<Program>>>> =
+    LazyLock::new(Mutex::default);
+
+/// The names of files that were given in memory, by the paths that the compiler recorded.
+static GIVEN_NAMES: LazyLock<Mutex<FxHashMap<String, String>>> = LazyLock::new(Mutex::default);
+
+/// Tells one piece of code from another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Fingerprint(usize, u64);
+
+impl Fingerprint {
+    /// That of PTX or of a binary image. A final NUL or blank line makes no difference.
+    pub fn of(code: &[u8]) -> Self {
+        let end = code
+            .iter()
+            .rposition(|byte| *byte != 0 && !byte.is_ascii_whitespace());
+        let code = &code[..end.map_or(0, |last| last + 1)];
+        Self(code.len(), FxBuildHasher.hash_one(code))
+    }
+}
+
+/// Notes that `program` was compiled to `ptx`.
+pub fn remember(ptx: &[u8], program: Arc<Program>) {
+    let text = String::from_utf8_lossy(ptx);
+    let given = recorded_files(&text).filter_map(|path| {
+        let file = program
+            .files_called(path)
+            .max_by_key(|file| file.name.len())?;
+        Some((path.to_owned(), file.name.clone()))
+    });
+    (GIVEN_NAMES.lock())
+        .unwrap_or_else(PoisonError::into_inner)
+        .extend(given);
+    COMPILED
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .insert(Fingerprint::of(ptx), program);
+}
+
+/// What to call a file of the line information. NVRTC records the name of a source that it got in
+/// memory with the working directory before it, where there is no such file.
+pub fn shown_name(recorded: &str) -> String {
+    let names = GIVEN_NAMES.lock().unwrap_or_else(PoisonError::into_inner);
+    match names.get(recorded) {
+        Some(given) => given.clone(),
+        None if Path::new(recorded).ends_with(UNNAMED) => UNNAMED.into(),
+        None => recorded.into(),
+    }
+}
+
+/// A place in a kernel, with its file's [`shown_name`].
+pub fn shown(location: &Location) -> Location {
+    let mut location = location.clone();
+    if let Some(line) = &mut location.source {
+        line.file = shown_name(&line.file);
+    }
+    location
+}
+
+/// The paths of the `.file` directives.
+fn recorded_files(ptx: &str) -> impl Iterator<Item = &str> {
+    (ptx.lines()).filter_map(|line| line.trim_start().strip_prefix(".file")?.split('"').nth(1))
+}
+
+impl Program {
+    /// Those of its files that NVRTC may have recorded as `path`.
+    fn files_called(&self, path: &str) -> impl Iterator<Item = &File> {
+        let all = [&self.main].into_iter().chain(&self.headers);
+        all.filter(move |file| Path::new(path).ends_with(file.name.trim_start_matches("./")))
+    }
+}
+
+/// The source files of one module.
+#[derive(Debug, Default)]
+pub struct Source {
+    compiled: Vec<Arc<Program>>,
+    /// The first `.file` of the PTX.
+    first_file: Option<String>,
+    /// What has been looked for on the disk.
+    read: Mutex<FxHashMap<String, Option<Arc<str>>>>,
+}
+
+impl Source {
+    /// The source of the module with this PTX. This reads through the PTX, so keep the result.
+    pub fn of(ptx: &str) -> Self {
+        let all = COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
+        let compiled = |unit: &str| all.get(&Fingerprint::of(unit.as_bytes())).cloned();
+        Self {
+            compiled: image::units(ptx).into_iter().filter_map(compiled).collect(),
+            first_file: recorded_files(ptx).next().map(str::to_owned),
+            read: Mutex::default(),
+        }
+    }
+
+    /// The file that the module was compiled from, if it can be had.
+    pub fn main(&self) -> Option<File> {
+        if let Some(program) = self.compiled.first() {
+            return Some(program.main.clone());
+        }
+        let name = self.first_file.clone()?;
+        Some(File {
+            text: self.text(&name)?,
+            name,
+        })
+    }
+
+    /// Line `number`, from 1, of the file that the line information calls `file`.
+    pub fn line(&self, file: &str, number: u32) -> Option<String> {
+        let index = number.checked_sub(1)? as usize;
+        self.text(file)?
+            .lines()
+            .nth(index)
+            .map(|line| line.trim_end().to_owned())
+    }
+
+    /// The whole text of the file that the line information calls `file`.
+    pub fn text(&self, file: &str) -> Option<Arc<str>> {
+        if let Some(given) = self.given(file) {
+            return Some(given.text.clone());
+        }
+        let mut read = self.read.lock().unwrap_or_else(PoisonError::into_inner);
+        read.entry(file.to_owned())
+            .or_insert_with(|| read_from_disk(Path::new(file)))
+            .clone()
+    }
+
+    fn given<'a>(&'a self, file: &'a str) -> Option<&'a File> {
+        let programs = self.compiled.iter();
+        let matching: Vec<_> = programs.flat_map(|it| it.files_called(file)).collect();
+        let best = matching.iter().max_by_key(|given| given.name.len())?;
+        // Of two linked programs with one name, neither is better than a wrong line.
+        matching
+            .iter()
+            .all(|other| other.name != best.name || other.text == best.text)
+            .then_some(*best)
+    }
+}
+
+/// A relative path is from where the compiler ran: most likely the project's root, which is at or
+/// above the working directory or the executable.
+fn read_from_disk(file: &Path) -> Option<Arc<str>> {
+    let starts: Vec<PathBuf> = [std::env::current_dir(), std::env::current_exe()]
+        .into_iter()
+        .flatten()
+        .collect();
+    let mut paths = starts
+        .iter()
+        .flat_map(|start| start.ancestors())
+        .map(|directory| directory.join(file));
+    let path = paths.find(|path| {
+        path.metadata()
+            .is_ok_and(|found| found.is_file() && found.len() <= MAX_FILE_SIZE)
+    })?;
+    let bytes = std::fs::read(path).ok()?;
+    Some(encoding_rs::UTF_8.decode(&bytes).0.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn program(text: &str, headers: &[(&str, &str)]) -> Arc<Program> {
+        let file = |&(name, text): &(&str, &str)| File {
+            name: name.into(),
+            text: text.into(),
+        };
+        Arc::new(Program {
+            main: file(&("default_program", text)),
+            headers: headers.iter().map(file).collect(),
+        })
+    }
+
+    #[test]
+    fn programs_with_one_name_are_told_apart_by_their_code() {
+        remember(
+            b"// one\n\0",
+            program("first\r\nof one", &[("a.h", "short"), ("lib/a.h", "long")]),
+        );
+        remember(b"// two\n\0", program("first\nof two", &[]));
+        let (one, two) = (Source::of("// one\n"), Source::of("// two"));
+        assert_eq!(one.line("/home/me/default_program", 2).unwrap(), "of one");
+        assert_eq!(two.line("default_program", 2).unwrap(), "of two");
+        assert_eq!(one.line("/home/me/lib/a.h", 1).unwrap(), "long");
+        assert_eq!(
+            (
+                two.line("default_program", 0),
+                two.line("default_program", 3)
+            ),
+            (None, None)
+        );
+        assert_eq!(Source::of("// three").line("default_program", 1), None);
+        assert_eq!(
+            Source::of(&image::join_units(&["// one", "// two"])).line("default_program", 1),
+            None
+        );
+    }
+
+    #[test]
+    fn a_file_that_was_given_in_memory_keeps_its_name() {
+        let ptx = b".file 1 \"/cwd/lib/tile.h\"\n.file 2 \"/usr/include/cuda_fp16.h\"";
+        remember(ptx, program("", &[("lib/tile.h", "")]));
+        let recorded = [
+            "/cwd/lib/tile.h",
+            "/usr/include/cuda_fp16.h",
+            "/else/default_program",
+        ];
+        let expected = ["lib/tile.h", "/usr/include/cuda_fp16.h", "default_program"];
+        assert_eq!(recorded.map(shown_name), expected);
+    }
+
+    #[test]
+    fn other_files_come_from_the_disk() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("k.cu");
+        std::fs::write(&path, b"\xef\xbb\xbfint a;\r\nint b; // \xe9\r\n").unwrap();
+        let source = Source::of(&format!("\t.file\t1 \"{}\"\n", path.display()));
+        let main = source.main().unwrap();
+        assert_eq!(source.line(&main.name, 1).unwrap(), "int a;");
+        assert_eq!(source.text(directory.path().to_str().unwrap()), None);
+    }
+}

@@ -1,0 +1,432 @@
+//! Runs one gang: the loop over operations, and the choice of which lanes go next.
+//!
+//! Lanes that diverge become *paths*. The path with the lowest program counter runs, and paths that
+//! reach the same place merge, which with the order that lowering gives the code is where the source
+//! program's branches join. A path that keeps polling memory steps aside, so that whichever lane it
+//! waits for gets to run.
+
+use std::sync::atomic::{self, Ordering};
+
+use super::Shortcut;
+use super::affine::Affine;
+use super::grid::{Job, Worker};
+use super::mask::{Active, Mask};
+use super::memory::Window;
+use super::registers::Registers;
+use super::spin::Patience;
+use crate::error::{Fault, FaultKind};
+use crate::ir::{Action, Op, Reg, Target};
+use crate::observer::BlockId;
+use crate::types::Space;
+
+/// The gang pauses this often in any loop, so that the launch can be watched and stopped.
+const PAUSE_TURNS: u32 = 1 << 12;
+
+pub type Fallible<T = ()> = Result<T, Box<Fault>>;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Path {
+    pub pc: usize,
+    pub mask: Mask,
+    pub state: State,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Ready,
+    /// Ready once everything else has had its turn.
+    Aside,
+    Barrier {
+        id: u32,
+        threads: u32,
+    },
+    Collective,
+}
+
+/// A conditional branch.
+pub struct Branch {
+    pub predicate: Reg,
+    /// Its index in [`Gang::settled`], if it is the same in every block.
+    pub settled: Option<usize>,
+    pub taken: Target,
+    pub other: Target,
+}
+
+/// Why a gang stopped running, from the least urgent to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Status {
+    Done,
+    /// All of its lanes wait.
+    Blocked,
+    Paused,
+    /// It seems to wait for another thread's store.
+    Spinning,
+}
+
+pub struct Gang {
+    pub registers: Registers,
+    pub paths: Vec<Path>,
+    /// The lanes that have not exited.
+    pub live: Mask,
+    /// The number in the block of the first lane's thread.
+    pub first_thread: usize,
+    /// All of its lanes.
+    pub everyone: Active,
+    /// For each hoisted predicate that a branch tests, the lanes for which it holds.
+    pub settled: Vec<Mask>,
+    /// Each lane's stack, one after the other.
+    pub stacks: Vec<u128>,
+    /// For each lane, what its calls will need in order to return.
+    pub calls: Vec<Vec<u64>>,
+    pub turns: u32,
+    pub patience: Patience,
+}
+
+/// The distance between two lanes' stacks. An odd number of cache lines keeps them in different sets.
+pub fn stack_stride(stack_bytes: u64) -> usize {
+    if stack_bytes < 64 {
+        stack_bytes.next_multiple_of(16) as usize
+    } else {
+        (stack_bytes.div_ceil(64) as usize | 1) * 64
+    }
+}
+
+impl Gang {
+    pub fn new() -> Gang {
+        let (paths, live, settled, stacks, calls) = Default::default();
+        Gang {
+            registers: Registers::new(),
+            paths,
+            live,
+            first_thread: 0,
+            everyone: Active::default(),
+            settled,
+            stacks,
+            calls,
+            turns: 0,
+            patience: Patience::default(),
+        }
+    }
+
+    /// Frees what the next launch cannot reuse, and returns the size of the rest.
+    pub fn retire(&mut self) -> usize {
+        (self.stacks, self.calls) = Default::default();
+        self.registers.bytes()
+    }
+
+    /// Sets lanes aside, with any that are in the same state at the same place.
+    pub fn park(&mut self, pc: usize, mask: Mask, state: State) {
+        match self
+            .paths
+            .iter_mut()
+            .find(|path| path.pc == pc && path.state == state)
+        {
+            Some(path) => path.mask = path.mask | mask,
+            None => self.paths.push(Path { pc, mask, state }),
+        }
+    }
+
+    /// Lets those of `lanes` that wait in a state that `waits` accepts go on to the next operation.
+    pub fn resume(&mut self, lanes: Mask, waits: impl Fn(&Path) -> bool) {
+        while let Some(index) = self
+            .paths
+            .iter()
+            .position(|path| waits(path) && !(path.mask & lanes).is_empty())
+        {
+            let path = self.paths.swap_remove(index);
+            if !(path.mask & !lanes).is_empty() {
+                self.paths.push(Path {
+                    mask: path.mask & !lanes,
+                    ..path
+                });
+            }
+            self.park(path.pc + 1, path.mask & lanes, State::Ready);
+        }
+    }
+
+    fn earliest(&self) -> Option<usize> {
+        let ready = self
+            .paths
+            .iter()
+            .enumerate()
+            .filter(|(_, path)| path.state == State::Ready);
+        ready
+            .min_by_key(|(_, path)| path.pc)
+            .map(|(index, _)| index)
+    }
+
+    /// Runs until every lane has exited or waits, or it is time for a pause.
+    pub fn run(
+        &mut self,
+        worker: &mut Worker<'_>,
+        block: BlockId,
+        shared: Window,
+    ) -> Fallible<Status> {
+        let stack_bytes = worker.job.executable.code.stack_bytes;
+        let local = Window {
+            space: Space::Local,
+            start: 0,
+            len: stack_bytes,
+            host: self.stacks.as_mut_ptr().cast(),
+            lane_stride: stack_stride(stack_bytes),
+        };
+        let mut run = Run {
+            job: worker.job,
+            worker,
+            gang: self,
+            block,
+            shared,
+            local,
+            active: Active::default(),
+            pc: 0,
+            meeting: 0,
+        };
+        let paused = if run.worker.observer.is_some() || run.job.plain {
+            run.paths::<true>()
+        } else {
+            run.paths::<false>()
+        }?;
+
+        let mut status = if paused {
+            Status::Paused
+        } else if self.paths.is_empty() {
+            Status::Done
+        } else {
+            Status::Blocked
+        };
+        while let Some(index) = self
+            .paths
+            .iter()
+            .position(|path| path.state == State::Aside)
+        {
+            let path = self.paths.swap_remove(index);
+            self.park(path.pc, path.mask, State::Ready);
+            status = Status::Spinning;
+        }
+        Ok(status)
+    }
+}
+
+/// A gang while it runs.
+pub struct Run<'r, 'a> {
+    pub job: &'a Job<'a>,
+    pub worker: &'r mut Worker<'a>,
+    pub gang: &'r mut Gang,
+    pub block: BlockId,
+    pub shared: Window,
+    pub local: Window,
+    pub active: Active,
+    pub pc: usize,
+    /// Where the earliest of the other ready paths is.
+    meeting: usize,
+}
+
+/// Where the active lanes go after an operation.
+pub enum Next {
+    Following,
+    /// They have been parked or have exited.
+    Elsewhere,
+    To(usize),
+    /// As `Elsewhere`, and the gang should pause.
+    Pause,
+}
+
+impl Run<'_, '_> {
+    /// Runs paths until none is ready, or until a pause, which it reports. It is compiled twice, so
+    /// that an ordinary launch pays nothing for observers and tests.
+    #[inline(never)]
+    fn paths<const WATCHED: bool>(&mut self) -> Fallible<bool> {
+        let (ops, shortcuts) = (
+            &self.job.executable.code.ops[..],
+            &self.job.executable.shortcuts[..],
+        );
+        while let Some(index) = self.gang.earliest() {
+            let path = self.gang.paths.swap_remove(index);
+            self.activate(path.mask);
+            let mut pc = path.pc;
+            loop {
+                let recorded = if WATCHED { self.before_step(pc) } else { 0 };
+                let next = if let Shortcut::Compute(computation) = &shortcuts[pc] {
+                    if WATCHED && self.job.plain {
+                        computation.by_lane(&mut self.gang.registers, &self.active);
+                    } else {
+                        computation.run(&mut self.gang.registers, &self.active);
+                    }
+                    Next::Following
+                } else {
+                    self.pc = pc;
+                    self.step::<WATCHED>(&ops[pc], &shortcuts[pc])?
+                };
+                if WATCHED && matches!(next, Next::Following) {
+                    self.after_step(pc, self.active.mask.0[0], recorded);
+                }
+                pc = match next {
+                    Next::Following => pc + 1,
+                    Next::To(pc) => pc,
+                    Next::Elsewhere => break,
+                    Next::Pause => return Ok(true),
+                };
+                if pc >= self.meeting {
+                    self.gang.park(pc, self.active.mask, State::Ready);
+                    break;
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    /// Makes these the active lanes. All other live lanes are parked.
+    #[inline(never)]
+    fn activate(&mut self, mask: Mask) {
+        if mask == self.gang.everyone.mask {
+            (self.active, self.meeting) = (self.gang.everyone, usize::MAX);
+            return;
+        }
+        self.active.select(mask, &self.gang.registers.geometry);
+        (self.active.protected, self.meeting) = (0, usize::MAX);
+        for path in &self.gang.paths {
+            self.active.protected |= self.job.executable.code.ops[path.pc].live;
+            if path.state == State::Ready {
+                self.meeting = self.meeting.min(path.pc);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn step<const WATCHED: bool>(&mut self, op: &Op, shortcut: &Shortcut) -> Fallible<Next> {
+        match shortcut {
+            Shortcut::Load(access, request) => self.load(access, request, op)?,
+            Shortcut::Store(access, request) => self.store(access, request, op)?,
+            Shortcut::Branch(branch) => return Ok(self.branch(branch)),
+            Shortcut::Shuffle(pattern) if !WATCHED && self.active.whole_warps => {
+                pattern.apply(&mut self.gang.registers, op, &self.active)
+            }
+            Shortcut::Barrier if !WATCHED && self.is_whole_block() => {}
+            _ => return self.rare_step(op),
+        }
+        Ok(Next::Following)
+    }
+
+    #[inline(never)]
+    fn rare_step(&mut self, op: &Op) -> Fallible<Next> {
+        match &op.action {
+            &Action::Jump(target) => return Ok(self.jump(target)),
+            &Action::Collective(collective) => return Ok(self.collective(collective, op)),
+            &Action::Barrier(barrier) => return self.arrive(barrier, op),
+            Action::Exit => {
+                self.exit(self.pc, self.active.mask);
+                return Ok(Next::Elsewhere);
+            }
+            Action::Atomic(access, function) => self.atomic(access, function, op)?,
+            Action::LoadPrefix(access) => self.load_prefix(access, op)?,
+            &Action::Call(callee) => return self.call(callee, op),
+            Action::Return => return Ok(self.return_from_call()),
+            Action::ActiveMask => {
+                let mask = self.active.mask;
+                self.gang
+                    .registers
+                    .write_lanes(op.dst[0], mask, |lane| mask.0[lane / 32].into());
+            }
+            Action::Clock => self.gang.registers.write(
+                op.dst[0],
+                Affine::uniform(self.job.nanoseconds()),
+                &self.active,
+            ),
+            &Action::Fence(order, scope) => {
+                atomic::fence(Ordering::SeqCst);
+                self.gang.patience.polled(0);
+                self.report(self.pc, self.active.mask, |observer, site| {
+                    observer.fence(site, order, scope)
+                });
+            }
+            Action::Sleep => self.gang.patience.polled(0),
+            Action::Trap => return Err(self.fault(FaultKind::Trap, self.active.mask)),
+            _ => return Err(self.unsupported(op, None, self.active.mask)),
+        }
+        Ok(Next::Following)
+    }
+
+    #[inline(always)]
+    fn branch(&mut self, branch: &Branch) -> Next {
+        match self.gang.registers.uniform(branch.predicate) {
+            Some(0) => self.jump(branch.other),
+            Some(_) => self.jump(branch.taken),
+            None => self.diverge(branch),
+        }
+    }
+
+    #[inline(never)]
+    fn diverge(&mut self, branch: &Branch) -> Next {
+        let &Branch { taken, other, .. } = branch;
+        let holds = match branch.settled {
+            Some(index) => self.gang.settled[index],
+            None => self
+                .gang
+                .registers
+                .true_lanes(branch.predicate, self.active.warps),
+        };
+        let (yes, no) = (
+            (taken, self.active.mask & holds),
+            (other, self.active.mask & !holds),
+        );
+        if yes.1.is_empty() || no.1.is_empty() {
+            return self.jump(if no.1.is_empty() { taken } else { other });
+        }
+        let ((early, going), (late, staying)) = if taken <= other { (yes, no) } else { (no, yes) };
+        if matches!(
+            self.job.executable.code.ops[late.index()].action,
+            Action::Exit
+        ) {
+            // Lanes that are gone need no registers kept, and hold up no barrier.
+            self.exit(late.index(), staying);
+        } else {
+            self.gang.park(late.index(), staying, State::Ready);
+        }
+        self.activate(going);
+        self.jump(early)
+    }
+
+    #[inline(always)]
+    fn jump(&mut self, target: Target) -> Next {
+        if target.index() > self.pc {
+            return Next::To(target.index());
+        }
+        if self.gang.patience.runs_out() {
+            self.gang
+                .park(target.index(), self.active.mask, State::Aside);
+            return Next::Elsewhere;
+        }
+        if self.time_to_pause() {
+            self.gang
+                .park(target.index(), self.active.mask, State::Ready);
+            return Next::Pause;
+        }
+        Next::To(target.index())
+    }
+
+    /// Whether the active lanes are all that live in the block.
+    #[inline(always)]
+    fn is_whole_block(&self) -> bool {
+        self.gang.paths.is_empty() && self.job.block_threads <= self.job.gang_lanes
+    }
+
+    /// Counts a turn of a loop or a call.
+    #[inline(always)]
+    pub fn time_to_pause(&mut self) -> bool {
+        self.gang.turns = self.gang.turns.wrapping_add(1);
+        self.gang.turns.is_multiple_of(PAUSE_TURNS)
+    }
+
+    #[inline(never)]
+    fn exit(&mut self, pc: usize, lanes: Mask) {
+        self.gang.live = self.gang.live & !lanes;
+        self.report(pc, lanes, |observer, site| observer.exit(site));
+        self.complete_collectives();
+    }
+
+    /// The fault of some lanes at the current operation.
+    #[cold]
+    pub fn fault(&self, kind: FaultKind, lanes: Mask) -> Box<Fault> {
+        self.job.fault(kind, self.block, self.gang, self.pc, lanes)
+    }
+}

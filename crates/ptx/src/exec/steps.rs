@@ -1,0 +1,187 @@
+//! Tells an observer of the steps that it wants, with their operands.
+
+use super::gang::Run;
+use super::registers::Registers;
+use crate::ir::{Action, Collective, Op, Reg};
+use crate::lower::Slot;
+use crate::math::Operation;
+use crate::observer::{AccessKind, Operand, Step, StepKind, Steps};
+use crate::types::Type;
+
+/// The most operands of an operation.
+pub const OPERANDS: usize = 9;
+
+/// A bit for each source of a step whose values have been recorded.
+pub type Recorded = u8;
+
+/// How an operation looks as a step.
+pub struct Outline {
+    kind: StepKind,
+    /// The least that an observer must want in order to hear of it, if any can.
+    wanted_by: Option<Steps>,
+    /// Of the sources, and then of the results.
+    types: [Type; OPERANDS],
+    /// The sources that it overwrites.
+    overwritten: Recorded,
+}
+
+/// For each half of a value, the bits that are all set in a NaN or an infinity, if it can be one.
+fn exponents(ty: Type) -> Option<[u64; 2]> {
+    use Type::*;
+    let low = match ty.element() {
+        F16 => 0x7c00,
+        BF16 => 0x7f80,
+        F32 | TF32 => 0x7f80_0000,
+        F64 => 0x7ff << 52,
+        E4M3x2 => 0x7f,
+        E5M2x2 => 0x7c,
+        UE8M0x2 => 0xff,
+        _ => return None,
+    };
+    Some([low, low << if ty.is_pair() { ty.bits() / 2 } else { 0 }])
+}
+
+impl Outline {
+    pub fn of(op: &Op, slots: &[Slot]) -> Outline {
+        let (kind, wanted_by) = match op.action {
+            Action::Compute(function) if function.operation == Operation::Move => {
+                (StepKind::Copy, Some(Steps::All))
+            }
+            Action::Compute(function) if function.result_type().is_float() => {
+                (StepKind::Compute, Some(Steps::NonFinite))
+            }
+            Action::Compute(_) => (StepKind::Compute, Some(Steps::All)),
+            Action::Load(_) | Action::LoadPrefix(_) => {
+                (StepKind::Access(AccessKind::Load), Some(Steps::All))
+            }
+            Action::Store(_) => (StepKind::Access(AccessKind::Store), Some(Steps::All)),
+            Action::Atomic(..) => (StepKind::Access(AccessKind::Atomic), Some(Steps::All)),
+            Action::Collective(Collective::Sync) => (StepKind::Exchange, None),
+            Action::ActiveMask | Action::Clock | Action::Collective(_) => {
+                (StepKind::Exchange, Some(Steps::All))
+            }
+            _ => (StepKind::Exchange, None),
+        };
+        let (mut types, mut overwritten) = ([Type::B32; OPERANDS], 0);
+        for (index, reg) in op.src.iter().chain(op.dst.iter()).enumerate() {
+            let is_source = index < op.src.len();
+            types[index] = match op.action {
+                Action::Compute(function) if is_source => function.operand_type(index),
+                Action::Compute(function) => function.result_type(),
+                Action::Load(access) | Action::Store(access) | Action::Atomic(access, _)
+                    if index > 0 =>
+                {
+                    access.ty
+                }
+                _ if slots[reg.index()].wide => Type::B64,
+                _ => Type::B32,
+            };
+            if is_source && op.dst.contains(reg) {
+                overwritten |= 1 << index;
+            }
+        }
+        Outline {
+            kind,
+            wanted_by,
+            types,
+            overwritten,
+        }
+    }
+
+    #[inline(always)]
+    fn is_wanted(&self, steps: Steps) -> bool {
+        self.wanted_by.is_some_and(|least| least <= steps)
+    }
+}
+
+fn record(registers: &Registers, reg: Reg, ty: Type, operand: &mut Operand) {
+    let held = if ty.bytes() < 4 {
+        ty.truncate(u64::MAX)
+    } else {
+        u64::MAX
+    };
+    (operand.reg, operand.ty) = (reg, ty);
+    registers.show(reg, &mut operand.values, |value| value & held);
+}
+
+impl Run<'_, '_> {
+    /// Records those sources of the operation at `pc` that will be gone after it.
+    #[inline(always)]
+    pub fn before_step(&mut self, pc: usize) -> Recorded {
+        match &self.worker.recorder {
+            Some(recorder)
+                if recorder.steps != Steps::None
+                    && recorder.outlines[pc].is_wanted(recorder.steps) =>
+            {
+                self.record_overwritten(pc)
+            }
+            _ => 0,
+        }
+    }
+
+    /// Reports that these lanes have run the operation at `pc`, if the observer wants to hear of it.
+    #[inline(always)]
+    pub fn after_step(&mut self, pc: usize, lanes: u32, recorded: Recorded) {
+        if let Some(recorder) = &self.worker.recorder
+            && recorder.steps != Steps::None
+            && recorder.outlines[pc].is_wanted(recorder.steps)
+        {
+            self.report_step(pc, lanes, recorded);
+        }
+    }
+
+    #[inline(never)]
+    fn record_overwritten(&mut self, pc: usize) -> Recorded {
+        let Some(recorder) = &mut self.worker.recorder else {
+            return 0;
+        };
+        let (op, outline) = (&self.job.executable.code.ops[pc], &recorder.outlines[pc]);
+        for index in super::bits(outline.overwritten.into()) {
+            let operand = &mut recorder.operands[index];
+            record(
+                &self.gang.registers,
+                op.src[index],
+                outline.types[index],
+                operand,
+            );
+        }
+        outline.overwritten
+    }
+
+    #[inline(never)]
+    fn report_step(&mut self, pc: usize, lanes: u32, recorded: Recorded) {
+        let (site, op) = (self.site(pc, lanes), &self.job.executable.code.ops[pc]);
+        let (Some(recorder), Some(observer)) =
+            (&mut self.worker.recorder, &mut self.worker.observer)
+        else {
+            return;
+        };
+        let (outline, registers) = (&recorder.outlines[pc], &mut self.gang.registers);
+        if recorder.steps == Steps::NonFinite {
+            let having = |bits| registers.lanes_with(op.dst[0], bits);
+            if exponents(outline.types[op.src.len()]).map_or(0, having) & lanes == 0 {
+                return;
+            }
+        }
+        for (index, &reg) in op.src.iter().chain(op.dst.iter()).enumerate() {
+            if u32::from(recorded) >> index & 1 == 0 {
+                record(
+                    registers,
+                    reg,
+                    outline.types[index],
+                    &mut recorder.operands[index],
+                );
+            }
+        }
+        let (sources, results) =
+            recorder.operands[..op.src.len() + op.dst.len()].split_at(op.src.len());
+        observer.step(&Step {
+            site,
+            kind: outline.kind,
+            op,
+            sources,
+            results,
+        });
+        recorder.steps = observer.steps();
+    }
+}

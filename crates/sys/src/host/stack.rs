@@ -1,0 +1,220 @@
+//! Where in the program a call came from.
+//!
+//! Capturing a stack only collects return addresses and finds the one shared copy of that list.
+//! Debug information is read when someone first asks for the stack's text.
+
+use std::cell::RefCell;
+use std::fmt;
+use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
+
+use ocannl_debug_core::own_crates;
+use rustc_hash::FxHashMap;
+
+use super::symbols::{Frame, SourceLine, Symbolizer};
+use super::unwind::{Start, Walker};
+use crate::libraries;
+
+/// The frames of a short stack.
+const SHORT_DEPTH: usize = 6;
+/// Recursion can make distinct stacks without end. Past this many, only their inner ends count.
+const MAX_STACKS: usize = 1 << 15;
+const INNER_END: usize = 16;
+
+/// A call stack. Each distinct one exists once, and lives as long as the process.
+pub struct Stack {
+    addresses: Box<[usize]>,
+    site: OnceLock<Option<&'static Frame>>,
+    /// Numbers stacks from 0, for those who keep something about each.
+    pub index: usize,
+}
+
+type Stacks = FxHashMap<&'static [usize], &'static Stack>;
+
+impl Stack {
+    /// The calling thread's stack.
+    #[inline(never)]
+    pub fn capture() -> &'static Self {
+        thread_local! {
+            static SEEN: RefCell<(Walker<&'static Stack>, Stacks)> =
+                RefCell::new((Walker::new(), Stacks::default()));
+        }
+        let start = Start::here();
+        let cached = SEEN.try_with(|seen| {
+            let (walker, seen) = &mut *seen.borrow_mut();
+            walker.walk(start, |addresses| {
+                seen.get(addresses).copied().unwrap_or_else(|| {
+                    let stack = Self::intern(addresses);
+                    seen.insert(&stack.addresses, stack);
+                    stack
+                })
+            })
+        });
+        // The walk needs this frame, so it must not be a tail call.
+        std::hint::black_box(
+            cached.unwrap_or_else(|_dying_thread| Walker::new().walk(start, Self::intern)),
+        )
+    }
+
+    /// The stack of a call that this process did not make.
+    pub fn unknown() -> &'static Self {
+        Self::intern(&[])
+    }
+
+    fn intern(mut addresses: &[usize]) -> &'static Self {
+        static ALL: LazyLock<Mutex<Stacks>> = LazyLock::new(Mutex::default);
+        let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
+        if all.len() >= MAX_STACKS && !all.contains_key(addresses) {
+            addresses = &addresses[..addresses.len().min(INNER_END)];
+        }
+        if let Some(known) = all.get(addresses) {
+            return known;
+        }
+        let stack: &Self = Box::leak(Box::new(Self {
+            addresses: addresses.into(),
+            site: OnceLock::new(),
+            index: all.len(),
+        }));
+        all.insert(&stack.addresses, stack);
+        stack
+    }
+
+    /// The return addresses, innermost first.
+    pub fn addresses(&self) -> &[usize] {
+        &self.addresses
+    }
+
+    /// The first frame in the user's own workspace, else the first outside std and cudarc.
+    pub fn site(&self) -> Option<&'static Frame> {
+        let find = || {
+            self.frames()
+                .find(|frame| is_users_own(frame))
+                .or_else(|| self.frames().next())
+        };
+        *self.site.get_or_init(find)
+    }
+
+    /// The site and a few of its callers. Under a framework, the framework's own call comes first.
+    pub fn short(&self) -> Vec<&'static Frame> {
+        let is_site = |frame: &&Frame| self.site().is_some_and(|site| std::ptr::eq(site, *frame));
+        let innermost = self.frames().next().filter(|frame| !is_site(frame));
+        let from_site = self.frames().skip_while(|frame| !is_site(frame));
+        innermost
+            .into_iter()
+            .chain(from_site)
+            .take(SHORT_DEPTH)
+            .collect()
+    }
+
+    /// The frames that are not plumbing, innermost first, each resolved when it is reached.
+    fn frames(&self) -> impl Iterator<Item = &'static Frame> {
+        type Resolved = (Symbolizer, FxHashMap<usize, &'static [Frame]>);
+        static RESOLVED: LazyLock<Mutex<Resolved>> = LazyLock::new(Mutex::default);
+        self.addresses.iter().flat_map(|&address| {
+            let (symbolizer, known) = &mut *RESOLVED.lock().unwrap_or_else(PoisonError::into_inner);
+            *known.entry(address).or_insert_with(|| {
+                let mut frames = symbolizer.frames_at(address, holds_no_user_code);
+                frames.retain(|frame| !is_plumbing(frame));
+                frames.leak()
+            })
+        })
+    }
+}
+
+/// Whether nothing of the user's can have been inlined into the function.
+fn holds_no_user_code(symbol: &str) -> bool {
+    const MODULES: [&str; 4] = [
+        "ocannl_debug_layer::driver::",
+        "ocannl_debug_sys::host::",
+        "cudarc::driver::",
+        "cudarc::nvrtc::",
+    ];
+    MODULES.iter().any(|module| symbol.starts_with(module))
+}
+
+/// Whether the frame is ours, cudarc's, or the standard library's of Rust or C.
+fn is_plumbing(frame: &Frame) -> bool {
+    const PREFIXES: [&str; 8] = [
+        "cudarc::", "std::", "core::", "alloc::", "_start", "__libc_", "libc.so", "__rust",
+    ];
+    if let Some(SourceLine { file, .. }) = &frame.line {
+        return is_standard(file) || is_ours_or_cudarcs(file);
+    }
+    // The command's file exports the libraries' functions under their own names.
+    let name = frame.function.trim_start_matches(['<', '&']);
+    own_crates::is_own_path(name)
+        || libraries::ALL.iter().any(|library| library.owns(name))
+        || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
+
+/// Only `src` counts: our tests and examples are programs like any other.
+fn is_ours_or_cudarcs(file: &str) -> bool {
+    let Some((package, _)) = file.rsplit_once("/src/") else {
+        return false;
+    };
+    // From a registry or a vendor directory, a package lies under its name and perhaps its version.
+    let directory = package.rsplit('/').next().unwrap_or(package);
+    let name = match directory.rsplit_once('-') {
+        Some((name, version)) if version.starts_with(|c: char| c.is_ascii_digit()) => name,
+        _ => directory,
+    };
+    let in_checkout = || {
+        let rest = package.strip_prefix(env!("CARGO_MANIFEST_DIR").strip_suffix("/crates/sys")?)?;
+        Some(rest.is_empty() || own_crates::PARTS.contains(&rest.strip_prefix("/crates/")?))
+    };
+    name == "cudarc" || own_crates::is_own(name) || in_checkout() == Some(true)
+}
+
+fn is_standard(file: &str) -> bool {
+    file.starts_with("/rustc/") || file.starts_with("/rust/deps/") || file.contains("/rustlib/src/")
+}
+
+fn is_users_own(frame: &Frame) -> bool {
+    const ELSEWHERE: [&str; 4] = [
+        "/registry/src/",
+        "/git/checkouts/",
+        "/usr/include/",
+        "/usr/local/cuda",
+    ];
+    let file = frame.line.as_ref().map(|line| &line.file);
+    file.is_some_and(|file| !ELSEWHERE.iter().any(|place| file.contains(place)))
+}
+
+impl fmt::Display for Stack {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.site() {
+            Some(site) => site.fmt(f),
+            None => f.write_str("an unknown place"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn our_sources_are_known_wherever_cargo_puts_them() {
+        let checkout = env!("CARGO_MANIFEST_DIR").trim_end_matches("/crates/sys");
+        let is_ours = |file: &str| is_ours_or_cudarcs(&file.replace('@', checkout));
+        for ours in [
+            "@/src/runtime/layer.rs",
+            "@/crates/layer/src/driver/entry.rs",
+            "/home/me/.cargo/registry/src/index/ocannl-debug-0.1.0/src/lib.rs",
+            "/home/me/.cargo/registry/src/index/ocannl-debug-tools-0.1.0/src/check/mod.rs",
+            "/app/vendor/ocannl-debug-layer/src/names.rs",
+            "/app/vendor/cudarc/src/driver/result.rs",
+        ] {
+            assert!(is_ours(ours), "{ours}");
+        }
+        for theirs in [
+            "@/examples/saxpy.rs",
+            "@/crates/tools/tests/checks.rs",
+            "@/crates/mine/src/main.rs",
+            "@-demo/src/main.rs",
+            "/app/ocannl-debug-demo/src/main.rs",
+            "/app/crates/core/src/lib.rs",
+        ] {
+            assert!(!is_ours(theirs), "{theirs}");
+        }
+    }
+}

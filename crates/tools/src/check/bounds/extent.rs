@@ -1,0 +1,182 @@
+//! Works out which buffer or variable a bad access was meant for.
+
+use std::ops::Range;
+
+use ocannl_debug_layer::driver::model;
+use ocannl_debug_layer::driver::model::Buffer;
+use ocannl_debug_layer::probe::Run;
+use ocannl_debug_ptx::{BadAccess, Input, InstructionId, Listing, Location, SharedVariable, Space};
+use ocannl_debug_sys::host::peek;
+
+use crate::check::analysis::Bases;
+use crate::check::findings::words::{self, counted};
+
+/// No index takes a pointer further than this from its buffer.
+const FARTHEST: u64 = 1 << 38;
+
+/// The buffer of the one argument that an instruction's address comes from.
+pub struct Targets {
+    bases: Bases,
+    /// What each word of the parameters points into.
+    buffers: Vec<Option<Buffer>>,
+}
+
+impl Targets {
+    pub fn of(run: &Run<'_>, listing: &Listing) -> Self {
+        let holding = |&word| model().buffers.holding(u64::from_le_bytes(word)).copied();
+        let words = run.launch.params.as_chunks().0.iter();
+        let buffers: Vec<_> = words.map(holding).collect();
+        let bases = Bases::of(listing, Space::Global, |_, reg| {
+            match listing.input(reg)? {
+                Input::Param { offset, ty } if ty.bytes() == 8 && offset % 8 == 0 => {
+                    let word = offset as usize / 8;
+                    buffers.get(word)?.map(|_| word)
+                }
+                _ => None,
+            }
+        });
+        Self { bases, buffers }
+    }
+
+    pub fn at(&self, instruction: InstructionId) -> Option<Buffer> {
+        self.buffers[self.bases.at(instruction)?]
+    }
+
+    fn at_location(run: &Run<'_>, location: &Location) -> Option<Buffer> {
+        let listing = run.program.listing(run.launch.kernel).ok()?;
+        let mut instructions = listing.ops().iter().map(|op| op.instruction);
+        let instruction = instructions.find(|&it| listing.location(it) == *location)?;
+        Self::of(run, &listing).at(instruction)
+    }
+}
+
+/// What an access was meant for.
+pub struct Extent {
+    pub name: String,
+    pub range: Range<u64>,
+    pub history: String,
+    pub is_freed: bool,
+}
+
+impl Extent {
+    fn new(name: String, range: Range<u64>) -> Self {
+        let history = format!("{name} has {}", counted(range.end - range.start, "byte"));
+        Self {
+            name,
+            range,
+            history,
+            is_freed: false,
+        }
+    }
+
+    pub fn of_buffer(buffer: &Buffer) -> Self {
+        Self {
+            name: words::buffer(buffer.new.buffer),
+            range: buffer.start..buffer.end(),
+            history: words::history(buffer),
+            is_freed: buffer.freed_at.is_some(),
+        }
+    }
+
+    pub fn of_shared(run: &Run<'_>, listing: &Listing, variable: &SharedVariable) -> Self {
+        let mut extent = Self::new(
+            words::shared(variable),
+            shared_range(run, listing, variable),
+        );
+        if variable.size == 0 {
+            extent.history += ", the launch's dynamic shared memory";
+        }
+        extent
+    }
+
+    /// The likeliest target of an access that faulted.
+    pub fn around(run: &Run<'_>, access: &BadAccess, location: &Location) -> Option<Self> {
+        let address = access.address;
+        match access.space {
+            Space::Global | Space::Const => Self::on_device(run, address, location),
+            Space::Shared => {
+                let listing = run.program.listing(run.launch.kernel).ok()?;
+                let variables = listing.shared_variables();
+                let before = variables
+                    .iter()
+                    .rfind(|variable| variable.offset as i64 <= address as i64);
+                Some(Self::of_shared(
+                    run,
+                    &listing,
+                    before.or(variables.first())?,
+                ))
+            }
+            Space::Local => Some(Self::new(
+                "its local memory".into(),
+                0..run.kernel().local_bytes.into(),
+            )),
+            Space::Param => Some(Self::new(
+                "its parameters".into(),
+                0..run.kernel().param_bytes.into(),
+            )),
+        }
+    }
+
+    /// The buffer that the address comes from is preferred, and then any among the arguments,
+    /// however many others lie between.
+    fn on_device(run: &Run<'_>, address: u64, location: &Location) -> Option<Self> {
+        const ADJACENT: u64 = 1 << 20;
+        let distance = |range: &Range<u64>| {
+            range
+                .start
+                .saturating_sub(address)
+                .max(address.saturating_sub(range.end))
+        };
+        let (nearest, arguments): (Option<Buffer>, Vec<Buffer>) = {
+            let model = model();
+            let words = run
+                .launch
+                .params
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&word| u64::from_le_bytes(word));
+            let arguments = words.filter_map(|word| model.buffers.holding(word).copied());
+            (model.buffers.nearest(address).copied(), arguments.collect())
+        };
+        let globals = run
+            .program
+            .module()
+            .globals()
+            .iter()
+            .zip(run.program.addresses());
+        let globals = globals.map(|(global, &start)| {
+            Self::new(words::variable(&global.name), start..start + global.size)
+        });
+        let closest = |extents: Vec<Self>| {
+            extents
+                .into_iter()
+                .min_by_key(|extent| distance(&extent.range))
+        };
+        let arguments = Targets::at_location(run, location).map_or(arguments, |it| vec![it]);
+        let given = closest(arguments.iter().map(Self::of_buffer).collect());
+        let any = closest(nearest.iter().map(Self::of_buffer).chain(globals).collect());
+        let within = |limit| move |extent: &Self| distance(&extent.range) < limit;
+        if any.as_ref().is_some_and(within(ADJACENT)) {
+            return any;
+        }
+        given
+            .filter(within(FARTHEST))
+            .or(any.filter(within(FARTHEST)))
+            .filter(|_| !is_host(address))
+    }
+}
+
+pub fn is_host(address: u64) -> bool {
+    peek::read(address as usize, &mut [0])
+}
+
+pub fn shared_range(run: &Run<'_>, listing: &Listing, variable: &SharedVariable) -> Range<u64> {
+    let end = match variable.size {
+        0 => listing
+            .shared_bytes(run.launch.dynamic_shared)
+            .max(variable.offset),
+        size => variable.offset + size,
+    };
+    variable.offset..end
+}

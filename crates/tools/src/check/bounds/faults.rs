@@ -1,0 +1,182 @@
+//! Words the faults of a kernel, whether or not any check is on.
+
+use ocannl_debug_cpu::status_of;
+use ocannl_debug_layer::driver::model;
+use ocannl_debug_layer::probe::{Inspector, Mode, Run};
+use ocannl_debug_ptx::{BadAccess, FaultKind, Location, Outcome, Space};
+
+use super::CHECK;
+use super::extent::{Extent, is_host};
+use crate::check::Draft;
+use crate::check::findings::words::{Who, counted};
+
+/// A lower address is a null pointer, perhaps with an index added.
+const NEAR_NULL: u64 = 1 << 32;
+
+/// Reports the fault that ends a launch.
+pub struct Faults {
+    /// Whether the check is on, and has reported bad accesses already.
+    pub is_checked: bool,
+}
+
+impl Inspector for Faults {
+    fn ended(&self, run: &Run<'_>, outcome: &Outcome) {
+        let Some(fault) = &outcome.fault else { return };
+        if !(self.is_checked && bad_access(&fault.kind).is_some()) {
+            let who = Who {
+                block: fault.block,
+                thread: fault.thread,
+            };
+            report(
+                run,
+                &fault.kind,
+                &fault.location,
+                who,
+                u64::from(fault.others) + 1,
+            );
+        }
+    }
+}
+
+fn bad_access(kind: &FaultKind) -> Option<&BadAccess> {
+    match kind {
+        FaultKind::OutOfBounds(access)
+        | FaultKind::Misaligned(access)
+        | FaultKind::WrongSpace(access) => Some(access),
+        _ => None,
+    }
+}
+
+pub fn report(run: &Run<'_>, kind: &FaultKind, location: &Location, who: Who, count: u64) {
+    let (name, by) = (run.name(), who.among(count));
+    let plain = |check, what: String| {
+        Draft::new(check, "fault", format!("kernel `{name}` {what}")).note(format!("in {by}"))
+    };
+    let draft = match kind {
+        // Whoever runs it on copies says that one is missing, or that the GPU's code is.
+        FaultKind::OutOfBounds(access) if !run.is_real() && is_in_buffer(access) => return,
+        FaultKind::BadCall { .. } if matches!(run.mode, Mode::Shadow) => return,
+        FaultKind::OutOfBounds(access) => {
+            overrun(run, access, Extent::around(run, access, location), &by)
+        }
+        FaultKind::Misaligned(access) => {
+            let extent = Extent::around(run, access, location);
+            let place = extent
+                .as_ref()
+                .map_or(format!("{} memory", access.space), |extent| {
+                    extent.name.clone()
+                });
+            let message = format!(
+                "kernel `{name}` {} a misaligned address in {place}",
+                verb(access)
+            );
+            describe(
+                Draft::new(CHECK, "misaligned", message),
+                access,
+                extent,
+                &by,
+            )
+            .help(format!(
+                "an access of {0} bytes needs an address that is a multiple of {0}",
+                access.size
+            ))
+        }
+        FaultKind::WrongSpace(access) => plain(
+            CHECK,
+            format!("{access}, which that instruction may not do"),
+        ),
+        FaultKind::StackOverflow => plain(CHECK, "overflowed its stack".into()),
+        FaultKind::BadCall { address } => plain(
+            CHECK,
+            format!("called {address:#x}, which is not a function"),
+        ),
+        FaultKind::Trap => plain("trap", "trapped".into()),
+        FaultKind::Assert {
+            message,
+            file,
+            line,
+            function,
+        } => plain("assert", format!("failed the assertion `{message}`"))
+            .note(format!("in {function}, {file}:{line}")),
+        FaultKind::Unsupported(lack) => plain(
+            "unsupported",
+            format!(
+                "uses {}, which the CPU backend does not support",
+                lack.feature
+            ),
+        ),
+        // These two are worded by `barriers` and `hang`.
+        FaultKind::Deadlock | FaultKind::Cancelled => return,
+    };
+    let status = run
+        .is_real()
+        .then(|| format!("the next synchronization returns {}", status_of(kind)));
+    draft
+        .notes(status)
+        .count(count)
+        .in_kernel(run, location, who)
+        .report();
+}
+
+fn is_in_buffer(access: &BadAccess) -> bool {
+    let buffer = model().buffers.holding(access.address).copied();
+    let live = buffer.filter(|it| it.freed_at.is_none());
+    matches!(access.space, Space::Global | Space::Const)
+        && live.is_some_and(|it| access.address + u64::from(access.size) <= it.end())
+}
+
+fn verb(access: &BadAccess) -> &'static str {
+    if access.write { "wrote" } else { "read" }
+}
+
+pub fn overrun(run: &Run<'_>, access: &BadAccess, extent: Option<Extent>, by: &str) -> Draft {
+    let (address, verb) = (access.address, verb(access));
+    let end = address.wrapping_add(access.size.into());
+    let (what, help) = match &extent {
+        Some(Extent {
+            name,
+            range,
+            is_freed,
+            ..
+        }) => {
+            let what = if *is_freed {
+                format!("{name} after it was freed")
+            } else if (address.wrapping_sub(range.start) as i64) < 0 {
+                format!("before the start of {name}")
+            } else if end > range.end {
+                format!("past the end of {name}")
+            } else {
+                format!("{name}, which is not accessible from its context at that point")
+            };
+            (what, None)
+        }
+        None if access.space == Space::Shared => ("outside its shared memory".into(), None),
+        None if is_host(address) => {
+            let help = "copy the data to a buffer on the device, or use pinned or managed memory";
+            ("an address of the host's".into(), Some(help))
+        }
+        None if address < NEAR_NULL => ("through a null pointer".into(), None),
+        None => ("an address that is in no buffer".into(), None),
+    };
+    let draft = Draft::new(
+        CHECK,
+        verb,
+        format!("kernel `{}` {verb} {what}", run.name()),
+    );
+    help.into_iter()
+        .fold(describe(draft, access, extent, by), Draft::help)
+}
+
+fn describe(draft: Draft, access: &BadAccess, extent: Option<Extent>, by: &str) -> Draft {
+    let at = match &extent {
+        Some(extent) => format!(
+            "offset {}",
+            access.address.wrapping_sub(extent.range.start) as i64
+        ),
+        None => format!("{:#x}", access.address),
+    };
+    let size = counted(access.size.into(), "byte");
+    draft
+        .note(format!("{size} at {at}, by {by}"))
+        .notes(extent.map(|extent| extent.history))
+}

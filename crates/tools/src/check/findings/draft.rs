@@ -1,0 +1,173 @@
+//! Puts a finding together.
+
+use std::thread::ThreadId;
+
+use ocannl_debug_layer::driver;
+use ocannl_debug_layer::observers::site;
+use ocannl_debug_layer::probe::{Cause, Run};
+use ocannl_debug_layer::source;
+use ocannl_debug_ptx::Location;
+use ocannl_debug_sys::host::Stack;
+use ocannl_debug_trace::op::{Op, StreamId};
+
+use super::words::{self, Who};
+use super::{FORMAT, Finding, Severity, ledger};
+use crate::debugger::KernelPlace;
+
+const NO_LINES: &str = "help: the kernel has no line information; compile it with `-lineinfo` to \
+    get its source line. NVRTC gets that option by itself under any check, or at `log_level=debug`";
+
+/// A finding that is not reported yet.
+#[must_use]
+pub struct Draft {
+    pub(super) finding: Finding,
+    /// Tells apart what one check finds at one place. The message cannot, as it names buffers.
+    pub(super) kind: String,
+    /// The thread whose driver call led to it.
+    pub(super) thread: ThreadId,
+    /// Where in a kernel it was made, for a debugger.
+    pub(super) place: Option<KernelPlace>,
+    /// The notes that come last.
+    closing: Vec<String>,
+}
+
+impl Draft {
+    /// An error. Those of one `check` and `kind` at one place are counted as one.
+    pub fn new(check: &'static str, kind: impl Into<String>, message: String) -> Self {
+        let finding = Finding {
+            version: FORMAT,
+            check,
+            severity: Severity::Error,
+            message,
+            count: 1,
+            kernel: None,
+            file: None,
+            line: None,
+            ptx_line: None,
+            source: None,
+            call_site: None,
+            notes: Vec::new(),
+        };
+        let thread = std::thread::current().id();
+        Self {
+            finding,
+            kind: kind.into(),
+            thread,
+            place: None,
+            closing: Vec::new(),
+        }
+    }
+
+    /// Sets how grave it is.
+    pub fn severity(mut self, severity: Severity) -> Self {
+        self.finding.severity = severity;
+        self
+    }
+
+    /// Sets how often it happened.
+    pub fn count(mut self, count: u64) -> Self {
+        self.finding.count = count;
+        self
+    }
+
+    /// Adds a line of detail.
+    pub fn note(self, note: impl Into<String>) -> Self {
+        self.notes([note.into()])
+    }
+
+    /// Adds several.
+    pub fn notes(mut self, notes: impl IntoIterator<Item = String>) -> Self {
+        self.finding.notes.extend(notes);
+        self
+    }
+
+    /// Adds advice, which comes last.
+    pub fn help(mut self, advice: impl std::fmt::Display) -> Self {
+        self.closing.push(format!("help: {advice}"));
+        self
+    }
+
+    /// Places it at a line of the program.
+    pub fn called_from(mut self, stack: &Stack) -> Self {
+        self.finding.call_site = Some(site(stack));
+        self
+    }
+
+    /// Places it at a driver call, and with that call's kernel.
+    pub fn caused_by(mut self, cause: &Cause) -> Self {
+        self.thread = cause.thread;
+        let kernel = cause.kernel.as_ref().map(|kernel| kernel.name.to_string());
+        self.finding.kernel = self.finding.kernel.or(kernel);
+        self.called_from(cause.stack)
+    }
+
+    /// Says which launch it is about.
+    pub fn launched(mut self, run: &Run<'_>) -> Self {
+        self.finding.kernel = Some(run.name().into());
+        // Without a record of calls, only the stack can tell, if the launch is still on it.
+        let own = || {
+            run.is_real()
+                .then(driver::current_stack)
+                .filter(|stack| stack.site().is_some())
+        };
+        let Some(stack) = run.stack().or_else(own) else {
+            return self;
+        };
+        let mut note = format!("launched at {}", site(stack));
+        if run.stream() != StreamId::UNKNOWN {
+            note += &format!(" on {}", words::stream(run.stream()));
+        }
+        if let Some((submitted, described)) = run.submitted.zip(run.described)
+            && let Op::LaunchGraph { graph, .. } = submitted.op
+        {
+            note += &format!(
+                ", in {graph}, where it was put at {}",
+                site(described.stack)
+            );
+        }
+        self.closing.insert(0, note);
+        self.thread = run.submitted.map_or(self.thread, |cause| cause.thread);
+        self.called_from(stack)
+    }
+
+    /// Places it at a line of a kernel, which `who` ran.
+    pub fn in_kernel(mut self, run: &Run<'_>, location: &Location, who: Who) -> Self {
+        self.finding.ptx_line = Some(location.ptx_line);
+        self.finding.source = text_at(run, location);
+        let location = &source::shown(location);
+        if let Some(source) = &location.source {
+            (self.finding.file, self.finding.line) = (Some(source.file.clone()), Some(source.line));
+        }
+        self.place = Some(KernelPlace {
+            location: location.clone(),
+            source: self.finding.source.clone(),
+            block: who.block,
+            thread: who.thread,
+        });
+        self = self.launched(run);
+        self.closing
+            .extend(location.source.is_none().then(|| NO_LINES.into()));
+        self
+    }
+
+    /// Shows and records it, unless it is suppressed or only repeats one.
+    pub fn report(mut self) {
+        self.finding.notes.append(&mut self.closing);
+        ledger::enter(self);
+    }
+}
+
+/// The text of a kernel's source line, or without line information that of its PTX.
+pub(super) fn text_at(run: &Run<'_>, location: &Location) -> Option<String> {
+    let text = match (&location.source, run.program.module().texts()) {
+        (Some(line), _) => run.source_line(line),
+        (None, [ptx]) => {
+            let line = ptx
+                .lines()
+                .nth((location.ptx_line as usize).checked_sub(1)?)?;
+            Some(line.split_whitespace().collect::<Vec<_>>().join(" "))
+        }
+        (None, _) => None,
+    };
+    text.map(|text| text.trim_end().into())
+}

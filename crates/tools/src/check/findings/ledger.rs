@@ -1,0 +1,205 @@
+//! This process's findings, one for each place, and what could not be checked.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::thread::ThreadId;
+
+use ocannl_debug_core::config::{Check, Settings};
+use ocannl_debug_core::logging::{self, Level};
+use ocannl_debug_trace::RunDir;
+use rustc_hash::FxHashMap;
+
+use super::outputs::FindingsFile;
+use super::suppress::Suppressions;
+use super::verdict::Verdict;
+use super::{Draft, Finding, Severity, summary};
+use crate::debugger;
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    pub checks: Vec<Check>,
+    pub entries: Vec<Entry>,
+    pub suppressed: u64,
+    /// How often each thing went unchecked, by what and why.
+    pub unchecked: BTreeMap<(String, String), u64>,
+    places: FxHashMap<Place, usize>,
+    suppressions: Suppressions,
+    file: FindingsFile,
+    verdict: Option<Verdict>,
+    is_finished: bool,
+}
+
+/// The check, the kind of finding, the kernel and the line.
+type Place = (&'static str, String, Option<String>, Option<String>);
+
+pub(super) struct Entry {
+    /// The first occurrence, with the count of all.
+    pub finding: Finding,
+    /// The same for each thread, since it last took its findings.
+    pub untaken: Vec<(ThreadId, Finding)>,
+}
+
+static LAUNCHES: AtomicU64 = AtomicU64::new(0);
+
+fn ledger() -> MutexGuard<'static, Ledger> {
+    static LEDGER: LazyLock<Mutex<Ledger>> = LazyLock::new(Mutex::default);
+    LEDGER.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Starts the books. With checks, `findings.jsonl` goes into `directory`, even if it stays empty.
+pub fn open(settings: &Settings, directory: Option<&RunDir>) {
+    let mut ledger = ledger();
+    ledger.checks = Check::among(&settings.checks).collect();
+    ledger.suppressions = Suppressions::new(settings.suppress.as_deref().unwrap_or_default());
+    if !ledger.checks.is_empty() {
+        ledger.file = directory.map(FindingsFile::create).unwrap_or_default();
+        ledger.verdict = Verdict::create();
+    }
+}
+
+pub(super) fn enter(
+    Draft {
+        finding,
+        kind,
+        thread,
+        place,
+        ..
+    }: Draft,
+) {
+    let mut ledger = ledger();
+    if ledger.suppressions.hide(&finding) {
+        ledger.suppressed += finding.count;
+        return;
+    }
+    let key = (finding.check, kind, finding.kernel.clone(), finding.place());
+    let next = ledger.entries.len();
+    let index = *ledger.places.entry(key).or_insert(next);
+    if let Some(entry) = ledger.entries.get_mut(index) {
+        entry.finding.count += finding.count;
+        match entry.untaken.iter_mut().find(|(owner, _)| *owner == thread) {
+            Some((_, own)) => own.count += finding.count,
+            None => {
+                entry.untaken.push((thread, finding));
+                ledger.publish();
+            }
+        }
+        return;
+    }
+    ledger.file.append(&finding);
+    let untaken = vec![(thread, finding.clone())];
+    ledger.entries.push(Entry {
+        finding: finding.clone(),
+        untaken,
+    });
+    ledger.publish();
+    drop(ledger);
+    logging::report(level(finding.severity), &finding);
+    // A leak is found when the program has ended, and there is nothing left to look at.
+    if finding.check != "leaks" {
+        debugger::stop_at_finding(&finding.headline(), place);
+    }
+}
+
+/// Whether `suppress` would hide it.
+pub fn is_suppressed(draft: &Draft) -> bool {
+    ledger().suppressions.hide(&draft.finding)
+}
+
+pub(super) fn level(severity: Severity) -> Level {
+    match severity {
+        Severity::Warning => Level::WARN,
+        Severity::Error => Level::ERROR,
+    }
+}
+
+/// Counts a launch of a kernel or a graph, for the summary.
+pub fn count_launch() {
+    LAUNCHES.fetch_add(1, Relaxed);
+}
+
+/// How many have been counted.
+pub fn launches() -> u64 {
+    LAUNCHES.load(Relaxed)
+}
+
+/// Notes for the summary that something which was asked for could not be done.
+pub fn not_checked(what: impl Into<String>, why: impl Into<String>) {
+    *ledger()
+        .unchecked
+        .entry((what.into(), why.into()))
+        .or_default() += 1;
+}
+
+/// Takes the findings that this thread's driver calls have led to since it last took them, oldest
+/// first. Tests that run side by side each get their own.
+///
+/// What is taken is the program's to judge, and no longer makes `ocannl-debug run` fail. For work
+/// that has to queue behind a host function, synchronize first.
+///
+/// ```
+/// # fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let scratch = tempfile::tempdir()?;
+/// # std::env::set_current_dir(&scratch)?;
+/// ocannl_debug::builder().default("checks", "all").init()?;
+/// let stream = cudarc::driver::CudaContext::new(0)?.default_stream();
+/// let zeros = stream.alloc_zeros::<f32>(1024)?;
+/// stream.clone_dtoh(&zeros)?;
+/// assert_eq!(ocannl_debug::check::take(), []);
+/// # Ok(()) }
+/// ```
+pub fn take() -> Vec<Finding> {
+    let thread = std::thread::current().id();
+    ledger().take(|owner| owner == thread)
+}
+
+/// Like [`take`], for all threads.
+pub fn take_all() -> Vec<Finding> {
+    ledger().take(|_| true)
+}
+
+/// Completes `findings.jsonl` and shows the summary, the first time. Returns whether any error stands.
+pub fn finish() -> bool {
+    let mut guard = ledger();
+    let ledger = &mut *guard;
+    let is_first = !std::mem::replace(&mut ledger.is_finished, true);
+    ledger
+        .file
+        .rewrite(ledger.entries.iter().map(|entry| &entry.finding));
+    let has_errors = ledger.standing(Severity::Error) > 0;
+    let summary = summary::of(ledger, launches()).filter(|_| is_first);
+    drop(guard);
+    if let Some((level, text)) = summary {
+        logging::report(level, text);
+    }
+    has_errors
+}
+
+impl Ledger {
+    /// The places with a finding of this severity that nobody has taken.
+    pub fn standing(&self, severity: Severity) -> usize {
+        let stands =
+            |entry: &&Entry| entry.finding.severity == severity && !entry.untaken.is_empty();
+        self.entries.iter().filter(stands).count()
+    }
+
+    fn publish(&self) {
+        if let Some(verdict) = &self.verdict {
+            verdict.set(self.standing(Severity::Error));
+        }
+    }
+
+    fn take(&mut self, is_wanted: impl Fn(ThreadId) -> bool) -> Vec<Finding> {
+        let from_entry = |entry: &mut Entry| {
+            let taken = entry.untaken.extract_if(.., |(owner, _)| is_wanted(*owner));
+            let add = |first: Finding, other: Finding| Finding {
+                count: first.count + other.count,
+                ..first
+            };
+            taken.map(|(_, finding)| finding).reduce(add)
+        };
+        let taken = self.entries.iter_mut().filter_map(from_entry).collect();
+        self.publish();
+        taken
+    }
+}

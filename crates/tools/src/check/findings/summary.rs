@@ -1,0 +1,91 @@
+//! The lines that end a checked run. They say what was not checked too, so that silence is never
+//! taken for health.
+
+use std::fmt::Write;
+
+use ocannl_debug_core::logging::Level;
+
+use super::Severity;
+use super::ledger::{Ledger, level};
+use super::words::counted;
+
+/// How many findings are listed, and how many things that were not checked.
+const LISTED: usize = 20;
+
+/// There is none when nothing was asked for.
+pub fn of(ledger: &Ledger, launches: u64) -> Option<(Level, String)> {
+    if ledger.checks.is_empty() && ledger.unchecked.is_empty() {
+        return None;
+    }
+    let [errors, warnings] =
+        [Severity::Error, Severity::Warning].map(|kind| ledger.standing(kind) as u64);
+    let mut text = format!(
+        "ocannl-debug: summary: {} and {}",
+        counted(errors, "error"),
+        counted(warnings, "warning")
+    );
+    if !ledger.checks.is_empty() {
+        let names: Vec<_> = ledger.checks.iter().map(ToString::to_string).collect();
+        let _ = write!(
+            text,
+            " in {}\n  = checks: {}",
+            counted(launches, "launch"),
+            names.join(", ")
+        );
+    }
+
+    let standing = ledger
+        .entries
+        .iter()
+        .filter(|entry| !entry.untaken.is_empty());
+    let findings = standing.map(|entry| {
+        let finding = &entry.finding;
+        let place = finding
+            .place()
+            .map(|place| format!(" at {place}"))
+            .unwrap_or_default();
+        format!(
+            "{} × {}{place}: {}",
+            finding.count, finding.check, finding.message
+        )
+    });
+    list(&mut text, findings);
+    let taken = ledger.entries.len() as u64 - errors - warnings;
+    if taken > 0 {
+        let _ = write!(text, "\n  = the program took {}", counted(taken, "finding"));
+    }
+    if ledger.suppressed > 0 {
+        let _ = write!(
+            text,
+            "\n  = `suppress` hid {}",
+            counted(ledger.suppressed, "occurrence")
+        );
+    }
+    let unchecked = ledger
+        .unchecked
+        .iter()
+        .map(|((what, why), &count)| match count {
+            1 => format!("not checked: {what}, as {why}"),
+            _ => format!("not checked: {what} ({count} times), as {why}"),
+        });
+    list(&mut text, unchecked);
+
+    let level = match (errors, warnings + ledger.unchecked.len() as u64) {
+        (0, 0) => Level::INFO,
+        (0, _) => level(Severity::Warning),
+        _ => level(Severity::Error),
+    };
+    Some((level, text))
+}
+
+fn list(text: &mut String, mut lines: impl Iterator<Item = String>) {
+    text.extend(
+        lines
+            .by_ref()
+            .take(LISTED)
+            .map(|line| format!("\n  = {line}")),
+    );
+    if let more @ 1.. = lines.count() {
+        let _ = write!(text, "\n  = and {more} more of those");
+    }
+}

@@ -1,0 +1,230 @@
+//! The phrases that several checks use, so that each thing is always said one way.
+
+use std::fmt;
+
+use ocannl_debug_layer::driver::model;
+use ocannl_debug_layer::driver::model::Buffer;
+use ocannl_debug_layer::observers::site;
+use ocannl_debug_layer::probe::{Cause, Run};
+use ocannl_debug_layer::source::shown_name;
+use ocannl_debug_ptx::{Listing, Location, Position, SharedVariable, Site, Space, Waiting};
+use ocannl_debug_sys::host::demangle;
+use ocannl_debug_trace::op::{BufferId, StreamId, Subject};
+
+use super::draft::text_at;
+
+/// A thread of a launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Who {
+    /// Its block's coordinates.
+    pub block: [u32; 3],
+    /// Its own, in the block.
+    pub thread: [u32; 3],
+}
+
+impl Who {
+    /// One lane of a site.
+    pub fn at(run: &Run<'_>, site: Site, lane: usize) -> Self {
+        let thread = run.launch.thread(32 * site.warp + lane as u32);
+        Self {
+            block: site.block.coordinates,
+            thread,
+        }
+    }
+
+    /// The first lane of a site.
+    pub fn first(run: &Run<'_>, site: Site) -> Self {
+        Self::at(run, site, site.lanes.trailing_zeros() as usize % 32)
+    }
+
+    /// `thread (…) of block (…), and 23 more`, for `count` in all.
+    pub fn among(self, count: u64) -> String {
+        match count {
+            0 | 1 => self.to_string(),
+            _ => format!("{self}, and {} more", count - 1),
+        }
+    }
+}
+
+impl fmt::Display for Who {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ([tx, ty, tz], [bx, by, bz]) = (self.thread, self.block);
+        write!(f, "thread ({tx},{ty},{tz}) of block ({bx},{by},{bz})")
+    }
+}
+
+/// `1 byte` or `4 bytes`.
+pub fn counted(count: u64, noun: &str) -> String {
+    let ending = match count {
+        1 => "",
+        _ if noun.ends_with(['h', 's']) => "es",
+        _ => "s",
+    };
+    format!("{count} {noun}{ending}")
+}
+
+/// `stream 0`, or by its name.
+pub fn stream(id: StreamId) -> String {
+    format!("stream {}", Subject::Stream(id).text(&*model()))
+}
+
+/// `buf#2`, or its name.
+pub fn buffer(id: BufferId) -> String {
+    Subject::Buffer(id).text(&*model()).to_string()
+}
+
+/// A buffer's size, and where it was allocated and freed.
+pub fn history(buffer: &Buffer) -> String {
+    let name = self::buffer(buffer.new.buffer);
+    let verb = if buffer.freed_at.is_some() {
+        "had"
+    } else {
+        "has"
+    };
+    let mut text = format!("{name} {verb} {}", counted(buffer.new.bytes, "byte"));
+    for (what, stack) in [
+        ("allocated", buffer.allocated_at),
+        ("freed", buffer.freed_at),
+    ] {
+        text.extend(stack.map(|stack| format!(", {what} at {}", site(stack))));
+    }
+    text
+}
+
+/// ``kernel `saxpy` ``, or the driver function.
+pub fn doer(cause: &Cause) -> String {
+    match &cause.kernel {
+        Some(kernel) => format!("kernel `{}`", kernel.name),
+        None => cause.function.name().into(),
+    }
+}
+
+/// `saxpy.cu:3`, or `PTX line 40`.
+pub fn line(location: &Location) -> String {
+    match &location.source {
+        Some(source) => format!("{}:{}", shown_name(&source.file), source.line),
+        None => format!("PTX line {}", location.ptx_line),
+    }
+}
+
+/// The same, with that line's text beneath it. It ends a note.
+pub fn quoted_line(run: &Run<'_>, location: &Location) -> String {
+    let text = text_at(run, location).map(|text| format!("\n  | {text}"));
+    line(location) + &text.unwrap_or_default()
+}
+
+/// What an address of a kernel's lies in.
+pub struct Target {
+    /// Such as `buf#2`, or ``shared `tile` ``.
+    pub name: String,
+    /// From its start.
+    pub offset: u64,
+    /// Its size and origin, for a buffer.
+    pub history: Option<String>,
+}
+
+impl Target {
+    /// Finds the buffer or the variable.
+    pub fn of(run: &Run<'_>, listing: &Listing, space: Space, address: u64) -> Self {
+        let named = |name, start| Self {
+            name,
+            offset: address - start,
+            history: None,
+        };
+        if space == Space::Shared {
+            let holds = |variable: &SharedVariable| variable.offset <= address;
+            return match listing.shared_variables().into_iter().rfind(holds) {
+                Some(variable) => named(shared(&variable), variable.offset),
+                None => named("shared memory".into(), 0),
+            };
+        }
+        let known = model().buffers.holding(address).copied();
+        if let Some(known) = known {
+            let name = buffer(known.new.buffer);
+            return Self {
+                history: Some(history(&known)),
+                ..named(name, known.start)
+            };
+        }
+        let mut globals = run
+            .program
+            .module()
+            .globals()
+            .iter()
+            .zip(run.program.addresses());
+        match globals.find(|&(global, &start)| (start..start + global.size).contains(&address)) {
+            Some((global, &start)) => named(variable(&global.name), start),
+            None => named(format!("{space} memory at {address:#x}"), address),
+        }
+    }
+}
+
+/// A variable by its name in the source, without the function that declares it.
+pub fn variable(symbol: &str) -> String {
+    // Compilers add a suffix to the variables of a function that they have copied.
+    let name = demangle(symbol.split_once("$$").map_or(symbol, |(name, _)| name));
+    format!("`{}`", name.rsplit("::").next().unwrap_or(&name))
+}
+
+/// ``shared `tile` ``
+pub fn shared(shared: &SharedVariable) -> String {
+    format!("shared {}", variable(&shared.name))
+}
+
+/// The threads of a block that `sites` hold, such as `threads 0-15, 32-47`.
+pub fn threads(sites: impl IntoIterator<Item = Site>) -> String {
+    const LISTED: usize = 6;
+    let numbers = |site: Site| {
+        site.each_lane()
+            .map(move |lane| 32 * site.warp as usize + lane)
+    };
+    let mut all: Vec<usize> = sites.into_iter().flat_map(numbers).collect();
+    all.sort_unstable();
+    let range = |run: &[usize]| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    };
+    let mut ranges: Vec<_> = all.chunk_by(|a, b| a + 1 == *b).map(range).collect();
+    if ranges.len() > LISTED {
+        ranges.splice(LISTED.., [format!("… ({} in all)", all.len())]);
+    }
+    format!(
+        "thread{} {}",
+        if all.len() == 1 { "" } else { "s" },
+        ranges.join(", ")
+    )
+}
+
+/// One note for each place that threads are at, by block. The first places are enough to go on.
+pub fn whereabouts(run: &Run<'_>, positions: &[Position]) -> Vec<String> {
+    const LISTED: usize = 8;
+    let mut groups: Vec<Vec<&Position>> = Vec::new();
+    for position in positions {
+        let key = |at: &Position| (at.site.block, line(&at.location), at.waiting);
+        match groups
+            .iter_mut()
+            .find(|group| key(group[0]) == key(position))
+        {
+            Some(group) => group.push(position),
+            None => groups.push(vec![position]),
+        }
+        if groups.len() > LISTED {
+            groups.pop();
+            break;
+        }
+    }
+    let describe = |group: Vec<&Position>| {
+        let state = match group[0].waiting {
+            Some(Waiting::Barrier(id)) => format!("waiting at barrier {id}"),
+            Some(Waiting::Warp) => "waiting for other lanes of the warp".into(),
+            None => "running".into(),
+        };
+        let [x, y, z] = group[0].site.block.coordinates;
+        let who = threads(group.iter().map(|position| position.site));
+        format!(
+            "{who} of block ({x},{y},{z}): {state}, at {}",
+            quoted_line(run, &group[0].location)
+        )
+    };
+    groups.into_iter().map(describe).collect()
+}

@@ -1,0 +1,197 @@
+//! `hang`: a launch or a wait that goes on past `hang_timeout`.
+//!
+//! A kernel on the CPU says itself where its warps are (`kernels`). Any other call that does not
+//! return is noticed by a thread of ours. Both go on, as they may only be slow.
+
+mod kernels;
+mod loops;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::time::Duration;
+
+use humantime::format_duration;
+use ocannl_debug_layer::driver::order::{Order, Ticket};
+use ocannl_debug_layer::driver::{Call, Observer, Proceed, model};
+use ocannl_debug_layer::observers::site;
+use ocannl_debug_layer::probe::{Cause, Stopwatch};
+use ocannl_debug_trace::op::{Awaited, Op, StreamId, Subject};
+
+use super::findings::words;
+use super::{Draft, Setup, not_checked};
+
+const CHECK: &str = "hang";
+const TICK: Duration = Duration::from_millis(100);
+/// How much of a stream's latest work is listed.
+const LISTED: usize = 8;
+const HELP: &str = "if it is only slow, raise `hang_timeout`";
+
+pub fn install(setup: &mut Setup) {
+    let hang = Hang {
+        timeout: setup.settings.hang_timeout,
+        state: Arc::default(),
+        watchdog: Once::new(),
+    };
+    let hang = Arc::new(hang);
+    setup.observe(hang.clone());
+    setup.inspect(hang);
+}
+
+struct Hang {
+    timeout: Duration,
+    state: Arc<Mutex<State>>,
+    watchdog: Once,
+}
+
+#[derive(Default)]
+struct State {
+    order: Order,
+    /// The latest work of each stream.
+    latest: BTreeMap<StreamId, VecDeque<(Ticket, Arc<Cause>)>>,
+    /// The calls that are under way and not yet reported, and how long each has waited.
+    calls: Vec<(Arc<Cause>, Duration)>,
+    /// The launches that run on the CPU. Whoever waits for one of them has no hang of its own.
+    running: Vec<kernels::Running>,
+}
+
+fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
+    state.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl State {
+    /// One note for each stream with work that the host has not seen finish.
+    fn in_flight(&self) -> Vec<String> {
+        let describe = |(&stream, latest): (&StreamId, &VecDeque<(Ticket, Arc<Cause>)>)| {
+            let pending: Vec<_> = latest
+                .iter()
+                .filter(|(ticket, _)| !self.order.is_done(*ticket))
+                .collect();
+            let mut text = format!("in flight on {}, oldest first:", words::stream(stream));
+            if pending.len() > LISTED {
+                text += "\n      (earlier work is left out)";
+            }
+            for (_, cause) in &pending[pending.len().saturating_sub(LISTED)..] {
+                let arguments = cause.op.text(&*model()).to_string();
+                text += &format!(
+                    "\n      {} {arguments} at {}",
+                    cause.function.name(),
+                    site(cause.stack)
+                );
+            }
+            (!pending.is_empty()).then_some(text)
+        };
+        self.latest.iter().filter_map(describe).collect()
+    }
+}
+
+fn watch(state: &Mutex<State>, timeout: Duration) {
+    let (mut stopwatch, mut last) = (Stopwatch::start(), Duration::ZERO);
+    loop {
+        std::thread::sleep(TICK);
+        let now = stopwatch.read();
+        let passed = now - std::mem::replace(&mut last, now);
+        let mut state = lock(state);
+        if state.running.is_empty() {
+            state
+                .calls
+                .iter_mut()
+                .for_each(|(_, waited)| *waited += passed);
+        }
+        // A call may have begun just before its first tick.
+        let overdue: Vec<_> = state
+            .calls
+            .extract_if(.., |(_, waited)| *waited > timeout + passed)
+            .collect();
+        let in_flight = if overdue.is_empty() {
+            Vec::new()
+        } else {
+            state.in_flight()
+        };
+        drop(state);
+        for (cause, _) in overdue {
+            let what = match (&cause.op, cause.op.stream()) {
+                (_, Some(stream)) => words::stream(stream),
+                (&Op::Synchronize(Awaited::Event(event)), _) => {
+                    Subject::Event(event).text(&*model()).to_string()
+                }
+                _ => "the device".into(),
+            };
+            let message = format!(
+                "{} has waited for {what} for more than {}",
+                cause.function.name(),
+                format_duration(timeout)
+            );
+            Draft::new(CHECK, "wait", message)
+                .notes(in_flight.clone())
+                .help(HELP)
+                .caused_by(&cause)
+                .report();
+        }
+    }
+}
+
+impl Observer for Hang {
+    fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
+        let may_wait = matches!(
+            call.op,
+            Op::Synchronize(_)
+                | Op::Query(_)
+                | Op::Free { .. }
+                | Op::CloseContext { .. }
+                | Op::DestroyEvent { .. }
+        );
+        if !(may_wait || call.op.stream().is_some()) || call.captured_in.is_some() {
+            return;
+        }
+        self.watchdog.call_once(|| {
+            let (state, timeout) = (self.state.clone(), self.timeout);
+            let thread = std::thread::Builder::new().name("ocannl-hang".into());
+            if let Err(error) = thread.spawn(move || watch(&state, timeout)) {
+                not_checked(
+                    "`hang` in waits",
+                    format!("no thread could be started: {error}"),
+                );
+            }
+        });
+        let cause = Cause::of(call);
+        let is_work = matches!(
+            call.op,
+            Op::Launch(_)
+                | Op::LaunchGraph { .. }
+                | Op::Copy(_)
+                | Op::Fill(_)
+                | Op::HostFunction { .. }
+        ) || call.function.name().starts_with("cuStreamWaitValue");
+        let mut guard = lock(&self.state);
+        let state = &mut *guard;
+        if let Some(stream) = call.op.stream().filter(|_| is_work) {
+            let latest = state.latest.entry(stream).or_default();
+            latest.push_back((state.order.submit(call, stream).ticket, cause.clone()));
+            if latest.len() > LISTED + 1 {
+                latest.pop_front();
+            }
+        }
+        state.calls.push((cause.clone(), Duration::ZERO));
+        drop(guard);
+
+        let status = proceed().status;
+        let state = &mut *lock(&self.state);
+        state.calls.retain(|(other, _)| !Arc::ptr_eq(other, &cause));
+        if status.is_success() {
+            state.order.note(call);
+        } else if let Some(latest) = call
+            .op
+            .stream()
+            .and_then(|stream| state.latest.get_mut(&stream))
+        {
+            latest.retain(|(_, other)| !Arc::ptr_eq(other, &cause));
+        }
+        if matches!(call.op, Op::DestroyStream { .. }) {
+            state.latest.retain(|_, latest| {
+                latest
+                    .back()
+                    .is_some_and(|(ticket, _)| !state.order.is_done(*ticket))
+            });
+        }
+    }
+}

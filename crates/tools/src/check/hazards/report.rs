@@ -1,0 +1,75 @@
+//! How a finding tells a hazard: both uses, and the wait that is missing.
+
+use ocannl_debug_layer::driver::model;
+use ocannl_debug_layer::observers::site;
+use ocannl_debug_trace::op::GraphId;
+
+use super::history::{Hazard, Kind, Use};
+use crate::check::findings::words;
+use crate::check::{Draft, Severity};
+
+pub fn describe(work: &Use) -> String {
+    let verb = match work.kind {
+        Kind::Allocate => "allocates",
+        Kind::Read => "reads",
+        Kind::Write => "writes",
+        Kind::Atomic => "atomically accesses",
+        Kind::Free => "frees",
+    };
+    let graph = if work.node.is_some() {
+        " in a graph"
+    } else {
+        ""
+    };
+    let (doer, stream) = (words::doer(work.doer()), words::stream(work.ticket.stream));
+    format!(
+        "{doer}{graph} {verb} it on {stream}, from {}",
+        site(work.cause.stack)
+    )
+}
+
+pub fn report(
+    Hazard {
+        buffer,
+        earlier,
+        later,
+        overlap,
+    }: &Hazard,
+    capture: Option<GraphId>,
+) {
+    let (name, first, second) = (
+        words::buffer(*buffer),
+        words::stream(earlier.ticket.stream),
+        words::stream(later.ticket.stream),
+    );
+    let participle = |work: &Use| match work.kind {
+        Kind::Allocate => "allocated",
+        Kind::Read => "read",
+        Kind::Write | Kind::Atomic => "written",
+        Kind::Free => "freed",
+    };
+    let message = format!(
+        "{name} is {} on {first} and {} on {second}, with nothing to order them",
+        participle(earlier),
+        participle(later)
+    );
+    let (from, to) = (site(earlier.cause.stack), site(later.cause.stack));
+    let known = model().buffers.get(*buffer).copied();
+    // The driver's documentation forbids it, though the memory is usually there in time.
+    let severity = if earlier.kind == Kind::Allocate {
+        Severity::Warning
+    } else {
+        Severity::Error
+    };
+    Draft::new("hazards", format!("{from} {severity}"), message)
+        .severity(severity)
+        .notes([describe(earlier), describe(later)])
+        .notes(overlap.as_ref().map(|bytes| format!("both touch the bytes at offsets {bytes:?}")))
+        .notes(capture.map(|graph| format!("both are captured in {graph}, whose branches run side by side")))
+        .notes(known.as_ref().map(words::history))
+        .help(format!("the missing wait: record an event on {first} after {from}, and make {second} wait for it before {to}"))
+        .caused_by(later.doer())
+        .caused_by(earlier.doer())
+        .caused_by(&later.cause)
+        .report();
+}

@@ -1,0 +1,113 @@
+//! The bytes that work really touches, as it runs on the CPU.
+
+use std::sync::Arc;
+
+use ocannl_debug_layer::driver::model;
+use ocannl_debug_layer::driver::order::Position;
+use ocannl_debug_layer::probe::{Cause, Inspector, Probe, Run};
+use ocannl_debug_ptx::{self as ptx, AccessKind, Order, Outcome, Scope, Site, Space};
+use ocannl_debug_trace::op::BufferId;
+
+use super::Hazards;
+use super::history::{Extent, Kind, Ranges};
+use crate::check::shadow::{ByteSet, each_range};
+
+impl Inspector for Hazards {
+    fn attach<'a>(&'a self, run: &'a Run<'a>) -> Option<Box<dyn Probe + 'a>> {
+        let cause = run.submitted.filter(|_| run.is_real())?;
+        let position = cause.position.get()?;
+        Some(Box::new(Footprint {
+            check: self,
+            run,
+            cause,
+            position,
+            touched: Default::default(),
+            has_fenced: false,
+        }))
+    }
+
+    fn moved(&self, cause: &Arc<Cause>, from: Option<u64>, to: Option<u64>, bytes: u64) {
+        let Some(position) = cause.position.get() else {
+            return;
+        };
+        self.enter(None, cause, position, |entry| {
+            for (address, kind) in [(from, Kind::Read), (to, Kind::Write)] {
+                for (buffer, ranges) in by_buffer(address.map(|address| address..address + bytes)) {
+                    entry.add(buffer, kind, Extent::Exact(ranges), None);
+                }
+            }
+        });
+    }
+}
+
+/// Sorts rising ranges of addresses into the buffers that hold them, as offsets.
+fn by_buffer(ranges: impl IntoIterator<Item = std::ops::Range<u64>>) -> Vec<(BufferId, Ranges)> {
+    let (model, mut found) = (model(), Vec::<(BufferId, Ranges)>::new());
+    for mut range in ranges {
+        while let Some(buffer) = model
+            .buffers
+            .holding(range.start)
+            .filter(|_| !range.is_empty())
+        {
+            let (id, end) = (buffer.new.buffer, range.end.min(buffer.end()));
+            let offsets = range.start - buffer.start..end - buffer.start;
+            match found.last_mut() {
+                Some((last, ranges)) if *last == id => ranges.push(offsets),
+                _ => found.push((id, Ranges::from_iter([offsets]))),
+            }
+            range.start = end;
+        }
+    }
+    found
+}
+
+/// Collects the bytes that a launch touches.
+struct Footprint<'a> {
+    check: &'a Hazards,
+    run: &'a Run<'a>,
+    cause: &'a Arc<Cause>,
+    position: &'a Position,
+    /// Read, written, and accessed atomically.
+    touched: [ByteSet; 3],
+    has_fenced: bool,
+}
+
+impl ptx::Observer for Footprint<'_> {
+    fn access(&mut self, access: &ptx::Access<'_>) {
+        if matches!(access.space, Space::Global | Space::Const) {
+            let kind = if access.order == Order::Weak {
+                usize::from(access.kind != AccessKind::Load)
+            } else {
+                2
+            };
+            self.has_fenced |=
+                !matches!(access.order, Order::Weak | Order::Volatile | Order::Relaxed);
+            each_range(access, |range| self.touched[kind].insert(range));
+        }
+    }
+
+    fn fence(&mut self, _: Site, _: Order, scope: Scope) {
+        self.has_fenced |= scope != Scope::Block;
+    }
+}
+
+impl Probe for Footprint<'_> {
+    fn finish(&mut self, _: &mut Outcome) {
+        let node = self
+            .run
+            .described
+            .filter(|described| !Arc::ptr_eq(described, self.cause));
+        self.check.enter(None, self.cause, self.position, |entry| {
+            entry.synchronizes = self.has_fenced && !self.touched[2].is_empty();
+            for (touched, kind) in self
+                .touched
+                .iter()
+                .zip([Kind::Read, Kind::Write, Kind::Atomic])
+            {
+                for (buffer, ranges) in by_buffer(touched.ranges()) {
+                    entry.add(buffer, kind, Extent::Exact(ranges), node);
+                }
+            }
+        });
+    }
+}

@@ -1,0 +1,459 @@
+//! Follows each NaN and infinity of a kernel from where it arises, through registers and memory, to
+//! a store in global memory.
+
+use std::rc::Rc;
+
+use ocannl_debug_layer::driver::model;
+use ocannl_debug_layer::probe::{Inspector, Probe, Run};
+use ocannl_debug_ptx::ir::Action;
+use ocannl_debug_ptx::math::Operation;
+use ocannl_debug_ptx::{
+    Access, AccessKind, BlockId, Input, InstructionId, LaneValues, Listing, Observer, Operand,
+    Outcome, Site, Space, Step, StepKind, Steps, Type,
+};
+use ocannl_debug_trace::op::BufferId;
+use rustc_hash::FxHashMap;
+
+use super::Oddity;
+use super::bits::{any_odd, as_float, exponents, input_oddity, may_be_odd, number, oddity};
+use super::origin::{How, Infinities, Narrator, Origin};
+use crate::check::shadow::Marks;
+use crate::check::tally::Tally;
+
+pub struct Origins {
+    sought: Oddity,
+    infinities: Infinities,
+}
+
+impl Origins {
+    pub fn new(sought: Oddity) -> Self {
+        Self {
+            sought,
+            infinities: Infinities::default(),
+        }
+    }
+}
+
+impl Inspector for Origins {
+    fn attach<'a>(&'a self, run: &'a Run<'a>) -> Option<Box<dyn Probe + 'a>> {
+        let listing = run.program.listing(run.launch.kernel).ok()?;
+        let (marks, memory, has_read_nan, stores) = Default::default();
+        Some(Box::new(OriginsProbe {
+            check: self,
+            run,
+            is_always_needed: needs_every_step(&listing, run.launch.params),
+            listing,
+            marks,
+            memory,
+            accessed: None,
+            has_read_nan,
+            stores,
+        }))
+    }
+}
+
+/// Whether a kernel can come by such a value with no sign of it in a load or a result: from a
+/// constant or an argument, or in an atomic sum, whose operand is gone by the time of its result.
+fn needs_every_step(listing: &Listing, params: &[u8]) -> bool {
+    let constant = |reg| match listing.input(reg)? {
+        Input::Param { offset, ty } => {
+            let bytes = params
+                .get(offset as usize..)?
+                .iter()
+                .take(ty.bytes() as usize);
+            Some(bytes.rfold(0, |bits, &byte| bits << 8 | u64::from(byte)))
+        }
+        _ => listing.literal(reg),
+    };
+    let is_odd = |reg, ty: Type| {
+        constant(reg).is_some_and(|bits| input_oddity(ty, ty.truncate(bits)).is_some())
+    };
+    listing.ops().iter().any(|op| match op.action {
+        Action::Compute(function) => (op.src.iter().enumerate())
+            .any(|(index, &reg)| is_odd(reg, function.operand_type(index))),
+        Action::Store(access) => op.src[1..].iter().any(|&reg| is_odd(reg, access.ty)),
+        Action::Atomic(access, _) => access.ty.is_float(),
+        _ => false,
+    })
+}
+
+/// A value that came from an origin, and the type that it last had.
+#[derive(Clone)]
+struct Mark {
+    origin: Rc<Origin>,
+    ty: Type,
+}
+
+/// An address, with the block and thread that own it unless it is global.
+type Slot = (Space, u64, u32, u64);
+
+type Accessed = (Space, LaneValues, Option<Box<[LaneValues; 2]>>);
+type StoreKey = (InstructionId, Oddity, Option<BufferId>);
+
+struct OriginsProbe<'a> {
+    check: &'a Origins,
+    run: &'a Run<'a>,
+    listing: Listing,
+    is_always_needed: bool,
+    marks: Marks<Mark>,
+    /// The marks of values that wait in memory.
+    memory: FxHashMap<Slot, Mark>,
+    /// Where the coming step's access went, and for an atomic what it found and left.
+    accessed: Option<Accessed>,
+    /// Library functions answer a NaN with a constant one, which is then not of their making.
+    has_read_nan: bool,
+    /// Each with the store, and its address.
+    stores: Tally<StoreKey, (Rc<Origin>, Site, u64)>,
+}
+
+fn lane_of(site: Site, lane: usize) -> Site {
+    Site {
+        lanes: 1 << lane,
+        ..site
+    }
+}
+
+fn slot(space: Space, site: Site, lane: usize, address: u64) -> Slot {
+    match space {
+        Space::Shared => (space, site.block.index, 0, address),
+        Space::Local => (
+            space,
+            site.block.index,
+            32 * site.warp + lane as u32,
+            address,
+        ),
+        _ => (Space::Global, 0, 0, address),
+    }
+}
+
+impl OriginsProbe<'_> {
+    /// Whether every step matters. Otherwise it is enough to see such a value being made or loaded.
+    fn is_following(&self) -> bool {
+        self.is_always_needed || !self.marks.is_empty() || !self.memory.is_empty()
+    }
+
+    /// The mark of a constant or an argument that is not finite.
+    fn input(&mut self, site: Site, operand: &Operand, lane: usize) -> Option<Mark> {
+        let (input, bits) = (self.listing.input(operand.reg)?, operand.values[lane]);
+        let ty = as_float(operand.ty, Type::F64);
+        let oddity = input_oddity(operand.ty, bits)?;
+        let how = match (input, oddity) {
+            (Input::Param { offset, .. }, Oddity::Infinity) => How::Argument(offset),
+            (Input::Param { .. }, Oddity::Nan) => {
+                self.has_read_nan = true;
+                return None;
+            }
+            (Input::Literal, _) => How::Constant,
+            (Input::Special(_), _) => return None,
+        };
+        Some(Mark {
+            origin: Rc::new(Origin {
+                oddity,
+                site: lane_of(site, lane),
+                how,
+            }),
+            ty,
+        })
+    }
+
+    fn mark_of(&mut self, site: Site, operand: &Operand, lane: usize) -> Option<Mark> {
+        self.marks
+            .get(site, operand.reg, lane)
+            .cloned()
+            .or_else(|| self.input(site, operand, lane))
+    }
+
+    /// The mark of a result that arithmetic gave: that of an operand like it, or else a new one.
+    fn computed(
+        &mut self,
+        site: Site,
+        lane: usize,
+        operands: &[Operand],
+        ty: Type,
+        bits: u64,
+    ) -> Option<Mark> {
+        let made = oddity(ty, bits)?;
+        let like = |wanted| {
+            operands
+                .iter()
+                .find(|operand| oddity(operand.ty, operand.values[lane]) == Some(wanted))
+        };
+        if let Some(operand) = like(made) {
+            let mark = self.mark_of(site, operand, lane);
+            // Library functions get an infinity or a NaN by arithmetic on a constant one.
+            if made == Oddity::Nan
+                || !matches!(&mark, Some(mark) if matches!(mark.origin.how, How::Constant) && mark.origin.site.instruction == site.instruction)
+            {
+                return Some(Mark { ty, ..mark? });
+            }
+        }
+        let infinity = like(Oddity::Infinity)
+            .and_then(|operand| self.mark_of(site, operand, lane))
+            .map(|mark| mark.origin);
+        let floats = operands
+            .iter()
+            .filter(|operand| !exponents(operand.ty).is_empty());
+        let operands = floats
+            .map(|operand| number(operand.ty, operand.values[lane]))
+            .collect();
+        let how = How::Computed {
+            operands,
+            result: number(ty, bits),
+            infinity,
+        };
+        Some(Mark {
+            origin: Rc::new(Origin {
+                oddity: made,
+                site: lane_of(site, lane),
+                how,
+            }),
+            ty,
+        })
+    }
+
+    fn compute(&mut self, step: &Step<'_>, operation: Operation) {
+        let (site, result) = (step.site, &step.results[0]);
+        let is_arithmetic = !matches!(
+            operation,
+            Operation::Move | Operation::Select | Operation::Pack | Operation::Extract(_)
+        );
+        let mut marks = Vec::new();
+        if is_arithmetic && result.ty.is_float() {
+            if any_odd(result.ty, &result.values) {
+                let mark = |lane| {
+                    Some((
+                        lane,
+                        self.computed(site, lane, step.sources, result.ty, result.values[lane])?,
+                    ))
+                };
+                marks = site.each_lane().filter_map(mark).collect();
+            }
+        } else if !(is_arithmetic && (result.ty == Type::Pred || step.sources[0].ty.is_float())) {
+            if !self.marks.is_empty() {
+                marks = self.marks.inherited(step);
+            }
+            let is_moved = matches!(operation, Operation::Move | Operation::Select);
+            if is_moved && any_odd(as_float(result.ty, Type::F64), &result.values) {
+                for lane in site.each_lane() {
+                    let chosen = &step.sources[usize::from(
+                        step.sources
+                            .get(2)
+                            .is_some_and(|test| test.values[lane] == 0),
+                    )];
+                    marks.extend(self.input(site, chosen, lane).map(|mark| (lane, mark)));
+                }
+            }
+        }
+        if !marks.is_empty() || !self.marks.is_empty() {
+            self.marks.replace(step, marks);
+        }
+    }
+
+    fn load(&mut self, step: &Step<'_>, space: Space, addresses: &LaneValues) {
+        let site = step.site;
+        self.marks.follow(step);
+        for (element, result) in (0..).zip(step.results) {
+            let ty = as_float(result.ty, Type::F64);
+            if !may_be_odd(result.ty, &result.values) && self.memory.is_empty() {
+                continue;
+            }
+            for lane in site.each_lane() {
+                let (address, bits) = (
+                    addresses[lane] + element * u64::from(result.ty.bytes()),
+                    result.values[lane],
+                );
+                let mut mark = self.memory.get(&slot(space, site, lane, address)).cloned();
+                if mark.is_none() && matches!(space, Space::Global | Space::Const) {
+                    let found = oddity(ty, bits);
+                    self.has_read_nan |= found == Some(Oddity::Nan)
+                        || (result.ty.bytes() == 2 && oddity(Type::F16, bits) == Some(Oddity::Nan));
+                    let origin = || {
+                        Rc::new(Origin {
+                            oddity: Oddity::Infinity,
+                            site: lane_of(site, lane),
+                            how: How::Loaded(address),
+                        })
+                    };
+                    mark = (found == Some(Oddity::Infinity)).then(|| Mark {
+                        origin: origin(),
+                        ty,
+                    });
+                }
+                mark.into_iter()
+                    .for_each(|mark| self.marks.set(site, result.reg, lane, mark));
+            }
+        }
+    }
+
+    fn store(&mut self, step: &Step<'_>, space: Space, addresses: &LaneValues) {
+        for (element, value) in (0..).zip(&step.sources[1..]) {
+            let is_constant = self.listing.input(value.reg).is_some();
+            if is_constant || !self.marks.is_empty() || !self.memory.is_empty() {
+                for lane in step.site.each_lane() {
+                    let (mark, address) = (
+                        self.mark_of(step.site, value, lane),
+                        addresses[lane] + element * u64::from(value.ty.bytes()),
+                    );
+                    self.stored(
+                        step.site,
+                        lane,
+                        space,
+                        address,
+                        mark,
+                        (value.ty, value.values[lane]),
+                    );
+                }
+            }
+        }
+    }
+
+    fn atomic(
+        &mut self,
+        step: &Step<'_>,
+        space: Space,
+        addresses: &LaneValues,
+        [old, new]: &[LaneValues; 2],
+    ) {
+        let (site, Some(&value)) = (step.site, step.sources.last()) else {
+            return;
+        };
+        let is_sum = value.ty.is_float() && any_odd(value.ty, new);
+        if !is_sum && self.marks.is_empty() {
+            return;
+        }
+        for lane in site.each_lane() {
+            if old[lane] != new[lane]
+                && !(oddity(value.ty, old[lane]).is_some()
+                    && oddity(value.ty, old[lane]) == oddity(value.ty, new[lane]))
+            {
+                // The old value is in no register, so it goes under one that has no mark.
+                let operands = [
+                    value,
+                    Operand {
+                        reg: step.sources[0].reg,
+                        values: *old,
+                        ..value
+                    },
+                ];
+                let mark = match is_sum {
+                    true => self.computed(site, lane, &operands, value.ty, new[lane]),
+                    false => self.marks.get(site, value.reg, lane).cloned(),
+                };
+                self.stored(
+                    site,
+                    lane,
+                    space,
+                    addresses[lane],
+                    mark,
+                    (value.ty, new[lane]),
+                );
+            }
+        }
+        self.marks.follow(step);
+    }
+
+    fn stored(
+        &mut self,
+        site: Site,
+        lane: usize,
+        space: Space,
+        address: u64,
+        mark: Option<Mark>,
+        (ty, bits): (Type, u64),
+    ) {
+        let place = slot(space, site, lane, address);
+        if space != Space::Global {
+            match mark {
+                Some(mark) => self.memory.insert(place, mark),
+                None => self.memory.remove(&place),
+            };
+            return;
+        }
+        // Integer instructions may have made something else of it since.
+        let Some(Mark { origin, .. }) =
+            mark.filter(|mark| oddity(as_float(ty, mark.ty), bits) == Some(mark.origin.oddity))
+        else {
+            return;
+        };
+        let is_own = match origin.how {
+            How::Computed { .. } => true,
+            How::Constant => origin.oddity == Oddity::Infinity || !self.has_read_nan,
+            How::Argument(_) | How::Loaded(_) => false,
+        };
+        if is_own {
+            let is_sought = origin.oddity == self.check.sought;
+            let buffer = (!is_sought)
+                .then(|| {
+                    model()
+                        .buffers
+                        .holding(address)
+                        .map(|buffer| buffer.new.buffer)
+                })
+                .flatten();
+            self.stores
+                .add((origin.site.instruction, origin.oddity, buffer), 1, || {
+                    (origin, lane_of(site, lane), address)
+                });
+        }
+    }
+}
+
+impl Observer for OriginsProbe<'_> {
+    fn steps(&self) -> Steps {
+        match self.is_following() || self.accessed.is_some() {
+            true => Steps::All,
+            false => Steps::NonFinite,
+        }
+    }
+
+    fn block_end(&mut self, block: BlockId) {
+        self.marks.end_block(block);
+        self.memory.retain(|&(_, own, ..), _| own != block.index);
+    }
+
+    fn access(&mut self, access: &Access<'_>) {
+        let is_odd = |values| may_be_odd(access.ty, values);
+        if !(self.is_following()
+            || access.kind == AccessKind::Load && access.old.iter().any(is_odd))
+        {
+            return;
+        }
+        let change =
+            (access.kind == AccessKind::Atomic).then(|| Box::new([access.old[0], access.new[0]]));
+        self.accessed = Some((access.space, *access.addresses, change));
+    }
+
+    fn step(&mut self, step: &Step<'_>) {
+        match (step.op.action, step.kind) {
+            (Action::Compute(function), _) => self.compute(step, function.operation),
+            (_, StepKind::Access(kind)) => match (self.accessed.take(), kind) {
+                (Some((space, addresses, Some(change))), _) => {
+                    self.atomic(step, space, &addresses, &change)
+                }
+                (Some((space, addresses, _)), AccessKind::Store) => {
+                    self.store(step, space, &addresses)
+                }
+                (Some((space, addresses, _)), _) => self.load(step, space, &addresses),
+                (None, _) => self.marks.follow(step),
+            },
+            _ => self.marks.follow(step),
+        }
+    }
+}
+
+impl Probe for OriginsProbe<'_> {
+    fn finish(&mut self, _: &mut Outcome) {
+        let narrator = Narrator {
+            run: self.run,
+            listing: &self.listing,
+            infinities: &self.check.infinities,
+        };
+        for ((origin, store, address), count) in self.stores.take() {
+            if origin.oddity == self.check.sought {
+                narrator.report(&origin, store, address, count);
+            } else if origin.oddity == Oddity::Infinity {
+                narrator.remember(&origin, address);
+            }
+        }
+    }
+}

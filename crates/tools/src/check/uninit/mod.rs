@@ -1,0 +1,208 @@
+//! `uninit`: a read of global or shared memory that nothing wrote.
+//!
+//! It keeps the set of bytes that are *not* written, so memory that we know nothing of counts as
+//! written, and a buffer costs nothing once it is. A load of such bytes marks its result, and is
+//! reported when that reaches a store, an address or a branch.
+
+mod on_gpu;
+mod reads;
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use ocannl_debug_layer::driver::{self, Call, Proceed, model};
+use ocannl_debug_layer::probe::{Cause, Inspector, Mode, Probe, Run};
+use ocannl_debug_ptx::Outcome;
+use ocannl_debug_sys::abi::Function;
+use ocannl_debug_trace::op::{BufferId, MemoryKind, Op, Place};
+
+use super::findings::words::{self, counted};
+use super::shadow::ByteSet;
+use super::{Draft, Setup, Severity, not_checked};
+use reads::UninitProbe;
+
+const CHECK: &str = "uninit";
+/// Fewer unwritten bytes in a row than this may be a struct's padding.
+const PADDING: u64 = 8;
+
+static INSTALLED: OnceLock<Arc<Uninit>> = OnceLock::new();
+
+pub fn install(setup: &mut Setup) {
+    let check = Arc::new(Uninit {
+        on_cpu: setup.on_cpu,
+        follows_gpu: setup.settings.shadow_kernels.is_some(),
+        is_restored: false.into(),
+        unwritten: Mutex::default(),
+    });
+    INSTALLED.get_or_init(|| check.clone());
+    if check.follows_gpu {
+        setup.observe(Arc::new(on_gpu::Writes(check.clone())));
+    }
+    setup.observe(check.clone());
+    setup.inspect(check);
+}
+
+/// The parts of `range` that nothing has written, if that is known. A capture keeps them.
+pub fn unwritten(range: Range<u64>) -> Option<Vec<Range<u64>>> {
+    let check = INSTALLED.get()?;
+    let is_known = (check.on_cpu)() || (check.follows_gpu && !on_gpu::has_unseen_writers());
+    is_known.then(|| check.unwritten().within(range))
+}
+
+/// Takes them back, for a replay.
+pub fn restore_unwritten(ranges: &[Range<u64>]) {
+    /// The set has an entry for each page, and a capture can claim any size.
+    const MOST: u64 = 16 << 30;
+    let total: u64 = ranges.iter().map(|range| range.end - range.start).sum();
+    if let Some(check) = INSTALLED.get().filter(|_| total <= MOST) {
+        check.is_restored.store(true, Relaxed);
+        ranges
+            .iter()
+            .for_each(|range| check.unwritten().insert(range.clone()));
+    }
+}
+
+struct Uninit {
+    on_cpu: fn() -> bool,
+    /// Whether there may be shadow runs.
+    follows_gpu: bool,
+    is_restored: AtomicBool,
+    unwritten: Mutex<ByteSet>,
+}
+
+impl Uninit {
+    fn unwritten(&self) -> MutexGuard<'_, ByteSet> {
+        self.unwritten
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn extent(id: BufferId) -> Option<Range<u64>> {
+    model()
+        .buffers
+        .get(id)
+        .map(|buffer| buffer.start..buffer.end())
+}
+
+impl driver::Observer for Uninit {
+    fn minds(&self, call: &Call<'_>) -> bool {
+        matches!(call.op, Op::Alloc(_) | Op::Free { .. }) && (self.follows_gpu || (self.on_cpu)())
+    }
+
+    fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
+        if !proceed().status.is_success() {
+            return;
+        }
+        match call.op {
+            // The host writes the other kinds unseen, and a mapping may be a second view of its memory.
+            Op::Alloc(new)
+                if new.kind == MemoryKind::Device && call.function != Function::cuMemMap =>
+            {
+                extent(new.buffer)
+                    .into_iter()
+                    .for_each(|range| self.unwritten().insert(range));
+            }
+            Op::Free {
+                place: Place::Buffer { buffer, .. },
+                ..
+            } if call.captured_in.is_none() => {
+                extent(buffer)
+                    .into_iter()
+                    .for_each(|range| self.unwritten().remove(range));
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Inspector for Uninit {
+    fn attach<'a>(&'a self, run: &'a Run<'a>) -> Option<Box<dyn Probe + 'a>> {
+        let why_not = match run.mode {
+            Mode::Shadow if on_gpu::has_unseen_writers() => {
+                Some("NVIDIA's libraries may write it unseen")
+            }
+            Mode::Replay { .. } if !self.is_restored.load(Relaxed) => {
+                Some("the capture does not say what had been written")
+            }
+            _ => None,
+        };
+        if let Some(why) = why_not {
+            not_checked("`uninit` in global memory", why);
+            *self.unwritten() = ByteSet::default();
+        }
+        let listing = run.program.listing(run.launch.kernel).ok()?;
+        let shared_bytes = listing.shared_bytes(run.launch.dynamic_shared);
+        (shared_bytes > 0 || !self.unwritten().is_empty())
+            .then(|| Box::new(UninitProbe::new(self, run, listing)) as _)
+    }
+
+    /// The GPU may well go on where its shadow stopped.
+    fn ended(&self, run: &Run<'_>, outcome: &Outcome) {
+        if outcome.fault.is_some() && matches!(run.mode, Mode::Shadow) {
+            *self.unwritten() = ByteSet::default();
+        }
+    }
+
+    fn moved(&self, cause: &Arc<Cause>, from: Option<u64>, to: Option<u64>, bytes: u64) {
+        let is_on_device = |to| {
+            model()
+                .buffers
+                .holding(to)
+                .is_some_and(|buffer| buffer.new.kind != MemoryKind::Pinned)
+        };
+        let mut unwritten = self.unwritten();
+        let gaps = from
+            .map(|from| unwritten.within(from..from + bytes))
+            .unwrap_or_default();
+        to.into_iter()
+            .for_each(|to| unwritten.remove(to..to + bytes));
+        let Some(from) = from.filter(|_| !gaps.is_empty()) else {
+            return;
+        };
+        if let Some(to) = to.filter(|&to| is_on_device(to)) {
+            if model()
+                .buffers
+                .holding(to)
+                .is_some_and(|buffer| buffer.new.kind != MemoryKind::Managed)
+            {
+                gaps.iter()
+                    .for_each(|gap| unwritten.insert(gap.start - from + to..gap.end - from + to));
+            }
+        } else if let Some(gap) = gaps
+            .iter()
+            .find(|gap| gap.end - gap.start >= PADDING.min(bytes))
+        {
+            drop(unwritten);
+            report_download(
+                cause,
+                gap,
+                gaps.iter().map(|gap| gap.end - gap.start).sum(),
+                bytes,
+            );
+        }
+    }
+}
+
+/// A warning, since the host may know which part to look at.
+fn report_download(cause: &Cause, gap: &Range<u64>, unwritten: u64, copied: u64) {
+    let Some(buffer) = model().buffers.holding(gap.start).copied() else {
+        return;
+    };
+    let (doer, name) = (words::doer(cause), words::buffer(buffer.new.buffer));
+    Draft::new(
+        CHECK,
+        "download",
+        format!("{doer} copied bytes of {name} that nothing wrote to the host"),
+    )
+    .severity(Severity::Warning)
+    .note(format!(
+        "{unwritten} of {}, the first at offset {}",
+        counted(copied, "byte"),
+        gap.start - buffer.start
+    ))
+    .note(words::history(&buffer))
+    .caused_by(cause)
+    .report();
+}

@@ -1,0 +1,89 @@
+//! What is unwritten on a GPU, for shadow runs.
+//!
+//! Copies, fills and shadowed launches say what they write. Any other work may write anywhere, so
+//! after it everything counts as written.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use ocannl_debug_layer::driver::{Call, Observer, Proceed};
+use ocannl_debug_layer::probe::Cause;
+use ocannl_debug_sys::host::objects;
+use ocannl_debug_trace::op::{Fill, Op, Place, Transfer};
+
+use super::{Uninit, extent};
+use crate::check::shadow::ByteSet;
+
+/// These may launch kernels by private ways.
+const LIBRARIES: [&str; 7] = [
+    "libcudart",
+    "libcublas",
+    "libcudnn",
+    "libcurand",
+    "libcufft",
+    "libcusparse",
+    "libnccl",
+];
+
+/// Whether the device's memory may be written with no call that we see.
+pub fn has_unseen_writers() -> bool {
+    let is_one = |object: &objects::Object| {
+        let name = object
+            .path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy();
+        LIBRARIES.iter().any(|library| name.starts_with(library))
+    };
+    objects::Object::all().iter().any(is_one)
+}
+
+pub struct Writes(pub Arc<Uninit>);
+
+impl Observer for Writes {
+    fn minds(&self, call: &Call<'_>) -> bool {
+        !(self.0.on_cpu)() && call.captured_in.is_none()
+    }
+
+    fn observe(&self, call: &Call<'_>, _: Proceed<'_>) {
+        if !self.minds(call) {
+            return;
+        }
+        let name = call.function.name();
+        let may_write_anywhere = match call.op {
+            Op::Copy(Transfer {
+                to, bytes, pitched, ..
+            })
+            | Op::Fill(Fill {
+                to, bytes, pitched, ..
+            }) => {
+                if let Place::Buffer { buffer, offset } = to
+                    && let Some(whole) = extent(buffer)
+                {
+                    let end = (whole.start + offset).saturating_add(bytes).min(whole.end);
+                    let written = whole.start + offset..pitched.map_or(end, |_| whole.end);
+                    self.0.unwritten().remove(written);
+                }
+                false
+            }
+            Op::Launch(_) => !Cause::of(call).is_shadowed.load(Relaxed),
+            Op::LaunchGraph { .. } => true,
+            Op::Plain | Op::Stream { .. } => {
+                let words = [
+                    "Memcpy",
+                    "Launch",
+                    "WriteValue",
+                    "MemOp",
+                    "Decompress",
+                    "Ipc",
+                    "Export",
+                ];
+                words.iter().any(|word| name.contains(word))
+            }
+            _ => false,
+        };
+        if may_write_anywhere && !self.0.unwritten().is_empty() {
+            *self.0.unwritten() = ByteSet::default();
+        }
+    }
+}

@@ -1,0 +1,254 @@
+//! The three kinds of stop: before a launch, at a failed call, and at a finding.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+
+use ocannl_debug_core::config::{LaunchStop, LaunchStops, Settings, StopOn};
+use ocannl_debug_core::logging::{self, Level};
+use ocannl_debug_layer::driver::model::Kernel;
+use ocannl_debug_layer::driver::{Call, Observer, Proceed, current_stack, model};
+use ocannl_debug_layer::observers::site;
+use ocannl_debug_ptx as ptx;
+use ocannl_debug_sys::abi::{Function, Status};
+use ocannl_debug_sys::host::Stack;
+use ocannl_debug_trace::op::{Launch, Op};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{link, tracer};
+
+/// Where inside a kernel a finding was made.
+#[derive(Clone, Debug)]
+pub struct KernelPlace {
+    /// The instruction.
+    pub location: ptx::Location,
+    /// The text of its line.
+    pub source: Option<String>,
+    /// The block.
+    pub block: [u32; 3],
+    /// The thread in that block.
+    pub thread: [u32; 3],
+}
+
+/// A launch, as the commands show it.
+#[derive(Clone)]
+pub(super) struct Launched {
+    pub launch: Launch,
+    pub kernel: Arc<Kernel>,
+    /// Counts the launches of this kernel, from 1.
+    pub number: u64,
+    pub stack: &'static Stack,
+}
+
+/// Why a thread is stopped.
+#[derive(Clone)]
+pub(super) struct Stop {
+    pub reason: String,
+    pub place: Option<KernelPlace>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Empty until the runtime starts.
+    settings: Option<Arc<Settings>>,
+    launches: FxHashMap<Box<str>, u64>,
+    /// The entries of `stop_before` that have come true.
+    reached: BTreeSet<String>,
+    /// The stacks and statuses of the failures that have stopped.
+    failures: FxHashSet<(usize, Status)>,
+    /// Whether a sticky error has had its stop.
+    has_seen_sticky: bool,
+    latest: Option<Launched>,
+}
+
+thread_local! {
+    // The debugger calls us on the thread that it has selected.
+    static STOP: RefCell<Option<Stop>> = const { RefCell::new(None) };
+    static LAUNCHED: RefCell<Option<Launched>> = const { RefCell::new(None) };
+}
+
+fn state() -> MutexGuard<'static, State> {
+    static STATE: LazyLock<Mutex<State>> = LazyLock::new(Mutex::default);
+    STATE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// This thread's stop, if it is in one.
+pub(super) fn current_stop() -> Option<Stop> {
+    STOP.try_with(|stop| stop.borrow().clone()).ok()?
+}
+
+/// This thread's latest launch, or else the program's.
+pub(super) fn latest_launch() -> Option<Launched> {
+    let own = LAUNCHED
+        .try_with(|launched| launched.borrow().clone())
+        .ok()
+        .flatten();
+    own.or_else(|| state().latest.clone())
+}
+
+/// Stops before launches and at failures. It is the outermost observer, so that by the time of a
+/// stop the others have explained the failure.
+pub struct Stops {
+    follows_launches: bool,
+}
+
+impl Stops {
+    /// Puts the stops of `settings` in force.
+    pub fn new(settings: Arc<Settings>) -> Self {
+        let follows_launches = settings.stop_before.is_some() || tracer::is_attached();
+        state().settings = Some(settings);
+        Self { follows_launches }
+    }
+
+    /// Whether it needs to hear of calls that succeed.
+    pub fn follows_launches(&self) -> bool {
+        self.follows_launches
+    }
+}
+
+impl Observer for Stops {
+    fn minds(&self, call: &Call<'_>) -> bool {
+        self.follows_launches || matches!(call.op, Op::CloseContext { .. })
+    }
+
+    fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
+        if self.follows_launches
+            && let (Op::Launch(launch), Some(detail)) = (&call.op, call.launch())
+        {
+            before_launch(launch, &detail.kernel, call.stack);
+        }
+        let status = proceed().status;
+        if status.is_failure() {
+            after_failure(call, status);
+        } else if matches!(call.op, Op::CloseContext { last: true, .. }) {
+            state().has_seen_sticky = false;
+        }
+    }
+}
+
+fn before_launch(launch: &Launch, kernel: &Arc<Kernel>, stack: &'static Stack) {
+    static WARNED: AtomicBool = AtomicBool::new(false);
+
+    let mut state = state();
+    let count = state.launches.entry(kernel.name.clone()).or_default();
+    *count += 1;
+    let number = *count;
+    let launched = Launched {
+        launch: launch.clone(),
+        kernel: Arc::clone(kernel),
+        number,
+        stack,
+    };
+    state.latest = Some(launched.clone());
+    let entries = state.launch_stops();
+    let due: Vec<_> = entries
+        .filter(|entry| entry.is_due(&kernel.name, number))
+        .map(ToString::to_string)
+        .collect();
+    let is_due = !due.is_empty();
+    state.reached.extend(due);
+    drop(state);
+    let _ = LAUNCHED.try_with(|latest| latest.replace(Some(launched)));
+
+    if is_due && tracer::is_attached() {
+        let launch = launch.text(&*model()).to_string();
+        stop(format!("before launch {number} of {launch}"), None, stack);
+    } else if is_due && !WARNED.swap(true, Relaxed) {
+        logging::warn(format_args!(
+            "`stop_before` names launch {number} of `{}`, but no debugger is attached; start the \
+             program with `ocannl-debug debug -- PROGRAM`",
+            kernel.name
+        ));
+    }
+}
+
+fn after_failure(call: &Call<'_>, status: Status) {
+    // Probing for a function or, as NVRTC does, for a private table is routine. So is freeing after
+    // the driver has shut down.
+    let is_routine = call.function.name() == Function::cuGetProcAddress.name()
+        || call.function == Function::cuGetExportTable
+        || status == Status::DEINITIALIZED;
+    let mut state = state();
+    if is_routine || !state.stops_on(StopOn::Failures) {
+        return;
+    }
+    // Every later call returns a sticky error again, and a loop repeats any other.
+    let is_new = if status.is_sticky() {
+        !std::mem::replace(&mut state.has_seen_sticky, true)
+    } else {
+        state.failures.insert((call.stack.index, status))
+    };
+    drop(state);
+    if is_new && tracer::is_attached() {
+        stop(
+            format!("after {} returned {status}", call.function.name()),
+            None,
+            call.stack,
+        );
+    }
+}
+
+/// Stops at a finding that has just been reported, if a debugger is attached.
+///
+/// Call it on the thread of the program's driver call, with no lock held.
+pub fn stop_at_finding(headline: &str, place: Option<KernelPlace>) {
+    let is_wanted = state().stops_on(StopOn::Findings);
+    if is_wanted && tracer::is_attached() {
+        stop(format!("at {headline}"), place, current_stack());
+    }
+}
+
+impl State {
+    fn launch_stops(&self) -> impl Iterator<Item = &LaunchStop> {
+        self.settings
+            .iter()
+            .flat_map(|settings| &settings.stop_before)
+            .flat_map(LaunchStops::iter)
+    }
+
+    fn stops_on(&self, kind: StopOn) -> bool {
+        self.settings
+            .as_ref()
+            .is_some_and(|settings| settings.stop_on.contains(&kind))
+    }
+}
+
+fn stop(reason: String, place: Option<KernelPlace>, stack: &Stack) {
+    let reason = format!("stopped {reason}\n  = called at {}", site(stack));
+    logging::report(Level::INFO, format_args!("ocannl-debug: {reason}"));
+    let _ = STOP.try_with(|stop| stop.replace(Some(Stop { reason, place })));
+    let line = stack
+        .site()
+        .filter(|frame| frame.line.is_some())
+        .map(|frame| format!("{frame:#}"));
+    link::with_site(&line.unwrap_or_default(), tracer::trap);
+    let _ = STOP.try_with(RefCell::take);
+}
+
+/// Warns of each entry of `stop_before` that never came true. Call it at exit.
+pub fn warn_of_missed_stops() {
+    let state = state();
+    let entries = state.launch_stops();
+    let missed: Vec<_> = entries
+        .map(ToString::to_string)
+        .filter(|entry| !state.reached.contains(entry))
+        .collect();
+    let mut counts: Vec<_> = state
+        .launches
+        .iter()
+        .map(|(kernel, count)| format!("{kernel}:{count}"))
+        .collect();
+    drop(state);
+    counts.sort();
+    counts.truncate(10);
+    let seen = match counts.as_slice() {
+        [] => "no kernel was launched".to_owned(),
+        _ => format!("launches got as far as {}", counts.join(", ")),
+    };
+    for entry in missed {
+        logging::warn(format_args!(
+            "the `stop_before` entry `{entry}` was never reached; {seen}"
+        ));
+    }
+}

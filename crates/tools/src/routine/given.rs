@@ -1,0 +1,129 @@
+//! The buffers that a launch is given, and the line that summarizes each.
+
+use std::fmt::Write;
+
+use ocannl_debug_layer::driver::model;
+use ocannl_debug_layer::driver::model::Buffer;
+use ocannl_debug_layer::tensor::Tensor;
+use ocannl_debug_ptx::{Certainty, Usage};
+use ocannl_debug_trace::op::{Element, Layout, Size, Subject};
+
+use super::pattern::is_likely_float;
+
+/// Of a larger buffer, only this much is copied and summarized.
+const MAX_SUMMARIZED: u64 = 1 << 30;
+
+/// Copies this many bytes from an address, or says why it cannot.
+pub type Read<'a> = &'a dyn Fn(u64, u64) -> Result<Vec<u8>, String>;
+
+/// A buffer that a launch's arguments point into.
+pub struct Given {
+    pub buffer: Buffer,
+    /// The type that the kernel's code accesses it with.
+    pub element: Option<Element>,
+    /// The size of each thing that it accesses, which may be known when the type is not.
+    width: Option<u32>,
+    pub may_be_written: bool,
+}
+
+impl Given {
+    /// Adds the buffers that the aligned words of `params` point into, each once.
+    pub fn add(all: &mut Vec<Self>, params: &[u8], usage: Option<&Usage>) {
+        let model = model();
+        for (offset, word) in (0..).step_by(8).zip(params.as_chunks().0) {
+            let Some(&buffer) = model.buffers.holding(u64::from_le_bytes(*word)) else {
+                continue;
+            };
+            let pointer = usage.and_then(|usage| usage.at(offset));
+            let element = pointer
+                .and_then(|pointer| ocannl_debug_layer::tensor::element_of(pointer.element?));
+            let width = pointer.and_then(|pointer| pointer.width);
+            let may_be_written =
+                usage.is_none() || pointer.is_some_and(|it| it.writes != Certainty::Never);
+            match all
+                .iter_mut()
+                .find(|given| given.buffer.start == buffer.start)
+            {
+                Some(given) => {
+                    given.element = given.element.or(element);
+                    given.width = given.width.or(width);
+                    given.may_be_written |= may_be_written;
+                }
+                None => all.push(Self {
+                    buffer,
+                    element,
+                    width,
+                    may_be_written,
+                }),
+            }
+        }
+    }
+
+    pub fn describe(&self, read: Read<'_>) -> String {
+        let Buffer {
+            start,
+            new,
+            freed_at,
+            ..
+        } = self.buffer;
+        let (name, declared) = {
+            let model = model();
+            let name = Subject::Buffer(new.buffer).text(&*model).to_string();
+            (name, model.layout(new.buffer).cloned())
+        };
+        let known = declared.or(self.element.map(|element| Layout::flat(element, new.bytes)));
+        let (mut text, size) = match &known {
+            Some(layout) => (format!("{name}: {layout}"), layout.bytes()),
+            None => (format!("{name}: {} bytes", new.bytes), new.bytes),
+        };
+        if freed_at.is_some() {
+            return text + ", freed";
+        }
+        if size > MAX_SUMMARIZED {
+            _ = write!(text, ", of which the first {}", Size(MAX_SUMMARIZED));
+        }
+        let tensor = read(start, size.min(MAX_SUMMARIZED)).and_then(|mut bytes| {
+            let element = known.map(|layout| layout.element).unwrap_or_else(|| {
+                let element = guess(self.width.unwrap_or(1), &bytes);
+                _ = write!(text, ", shown as {element}");
+                element
+            });
+            bytes.truncate(bytes.len() - bytes.len() % element.size());
+            Tensor::from_bytes(element, bytes, ..).map_err(|it| it.to_string())
+        });
+        match tensor {
+            Ok(tensor) => format!("{text} {} {}", tensor.entries(), tensor.summary()),
+            Err(why) => format!("{text}, which cannot be read: {why}"),
+        }
+    }
+}
+
+/// What entries of `width` bytes look like, for a kernel that only moves them or works on their bits.
+fn guess(width: u32, bytes: &[u8]) -> Element {
+    /// How many entries other than zero are looked at.
+    const SAMPLE: usize = 1024;
+    let (float, integer) = match width {
+        2 => return Element::U16,
+        4 => (Element::F32, Element::I32),
+        8 => (Element::F64, Element::I64),
+        _ => return Element::U8,
+    };
+    let bits = |entry: &[u8]| {
+        entry
+            .iter()
+            .rfold(0, |bits, &byte| bits << 8 | u64::from(byte))
+    };
+    let entries = bytes.chunks_exact(width as usize).map(bits);
+    let numbers = entries.filter(|&bits| bits != 0).take(SAMPLE);
+    // A NaN or an infinity is no sign either way: -1 is one, and so is a mask's entry.
+    let numbers = numbers
+        .map(|bits| float.number(bits).to_f64())
+        .filter(|it| it.is_finite());
+    let (likely, others): (Vec<f64>, Vec<f64>) = numbers.partition(|&it| is_likely_float(it));
+    // Half of all random bits are likely floats.
+    if likely.len() > 9 * others.len() {
+        float
+    } else {
+        integer
+    }
+}

@@ -1,0 +1,144 @@
+//! JSON Lines: an object for each call, scope or message, in order of time.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use rustc_hash::FxHashMap;
+use serde::{Serialize, Serializer};
+
+use crate::Trace;
+use crate::read::{Kind, ScopeEnds};
+
+#[derive(Serialize)]
+struct Object<'a> {
+    id: u64,
+    parent: Option<u64>,
+    kind: Kind,
+    name: &'a str,
+    text: &'a str,
+    channels: Vec<&'static str>,
+    level: i8,
+    time_ns: u64,
+    duration_ns: Option<u64>,
+    thread: u32,
+    depth: u16,
+    #[serde(flatten)]
+    site: Option<Frame<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    stack: Vec<Frame<'a>>,
+    #[serde(skip_serializing_if = "Fields::is_empty")]
+    fields: Fields<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    result: Option<&'a str>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    failed: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    in_flight: bool,
+    #[serde(flatten)]
+    stream: Option<Stream>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kernel: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bytes: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct Frame<'a> {
+    function: &'a str,
+    file: &'a str,
+    line: u32,
+}
+
+#[derive(Serialize)]
+struct Stream {
+    device: u16,
+    stream: u32,
+}
+
+/// A message's key-values, as a JSON object.
+pub struct Fields<'a>(pub &'a [(&'a str, &'a str)]);
+
+impl Fields<'_> {
+    fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl Serialize for Fields<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let keys = distinct_keys(self.0.iter().map(|pair| pair.0));
+        serializer.collect_map(keys.zip(self.0.iter().map(|pair| pair.1)))
+    }
+}
+
+/// `names` as the keys of a JSON object. A reader would keep only one of several that are alike,
+/// so the second `id` is `id:1`, as it is in SQLite.
+pub fn distinct_keys<'a>(
+    names: impl Iterator<Item = &'a str>,
+) -> impl Iterator<Item = Cow<'a, str>> {
+    let mut repeats = FxHashMap::<Cow<'a, str>, usize>::default();
+    names.map(move |name| {
+        let mut key = Cow::from(name);
+        while let Some(count) = repeats.get_mut(&key) {
+            *count += 1;
+            key = format!("{key}:{count}").into();
+        }
+        repeats.insert(key.clone(), 0);
+        key
+    })
+}
+
+pub fn write(trace: &Trace, out: &mut impl Write) -> io::Result<()> {
+    let ends = ScopeEnds::of(trace)?;
+    let mut text = String::new();
+    trace.each(|event| {
+        let Some(kind) = event.kind() else {
+            return Ok(());
+        };
+        text.clear();
+        event.write_text(&mut text);
+        let end = ends.get(event);
+        let duration_ns = event.duration.or(end.map(|end| end.duration));
+        let stack = event
+            .site()
+            .into_iter()
+            .flat_map(|site| trace.catalog.stack(site));
+        let object = Object {
+            id: event.id,
+            parent: event.parent,
+            kind,
+            name: event.name(),
+            text: &text,
+            channels: event.channels().names().collect(),
+            level: event.level().to_i8(),
+            time_ns: event.time,
+            duration_ns,
+            thread: event.thread.get(),
+            depth: event.depth(),
+            site: event.site().map(|it| Frame {
+                function: &it.function,
+                file: &it.file,
+                line: it.line,
+            }),
+            stack: stack
+                .map(|it| Frame {
+                    function: &it.function,
+                    file: &it.file,
+                    line: it.line,
+                })
+                .collect(),
+            fields: Fields(event.fields()),
+            result: ends.result(event),
+            failed: event.is_failure() || end.is_some_and(|end| end.panicked),
+            in_flight: kind != Kind::Message && duration_ns.is_none(),
+            stream: event.stream().map(|it| Stream {
+                device: it.device,
+                stream: it.index,
+            }),
+            kernel: event.kernel(),
+            bytes: event.bytes(),
+        };
+        serde_json::to_writer(&mut *out, &object)?;
+        out.write_all(b"\n")
+    })
+}

@@ -1,0 +1,28 @@
+//! The record of a run: a journal that survives any crash, and all that is made from it.
+//!
+//! `write` appends binary records to a shared file mapping in the run's `directory`, in the layout
+//! that `store` defines. `read` merges them back into one stream of events, whether the run has
+//! ended, died or is still going. Each `format` and each `query` is a pass over that stream, and
+//! none holds the records in memory. This module knows nothing of CUDA beyond
+//! [`Op`](crate::op::Op).
+
+mod directory;
+mod format;
+mod from_settings;
+pub mod op;
+mod options;
+pub mod query;
+mod read;
+mod store;
+mod write;
+
+pub use directory::{Listing, RunDir, rank_from_env};
+#[cfg(feature = "db")]
+pub use format::db;
+pub use format::line::Printer;
+pub use format::{Format, conclude, distinct_keys};
+pub use options::{Location, Options, Output, Style, TimeTag, Unit};
+pub use read::{Bookmark, Cursor, Event, Kind, Trace};
+pub use store::record::{Body, FunctionId, SiteId, ThreadId, Work};
+pub use store::run::{Ending, RunInfo, Setting};
+pub use write::{Call, Code, Journal};
