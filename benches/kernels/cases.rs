@@ -4,8 +4,9 @@
 use std::hint::black_box;
 
 use half::f16;
+use ocannl_debug_ptx::{Call, Device};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::device::{Call, Device};
 use crate::launch;
 
 pub struct Case {
@@ -29,23 +30,18 @@ fn random(count: usize, seed: u64) -> Vec<f32> {
     (0..count).map(|_| rng.f32() * 2.0 - 1.0).collect()
 }
 
-fn linear(kernel: &'static str, threads: usize, arguments: Vec<u64>) -> Call {
-    Call {
-        kernel,
-        grid: [threads.div_ceil(256) as u32, 1, 1],
-        block: [256, 1, 1],
-        arguments,
-    }
+fn linear(kernel: &str, threads: usize) -> Call {
+    Call::new(kernel, [threads.div_ceil(256) as u32, 1, 1], [256, 1, 1])
 }
 
 /// Runs both once, from the same `output`, and insists that they agree.
-fn checked<T: Copy + Into<f64> + 'static>(
-    device: &Device,
+fn checked<T: Copy + FromBytes + Into<f64> + 'static>(
+    device: &mut Device,
     call: Call,
     (address, mut output): (u64, Vec<T>),
     native: impl Fn(&mut [T]) + 'static,
 ) -> Case {
-    launch(device, &call, 1);
+    assert_eq!(device.launch(&call).unwrap().fault, None);
     native(&mut output);
     for (index, (ours, &theirs)) in device
         .read::<T>(address)
@@ -66,17 +62,17 @@ fn checked<T: Copy + Into<f64> + 'static>(
     }
 }
 
-fn output<T: Copy>(device: &mut Device, values: Vec<T>) -> (u64, Vec<T>) {
+fn output<T: IntoBytes + Immutable>(device: &mut Device, values: Vec<T>) -> (u64, Vec<T>) {
     (device.upload(&values), values)
 }
 
 pub fn saxpy(device: &mut Device, n: usize) -> Case {
     let (a, x, y) = (0.5_f32, random(n, 1), output(device, random(n, 2)));
-    let call = linear(
-        "saxpy",
-        n,
-        vec![a.to_bits().into(), device.upload(&x), y.0, n as u64],
-    );
+    let call = linear("saxpy", n)
+        .arg(a)
+        .arg(device.upload(&x))
+        .arg(y.0)
+        .arg(n as i32);
     checked(device, call, y, move |y| {
         for (y, x) in y.iter_mut().zip(&x) {
             *y += a * x;
@@ -92,13 +88,11 @@ fn product(device: &mut Device, kernel: &'static str) -> Case {
         random(n * n, 4),
         output(device, vec![0.0; n * n]),
     );
-    let arguments = vec![device.upload(&a), device.upload(&b), c.0, n as u64];
-    let call = Call {
-        kernel,
-        grid: [n as u32 / 16, n as u32 / 16, 1],
-        block: [16, 16, 1],
-        arguments,
-    };
+    let call = Call::new(kernel, [n as u32 / 16, n as u32 / 16, 1], [16, 16, 1])
+        .arg(device.upload(&a))
+        .arg(device.upload(&b))
+        .arg(c.0)
+        .arg(n as i32);
     checked(device, call, c, move |c: &mut [f32]| {
         for (a, c) in a.chunks_exact(n).zip(c.chunks_exact_mut(n)) {
             for (column, c) in c.iter_mut().enumerate() {
@@ -115,7 +109,10 @@ fn product(device: &mut Device, kernel: &'static str) -> Case {
 fn shuffle_sum(device: &mut Device) -> Case {
     let n = 1 << 20;
     let (x, sums) = (random(n, 5), output(device, vec![0.0; n / 256]));
-    let call = linear("shuffle_sum", n, vec![device.upload(&x), sums.0, n as u64]);
+    let call = linear("shuffle_sum", n)
+        .arg(device.upload(&x))
+        .arg(sums.0)
+        .arg(n as i32);
     checked(device, call, sums, move |sums: &mut [f32]| {
         for (sum, x) in sums.iter_mut().zip(x.chunks_exact(256)) {
             *sum = x.iter().sum();
@@ -130,11 +127,10 @@ fn softmax(device: &mut Device) -> Case {
         .map(|x| 8.0 * x)
         .collect();
     let y = output(device, vec![0.0; x.len()]);
-    let call = linear(
-        "softmax",
-        rows * 256,
-        vec![device.upload(&x), y.0, columns as u64],
-    );
+    let call = linear("softmax", rows * 256)
+        .arg(device.upload(&x))
+        .arg(y.0)
+        .arg(columns as i32);
     checked(device, call, y, move |y: &mut [f32]| {
         for (y, x) in y.chunks_exact_mut(columns).zip(x.chunks_exact(columns)) {
             let most = x.iter().copied().fold(f32::MIN, f32::max);
@@ -157,35 +153,28 @@ fn half_scale_relu(device: &mut Device) -> Case {
             .collect::<Vec<_>>()
     });
     let y = output(device, vec![f16::ZERO; n]);
-    let arguments = vec![
-        device.upload(&x),
-        device.upload(&bias),
-        y.0,
-        scale.to_bits().into(),
-        n as u64,
-    ];
+    let call = linear("half_scale_relu", n)
+        .arg(device.upload(&x))
+        .arg(device.upload(&bias))
+        .arg(y.0)
+        .arg(scale)
+        .arg(n as i32);
     let scale = f16::from_f32(scale);
-    checked(
-        device,
-        linear("half_scale_relu", n, arguments),
-        y,
-        move |y| {
-            for ((y, &x), &bias) in y.iter_mut().zip(&x).zip(&bias) {
-                *y = (x * scale + bias).max(f16::ZERO);
-            }
-        },
-    )
+    checked(device, call, y, move |y| {
+        for ((y, &x), &bias) in y.iter_mut().zip(&x).zip(&bias) {
+            *y = (x * scale + bias).max(f16::ZERO);
+        }
+    })
 }
 
 fn histogram(device: &mut Device) -> Case {
     let mut bytes = vec![0_u8; 1 << 21];
     fastrand::Rng::with_seed(9).fill(&mut bytes);
     let bins = output(device, vec![0_u32; 256]);
-    let call = linear(
-        "histogram",
-        128 * 256,
-        vec![device.upload(&bytes), bins.0, bytes.len() as u64],
-    );
+    let call = linear("histogram", 128 * 256)
+        .arg(device.upload(&bytes))
+        .arg(bins.0)
+        .arg(bytes.len() as i32);
     checked(device, call, bins, move |bins| {
         for &byte in &bytes {
             bins[usize::from(byte)] += 1;
@@ -198,7 +187,7 @@ fn collatz(device: &mut Device) -> Case {
     let steps = output(device, vec![0_u32; n]);
     checked(
         device,
-        linear("collatz", n, vec![steps.0, n as u64]),
+        linear("collatz", n).arg(steps.0).arg(n as i32),
         steps,
         |steps| {
             for (mut x, steps) in (1_u32..).zip(steps) {

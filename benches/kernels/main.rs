@@ -4,22 +4,24 @@
 
 mod cases;
 mod ceiling;
-#[path = "../../crates/ptx/tests/it/device.rs"]
-mod device;
 #[path = "../support/mod.rs"]
 mod support;
 
 use std::hint::black_box;
 
+use ocannl_debug_ptx::{Call, Device};
 use ocannl_debug_ptx::{Module, Program};
-
-use device::{Call, Device};
+use parking_lot::Mutex;
 
 const PTX: &str = include_str!("kernels.ptx");
 const ROUNDS: usize = 21;
 
-fn launch(device: &Device, call: &Call, threads: usize) {
-    assert_eq!(device.launch(call, threads, Program::launch).fault, None);
+fn launch(device: &Mutex<Device>, call: &Call, threads: usize) {
+    let call = Call {
+        threads,
+        ..call.clone()
+    };
+    assert_eq!(device.lock().launch(&call).unwrap().fault, None);
 }
 
 /// Seconds on the wall.
@@ -53,19 +55,19 @@ fn medians<const N: usize>(clock: fn() -> f64, mut runs: [&mut dyn FnMut(); N]) 
     })
 }
 
-fn kernels(device: &mut Device, filter: &str) {
+fn kernels(device: &mut Mutex<Device>, filter: &str) {
     println!(
         "{:<16} {:>10} {:>10} {:>7} {:>10} {:>10}",
         "kernel", "native ms", "ours ms", "ratio", "2 threads", "ceiling"
     );
-    let (mut ratios, mut twin) = (Vec::new(), Device::new(PTX));
+    let (mut ratios, mut twin) = (Vec::new(), Mutex::new(Device::load(PTX).unwrap()));
     for case in cases::ALL {
-        let cases::Case { call, mut native } = case(device);
+        let cases::Case { call, mut native } = case(device.get_mut());
         if !call.kernel.contains(filter) {
             continue;
         }
         let [native, one] = medians(running, [&mut native, &mut || launch(device, &call, 1)]);
-        let same = case(&mut twin).call;
+        let same = case(twin.get_mut()).call;
         let [gain, ceiling] = support::medians(ROUNDS, || {
             let alone = support::seconds(|| launch(device, &call, 1));
             let helped = support::seconds(|| launch(device, &call, 2));
@@ -98,8 +100,8 @@ fn peak_kibibytes() -> i64 {
 }
 
 /// This runs first, while the peak of memory is still low.
-fn grid_memory(device: &mut Device) {
-    let mut call = cases::saxpy(device, 256).call;
+fn grid_memory(device: &mut Mutex<Device>) {
+    let mut call = cases::saxpy(device.get_mut(), 256).call;
     let peaks = [1_000, 1_000_000].map(|blocks| {
         call.grid[0] = blocks;
         launch(device, &call, 2);
@@ -111,8 +113,8 @@ fn grid_memory(device: &mut Device) {
     );
 }
 
-fn scaling(device: &mut Device) {
-    let [small, large] = [2 << 20, 20 << 20].map(|n| cases::saxpy(device, n).call);
+fn scaling(device: &mut Mutex<Device>) {
+    let [small, large] = [2 << 20, 20 << 20].map(|n| cases::saxpy(device.get_mut(), n).call);
     let [small, large, two] = medians(
         wall,
         [
@@ -129,7 +131,7 @@ fn scaling(device: &mut Device) {
 
     const LAUNCHES: usize = 1000;
     for blocks in [1, 16] {
-        let call = cases::saxpy(device, 256 * blocks).call;
+        let call = cases::saxpy(device.get_mut(), 256 * blocks).call;
         let repeat = |threads| (0..LAUNCHES).for_each(|_| launch(device, &call, threads));
         let [one, two] = medians(wall, [&mut || repeat(1), &mut || repeat(2)])
             .map(|time| time * 1e6 / LAUNCHES as f64);
@@ -161,7 +163,7 @@ fn main() {
     let filter = std::env::args()
         .skip(1)
         .find(|argument| !argument.starts_with('-'));
-    let mut device = Device::new(PTX);
+    let mut device = Mutex::new(Device::load(PTX).unwrap());
     if filter.is_none() {
         grid_memory(&mut device);
     }

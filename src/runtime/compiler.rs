@@ -1,8 +1,8 @@
 //! Puts NVRTC within the program's reach, and has its compilations observed.
 
 use ocannl_debug_core::config::{Key, Settings};
+use ocannl_debug_layer::call_log::compilations;
 use ocannl_debug_layer::nvrtc::{self, Compilation, Compiled, Found};
-use ocannl_debug_layer::observers::compilations;
 use ocannl_debug_tools::build_output;
 use ocannl_debug_trace::Journal;
 

@@ -6,10 +6,10 @@ use ocannl_debug_core::callgrind;
 use ocannl_debug_core::config::{Backend, Key, Settings};
 use ocannl_debug_core::logging::{self, Channel, calls};
 use ocannl_debug_cpu as cpu;
-use ocannl_debug_layer::driver::{self, Attention, Observer, entry};
-use ocannl_debug_layer::observers::failures::Failures;
-use ocannl_debug_layer::observers::{ChannelLines, Recorder, Suspects, UnknownSuspects};
-use ocannl_debug_layer::probe::{self, Causes};
+use ocannl_debug_layer::call_log::{ChannelLines, Recorder};
+use ocannl_debug_layer::driver::{self, Attention, CallObserver, entry};
+use ocannl_debug_layer::execution::{self, Causes};
+use ocannl_debug_layer::failures::{Failures, Suspects, UnknownSuspects};
 use ocannl_debug_sys::abi::{Driver, Function};
 use ocannl_debug_sys::cuda::{self, Library, LoadError};
 use ocannl_debug_sys::host::alias::Alias;
@@ -23,7 +23,7 @@ use ocannl_debug_tools::check;
 use ocannl_debug_tools::debugger;
 use ocannl_debug_trace::Journal;
 
-use super::cpu_listener::CpuListener;
+use super::cpu_backend::LayerEmbedder;
 use super::{Error, compiler, preload, recording, replays, routines};
 
 ocannl_debug_core::log_gate!("OCANNL_LOG_LEVEL_RUNTIME", 1);
@@ -166,7 +166,7 @@ pub(super) fn attend(settings: &Arc<Settings>) {
         Attention::Modules
     };
     // Outermost first, so that a failure is explained after its line.
-    let mut observers: Vec<Arc<dyn Observer>> = vec![Arc::new(stops), FAILURES.clone()];
+    let mut observers: Vec<Arc<dyn CallObserver>> = vec![Arc::new(stops), FAILURES.clone()];
     // The copy that answers the program's calls does the checking.
     if !preload::stands_aside() {
         let on_cpu = || backend() == Some(Backend::Cpu);
@@ -183,7 +183,7 @@ pub(super) fn attend(settings: &Arc<Settings>) {
                 settings.launch_blocking,
                 replays::shadow_command,
             ));
-            probe::add(suspects.clone());
+            execution::add_observer(suspects.clone());
             suspects
         });
         observers.push(suspects.clone());
@@ -256,6 +256,6 @@ pub fn cpu_backend(settings: &Settings) -> Driver {
             .cpu_memory
             .map_or(defaults.memory, |size| size.as_u64()),
     };
-    cpu::configure(options, Arc::new(CpuListener));
+    cpu::configure(options, Arc::new(LayerEmbedder));
     cpu::table()
 }

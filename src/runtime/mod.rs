@@ -5,7 +5,7 @@ mod changes;
 #[cfg(feature = "cuda")]
 pub mod compiler;
 #[cfg(feature = "cuda")]
-mod cpu_listener;
+mod cpu_backend;
 mod exit;
 #[cfg(feature = "cuda")]
 pub mod layer;

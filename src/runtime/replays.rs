@@ -3,8 +3,8 @@
 use std::sync::{Arc, OnceLock};
 
 use ocannl_debug_core::config::{Backend, Settings};
-use ocannl_debug_layer::driver::{self, Observer};
-use ocannl_debug_layer::probe;
+use ocannl_debug_layer::driver::{self, CallObserver};
+use ocannl_debug_layer::execution;
 use ocannl_debug_tools::replay::Shadows;
 use ocannl_debug_tools::replay::capture::Captures;
 use ocannl_debug_trace::Journal;
@@ -25,7 +25,7 @@ pub(super) fn are_wanted(settings: &Settings) -> bool {
 }
 
 /// The observers, outermost first: a launch is saved before its shadow run can go wrong.
-pub(super) fn attend(settings: &Settings) -> Vec<Arc<dyn Observer>> {
+pub(super) fn attend(settings: &Settings) -> Vec<Arc<dyn CallObserver>> {
     let captures = CAPTURES.get_or_init(|| {
         let kernels = settings
             .capture_kernels
@@ -39,7 +39,7 @@ pub(super) fn attend(settings: &Settings) -> Vec<Arc<dyn Observer>> {
             Journal::current(),
             is_on_gpu,
         ));
-        probe::add(captures.clone());
+        execution::add_observer(captures.clone());
         Some(captures)
     });
     let shadows = SHADOWS.get_or_init(|| {
@@ -48,7 +48,7 @@ pub(super) fn attend(settings: &Settings) -> Vec<Arc<dyn Observer>> {
             .as_ref()
             .filter(|it| !it.is_empty())?;
         let shadows = Arc::new(Shadows::new(settings, kernels, is_on_gpu));
-        probe::add(shadows.clone());
+        execution::add_observer(shadows.clone());
         Some(shadows)
     });
     let both = [

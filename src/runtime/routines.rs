@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use ocannl_debug_core::config::{Backend, Settings};
-use ocannl_debug_layer::driver::Observer;
-use ocannl_debug_layer::probe;
+use ocannl_debug_layer::driver::CallObserver;
+use ocannl_debug_layer::execution;
 use ocannl_debug_tools::routine::{DeviceLaunches, Output, PrintfCapture, PrintfLimit, Routines};
 use ocannl_debug_trace::Journal;
 
@@ -43,9 +43,9 @@ pub(super) fn are_wanted(settings: &Settings) -> bool {
 }
 
 /// Has the executor's launches logged, and returns the observers that log a GPU's.
-pub fn attend(settings: &Settings) -> Vec<Arc<dyn Observer>> {
-    static LIMIT: OnceLock<Arc<dyn Observer>> = OnceLock::new();
-    static LAUNCHES: OnceLock<Arc<dyn Observer>> = OnceLock::new();
+pub fn attend(settings: &Settings) -> Vec<Arc<dyn CallObserver>> {
+    static LIMIT: OnceLock<Arc<dyn CallObserver>> = OnceLock::new();
+    static LAUNCHES: OnceLock<Arc<dyn CallObserver>> = OnceLock::new();
 
     let limit = settings.cuda_printf_fifo_size;
     let limit = limit.map(|size| LIMIT.get_or_init(|| Arc::new(PrintfLimit::new(size.as_u64()))));
@@ -55,7 +55,7 @@ pub fn attend(settings: &Settings) -> Vec<Arc<dyn Observer>> {
             let backend = || layer::backend().unwrap_or(Backend::Cpu).to_string();
             let output = Output::new(settings, directory, Journal::current(), backend);
             let routines = ROUTINES.get_or_init(|| Routines::new(settings, output).into());
-            probe::add(routines.clone());
+            execution::add_observer(routines.clone());
             let is_on_gpu = || layer::backend() == Some(Backend::Cuda);
             Arc::new(DeviceLaunches::new(routines.clone(), is_on_gpu))
         })

@@ -6,9 +6,9 @@ use std::mem;
 use ocannl_debug_sys::abi::*;
 
 use super::Result;
-use super::listener::{self, Origin};
+use super::embedder::{self, LaunchCause};
 use super::memory;
-use super::state::{Driver, State, ThreadId, fresh_id};
+use super::state::{Cpu, State, ThreadId, fresh_id};
 
 /// The initial value of each `CUlimit`: stack size, `printf` buffer, `malloc` heap, depth and
 /// count of nested launches, L2 fetch granularity, persisting L2 size.
@@ -28,7 +28,7 @@ pub struct Context {
     /// after it to succeed. So only once a wait has returned the fault does every call do so.
     fault_seen: bool,
     /// What kernels have printed since the last flush.
-    pub output: Vec<(Origin, Vec<u8>)>,
+    pub output: Vec<(LaunchCause, Vec<u8>)>,
     pub has_printed: bool,
 }
 
@@ -110,7 +110,7 @@ impl State {
     }
 }
 
-impl Driver {
+impl Cpu {
     /// Waits for the work that has been submitted to any stream of the context.
     pub fn drain(&mut self, context: CUcontext) {
         let jobs = self.queue.last_jobs(context);
@@ -124,13 +124,13 @@ impl Driver {
         }
     }
 
-    fn print(&mut self, output: Vec<(Origin, Vec<u8>)>) {
+    fn print(&mut self, output: Vec<(LaunchCause, Vec<u8>)>) {
         if !output.is_empty() {
             self.unlocked(|| {
-                let listener = listener::current();
+                let embedder = embedder::current();
                 output
                     .iter()
-                    .for_each(|(origin, text)| listener.printed(origin, text));
+                    .for_each(|(origin, text)| embedder.printed(origin, text));
             });
         }
     }

@@ -9,15 +9,15 @@ use ocannl_debug_sys::abi::*;
 
 use super::Result;
 use super::args::FromC;
-use super::state::Driver;
+use super::state::Cpu;
 
 macro_rules! entry_points {
     ($($symbol:ident = $plain:ident($($name:ident: $type:ty),*),
         $since:literal, $stream:ident, $importance:ident, [$($channels:tt)*];)*) => {
         $(
             #[allow(dead_code, non_snake_case, clippy::too_many_arguments)]
-            fn $symbol(driver: &mut Driver, $(_: $type),*) -> Result {
-                Err(driver.unimplemented())
+            fn $symbol(cpu: &mut Cpu, $(_: $type),*) -> Result {
+                Err(cpu.unimplemented())
             }
         )*
 
@@ -28,7 +28,7 @@ macro_rules! entry_points {
             match function {$(
                 Function::$symbol => {
                     unsafe extern "C" fn entry($($name: $type),*) -> Status {
-                        enter(Function::$symbol, &|driver| $plain(driver, $(
+                        enter(Function::$symbol, &|cpu| $plain(cpu, $(
                             // SAFETY: the caller passes what the driver's documentation asks for.
                             unsafe { FromC::from_c($name) }?
                         ),*))
@@ -42,8 +42,8 @@ macro_rules! entry_points {
 driver_functions!(entry_points);
 
 #[inline(never)]
-fn enter(function: Function, body: &dyn Fn(&mut Driver) -> Result) -> Status {
-    catch_unwind(AssertUnwindSafe(|| body(&mut Driver::lock(function))))
+fn enter(function: Function, body: &dyn Fn(&mut Cpu) -> Result) -> Status {
+    catch_unwind(AssertUnwindSafe(|| body(&mut Cpu::lock(function))))
         .map_or(Status::UNKNOWN, Status::from)
 }
 

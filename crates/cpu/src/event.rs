@@ -8,7 +8,7 @@ use ocannl_debug_sys::abi::*;
 use super::Result;
 use super::capture::Position;
 use super::queue::JobId;
-use super::state::{Driver, State};
+use super::state::{Cpu, State};
 use super::stream::Stream;
 use super::work::Work;
 
@@ -59,7 +59,7 @@ impl State {
     }
 }
 
-impl Driver {
+impl Cpu {
     /// Records the event in a stream that is not being captured.
     pub fn record(&mut self, handle: CUevent, stream: Stream) -> Result<JobId> {
         let time = self.event(handle)?.timed.then(Arc::default);

@@ -6,7 +6,7 @@ use ocannl_debug_sys::abi::*;
 
 use super::graph::{Graphs, NodeType, Operation};
 use super::queue::JobId;
-use super::state::Driver;
+use super::state::Cpu;
 use super::stream::Stream;
 use super::work::Work;
 use super::{Result, valid};
@@ -209,7 +209,7 @@ impl Step {
     }
 }
 
-impl Driver {
+impl Cpu {
     pub fn instance(&mut self, handle: CUgraphExec) -> Result<&mut Instance> {
         self.instances.get_mut(&handle).ok_or(Status::INVALID_VALUE)
     }

@@ -11,8 +11,8 @@ use ocannl_debug_sys::image::{self, Image};
 use super::Result;
 use super::args::{Array, Untyped};
 use super::device::{ARCHITECTURE, CONSTANT_MEMORY, SHARED_PER_BLOCK};
-use super::listener::Notice;
-use super::state::Driver;
+use super::embedder::Notice;
+use super::state::Cpu;
 
 /// PTX for a newer device than ours is run all the same, since a program's kernels are often
 /// built for its author's GPU. From here on, though, no such device exists.
@@ -175,8 +175,8 @@ pub fn constant_bytes(module: &ptx::Module) -> u64 {
         .fold(0, u64::saturating_add)
 }
 
-impl Driver {
-    /// Runs `step` without the lock, and tells the log and the listener how it went.
+impl Cpu {
+    /// Runs `step` without the lock, and tells the log and the embedder how it went.
     pub fn compiling<T>(&mut self, log: &Log, step: impl FnOnce() -> Compiled<T>) -> Result<T> {
         let started = Instant::now();
         let (status, reason) = match self.unlocked(step) {

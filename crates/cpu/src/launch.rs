@@ -7,21 +7,18 @@ use ocannl_debug_sys::abi::*;
 use ocannl_debug_sys::host::peek;
 
 use super::device::*;
-use super::listener::{self, Cause, Notice, Origin};
+use super::embedder::{self, Cause, LaunchCause, Notice};
 use super::memory::{self, Kind, Owner, View};
-use super::module::{Entry, Tuning};
-use super::state::Driver;
+use super::module::{ParsedKernel, Tuning};
+use super::state::Cpu;
 use super::work::{Effects, Setting};
 use super::{Result, args};
-
-/// The driver's part of a cooperative launch, where `grid.sync()` counts arrivals.
-const GRID_WORKSPACE_SIZE: u64 = 256;
 
 #[derive(Clone)]
 pub struct Launch {
     pub function: CUfunction,
     pub context: CUcontext,
-    pub entry: Entry,
+    pub entry: ParsedKernel,
     pub shape: Shape,
     pub cooperative: bool,
     device: CUdevice,
@@ -44,7 +41,7 @@ fn invalid<T>(reason: String) -> std::result::Result<T, Rejection> {
     Err((Status::INVALID_VALUE, reason))
 }
 
-impl Driver {
+impl Cpu {
     /// Checks a launch and takes its arguments. A `CUkernel` is looked up in `context`.
     pub fn prepare_launch(
         &mut self,
@@ -68,7 +65,7 @@ impl Driver {
             device: loaded.device,
             program: Arc::clone(&loaded.program),
             arguments: Vec::new(),
-            described: listener::current().cause(),
+            described: embedder::current().cause(),
         };
         let checked = (launch.check_shape(tuning))
             .and_then(|()| launch.check_residency())
@@ -78,7 +75,7 @@ impl Driver {
     }
 
     /// Readies a kernel on its first use, so that one that cannot run fails in the launching call.
-    pub fn lower(&mut self, program: &ptx::Program, entry: &Entry) -> Result {
+    pub fn lower(&mut self, program: &ptx::Program, entry: &ParsedKernel) -> Result {
         self.unlocked(|| program.prepare(entry.kernel().id))
             .map_err(|unsupported| {
                 self.say(Notice::UnsupportedKernel {
@@ -147,7 +144,7 @@ fn read_arguments(
 }
 
 /// How many blocks fit on one multiprocessor. Registers never set the limit here.
-pub fn occupancy(entry: &Entry, threads: u32, dynamic_shared: u64) -> u32 {
+pub fn occupancy(entry: &ParsedKernel, threads: u32, dynamic_shared: u64) -> u32 {
     let shared = dynamic_shared.saturating_add(entry.kernel().shared_bytes.into());
     if threads == 0 || threads > entry.max_threads() || shared > SHARED_PER_BLOCK_OPT_IN.into() {
         return 0;
@@ -235,7 +232,7 @@ impl Launch {
         };
         let workspace = self
             .cooperative
-            .then(|| memory::allocate(GRID_WORKSPACE_SIZE, Kind::Device, owner, &[]));
+            .then(|| memory::allocate(ptx::Launch::WORKSPACE_BYTES, Kind::Device, owner, &[]));
         let Ok(workspace) = workspace.transpose() else {
             return Effects::fault(Status::LAUNCH_FAILED);
         };
@@ -249,7 +246,7 @@ impl Launch {
             workspace: workspace.as_ref().map_or(0, |workspace| workspace.start),
             threads: setting.threads,
         };
-        let origin = Origin {
+        let origin = LaunchCause {
             kernel: Arc::clone(&self.entry.name),
             device: setting.stream.device,
             context: setting.stream.context,
@@ -257,9 +254,9 @@ impl Launch {
             described: self.described.clone(),
             submitted: setting.submitted.clone(),
         };
-        let listener = listener::current();
+        let embedder = embedder::current();
         let view = View::new(self.context, self.device, &setting.peers);
-        let outcome = listener.execute(&origin, &self.program, &launch, &view);
+        let outcome = embedder.execute(&origin, &self.program, &launch, &view);
         if let Some(workspace) = workspace {
             memory::free(&workspace);
         }

@@ -12,13 +12,13 @@ mod args;
 mod capture;
 mod context;
 mod device;
+mod embedder;
 mod entry;
 mod event;
 mod executable;
 mod graph;
 mod jit;
 mod launch;
-mod listener;
 mod memory;
 mod module;
 mod queue;
@@ -29,9 +29,9 @@ mod work;
 use std::sync::Arc;
 
 pub use device::Options;
+pub use embedder::{Cause, Embedder, LaunchCause, Notice};
 pub use entry::{symbol, table};
 pub use launch::status_of;
-pub use listener::{Cause, Listener, Notice, Origin};
 pub use memory::inspect;
 
 use ocannl_debug_sys::abi::Status;
@@ -39,9 +39,9 @@ use ocannl_debug_sys::abi::Status;
 /// Sets the backend's size, and who hears from it.
 ///
 /// The number of devices and their memory are fixed by the first `cuInit`. The number of threads
-/// and the listener can change at any time.
-pub fn configure(options: Options, listener: Arc<dyn Listener>) {
-    listener::install(listener);
+/// and the embedder can change at any time.
+pub fn configure(options: Options, embedder: Arc<dyn Embedder>) {
+    embedder::install(embedder);
     state::configure(options);
 }
 

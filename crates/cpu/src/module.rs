@@ -15,14 +15,14 @@ use super::state::{State, fresh_handle};
 
 /// One kernel of some parsed PTX.
 #[derive(Clone)]
-pub struct Entry {
+pub struct ParsedKernel {
     ptx: Arc<ptx::Module>,
     pub index: usize,
     pub name: Arc<str>,
     pub c_name: Arc<CString>,
 }
 
-impl Entry {
+impl ParsedKernel {
     fn all(ptx: &Arc<ptx::Module>) -> impl Iterator<Item = Self> {
         ptx.kernels()
             .iter()
@@ -64,7 +64,7 @@ pub struct Tuning {
 }
 
 impl Tuning {
-    pub fn dynamic_shared_limit(self, entry: &Entry) -> u32 {
+    pub fn dynamic_shared_limit(self, entry: &ParsedKernel) -> u32 {
         let by_default = SHARED_PER_BLOCK.saturating_sub(entry.kernel().shared_bytes);
         self.max_dynamic_shared.unwrap_or(by_default)
     }
@@ -81,7 +81,7 @@ pub struct Module {
 /// A `CUfunction`.
 #[derive(Clone)]
 pub struct LoadedKernel {
-    pub entry: Entry,
+    pub entry: ParsedKernel,
     pub module: CUmodule,
     pub context: CUcontext,
     pub device: CUdevice,
@@ -100,7 +100,7 @@ pub struct Library {
 
 /// A `CUkernel`.
 pub struct LibraryKernel {
-    pub entry: Entry,
+    pub entry: ParsedKernel,
     pub library: CUlibrary,
     pub tuning: FxHashMap<CUdevice, Tuning>,
 }
@@ -129,7 +129,7 @@ impl State {
         let device = self.healthy(context)?.device;
         let program = Arc::new(self.place_variables(context, &ptx, library)?);
         let module = CUmodule(fresh_handle());
-        let functions = Entry::all(&ptx).map(|entry| {
+        let functions = ParsedKernel::all(&ptx).map(|entry| {
             let handle = CUfunction(fresh_handle());
             let (program, tuning) = (Arc::clone(&program), Tuning::default());
             self.functions.insert(
@@ -235,7 +235,7 @@ impl State {
 
     pub fn load_library(&mut self, ptx: Arc<ptx::Module>) -> CUlibrary {
         let library = CUlibrary(fresh_handle());
-        let kernels = Entry::all(&ptx).map(|entry| {
+        let kernels = ParsedKernel::all(&ptx).map(|entry| {
             let handle = CUkernel(fresh_handle());
             self.kernels.insert(
                 handle,

@@ -12,8 +12,8 @@ use std::thread;
 use ocannl_debug_sys::abi::{CUcontext, Function, Status};
 use rustc_hash::FxHashMap;
 
-use super::listener::{self, Cause};
-use super::state::Driver;
+use super::embedder::{self, Cause};
+use super::state::Cpu;
 use super::stream::Stream;
 use super::work::{Effects, Setting, Work};
 
@@ -144,29 +144,25 @@ impl Queue {
 }
 
 fn serve() {
-    let mut driver = Driver::lock(Function::cuLaunchHostFunc);
+    let mut cpu = Cpu::lock(Function::cuLaunchHostFunc);
     loop {
-        let Some(id) = driver.queue.ready.pop_front() else {
-            driver.sleep(&JOB_READY);
+        let Some(id) = cpu.queue.ready.pop_front() else {
+            cpu.sleep(&JOB_READY);
             continue;
         };
-        let (work, cause) = driver
-            .queue
-            .parked
-            .remove(&id)
-            .expect("a ready job is parked");
-        let stream = driver.queue.unfinished[&id].stream;
-        driver.queue.idle_workers -= 1;
-        driver.run(stream, work, cause);
-        driver.queue.idle_workers += 1;
-        driver.queue.finish(id);
+        let (work, cause) = cpu.queue.parked.remove(&id).expect("a ready job is parked");
+        let stream = cpu.queue.unfinished[&id].stream;
+        cpu.queue.idle_workers -= 1;
+        cpu.run(stream, work, cause);
+        cpu.queue.idle_workers += 1;
+        cpu.queue.finish(id);
     }
 }
 
-impl Driver {
+impl Cpu {
     /// Puts `work` at the end of `stream`, and runs it now unless it has to be deferred.
     pub fn submit(&mut self, stream: Stream, work: Work, also_after: Option<JobId>) -> JobId {
-        let cause = listener::current().cause();
+        let cause = embedder::current().cause();
         let id = self.queue.add(stream, work.may_wait_for_host(), also_after);
         let Job {
             deferred, blockers, ..

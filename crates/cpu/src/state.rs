@@ -15,11 +15,11 @@ use super::Result;
 use super::capture::Captures;
 use super::context::Context;
 use super::device::{Device, Options};
+use super::embedder::{self, Notice};
 use super::event::Event;
 use super::executable::Instance;
 use super::graph::Graphs;
 use super::jit::Linker;
-use super::listener::{self, Notice};
 use super::memory::{Pool, VirtualMemory};
 use super::module::{Library, LibraryKernel, LoadedKernel, Module};
 use super::queue::Queue;
@@ -101,13 +101,13 @@ impl ThreadId {
 }
 
 /// The state, locked for one call.
-pub struct Driver {
+pub struct Cpu {
     /// `None` only inside [`Self::unlocked`] and [`Self::sleep`].
     state: Option<MutexGuard<'static, State>>,
     pub function: Function,
 }
 
-impl Driver {
+impl Cpu {
     pub fn lock(function: Function) -> Self {
         Self {
             state: Some(lock()),
@@ -130,7 +130,7 @@ impl Driver {
     }
 
     pub fn say(&mut self, notice: Notice) {
-        self.unlocked(|| listener::current().notice(&notice));
+        self.unlocked(|| embedder::current().notice(&notice));
     }
 
     pub fn say_once(&mut self, notice: Notice) {
@@ -156,7 +156,7 @@ impl Driver {
     }
 }
 
-impl Deref for Driver {
+impl Deref for Cpu {
     type Target = State;
 
     fn deref(&self) -> &State {
@@ -164,7 +164,7 @@ impl Deref for Driver {
     }
 }
 
-impl DerefMut for Driver {
+impl DerefMut for Cpu {
     fn deref_mut(&mut self) -> &mut State {
         self.state.as_mut().expect("the state is locked")
     }

@@ -10,7 +10,7 @@ use ocannl_debug_sys::abi::*;
 use super::Result;
 use super::graph::Operation;
 use super::queue::JobId;
-use super::state::{Driver, ThreadId};
+use super::state::{Cpu, ThreadId};
 use super::work::Work;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -40,7 +40,7 @@ impl Stream {
     }
 }
 
-impl Driver {
+impl Cpu {
     /// The stream that `handle` means in this call, if its context can be used.
     pub fn stream(&mut self, handle: CUstream) -> Result<Stream> {
         let handle = self.function.default_stream().resolve(handle);

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use ocannl_debug_sys::abi::*;
 
+use super::embedder::{self, Cause, LaunchCause, Notice};
 use super::launch::Launch;
-use super::listener::{self, Cause, Notice, Origin};
 use super::memory::{self, Allocation, Fill, GraphAllocation, Row, Transfer, Word};
 use super::state::IN_HOST_FUNCTION;
 use super::stream::Stream;
@@ -38,7 +38,7 @@ pub struct Setting {
 impl Setting {
     fn moved(&self, row: Row) {
         if self.submitted.is_some() {
-            listener::current().moved(&self.submitted, row.from, row.to, row.bytes);
+            embedder::current().moved(&self.submitted, row.from, row.to, row.bytes);
         }
     }
 }
@@ -47,7 +47,7 @@ impl Setting {
 #[derive(Default)]
 pub struct Effects {
     pub fault: Option<Status>,
-    pub printed: Option<(Origin, Vec<u8>)>,
+    pub printed: Option<(LaunchCause, Vec<u8>)>,
 }
 
 impl Effects {
@@ -88,7 +88,7 @@ fn checked(what: &str, result: super::Result) -> Effects {
     if result.is_ok() {
         return Effects::default();
     }
-    listener::current().notice(&Notice::BadCopy(what.into()));
+    embedder::current().notice(&Notice::BadCopy(what.into()));
     Effects::fault(Status::ILLEGAL_ADDRESS)
 }
 

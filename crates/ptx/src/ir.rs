@@ -37,7 +37,9 @@ index! {
     Target,
     /// A PTX instruction of a kernel or of a function that it calls.
     InstructionId,
+    /// A kernel or a function of a module.
     FunctionId,
+    /// A variable of a module.
     VariableId,
 }
 
@@ -54,7 +56,7 @@ impl Reg {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Symbol {
+pub(crate) enum Symbol {
     Variable(VariableId),
     Function(FunctionId),
 }
@@ -62,14 +64,14 @@ pub enum Symbol {
 /// What a [`Reg`] stands for. Values of up to 32 bits are narrow, and the bits above their type's
 /// are arbitrary. A predicate is all ones or zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Value {
+pub(crate) struct Value {
     pub wide: bool,
     pub constant: Option<Constant>,
 }
 
 /// A value that no operation writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Constant {
+pub(crate) enum Constant {
     Bits(u64),
     /// A load from the launch's parameters.
     Param {
@@ -87,7 +89,7 @@ pub enum Constant {
 
 /// A special register that holds still while a thread runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Special {
+pub(crate) enum Special {
     Thread(u8),
     BlockSize(u8),
     Block(u8),
@@ -108,19 +110,26 @@ pub enum Special {
     },
 }
 
+/// One operation.
 #[derive(Clone, Copy, Debug)]
 pub struct Op {
+    /// What it does.
     pub action: Action,
+    /// The registers that it writes.
     pub dst: Regs<4>,
+    /// The registers and constants that it reads.
     pub src: Regs<5>,
+    /// The instruction that it is, or is a part of.
     pub instruction: InstructionId,
     /// After lowering, the [`Slot::bit`](super::lower::Slot) of each register that a lane may need
     /// while it waits to run this.
     pub(super) live: u64,
 }
 
+/// What an operation does. A `match` on it names every kind, so that none is added in silence.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Action {
+    /// Computes one result from the sources of the same lane.
     Compute(Function),
     /// From the address `src[0]`, one element to each of `dst`.
     Load(Access),
@@ -130,71 +139,109 @@ pub enum Action {
     Atomic(Access, Function),
     /// Loads the first `src[1]` bytes at `src[0]` to `dst`, and zeros for the rest.
     LoadPrefix(Access),
+    /// Marks a target. Lowering leaves none.
     Label(Target),
+    /// Goes on at the target.
     Jump(Target),
+    /// Goes on at one of two targets, as the predicate `src[0]` says.
     Branch {
+        /// For the lanes in which it holds.
         taken: Target,
+        /// For the rest.
         other: Target,
     },
     /// Calls that function, or else the one that `src[0]` points to.
     Call(Option<FunctionId>),
+    /// Leaves a function.
     Return,
+    /// Ends the thread.
     Exit,
+    /// Ends the launch with a fault.
     Trap,
     /// Barrier `src[0]` for `src[1]` threads, or for all if that is zero. `src[2]` is the vote.
     Barrier(Barrier),
     /// An exchange among the lanes that the last source names.
     Collective(Collective),
+    /// Gives the lanes that run it together.
     ActiveMask,
+    /// `fence` or `membar`.
     Fence(Order, Scope),
+    /// `nanosleep`.
     Sleep,
+    /// Reads a clock.
     Clock,
     /// Stands for the instruction that we lack.
     Unsupported,
 }
 
+/// How an operation accesses memory.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Access {
     /// `None` for a generic address.
     pub space: Option<Space>,
     /// The type of each element.
     pub ty: Type,
+    /// What is added to the address.
     pub offset: u64,
     /// For the first piece of a vector that takes several operations, the bytes of the whole, of which
     /// its address must be a multiple. Otherwise 1.
     pub alignment: u8,
+    /// How it is ordered.
     pub order: Order,
+    /// With whom, unless the order is weak.
     pub scope: Scope,
 }
 
+/// What lanes do at a block's barrier.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Barrier {
+    /// Wait.
     Sync,
+    /// Arrive, and go on.
     Arrive,
+    /// Wait, and count the votes.
     Count,
+    /// Wait, and learn whether all voted yes.
     All,
+    /// Wait, and learn whether any did.
     Any,
 }
 
+/// What the lanes of a warp do together.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Collective {
+    /// `bar.warp.sync`
     Sync,
+    /// `shfl.sync`
     Shuffle(Shuffle),
+    /// `vote.sync.all`
     All,
+    /// `vote.sync.any`
     Any,
+    /// `vote.sync.uni`
     Uniform,
+    /// `vote.sync.ballot`
     Ballot,
+    /// `match.any.sync`
     MatchAny,
+    /// `match.all.sync`
     MatchAll,
+    /// `redux.sync`
     Reduce(Function),
+    /// `elect.sync`
     Elect,
 }
 
+/// Which lane a shuffle reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shuffle {
+    /// One below its own.
     Up,
+    /// One above.
     Down,
+    /// Its own, with some bits flipped.
     Butterfly,
+    /// One that is named.
     Index,
 }
 
@@ -224,36 +271,95 @@ impl Shuffle {
     }
 }
 
+/// Where lanes go after an action.
+enum Onward<'a> {
+    Next,
+    /// To the next operation, but they may wait here while others of their gang run.
+    NextAfterWait,
+    /// To one of these. There are none where a function or a thread ends.
+    To([Option<&'a mut Target>; 2]),
+}
+
 impl Action {
+    fn onward(&mut self) -> Onward<'_> {
+        match self {
+            Action::Jump(target) => Onward::To([Some(target), None]),
+            Action::Branch { taken, other } => Onward::To([Some(taken), Some(other)]),
+            Action::Return | Action::Exit | Action::Trap => Onward::To([None, None]),
+            Action::Call(_) | Action::Barrier(_) | Action::Collective(_) => Onward::NextAfterWait,
+            Action::Compute(_)
+            | Action::Load(_)
+            | Action::Store(_)
+            | Action::Atomic(..)
+            | Action::LoadPrefix(_)
+            | Action::Label(_)
+            | Action::ActiveMask
+            | Action::Fence(..)
+            | Action::Sleep
+            | Action::Clock
+            | Action::Unsupported => Onward::Next,
+        }
+    }
+
     /// Whether the next operation never follows this one, other than by a jump.
-    pub fn ends_block(&self) -> bool {
-        matches!(
-            self,
-            Action::Jump(_) | Action::Branch { .. } | Action::Return | Action::Exit | Action::Trap
-        )
+    pub(super) fn ends_block(mut self) -> bool {
+        matches!(self.onward(), Onward::To(_))
     }
 
     /// Whether lanes may have to wait here while others of their gang run.
-    pub fn suspends(&self) -> bool {
-        matches!(
-            self,
-            Action::Call(_) | Action::Barrier(_) | Action::Collective(_)
-        )
+    pub(super) fn suspends(mut self) -> bool {
+        matches!(self.onward(), Onward::NextAfterWait)
     }
 
-    pub fn targets_mut(&mut self) -> impl Iterator<Item = &mut Target> {
+    pub(super) fn targets_mut(&mut self) -> impl Iterator<Item = &mut Target> {
+        let targets = match self.onward() {
+            Onward::To(targets) => targets,
+            Onward::Next | Onward::NextAfterWait => [None, None],
+        };
+        targets.into_iter().flatten()
+    }
+
+    /// The indices of what may run after it: its targets, or else `next`.
+    pub(super) fn successors(mut self, next: Option<usize>) -> impl Iterator<Item = usize> {
+        let successors = match self.onward() {
+            Onward::To(targets) => targets.map(|target| Some(target?.index())),
+            Onward::Next | Onward::NextAfterWait => [next, None],
+        };
+        successors.into_iter().flatten()
+    }
+
+    /// What it computes, if it is [`Action::Compute`].
+    #[inline]
+    pub fn computation(self) -> Option<Function> {
+        let Action::Compute(function) = self else {
+            return None;
+        };
+        Some(function)
+    }
+
+    /// How it accesses memory, if it does.
+    pub fn access(self) -> Option<Access> {
         match self {
-            Action::Jump(target) => [Some(target), None],
-            Action::Branch { taken, other } => [Some(taken), Some(other)],
-            _ => [None, None],
+            Action::Load(access)
+            | Action::LoadPrefix(access)
+            | Action::Store(access)
+            | Action::Atomic(access, _) => Some(access),
+            Action::Compute(_)
+            | Action::Label(_)
+            | Action::Jump(_)
+            | Action::Branch { .. }
+            | Action::Call(_)
+            | Action::Return
+            | Action::Exit
+            | Action::Trap
+            | Action::Barrier(_)
+            | Action::Collective(_)
+            | Action::ActiveMask
+            | Action::Fence(..)
+            | Action::Sleep
+            | Action::Clock
+            | Action::Unsupported => None,
         }
-        .into_iter()
-        .flatten()
-    }
-
-    pub fn targets(mut self) -> impl Iterator<Item = Target> {
-        let mut targets = self.targets_mut().map(|target| *target);
-        [targets.next(), targets.next()].into_iter().flatten()
     }
 }
 
@@ -265,14 +371,14 @@ pub struct Regs<const N: usize> {
 }
 
 impl<const N: usize> Regs<N> {
-    pub fn new(regs: &[Reg]) -> Self {
+    pub(super) fn new(regs: &[Reg]) -> Self {
         Regs {
             len: regs.len() as u8,
             regs: std::array::from_fn(|i| regs.get(i).copied().unwrap_or_default()),
         }
     }
 
-    pub fn push(&mut self, reg: Reg) {
+    pub(super) fn push(&mut self, reg: Reg) {
         self.regs[self.len as usize] = reg;
         self.len += 1;
     }
@@ -300,7 +406,7 @@ impl<const N: usize> DerefMut for Regs<N> {
 
 /// Where an instruction stands.
 #[derive(Clone, Copy, Debug)]
-pub struct Origin {
+pub(crate) struct InstructionPlace {
     pub function: FunctionId,
     pub at: Position,
     pub source: Option<SourcePlace>,
@@ -308,7 +414,7 @@ pub struct Origin {
 
 /// The three numbers of a `.loc`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct SourcePlace {
+pub(crate) struct SourcePlace {
     pub file: u32,
     pub line: u32,
     pub column: u32,

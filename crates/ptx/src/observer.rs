@@ -8,6 +8,7 @@ use std::ops::ControlFlow;
 
 use super::error::{FaultKind, Location};
 use super::ir::{InstructionId, Op, Reg};
+use super::launch::Outcome;
 use super::types::{Order, Scope, Space, Type};
 
 /// A value for each lane of a warp. Only those of the event's lanes mean anything.
@@ -15,8 +16,8 @@ pub type LaneValues = [u64; 32];
 
 /// Hears what a launch does. Each method does nothing unless it is overridden.
 #[allow(unused_variables)]
-pub trait Observer {
-    /// Which instructions [`Observer::step`] should hear of. It is asked at the start, and again
+pub trait KernelObserver {
+    /// Which instructions [`KernelObserver::step`] should hear of. It is asked at the start, and again
     /// after every access, meeting of a warp and step. If an access or a meeting raises the answer,
     /// its own step is heard, but a source that it overwrote shows the new value.
     fn steps(&self) -> Steps {
@@ -53,7 +54,7 @@ pub trait Observer {
     /// Lanes have exited.
     fn exit(&mut self, site: Site) {}
 
-    /// Lanes have run an operation. For one on memory, this follows [`Observer::access`].
+    /// Lanes have run an operation. For one on memory, this follows [`KernelObserver::access`].
     fn step(&mut self, step: &Step<'_>) {}
 
     /// One lane has called `printf`. The text is in the launch's outcome too.
@@ -66,6 +67,10 @@ pub trait Observer {
 
     /// Where the lanes of a block wait that can never go on. The launch then ends with a fault.
     fn deadlock(&mut self, positions: &[Position]) {}
+
+    /// The launch is over, with or without a fault, and its memory is still there. To take text out
+    /// of `outcome` is to keep it from the caller.
+    fn launch_end(&mut self, outcome: &mut Outcome) {}
 }
 
 /// How much of the computation an observer wants to see.
@@ -104,7 +109,7 @@ pub struct Site {
 impl Site {
     /// The numbers of its lanes, in order.
     pub fn each_lane(&self) -> impl Iterator<Item = usize> + use<> {
-        super::exec::bits(self.lanes)
+        super::types::bits(self.lanes)
     }
 }
 

@@ -110,7 +110,14 @@ impl Sampler {
                 | Action::Exit
                 | Action::Trap
                 | Action::Unsupported => return None,
-                _ => {}
+                Action::LoadPrefix(_)
+                | Action::Label(_)
+                | Action::Barrier(_)
+                | Action::Collective(_)
+                | Action::ActiveMask
+                | Action::Fence(..)
+                | Action::Sleep
+                | Action::Clock => {}
             }
             if let Some((kind, access, elements)) = accessed
                 && matches!(access.space, None | Some(Space::Global))

@@ -219,3 +219,15 @@ pub enum Scope {
     /// `.sys`
     System,
 }
+
+/// The numbers of the bits that are set, lowest first.
+#[inline(always)]
+pub fn bits(mut set: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        (set != 0).then(|| {
+            let lowest = set.trailing_zeros() as usize;
+            set &= set - 1;
+            lowest
+        })
+    })
+}

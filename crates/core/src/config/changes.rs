@@ -6,14 +6,14 @@ use std::path::Path;
 
 use super::diagnostic::{Diagnostic, Error};
 use super::keys::{Key, Settings};
-use super::layer::{Anchor, Entry, Layer, merge};
+use super::layer::{Anchor, Layer, RawSetting, merge};
 use super::names::Name;
 use super::origin::Origin;
 
 /// Keys and values given from code, written as they would be in a file.
 ///
 /// ```
-/// use ocannl_debug::config::{Key, Values};
+/// use ocannl_debug_core::config::{Key, Values};
 /// use ocannl_debug::logging::Level;
 ///
 /// let values = Values::new().set(Key::log_level, Level::DEBUG).set("log_channels", "memory+kernel");
@@ -50,7 +50,7 @@ impl Values {
     ) -> Layer {
         let mut entries = Vec::new();
         for (key, value) in &self.0 {
-            let entry = Entry::new(key, value, origin.clone());
+            let entry = RawSetting::new(key, value, origin.clone());
             match &entry.name {
                 Name::Unknown(_) => report.push(
                     Diagnostic::error(format!("unknown key `{key}` ({origin})"))
@@ -81,7 +81,7 @@ pub struct ChangeId(u64);
 /// The latest change wins. Scopes may end in any order, and a reload leaves changes in place.
 ///
 /// ```
-/// use ocannl_debug::config::{Live, Settings, Values};
+/// use ocannl_debug_core::config::{Live, Settings, Values};
 /// use ocannl_debug::logging::Level;
 ///
 /// let mut live = Live::new(Settings::default());

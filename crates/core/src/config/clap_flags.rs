@@ -8,7 +8,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command};
 
 use super::flags::Flags;
 use super::keys::Key;
-use super::layer::Entry;
+use super::layer::RawSetting;
 use super::names::PREFIX;
 use super::origin::Origin;
 use super::value::Shape;
@@ -156,7 +156,7 @@ impl Flags {
                     })
                 );
                 self.0
-                    .push(Entry::new(&flag, value, Origin::Flag(flag.clone())));
+                    .push(RawSetting::new(&flag, value, Origin::Flag(flag.clone())));
             }
         }
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::diagnostic::Diagnostic;
 use super::files::Tables;
-use super::layer::Entry;
+use super::layer::RawSetting;
 use super::limits::ENTRIES;
 use super::names::Name;
 use super::text::Text;
@@ -36,7 +36,7 @@ fn parse_line(
     text: &Text,
     span: Range<usize>,
     report: &mut Vec<Diagnostic>,
-) -> Result<Entry, Diagnostic> {
+) -> Result<RawSetting, Diagnostic> {
     let line = &text.content[span.clone()];
     let error = |message: &str, span| Diagnostic::error(message).at(text.excerpt(span, None));
     if line.starts_with('[') {

@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 
 use super::keys::Key;
-use super::layer::Entry;
+use super::layer::RawSetting;
 use super::names::{Name, PREFIX};
 use super::origin::Origin;
 
@@ -14,13 +14,13 @@ pub(super) fn concerns_us(name: &OsStr) -> bool {
 }
 
 /// The entries of our own variables, and those of the aliases.
-pub(super) fn entries(env: &[(OsString, OsString)]) -> (Vec<Entry>, Vec<Entry>) {
+pub(super) fn entries(env: &[(OsString, OsString)]) -> (Vec<RawSetting>, Vec<RawSetting>) {
     let (mut ours, mut aliases) = (Vec::new(), Vec::new());
     for (name, value) in env {
         let Some(name) = name.to_str() else { continue };
-        let entry = || Entry::new(name, value, Origin::Variable(name.to_owned()));
+        let entry = || RawSetting::new(name, value, Origin::Variable(name.to_owned()));
         if let Some(key) = aliased(name) {
-            aliases.push(Entry {
+            aliases.push(RawSetting {
                 name: Name::Key(key),
                 ..entry()
             });

@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::diagnostic::Diagnostic;
 use super::keys::Key;
-use super::layer::{Anchor, Entry, Layer};
+use super::layer::{Anchor, Layer, RawSetting};
 use super::names::Name;
 use super::origin::Origin;
 use super::owner::is_a_strangers;
@@ -60,8 +60,8 @@ pub(super) struct ConfigFile {
 /// A file's entries as its format's parser found them.
 #[derive(Default)]
 pub(super) struct Tables {
-    pub main: Vec<Entry>,
-    pub profiles: BTreeMap<String, Vec<Entry>>,
+    pub main: Vec<RawSetting>,
+    pub profiles: BTreeMap<String, Vec<RawSetting>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -212,7 +212,11 @@ fn line_of(origin: &Origin) -> usize {
 }
 
 /// Keeps the entries of one table that a file may have, and reports the others.
-fn admit(mut entries: Vec<Entry>, trust: Trust, report: &mut Vec<Diagnostic>) -> Vec<Entry> {
+fn admit(
+    mut entries: Vec<RawSetting>,
+    trust: Trust,
+    report: &mut Vec<Diagnostic>,
+) -> Vec<RawSetting> {
     let mut first_lines = HashMap::new();
     entries.retain(|entry| {
         if entry.is_unset() || matches!(entry.name, Name::Unknown(_)) {
@@ -241,7 +245,7 @@ fn admit(mut entries: Vec<Entry>, trust: Trust, report: &mut Vec<Diagnostic>) ->
     entries
 }
 
-fn objection(key: Key, entry: &Entry, trust: Trust) -> Option<Diagnostic> {
+fn objection(key: Key, entry: &RawSetting, trust: Trust) -> Option<Diagnostic> {
     let spec = key.spec();
     let ignored = |place: &str, help: String| {
         Some(

@@ -7,7 +7,7 @@ use std::ffi::{OsStr, OsString};
 
 use super::diagnostic::Diagnostic;
 use super::keys::Key;
-use super::layer::Entry;
+use super::layer::RawSetting;
 use super::names::{Name, PREFIX, known_names, normalize};
 use super::origin::Origin;
 use super::value::Shape;
@@ -38,12 +38,12 @@ use super::value::Shape;
 /// # }
 /// ```
 #[derive(Clone, Debug, Default)]
-pub struct Flags(pub(super) Vec<Entry>);
+pub struct Flags(pub(super) Vec<RawSetting>);
 
 /// A command line, parted into ours and the program's.
 #[derive(Default)]
 pub(super) struct Scan {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<RawSetting>,
     pub rest: Vec<OsString>,
     pub report: Vec<Diagnostic>,
 }
@@ -168,9 +168,9 @@ impl<'a> Flag<'a> {
             && matches!(self.name, Name::Key(key) if key.spec().shape != Shape::Bool)
     }
 
-    pub fn entry(&self, next: Option<&OsStr>) -> Entry {
+    pub fn entry(&self, next: Option<&OsStr>) -> RawSetting {
         let value = self.value.or(next).unwrap_or(OsStr::new("true"));
-        Entry::new(&self.written, value, Origin::Flag(self.written.clone()))
+        RawSetting::new(&self.written, value, Origin::Flag(self.written.clone()))
     }
 }
 

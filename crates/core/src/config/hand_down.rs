@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::diagnostic::Diagnostic;
 use super::keys::{Key, Settings};
-use super::layer::Entry;
+use super::layer::RawSetting;
 use super::origin::Origin;
 
 const VARIABLE: &str = "OCANNL_TOOL_FLAGS";
@@ -86,7 +86,10 @@ pub(super) fn find(env: &[(OsString, OsString)]) -> Option<&OsStr> {
     Some(value)
 }
 
-pub(super) fn entries(env: &[(OsString, OsString)], report: &mut Vec<Diagnostic>) -> Vec<Entry> {
+pub(super) fn entries(
+    env: &[(OsString, OsString)],
+    report: &mut Vec<Diagnostic>,
+) -> Vec<RawSetting> {
     let Some(json) = find(env) else {
         return Vec::new();
     };
@@ -95,7 +98,7 @@ pub(super) fn entries(env: &[(OsString, OsString)], report: &mut Vec<Diagnostic>
             Text::Utf8(text) => text.into(),
             Text::Other(text) => text,
         };
-        Entry::new(&flag.key, &value, Origin::Run(flag.origin))
+        RawSetting::new(&flag.key, &value, Origin::Run(flag.origin))
     };
     let reason = match serde_json::from_slice(json.as_encoded_bytes()) {
         Ok(HandedDown {

@@ -18,7 +18,7 @@ use crate::logging::LogFilter;
 
 /// A name and a value as they were written, not yet checked.
 #[derive(Clone, Debug)]
-pub(super) struct Entry {
+pub(super) struct RawSetting {
     pub name: Name,
     pub value: OsString,
     pub origin: Origin,
@@ -28,7 +28,7 @@ pub(super) struct Entry {
     pub value_span: Range<usize>,
 }
 
-impl Entry {
+impl RawSetting {
     /// An entry from outside any file, to be shown as `written=value`.
     pub fn new(written: &str, value: &OsStr, origin: Origin) -> Self {
         let line = format!("{written}={}", value.display());
@@ -165,7 +165,7 @@ pub(super) struct Layer(Vec<(Name, OsString, Origin)>);
 
 impl Layer {
     /// Keeps the entries that are valid, and reports the others.
-    pub fn new(entries: Vec<Entry>, anchor: Anchor, report: &mut Vec<Diagnostic>) -> Self {
+    pub fn new(entries: Vec<RawSetting>, anchor: Anchor, report: &mut Vec<Diagnostic>) -> Self {
         let mut layer = Self::default();
         for entry in entries {
             match entry.name {

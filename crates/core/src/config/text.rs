@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::diagnostic::{Diagnostic, Excerpt};
-use super::layer::Entry;
+use super::layer::RawSetting;
 use super::limits::{ENTRIES, FILE_BYTES, VALUE_BYTES};
 use super::names::Name;
 use super::origin::Origin;
@@ -101,12 +101,12 @@ impl Text {
         value: &str,
         spans: [Range<usize>; 2],
         profile: Option<&str>,
-    ) -> Entry {
+    ) -> RawSetting {
         let [name_span, value_span] = spans;
         let (_, line) = self.line_at(name_span.start);
         let within = |offset: usize| offset.clamp(line.start, line.end) - line.start;
         let excerpt = self.excerpt(name_span, profile);
-        Entry {
+        RawSetting {
             name,
             value: value.into(),
             origin: excerpt.origin,

@@ -9,7 +9,7 @@ use toml::de::{DeString, DeTable, DeValue};
 use super::diagnostic::Diagnostic;
 use super::files::Tables;
 use super::keys::Key;
-use super::layer::Entry;
+use super::layer::RawSetting;
 use super::limits::ENTRIES;
 use super::names::{Name, normalize};
 use super::text::Text;
@@ -90,7 +90,7 @@ impl Reader<'_> {
         entries.extend(in_order(table).filter_map(|pair| self.entry(pair, Some(name.get_ref()))));
     }
 
-    fn entry(&mut self, (name, value): Pair, profile: Option<&str>) -> Option<Entry> {
+    fn entry(&mut self, (name, value): Pair, profile: Option<&str>) -> Option<RawSetting> {
         let (line, _) = self.text.line_at(name.span().start);
         if let Some(error) = self.broken_lines.get_mut(&line) {
             if let Name::Key(key) = Name::new(name.get_ref()) {
@@ -120,7 +120,7 @@ impl Reader<'_> {
             },
             (_, value) => scalar(value).unwrap_or_else(|| written.to_owned()),
         };
-        Some(Entry {
+        Some(RawSetting {
             value: flat.into(),
             ..entry
         })

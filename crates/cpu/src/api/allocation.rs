@@ -11,19 +11,19 @@ const ATTACH_HOST: u32 = 2;
 const ATTACH_SINGLE: u32 = 4;
 const HOST_DEVICE_MAP: u32 = 2;
 
-fn current_owner(driver: &mut Driver) -> Result<Owner> {
-    let context = driver.current()?;
+fn current_owner(cpu: &mut Cpu) -> Result<Owner> {
+    let context = cpu.current()?;
     Ok(Owner {
-        device: driver.contexts[&context].device,
+        device: cpu.contexts[&context].device,
         context: Some(context),
     })
 }
 
-fn allocate(driver: &mut Driver, len: usize, kind: Kind) -> Result<u64> {
-    let owner = current_owner(driver)?;
+fn allocate(cpu: &mut Cpu, len: usize, kind: Kind) -> Result<u64> {
+    let owner = current_owner(cpu)?;
     valid(len > 0)?;
-    driver.captures.check_unsafe_call()?;
-    let on_device = [&driver.device(owner.device)?.memory];
+    cpu.captures.check_unsafe_call()?;
+    let on_device = [&cpu.device(owner.device)?.memory];
     let budgets = if kind.is_host() { &[][..] } else { &on_device };
     Ok(memory::allocate(len as u64, kind, owner, budgets)?.start)
 }
@@ -40,34 +40,34 @@ pub(super) fn starting_at(
 
 /// Frees after the work that may be using it, unless it is stream-ordered memory: that the
 /// program has to wait for itself.
-fn free(driver: &mut Driver, allocation: &Allocation) -> Result {
-    driver.captures.check_unsafe_call()?;
+fn free(cpu: &mut Cpu, allocation: &Allocation) -> Result {
+    cpu.captures.check_unsafe_call()?;
     valid(allocation.let_go())?;
     let context = allocation.owner.context;
-    context.inspect(|&context| driver.drain(context));
+    context.inspect(|&context| cpu.drain(context));
     memory::free(allocation);
-    context.map_or(Ok(()), |context| driver.report_fault(context))
+    context.map_or(Ok(()), |context| cpu.report_fault(context))
 }
 
 pub fn cuMemGetInfo_v2(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     free: Option<&mut usize>,
     total: Option<&mut usize>,
 ) -> Result {
-    let device = current_owner(driver)?.device;
-    let memory = &driver.device(device)?.memory;
+    let device = current_owner(cpu)?.device;
+    let memory = &cpu.device(device)?.memory;
     optionally(free, (memory.limit - memory.used()) as usize);
     optionally(total, memory.limit as usize);
     Ok(())
 }
 
-pub fn cuMemAlloc_v2(driver: &mut Driver, address: &mut CUdeviceptr, len: usize) -> Result {
-    *address = allocate(driver, len, Kind::Device)?;
+pub fn cuMemAlloc_v2(cpu: &mut Cpu, address: &mut CUdeviceptr, len: usize) -> Result {
+    *address = allocate(cpu, len, Kind::Device)?;
     Ok(())
 }
 
 pub fn cuMemAllocPitch_v2(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     address: &mut CUdeviceptr,
     pitch: &mut usize,
     width: usize,
@@ -76,22 +76,22 @@ pub fn cuMemAllocPitch_v2(
 ) -> Result {
     valid([4, 8, 16].contains(&element_size) && width <= MAX_PITCH)?;
     *pitch = width.next_multiple_of(PITCH_ALIGNMENT);
-    cuMemAlloc_v2(driver, address, pitch.saturating_mul(height))
+    cuMemAlloc_v2(cpu, address, pitch.saturating_mul(height))
 }
 
 pub fn cuMemAllocManaged(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     address: &mut CUdeviceptr,
     len: usize,
     flags: u32,
 ) -> Result {
     valid([ATTACH_GLOBAL, ATTACH_HOST].contains(&flags))?;
-    *address = allocate(driver, len, Kind::Managed)?;
+    *address = allocate(cpu, len, Kind::Managed)?;
     Ok(())
 }
 
-pub fn cuMemFree_v2(driver: &mut Driver, address: CUdeviceptr) -> Result {
-    driver.usable()?;
+pub fn cuMemFree_v2(cpu: &mut Cpu, address: CUdeviceptr) -> Result {
+    cpu.usable()?;
     if address == 0 {
         return Ok(());
     }
@@ -101,69 +101,59 @@ pub fn cuMemFree_v2(driver: &mut Driver, address: CUdeviceptr) -> Result {
             Kind::Device | Kind::Managed | Kind::Pooled(_) | Kind::Graph { .. }
         )
     };
-    free(driver, &*starting_at(address, freeable)?)
+    free(cpu, &*starting_at(address, freeable)?)
 }
 
-pub fn cuMemAllocHost_v2(driver: &mut Driver, pointer: &mut *mut c_void, len: usize) -> Result {
-    cuMemHostAlloc(driver, pointer, len, 0)
+pub fn cuMemAllocHost_v2(cpu: &mut Cpu, pointer: &mut *mut c_void, len: usize) -> Result {
+    cuMemHostAlloc(cpu, pointer, len, 0)
 }
 
-pub fn cuMemHostAlloc(
-    driver: &mut Driver,
-    pointer: &mut *mut c_void,
-    len: usize,
-    flags: u32,
-) -> Result {
-    driver.current()?;
+pub fn cuMemHostAlloc(cpu: &mut Cpu, pointer: &mut *mut c_void, len: usize, flags: u32) -> Result {
+    cpu.current()?;
     valid(flags <= 7)?;
     let address = if len == 0 {
         0
     } else {
-        allocate(driver, len, Kind::Pinned { flags })?
+        allocate(cpu, len, Kind::Pinned { flags })?
     };
     *pointer = address as *mut c_void;
     Ok(())
 }
 
-pub fn cuMemFreeHost(driver: &mut Driver, pointer: *mut c_void) -> Result {
-    driver.usable()?;
+pub fn cuMemFreeHost(cpu: &mut Cpu, pointer: *mut c_void) -> Result {
+    cpu.usable()?;
     if pointer.is_null() {
         return Ok(());
     }
     free(
-        driver,
+        cpu,
         &*starting_at(pointer as u64, |kind| matches!(kind, Kind::Pinned { .. }))?,
     )
 }
 
-pub fn cuMemHostRegister_v2(
-    driver: &mut Driver,
-    pointer: *mut c_void,
-    len: usize,
-    flags: u32,
-) -> Result {
-    let owner = current_owner(driver)?;
+pub fn cuMemHostRegister_v2(cpu: &mut Cpu, pointer: *mut c_void, len: usize, flags: u32) -> Result {
+    let owner = current_owner(cpu)?;
     valid(flags <= 15)?;
     if flags > 3 {
-        return Err(driver.unsupported("read-only or I/O memory"));
+        return Err(cpu.unsupported("read-only or I/O memory"));
     }
     memory::register(pointer as u64, len as u64, flags, owner)
 }
 pub use cuMemHostRegister_v2 as cuMemHostRegister;
 
-pub fn cuMemHostUnregister(driver: &mut Driver, pointer: *mut c_void) -> Result {
-    driver.usable()?;
+pub fn cuMemHostUnregister(cpu: &mut Cpu, pointer: *mut c_void) -> Result {
+    cpu.usable()?;
     let registered = starting_at(pointer as u64, |kind| {
         matches!(kind, Kind::Registered { .. })
     });
     free(
-        driver,
+        cpu,
         &*registered.or(Err(Status::HOST_MEMORY_NOT_REGISTERED))?,
     )
 }
 
-fn host_flags(driver: &mut Driver, pointer: *mut c_void) -> Result<u32> {
-    driver.current()?;
+fn host_flags(cpu: &mut Cpu, pointer: *mut c_void) -> Result<u32> {
+    cpu.current()?;
     match memory::find(pointer as u64)
         .ok_or(Status::INVALID_VALUE)?
         .kind
@@ -174,27 +164,27 @@ fn host_flags(driver: &mut Driver, pointer: *mut c_void) -> Result<u32> {
     }
 }
 
-pub fn cuMemHostGetFlags(driver: &mut Driver, flags: &mut u32, pointer: *mut c_void) -> Result {
-    *flags = host_flags(driver, pointer)?;
+pub fn cuMemHostGetFlags(cpu: &mut Cpu, flags: &mut u32, pointer: *mut c_void) -> Result {
+    *flags = host_flags(cpu, pointer)?;
     Ok(())
 }
 
 pub fn cuMemHostGetDevicePointer_v2(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     address: &mut CUdeviceptr,
     pointer: *mut c_void,
     flags: u32,
 ) -> Result {
     valid(flags == 0)?;
-    host_flags(driver, pointer)?;
+    host_flags(cpu, pointer)?;
     *address = pointer as u64;
     Ok(())
 }
 
 // Managed memory never moves here, so advice, prefetching and attachment are only checked.
 
-fn managed_range(driver: &mut Driver, address: u64, len: usize) -> Result<Arc<Allocation>> {
-    driver.usable()?;
+fn managed_range(cpu: &mut Cpu, address: u64, len: usize) -> Result<Arc<Allocation>> {
+    cpu.usable()?;
     let holds =
         |found: &Arc<Allocation>| found.kind.is_managed() && len as u64 <= found.end() - address;
     memory::find(address)
@@ -202,9 +192,9 @@ fn managed_range(driver: &mut Driver, address: u64, len: usize) -> Result<Arc<Al
         .ok_or(Status::INVALID_VALUE)
 }
 
-fn check_location(driver: &mut Driver, location: CUmemLocation) -> Result {
+fn check_location(cpu: &mut Cpu, location: CUmemLocation) -> Result {
     match location.kind {
-        location_type::DEVICE => driver.device(location.id).map(drop),
+        location_type::DEVICE => cpu.device(location.id).map(drop),
         kind => valid((location_type::HOST..=location_type::HOST_NUMA_CURRENT).contains(&kind)),
     }
 }
@@ -220,64 +210,64 @@ fn location_of(device: CUdevice) -> CUmemLocation {
 }
 
 pub fn cuMemAdvise(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     address: CUdeviceptr,
     len: usize,
     advice: u32,
     device: CUdevice,
 ) -> Result {
-    cuMemAdvise_v2(driver, address, len, advice, location_of(device))
+    cuMemAdvise_v2(cpu, address, len, advice, location_of(device))
 }
 
 pub fn cuMemAdvise_v2(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     address: CUdeviceptr,
     len: usize,
     advice: u32,
     location: CUmemLocation,
 ) -> Result {
-    managed_range(driver, address, len)?;
+    managed_range(cpu, address, len)?;
     match advice {
         // Setting and unsetting "read mostly", and unsetting the preferred location.
         1 | 2 | 4 => Ok(()),
-        3 | 5 | 6 => check_location(driver, location),
+        3 | 5 | 6 => check_location(cpu, location),
         _ => Err(Status::INVALID_VALUE),
     }
 }
 
 pub fn cuMemPrefetchAsync(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     address: CUdeviceptr,
     len: usize,
     device: CUdevice,
     stream: CUstream,
 ) -> Result {
-    cuMemPrefetchAsync_v2(driver, address, len, location_of(device), 0, stream)
+    cuMemPrefetchAsync_v2(cpu, address, len, location_of(device), 0, stream)
 }
 
 pub fn cuMemPrefetchAsync_v2(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     address: CUdeviceptr,
     len: usize,
     location: CUmemLocation,
     flags: u32,
     stream: CUstream,
 ) -> Result {
-    driver.stream(stream)?;
+    cpu.stream(stream)?;
     valid(flags == 0)?;
-    managed_range(driver, address, len)?;
-    check_location(driver, location)
+    managed_range(cpu, address, len)?;
+    check_location(cpu, location)
 }
 
 pub fn cuStreamAttachMemAsync(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     stream: CUstream,
     address: CUdeviceptr,
     len: usize,
     flags: u32,
 ) -> Result {
-    let stream = driver.stream(stream)?;
-    let allocation = managed_range(driver, address, len)?;
+    let stream = cpu.stream(stream)?;
+    let allocation = managed_range(cpu, address, len)?;
     valid(allocation.start == address && [0, allocation.len].contains(&(len as u64)))?;
     valid(
         [ATTACH_GLOBAL, ATTACH_HOST].contains(&flags)

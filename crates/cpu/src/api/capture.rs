@@ -8,17 +8,17 @@ const STATUS_NONE: u32 = 0;
 const STATUS_ACTIVE: u32 = 1;
 const STATUS_INVALIDATED: u32 = 2;
 
-pub fn cuStreamBeginCapture(driver: &mut Driver, stream: CUstream) -> Result {
-    cuStreamBeginCapture_v2(driver, stream, Mode::Global as u32)
+pub fn cuStreamBeginCapture(cpu: &mut Cpu, stream: CUstream) -> Result {
+    cuStreamBeginCapture_v2(cpu, stream, Mode::Global as u32)
 }
 
-pub fn cuStreamBeginCapture_v2(driver: &mut Driver, stream: CUstream, mode: u32) -> Result {
-    let stream = driver.stream(stream)?;
-    driver.begin_capture(stream, Mode::from_c(mode)?, None)
+pub fn cuStreamBeginCapture_v2(cpu: &mut Cpu, stream: CUstream, mode: u32) -> Result {
+    let stream = cpu.stream(stream)?;
+    cpu.begin_capture(stream, Mode::from_c(mode)?, None)
 }
 
 pub fn cuStreamBeginCaptureToGraph(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     stream: CUstream,
     graph: CUgraph,
     dependencies: Array<CUgraphNode>,
@@ -26,47 +26,43 @@ pub fn cuStreamBeginCaptureToGraph(
     count: usize,
     mode: u32,
 ) -> Result {
-    let stream = driver.stream(stream)?;
-    check_edge_data(driver, edge_data, count)?;
-    driver.begin_capture(
+    let stream = cpu.stream(stream)?;
+    check_edge_data(cpu, edge_data, count)?;
+    cpu.begin_capture(
         stream,
         Mode::from_c(mode)?,
         Some((graph, dependencies.first(count)?)),
     )
 }
 
-pub fn cuStreamEndCapture(
-    driver: &mut Driver,
-    stream: CUstream,
-    graph: Option<&mut CUgraph>,
-) -> Result {
-    let result = driver
+pub fn cuStreamEndCapture(cpu: &mut Cpu, stream: CUstream, graph: Option<&mut CUgraph>) -> Result {
+    let result = cpu
         .stream(stream)
-        .and_then(|stream| driver.end_capture(stream));
+        .and_then(|stream| cpu.end_capture(stream));
     optionally(graph, result.unwrap_or_default());
     result.map(drop)
 }
 
-pub fn cuThreadExchangeStreamCaptureMode(_: &mut Driver, mode: &mut u32) -> Result {
+pub fn cuThreadExchangeStreamCaptureMode(_: &mut Cpu, mode: &mut u32) -> Result {
     *mode = THREAD_MODE.replace(Mode::from_c(*mode)?) as u32;
     Ok(())
 }
 
-pub fn cuStreamIsCapturing(driver: &mut Driver, stream: CUstream, status: &mut u32) -> Result {
-    cuStreamGetCaptureInfo(driver, stream, status, None)
+pub fn cuStreamIsCapturing(cpu: &mut Cpu, stream: CUstream, status: &mut u32) -> Result {
+    cuStreamGetCaptureInfo(cpu, stream, status, None)
 }
 
 pub fn cuStreamGetCaptureInfo(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     stream: CUstream,
     status: &mut u32,
     id: Option<&mut u64>,
 ) -> Result {
-    cuStreamGetCaptureInfo_v2(driver, stream, status, id, None, None, None)
+    cuStreamGetCaptureInfo_v2(cpu, stream, status, id, None, None, None)
 }
 
 pub fn cuStreamGetCaptureInfo_v2(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     stream: CUstream,
     status: &mut u32,
     id: Option<&mut u64>,
@@ -74,11 +70,11 @@ pub fn cuStreamGetCaptureInfo_v2(
     dependencies: Option<&mut *const CUgraphNode>,
     count: Option<&mut usize>,
 ) -> Result {
-    cuStreamGetCaptureInfo_v3(driver, stream, status, id, graph, dependencies, None, count)
+    cuStreamGetCaptureInfo_v3(cpu, stream, status, id, graph, dependencies, None, count)
 }
 
 pub fn cuStreamGetCaptureInfo_v3(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     stream: CUstream,
     status: &mut u32,
     id: Option<&mut u64>,
@@ -87,9 +83,9 @@ pub fn cuStreamGetCaptureInfo_v3(
     edge_data: Option<&mut *const c_void>,
     count: Option<&mut usize>,
 ) -> Result {
-    let stream = driver.stream(stream)?;
+    let stream = cpu.stream(stream)?;
     valid(edge_data.is_none() || dependencies.is_some())?;
-    let captures = &mut driver.captures;
+    let captures = &mut cpu.captures;
     if captures.implicit(stream).is_some() {
         return Err(Status::STREAM_CAPTURE_IMPLICIT);
     }
@@ -114,40 +110,39 @@ pub fn cuStreamGetCaptureInfo_v3(
 
 /// Flag 1 replaces the dependencies, and flag 0 adds to them.
 pub fn cuStreamUpdateCaptureDependencies(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     stream: CUstream,
     dependencies: Array<CUgraphNode>,
     count: usize,
     flags: u32,
 ) -> Result {
-    let stream = driver.stream(stream)?;
+    let stream = cpu.stream(stream)?;
     valid(flags <= 1)?;
-    if !driver.is_capturing(stream)? {
+    if !cpu.is_capturing(stream)? {
         return Err(Status::ILLEGAL_STATE);
     }
     // The array may be the very one that is being changed.
     let dependencies = dependencies.first(count)?.to_vec();
-    let mut position = driver.captures.streams[&stream].clone();
-    driver
-        .graphs
-        .get(driver.captures.active[&position.capture].graph)?
+    let mut position = cpu.captures.streams[&stream].clone();
+    cpu.graphs
+        .get(cpu.captures.active[&position.capture].graph)?
         .check_dependencies(&dependencies)?;
     if flags == 1 {
         position.frontier.clear();
     }
     position.extend(&dependencies);
-    driver.captures.streams.insert(stream, position);
+    cpu.captures.streams.insert(stream, position);
     Ok(())
 }
 
 pub fn cuStreamUpdateCaptureDependencies_v2(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     stream: CUstream,
     dependencies: Array<CUgraphNode>,
     edge_data: Untyped,
     count: usize,
     flags: u32,
 ) -> Result {
-    check_edge_data(driver, edge_data, count)?;
-    cuStreamUpdateCaptureDependencies(driver, stream, dependencies, count, flags)
+    check_edge_data(cpu, edge_data, count)?;
+    cuStreamUpdateCaptureDependencies(cpu, stream, dependencies, count, flags)
 }

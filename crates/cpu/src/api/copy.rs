@@ -9,49 +9,49 @@ use super::prelude::*;
 use crate::memory::{Fill, Transfer};
 use crate::stream::Stream;
 
-pub(super) fn transfer(driver: &mut Driver, description: CUDA_MEMCPY3D) -> Result<Box<Transfer>> {
+pub(super) fn transfer(cpu: &mut Cpu, description: CUDA_MEMCPY3D) -> Result<Box<Transfer>> {
     if description.src.memory_type == ARRAY || description.dst.memory_type == ARRAY {
-        return Err(driver.unsupported("CUDA arrays"));
+        return Err(cpu.unsupported("CUDA arrays"));
     }
     Transfer::new(description).map(Box::new)
 }
 
 /// Whether this is a plain call in a context with `CU_CTX_SYNC_MEMOPS`.
-fn always_waits(driver: &Driver, stream: Stream, handle: Option<CUstream>) -> bool {
+fn always_waits(cpu: &Cpu, stream: Stream, handle: Option<CUstream>) -> bool {
     const SYNC_MEMOPS: u32 = 0x80;
-    handle.is_none() && driver.contexts[&stream.context].flags & SYNC_MEMOPS != 0
+    handle.is_none() && cpu.contexts[&stream.context].flags & SYNC_MEMOPS != 0
 }
 
-fn copy(driver: &mut Driver, description: CUDA_MEMCPY3D, handle: Option<CUstream>) -> Result {
-    let stream = driver.stream(handle.unwrap_or_default())?;
-    let mut transfer = transfer(driver, description)?;
+fn copy(cpu: &mut Cpu, description: CUDA_MEMCPY3D, handle: Option<CUstream>) -> Result {
+    let stream = cpu.stream(handle.unwrap_or_default())?;
+    let mut transfer = transfer(cpu, description)?;
     if transfer.is_empty() {
         return Ok(());
     } else if handle.is_none() {
-        driver.refuse_in_capture(stream)?;
+        cpu.refuse_in_capture(stream)?;
     }
-    if driver.is_capturing(stream)? {
-        return driver.enqueue(stream, Work::Copy(transfer));
-    } else if transfer.blocks(handle.is_some()) || always_waits(driver, stream, handle) {
-        let result = driver.complete(stream, Work::Copy(transfer));
+    if cpu.is_capturing(stream)? {
+        return cpu.enqueue(stream, Work::Copy(transfer));
+    } else if transfer.blocks(handle.is_some()) || always_waits(cpu, stream, handle) {
+        let result = cpu.complete(stream, Work::Copy(transfer));
         // Not a documented flush point for `Async` copies, but it is the only wait in many programs.
-        driver.flush_output(stream.context);
+        cpu.flush_output(stream.context);
         return result;
-    } else if driver.queue.defers(stream) {
+    } else if cpu.queue.defers(stream) {
         transfer.stage()?;
     }
-    driver.enqueue(stream, Work::Copy(transfer))
+    cpu.enqueue(stream, Work::Copy(transfer))
 }
 
 /// Defines the plain and the `Async` function for a copy between addresses of these memory types.
 macro_rules! linear_copies {
     ($($plain:ident, $async:ident: $dst:ty as $dst_type:ident, $src:ty as $src_type:ident;)*) => {$(
-        pub fn $plain(driver: &mut Driver, dst: $dst, src: $src, len: usize) -> Result {
-            copy(driver, Transfer::linear(($dst_type, dst as u64), ($src_type, src as u64), len), None)
+        pub fn $plain(cpu: &mut Cpu, dst: $dst, src: $src, len: usize) -> Result {
+            copy(cpu, Transfer::linear(($dst_type, dst as u64), ($src_type, src as u64), len), None)
         }
 
-        pub fn $async(driver: &mut Driver, dst: $dst, src: $src, len: usize, stream: CUstream) -> Result {
-            copy(driver, Transfer::linear(($dst_type, dst as u64), ($src_type, src as u64), len), Some(stream))
+        pub fn $async(cpu: &mut Cpu, dst: $dst, src: $src, len: usize, stream: CUstream) -> Result {
+            copy(cpu, Transfer::linear(($dst_type, dst as u64), ($src_type, src as u64), len), Some(stream))
         }
     )*};
 }
@@ -63,28 +63,28 @@ linear_copies! {
     cuMemcpyDtoD_v2, cuMemcpyDtoDAsync_v2: CUdeviceptr as DEVICE, CUdeviceptr as DEVICE;
 }
 
-fn check_peers(driver: &mut Driver, contexts: [CUcontext; 2]) -> Result {
+fn check_peers(cpu: &mut Cpu, contexts: [CUcontext; 2]) -> Result {
     let mut given = contexts.into_iter().filter(|context| context.0 != 0);
-    given.try_for_each(|context| driver.healthy(context).map(drop))
+    given.try_for_each(|context| cpu.healthy(context).map(drop))
 }
 
 pub fn cuMemcpyPeer(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     dst: CUdeviceptr,
     to: CUcontext,
     src: CUdeviceptr,
     from: CUcontext,
     len: usize,
 ) -> Result {
-    check_peers(driver, [to, from])?;
+    check_peers(cpu, [to, from])?;
     // It is ordered after the work in both contexts.
-    driver.drain(from);
-    driver.drain(to);
-    cuMemcpyDtoD_v2(driver, dst, src, len)
+    cpu.drain(from);
+    cpu.drain(to);
+    cuMemcpyDtoD_v2(cpu, dst, src, len)
 }
 
 pub fn cuMemcpyPeerAsync(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     dst: CUdeviceptr,
     to: CUcontext,
     src: CUdeviceptr,
@@ -92,13 +92,13 @@ pub fn cuMemcpyPeerAsync(
     len: usize,
     stream: CUstream,
 ) -> Result {
-    check_peers(driver, [to, from])?;
-    cuMemcpyDtoDAsync_v2(driver, dst, src, len, stream)
+    check_peers(cpu, [to, from])?;
+    cuMemcpyDtoDAsync_v2(cpu, dst, src, len, stream)
 }
 
 /// The attributes are hints, or allow reading the source earlier than we do.
 pub fn cuMemcpyBatchAsync_v2(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     dsts: Array<CUdeviceptr>,
     srcs: Array<CUdeviceptr>,
     lens: Array<usize>,
@@ -108,63 +108,55 @@ pub fn cuMemcpyBatchAsync_v2(
     _attribute_count: usize,
     stream: CUstream,
 ) -> Result {
-    valid(count > 0 && !driver.stream(stream)?.is_legacy())?;
+    valid(count > 0 && !cpu.stream(stream)?.is_legacy())?;
     let mut copies = dsts
         .first(count)?
         .iter()
         .zip(srcs.first(count)?)
         .zip(lens.first(count)?);
-    copies.try_for_each(|((&dst, &src), &len)| cuMemcpyAsync(driver, dst, src, len, stream))
+    copies.try_for_each(|((&dst, &src), &len)| cuMemcpyAsync(cpu, dst, src, len, stream))
 }
 
-pub fn cuMemcpy2D_v2(driver: &mut Driver, description: &CUDA_MEMCPY2D) -> Result {
-    copy(driver, description.one_slice(), None)
+pub fn cuMemcpy2D_v2(cpu: &mut Cpu, description: &CUDA_MEMCPY2D) -> Result {
+    copy(cpu, description.one_slice(), None)
 }
 pub use cuMemcpy2D_v2 as cuMemcpy2DUnaligned_v2;
 
-pub fn cuMemcpy2DAsync_v2(
-    driver: &mut Driver,
-    description: &CUDA_MEMCPY2D,
-    stream: CUstream,
-) -> Result {
-    copy(driver, description.one_slice(), Some(stream))
+pub fn cuMemcpy2DAsync_v2(cpu: &mut Cpu, description: &CUDA_MEMCPY2D, stream: CUstream) -> Result {
+    copy(cpu, description.one_slice(), Some(stream))
 }
 
-pub fn cuMemcpy3D_v2(driver: &mut Driver, description: &CUDA_MEMCPY3D) -> Result {
-    copy(driver, *description, None)
+pub fn cuMemcpy3D_v2(cpu: &mut Cpu, description: &CUDA_MEMCPY3D) -> Result {
+    copy(cpu, *description, None)
 }
 
-pub fn cuMemcpy3DAsync_v2(
-    driver: &mut Driver,
-    description: &CUDA_MEMCPY3D,
-    stream: CUstream,
-) -> Result {
-    copy(driver, *description, Some(stream))
+pub fn cuMemcpy3DAsync_v2(cpu: &mut Cpu, description: &CUDA_MEMCPY3D, stream: CUstream) -> Result {
+    copy(cpu, *description, Some(stream))
 }
 
-pub fn cuMemcpy3DPeer(driver: &mut Driver, description: &CUDA_MEMCPY3D_PEER) -> Result {
-    check_peers(driver, [description.dst.context, description.src.context])?;
-    cuMemcpy3D_v2(driver, description)
+pub fn cuMemcpy3DPeer(cpu: &mut Cpu, description: &CUDA_MEMCPY3D_PEER) -> Result {
+    check_peers(cpu, [description.dst.context, description.src.context])?;
+    cuMemcpy3D_v2(cpu, description)
 }
 
 pub fn cuMemcpy3DPeerAsync(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     description: &CUDA_MEMCPY3D_PEER,
     stream: CUstream,
 ) -> Result {
-    check_peers(driver, [description.dst.context, description.src.context])?;
-    cuMemcpy3DAsync_v2(driver, description, stream)
+    check_peers(cpu, [description.dst.context, description.src.context])?;
+    cuMemcpy3DAsync_v2(cpu, description, stream)
 }
 
 fn fill<T: Into<u32>>(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     dst: u64,
     pitch: usize,
     value: T,
     [width, height]: [usize; 2],
     handle: Option<CUstream>,
 ) -> Result {
-    let stream = driver.stream(handle.unwrap_or_default())?;
+    let stream = cpu.stream(handle.unwrap_or_default())?;
     let element_size = size_of::<T>() as u32;
     let fill = Fill::new(CUDA_MEMSET_NODE_PARAMS {
         dst,
@@ -176,35 +168,35 @@ fn fill<T: Into<u32>>(
     })?;
     if width == 0 || height == 0 {
         Ok(())
-    } else if handle.is_none() && fill.blocks || always_waits(driver, stream, handle) {
-        driver.complete(stream, Work::Fill(fill))
+    } else if handle.is_none() && fill.blocks || always_waits(cpu, stream, handle) {
+        cpu.complete(stream, Work::Fill(fill))
     } else {
-        driver.enqueue(stream, Work::Fill(fill))
+        cpu.enqueue(stream, Work::Fill(fill))
     }
 }
 
 /// Defines the 1D and 2D fills with elements of a type, each plain and `Async`.
 macro_rules! fills {
     ($($element:ty: $plain:ident, $async:ident, $plain_2d:ident, $async_2d:ident;)*) => {$(
-        pub fn $plain(driver: &mut Driver, dst: CUdeviceptr, value: $element, count: usize) -> Result {
-            fill(driver, dst, 0, value, [count, 1], None)
+        pub fn $plain(cpu: &mut Cpu, dst: CUdeviceptr, value: $element, count: usize) -> Result {
+            fill(cpu, dst, 0, value, [count, 1], None)
         }
 
-        pub fn $async(driver: &mut Driver, dst: CUdeviceptr, value: $element, count: usize, stream: CUstream) -> Result {
-            fill(driver, dst, 0, value, [count, 1], Some(stream))
+        pub fn $async(cpu: &mut Cpu, dst: CUdeviceptr, value: $element, count: usize, stream: CUstream) -> Result {
+            fill(cpu, dst, 0, value, [count, 1], Some(stream))
         }
 
         pub fn $plain_2d(
-            driver: &mut Driver, dst: CUdeviceptr, pitch: usize, value: $element, width: usize, height: usize,
+            cpu: &mut Cpu, dst: CUdeviceptr, pitch: usize, value: $element, width: usize, height: usize,
         ) -> Result {
-            fill(driver, dst, pitch, value, [width, height], None)
+            fill(cpu, dst, pitch, value, [width, height], None)
         }
 
         pub fn $async_2d(
-            driver: &mut Driver, dst: CUdeviceptr, pitch: usize, value: $element, width: usize, height: usize,
+            cpu: &mut Cpu, dst: CUdeviceptr, pitch: usize, value: $element, width: usize, height: usize,
             stream: CUstream,
         ) -> Result {
-            fill(driver, dst, pitch, value, [width, height], Some(stream))
+            fill(cpu, dst, pitch, value, [width, height], Some(stream))
         }
     )*};
 }

@@ -7,32 +7,31 @@ use super::prelude::*;
 use crate::device::{self, ARCHITECTURE, Device, MAX_DEVICES};
 use crate::{Notice, symbol};
 
-pub fn cuInit(driver: &mut Driver, flags: u32) -> Result {
+pub fn cuInit(cpu: &mut Cpu, flags: u32) -> Result {
     valid(flags == 0)?;
-    if driver.devices.is_empty() {
-        for ordinal in 0..driver.options.devices.clamp(1, MAX_DEVICES) {
-            let device = Device::new(ordinal as CUdevice, driver.options.memory);
-            driver
-                .pools
+    if cpu.devices.is_empty() {
+        for ordinal in 0..cpu.options.devices.clamp(1, MAX_DEVICES) {
+            let device = Device::new(ordinal as CUdevice, cpu.options.memory);
+            cpu.pools
                 .insert(device.default_pool.handle, Arc::clone(&device.default_pool));
-            driver.devices.push(device);
+            cpu.devices.push(device);
         }
     }
     Ok(())
 }
 
-pub fn cuDriverGetVersion(_: &mut Driver, version: &mut i32) -> Result {
+pub fn cuDriverGetVersion(_: &mut Cpu, version: &mut i32) -> Result {
     *version = TABLE_VERSION;
     Ok(())
 }
 
-pub fn cuGetErrorName(_: &mut Driver, status: Status, name: &mut *const c_char) -> Result {
+pub fn cuGetErrorName(_: &mut Cpu, status: Status, name: &mut *const c_char) -> Result {
     *name = status.name().map_or(std::ptr::null(), CStr::as_ptr);
     valid(!name.is_null())
 }
 
 /// Codes that this backend never returns are described by their names.
-pub fn cuGetErrorString(driver: &mut Driver, status: Status, text: &mut *const c_char) -> Result {
+pub fn cuGetErrorString(cpu: &mut Cpu, status: Status, text: &mut *const c_char) -> Result {
     let description = match status {
         Status::SUCCESS => c"no error",
         Status::INVALID_VALUE => c"invalid argument",
@@ -66,20 +65,20 @@ pub fn cuGetErrorString(driver: &mut Driver, status: Status, text: &mut *const c
         Status::STREAM_CAPTURE_ISOLATION => c"a captured stream cannot wait for uncaptured work",
         Status::STREAM_CAPTURE_IMPLICIT => c"the legacy stream would depend on a captured stream",
         Status::CAPTURED_EVENT => c"the event was last recorded in a captured stream",
-        _ => return cuGetErrorName(driver, status, text),
+        _ => return cuGetErrorName(cpu, status, text),
     };
     *text = description.as_ptr();
     Ok(())
 }
 
 pub fn cuGetProcAddress(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     name: &CStr,
     address: &mut *mut c_void,
     version: i32,
     flags: u64,
 ) -> Result {
-    cuGetProcAddress_v2(driver, name, address, version, flags, None)?;
+    cuGetProcAddress_v2(cpu, name, address, version, flags, None)?;
     if address.is_null() {
         Err(Status::NOT_FOUND)
     } else {
@@ -88,7 +87,7 @@ pub fn cuGetProcAddress(
 }
 
 pub fn cuGetProcAddress_v2(
-    _: &mut Driver,
+    _: &mut Cpu,
     name: &CStr,
     address: &mut *mut c_void,
     version: i32,
@@ -107,90 +106,86 @@ pub fn cuGetProcAddress_v2(
     Ok(())
 }
 
-pub fn cuGetExportTable(
-    driver: &mut Driver,
-    table: &mut *const c_void,
-    id: Option<&CUuuid>,
-) -> Result {
+pub fn cuGetExportTable(cpu: &mut Cpu, table: &mut *const c_void, id: Option<&CUuuid>) -> Result {
     /// NVRTC asks for this one, and compiles just as well without it.
     const ASKED_BY_NVRTC: u128 = 0xda91_51d3_3ae6_cc41_a5c0_4f26_d533_e328;
     *table = std::ptr::null();
     if id.is_none_or(|id| id.0 != ASKED_BY_NVRTC.to_be_bytes()) {
-        driver.say_once(Notice::NeedsRuntime);
+        cpu.say_once(Notice::NeedsRuntime);
     }
     Err(Status::NOT_SUPPORTED)
 }
 
 /// With no profiler attached, these do nothing on a GPU either.
-pub fn cuProfilerStart(driver: &mut Driver) -> Result {
-    driver.current().map(drop)
+pub fn cuProfilerStart(cpu: &mut Cpu) -> Result {
+    cpu.current().map(drop)
 }
 pub use cuProfilerStart as cuProfilerStop;
 
-pub fn cuDeviceGetCount(driver: &mut Driver, count: &mut i32) -> Result {
-    driver.usable()?;
-    *count = driver.devices.len() as i32;
+pub fn cuDeviceGetCount(cpu: &mut Cpu, count: &mut i32) -> Result {
+    cpu.usable()?;
+    *count = cpu.devices.len() as i32;
     Ok(())
 }
 
-pub fn cuDeviceGet(driver: &mut Driver, device: &mut CUdevice, ordinal: i32) -> Result {
-    driver.device(ordinal)?;
+pub fn cuDeviceGet(cpu: &mut Cpu, device: &mut CUdevice, ordinal: i32) -> Result {
+    cpu.device(ordinal)?;
     *device = ordinal;
     Ok(())
 }
 
 pub fn cuDeviceGetName(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     name: ArrayOut<c_char>,
     capacity: i32,
     device: CUdevice,
 ) -> Result {
-    driver.device(device)?;
+    cpu.device(device)?;
     name.write_text(capacity.max(0) as usize, "ocannl-debug CPU")
 }
 
-pub fn cuDeviceGetUuid_v2(driver: &mut Driver, uuid: &mut CUuuid, device: CUdevice) -> Result {
-    driver.device(device)?;
+pub fn cuDeviceGetUuid_v2(cpu: &mut Cpu, uuid: &mut CUuuid, device: CUdevice) -> Result {
+    cpu.device(device)?;
     uuid.0 = *b"ocannl-debug cpu";
     uuid.0[15] = device as u8;
     Ok(())
 }
 pub use cuDeviceGetUuid_v2 as cuDeviceGetUuid;
 
-pub fn cuDeviceTotalMem_v2(driver: &mut Driver, bytes: &mut usize, device: CUdevice) -> Result {
-    *bytes = driver.device(device)?.memory.limit as usize;
+pub fn cuDeviceTotalMem_v2(cpu: &mut Cpu, bytes: &mut usize, device: CUdevice) -> Result {
+    *bytes = cpu.device(device)?.memory.limit as usize;
     Ok(())
 }
 
 pub fn cuDeviceGetAttribute(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     value: &mut i32,
     attribute: u32,
     device: CUdevice,
 ) -> Result {
-    driver.device(device)?;
+    cpu.device(device)?;
     *value = device::attribute(device, attribute).ok_or(Status::INVALID_VALUE)?;
     Ok(())
 }
 
 pub fn cuDeviceComputeCapability(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     major: &mut i32,
     minor: &mut i32,
     device: CUdevice,
 ) -> Result {
-    driver.device(device)?;
+    cpu.device(device)?;
     (*major, *minor) = (ARCHITECTURE.0 as i32 / 10, ARCHITECTURE.0 as i32 % 10);
     Ok(())
 }
 
 pub fn cuDeviceGetPCIBusId(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     id: ArrayOut<c_char>,
     capacity: i32,
     device: CUdevice,
 ) -> Result {
-    driver.device(device)?;
+    cpu.device(device)?;
     id.write_text(
         capacity.max(0) as usize,
         &format!("0000:{:02X}:00.0", device + 1),
@@ -198,37 +193,37 @@ pub fn cuDeviceGetPCIBusId(
 }
 
 /// The id is `domain:bus:device.function`, where the domain or the function may be left out.
-pub fn cuDeviceGetByPCIBusId(driver: &mut Driver, device: &mut CUdevice, id: &CStr) -> Result {
+pub fn cuDeviceGetByPCIBusId(cpu: &mut Cpu, device: &mut CUdevice, id: &CStr) -> Result {
     let id = id.to_string_lossy();
     let fields = id.split('.').take(1).flat_map(|id| id.split(':'));
     let fields = fields.map(|field| u16::from_str_radix(field, 16).or(Err(Status::INVALID_VALUE)));
     match fields.collect::<Result<Vec<_>>>()?[..] {
-        [0, bus, 0] | [bus, 0] => cuDeviceGet(driver, device, i32::from(bus) - 1),
+        [0, bus, 0] | [bus, 0] => cuDeviceGet(cpu, device, i32::from(bus) - 1),
         _ => Err(Status::INVALID_DEVICE),
     }
 }
 
 pub fn cuDeviceCanAccessPeer(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     can: &mut i32,
     device: CUdevice,
     peer: CUdevice,
 ) -> Result {
-    driver.device(device)?;
-    driver.device(peer)?;
+    cpu.device(device)?;
+    cpu.device(peer)?;
     *can = (device != peer).into();
     Ok(())
 }
 
 pub fn cuDeviceGetP2PAttribute(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     value: &mut i32,
     attribute: u32,
     device: CUdevice,
     peer: CUdevice,
 ) -> Result {
     let mut can_access = 0;
-    cuDeviceCanAccessPeer(driver, &mut can_access, device, peer)?;
+    cuDeviceCanAccessPeer(cpu, &mut can_access, device, peer)?;
     *value = match attribute {
         _ if can_access == 0 => return Err(Status::INVALID_DEVICE),
         2 | 3 => 1,     // Access and atomics.

@@ -5,27 +5,24 @@ use crate::context::CURRENT;
 use crate::device::*;
 use crate::jit::constant_bytes;
 use crate::launch::occupancy;
-use crate::module::{Entry, LoadedKernel, Tuning};
+use crate::module::{LoadedKernel, ParsedKernel, Tuning};
 
 const MAX_DYNAMIC_SHARED: u32 = 8;
 const CARVEOUT: u32 = 9;
 
-fn function(driver: &mut Driver, handle: CUfunction) -> Result<&mut LoadedKernel> {
-    let handle = driver.resolve_function(handle, CURRENT.get())?;
-    driver
-        .functions
-        .get_mut(&handle)
-        .ok_or(Status::INVALID_HANDLE)
+fn function(cpu: &mut Cpu, handle: CUfunction) -> Result<&mut LoadedKernel> {
+    let handle = cpu.resolve_function(handle, CURRENT.get())?;
+    cpu.functions.get_mut(&handle).ok_or(Status::INVALID_HANDLE)
 }
 
-fn tuned(driver: &mut Driver, handle: CUfunction) -> Result<(Entry, Tuning)> {
-    let function = function(driver, handle)?.clone();
-    let tuning = driver.tuning(&function);
+fn tuned(cpu: &mut Cpu, handle: CUfunction) -> Result<(ParsedKernel, Tuning)> {
+    let function = function(cpu, handle)?.clone();
+    let tuning = cpu.tuning(&function);
     Ok((function.entry, tuning))
 }
 
 /// The value of a `CUfunction_attribute`.
-pub(super) fn attribute(entry: &Entry, tuning: Tuning, attribute: u32) -> Result<i32> {
+pub(super) fn attribute(entry: &ParsedKernel, tuning: Tuning, attribute: u32) -> Result<i32> {
     let value = match attribute {
         0 => entry.max_threads(),
         1 => entry.kernel().shared_bytes,
@@ -45,7 +42,12 @@ pub(super) fn attribute(entry: &Entry, tuning: Tuning, attribute: u32) -> Result
     Ok(value as i32)
 }
 
-pub(super) fn tune(entry: &Entry, tuning: &mut Tuning, attribute: u32, value: i32) -> Result {
+pub(super) fn tune(
+    entry: &ParsedKernel,
+    tuning: &mut Tuning,
+    attribute: u32,
+    value: i32,
+) -> Result {
     let room = SHARED_PER_BLOCK_OPT_IN - entry.kernel().shared_bytes;
     match attribute {
         MAX_DYNAMIC_SHARED if (0..=room as i32).contains(&value) => {
@@ -58,7 +60,7 @@ pub(super) fn tune(entry: &Entry, tuning: &mut Tuning, attribute: u32, value: i3
 }
 
 pub(super) fn parameter(
-    entry: &Entry,
+    entry: &ParsedKernel,
     index: usize,
     offset: &mut usize,
     size: Option<&mut usize>,
@@ -78,74 +80,69 @@ pub(super) fn check_cache_config(config: u32) -> Result {
 }
 
 pub fn cuFuncGetAttribute(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     value: &mut i32,
     which: u32,
     handle: CUfunction,
 ) -> Result {
-    let (entry, tuning) = tuned(driver, handle)?;
+    let (entry, tuning) = tuned(cpu, handle)?;
     *value = attribute(&entry, tuning, which)?;
     Ok(())
 }
 
-pub fn cuFuncSetAttribute(
-    driver: &mut Driver,
-    handle: CUfunction,
-    which: u32,
-    value: i32,
-) -> Result {
-    let function = function(driver, handle)?;
+pub fn cuFuncSetAttribute(cpu: &mut Cpu, handle: CUfunction, which: u32, value: i32) -> Result {
+    let function = function(cpu, handle)?;
     tune(&function.entry, &mut function.tuning, which, value)
 }
 
-pub fn cuFuncSetCacheConfig(driver: &mut Driver, handle: CUfunction, config: u32) -> Result {
-    function(driver, handle)?;
+pub fn cuFuncSetCacheConfig(cpu: &mut Cpu, handle: CUfunction, config: u32) -> Result {
+    function(cpu, handle)?;
     check_cache_config(config)
 }
 
-pub fn cuFuncSetSharedMemConfig(driver: &mut Driver, handle: CUfunction, config: u32) -> Result {
-    function(driver, handle)?;
+pub fn cuFuncSetSharedMemConfig(cpu: &mut Cpu, handle: CUfunction, config: u32) -> Result {
+    function(cpu, handle)?;
     valid(config <= 2)
 }
 
-pub fn cuFuncGetName(driver: &mut Driver, name: &mut *const c_char, handle: CUfunction) -> Result {
-    *name = function(driver, handle)?.entry.c_name.as_ptr();
+pub fn cuFuncGetName(cpu: &mut Cpu, name: &mut *const c_char, handle: CUfunction) -> Result {
+    *name = function(cpu, handle)?.entry.c_name.as_ptr();
     Ok(())
 }
 
-pub fn cuFuncGetModule(driver: &mut Driver, module: &mut CUmodule, handle: CUfunction) -> Result {
-    *module = function(driver, handle)?.module;
+pub fn cuFuncGetModule(cpu: &mut Cpu, module: &mut CUmodule, handle: CUfunction) -> Result {
+    *module = function(cpu, handle)?.module;
     Ok(())
 }
 
-pub fn cuFuncGetParamCount(driver: &mut Driver, handle: CUfunction, count: &mut usize) -> Result {
-    *count = function(driver, handle)?.entry.kernel().params.len();
+pub fn cuFuncGetParamCount(cpu: &mut Cpu, handle: CUfunction, count: &mut usize) -> Result {
+    *count = function(cpu, handle)?.entry.kernel().params.len();
     Ok(())
 }
 
 pub fn cuFuncGetParamInfo(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     handle: CUfunction,
     index: usize,
     offset: &mut usize,
     size: Option<&mut usize>,
 ) -> Result {
-    parameter(&function(driver, handle)?.entry, index, offset, size)
+    parameter(&function(cpu, handle)?.entry, index, offset, size)
 }
 
 /// A function that has a handle can always be launched, with no further step by the program.
-pub fn cuFuncIsLoaded(driver: &mut Driver, loaded: &mut u32, handle: CUfunction) -> Result {
-    function(driver, handle)?;
+pub fn cuFuncIsLoaded(cpu: &mut Cpu, loaded: &mut u32, handle: CUfunction) -> Result {
+    function(cpu, handle)?;
     *loaded = 1;
     Ok(())
 }
 
-pub fn cuFuncLoad(driver: &mut Driver, handle: CUfunction) -> Result {
-    let function = function(driver, handle)?.clone();
-    driver.lower(&function.program, &function.entry)
+pub fn cuFuncLoad(cpu: &mut Cpu, handle: CUfunction) -> Result {
+    let function = function(cpu, handle)?.clone();
+    cpu.lower(&function.program, &function.entry)
 }
 
-fn active_blocks(entry: &Entry, tuning: Tuning, threads: u32, dynamic_shared: usize) -> u32 {
+fn active_blocks(entry: &ParsedKernel, tuning: Tuning, threads: u32, dynamic_shared: usize) -> u32 {
     let allowed = dynamic_shared <= tuning.dynamic_shared_limit(entry) as usize;
     if allowed {
         occupancy(entry, threads, dynamic_shared as u64)
@@ -155,20 +152,20 @@ fn active_blocks(entry: &Entry, tuning: Tuning, threads: u32, dynamic_shared: us
 }
 
 pub fn cuOccupancyMaxActiveBlocksPerMultiprocessor(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     blocks: &mut i32,
     handle: CUfunction,
     threads: i32,
     dynamic_shared: usize,
 ) -> Result {
-    let (entry, tuning) = tuned(driver, handle)?;
+    let (entry, tuning) = tuned(cpu, handle)?;
     valid(threads > 0)?;
     *blocks = active_blocks(&entry, tuning, threads as u32, dynamic_shared) as i32;
     Ok(())
 }
 
 pub fn cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     blocks: &mut i32,
     handle: CUfunction,
     threads: i32,
@@ -176,12 +173,12 @@ pub fn cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
     flags: u32,
 ) -> Result {
     valid(flags <= 1)?;
-    cuOccupancyMaxActiveBlocksPerMultiprocessor(driver, blocks, handle, threads, dynamic_shared)
+    cuOccupancyMaxActiveBlocksPerMultiprocessor(cpu, blocks, handle, threads, dynamic_shared)
 }
 
 /// Of the block sizes that keep the most threads resident, this gives the largest.
 pub fn cuOccupancyMaxPotentialBlockSize(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     min_grid: &mut i32,
     block: &mut i32,
     handle: CUfunction,
@@ -189,7 +186,7 @@ pub fn cuOccupancyMaxPotentialBlockSize(
     dynamic_shared: usize,
     limit: i32,
 ) -> Result {
-    let (entry, tuning) = tuned(driver, handle)?;
+    let (entry, tuning) = tuned(cpu, handle)?;
     valid(limit >= 0)?;
     let limit = if limit == 0 {
         entry.max_threads()
@@ -204,7 +201,7 @@ pub fn cuOccupancyMaxPotentialBlockSize(
         });
         (threads, active_blocks(&entry, tuning, threads, shared))
     });
-    let best = driver.unlocked(|| {
+    let best = cpu.unlocked(|| {
         candidates
             .filter(|&(_, blocks)| blocks > 0)
             .max_by_key(|(threads, blocks)| threads * blocks)
@@ -215,7 +212,7 @@ pub fn cuOccupancyMaxPotentialBlockSize(
 }
 
 pub fn cuOccupancyMaxPotentialBlockSizeWithFlags(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     min_grid: &mut i32,
     block: &mut i32,
     handle: CUfunction,
@@ -226,7 +223,7 @@ pub fn cuOccupancyMaxPotentialBlockSizeWithFlags(
 ) -> Result {
     valid(flags <= 1)?;
     cuOccupancyMaxPotentialBlockSize(
-        driver,
+        cpu,
         min_grid,
         block,
         handle,
@@ -237,13 +234,13 @@ pub fn cuOccupancyMaxPotentialBlockSizeWithFlags(
 }
 
 pub fn cuOccupancyAvailableDynamicSMemPerBlock(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     bytes: &mut usize,
     handle: CUfunction,
     blocks: i32,
     threads: i32,
 ) -> Result {
-    let (entry, tuning) = tuned(driver, handle)?;
+    let (entry, tuning) = tuned(cpu, handle)?;
     valid(blocks > 0 && threads > 0 && occupancy(&entry, threads as u32, 0) >= blocks as u32)?;
     let share = SHARED_PER_MULTIPROCESSOR / blocks as u32 / SHARED_GRANULARITY * SHARED_GRANULARITY;
     let available = share - SHARED_RESERVED_PER_BLOCK - entry.kernel().shared_bytes;

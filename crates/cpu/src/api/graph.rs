@@ -10,7 +10,7 @@ use crate::graph::Operation;
 /// A `CUgraphEdgeData`, which is all zeros for an ordinary edge.
 type EdgeData = [u8; 8];
 
-pub(super) fn check_edge_data(driver: &mut Driver, data: Untyped, count: usize) -> Result {
+pub(super) fn check_edge_data(cpu: &mut Cpu, data: Untyped, count: usize) -> Result {
     if !data.is_null()
         && data
             .array::<EdgeData>()?
@@ -19,7 +19,7 @@ pub(super) fn check_edge_data(driver: &mut Driver, data: Untyped, count: usize) 
             .iter()
             .any(|&byte| byte != 0)
     {
-        return Err(driver.unsupported("programmatic dependencies"));
+        return Err(cpu.unsupported("programmatic dependencies"));
     }
     Ok(())
 }
@@ -48,34 +48,34 @@ fn list(nodes: Vec<CUgraphNode>, out: &ArrayOut<CUgraphNode>, count: &mut usize)
     )
 }
 
-pub fn cuGraphCreate(driver: &mut Driver, graph: &mut CUgraph, flags: u32) -> Result {
-    driver.usable()?;
+pub fn cuGraphCreate(cpu: &mut Cpu, graph: &mut CUgraph, flags: u32) -> Result {
+    cpu.usable()?;
     valid(flags == 0)?;
-    *graph = driver.graphs.create();
+    *graph = cpu.graphs.create();
     Ok(())
 }
 
-pub fn cuGraphDestroy(driver: &mut Driver, graph: CUgraph) -> Result {
-    valid(!driver.graphs.get(graph)?.is_child)?;
-    if driver.captures.is_filling(graph) {
+pub fn cuGraphDestroy(cpu: &mut Cpu, graph: CUgraph) -> Result {
+    valid(!cpu.graphs.get(graph)?.is_child)?;
+    if cpu.captures.is_filling(graph) {
         return Err(Status::ILLEGAL_STATE);
     }
-    driver.graphs.destroy(graph);
+    cpu.graphs.destroy(graph);
     Ok(())
 }
 
-pub fn cuGraphClone(driver: &mut Driver, clone: &mut CUgraph, original: CUgraph) -> Result {
-    *clone = driver.graphs.clone_graph(original)?;
+pub fn cuGraphClone(cpu: &mut Cpu, clone: &mut CUgraph, original: CUgraph) -> Result {
+    *clone = cpu.graphs.clone_graph(original)?;
     Ok(())
 }
 
 pub fn cuGraphNodeFindInClone(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     twin: &mut CUgraphNode,
     original: CUgraphNode,
     clone: CUgraph,
 ) -> Result {
-    let mut nodes = driver.graphs.get(clone)?.nodes.iter();
+    let mut nodes = cpu.graphs.get(clone)?.nodes.iter();
     *twin = *nodes
         .find(|(_, node)| node.cloned_from == Some(original))
         .ok_or(Status::INVALID_VALUE)?
@@ -83,42 +83,42 @@ pub fn cuGraphNodeFindInClone(
     Ok(())
 }
 
-pub fn cuGraphDestroyNode(driver: &mut Driver, node: CUgraphNode) -> Result {
-    if driver.captures.is_filling(driver.graphs.owner(node)?) {
+pub fn cuGraphDestroyNode(cpu: &mut Cpu, node: CUgraphNode) -> Result {
+    if cpu.captures.is_filling(cpu.graphs.owner(node)?) {
         return Err(Status::ILLEGAL_STATE);
     }
-    driver.graphs.remove_node(node)
+    cpu.graphs.remove_node(node)
 }
 
 pub fn cuGraphNodeGetContainingGraph(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     node: CUgraphNode,
     graph: &mut CUgraph,
 ) -> Result {
-    *graph = driver.graphs.owner(node)?;
+    *graph = cpu.graphs.owner(node)?;
     Ok(())
 }
 
 pub fn cuGraphGetNodes(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     graph: CUgraph,
     out: ArrayOut<CUgraphNode>,
     count: &mut usize,
 ) -> Result {
     list(
-        driver.graphs.get(graph)?.nodes.keys().copied().collect(),
+        cpu.graphs.get(graph)?.nodes.keys().copied().collect(),
         &out,
         count,
     )
 }
 
 pub fn cuGraphGetRootNodes(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     graph: CUgraph,
     out: ArrayOut<CUgraphNode>,
     count: &mut usize,
 ) -> Result {
-    let roots = driver
+    let roots = cpu
         .graphs
         .get(graph)?
         .nodes
@@ -128,20 +128,20 @@ pub fn cuGraphGetRootNodes(
 }
 
 pub fn cuGraphGetEdges(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     graph: CUgraph,
     from: ArrayOut<CUgraphNode>,
     to: ArrayOut<CUgraphNode>,
     count: &mut usize,
 ) -> Result {
     valid(from.is_null() == to.is_null())?;
-    let (sources, targets) = driver.graphs.get(graph)?.edges().unzip();
+    let (sources, targets) = cpu.graphs.get(graph)?.edges().unzip();
     list(sources, &from, &mut count.clone())?;
     list(targets, &to, count)
 }
 
 pub fn cuGraphGetEdges_v2(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     graph: CUgraph,
     from: ArrayOut<CUgraphNode>,
     to: ArrayOut<CUgraphNode>,
@@ -149,36 +149,36 @@ pub fn cuGraphGetEdges_v2(
     count: &mut usize,
 ) -> Result {
     write_edge_data(data, &from, *count)?;
-    cuGraphGetEdges(driver, graph, from, to, count)
+    cuGraphGetEdges(cpu, graph, from, to, count)
 }
 
 pub fn cuGraphNodeGetDependencies(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     node: CUgraphNode,
     out: ArrayOut<CUgraphNode>,
     count: &mut usize,
 ) -> Result {
-    list(driver.graphs.node(node)?.after.clone(), &out, count)
+    list(cpu.graphs.node(node)?.after.clone(), &out, count)
 }
 
 pub fn cuGraphNodeGetDependencies_v2(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     node: CUgraphNode,
     out: ArrayOut<CUgraphNode>,
     data: Untyped,
     count: &mut usize,
 ) -> Result {
     write_edge_data(data, &out, *count)?;
-    cuGraphNodeGetDependencies(driver, node, out, count)
+    cuGraphNodeGetDependencies(cpu, node, out, count)
 }
 
 pub fn cuGraphNodeGetDependentNodes(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     node: CUgraphNode,
     out: ArrayOut<CUgraphNode>,
     count: &mut usize,
 ) -> Result {
-    let edges = driver.graphs.get(driver.graphs.owner(node)?)?.edges();
+    let edges = cpu.graphs.get(cpu.graphs.owner(node)?)?.edges();
     list(
         edges
             .filter_map(|(from, to)| (from == node).then_some(to))
@@ -189,25 +189,25 @@ pub fn cuGraphNodeGetDependentNodes(
 }
 
 pub fn cuGraphNodeGetDependentNodes_v2(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     node: CUgraphNode,
     out: ArrayOut<CUgraphNode>,
     data: Untyped,
     count: &mut usize,
 ) -> Result {
     write_edge_data(data, &out, *count)?;
-    cuGraphNodeGetDependentNodes(driver, node, out, count)
+    cuGraphNodeGetDependentNodes(cpu, node, out, count)
 }
 
 /// The edges that a call names, if each is between two nodes of the graph and `exists` or not.
 fn named_edges(
-    driver: &Driver,
+    cpu: &Cpu,
     graph: CUgraph,
     (from, to): (Array<CUgraphNode>, Array<CUgraphNode>),
     count: usize,
     exists: bool,
 ) -> Result<Vec<(CUgraphNode, CUgraphNode)>> {
-    let graph = driver.graphs.get(graph)?;
+    let graph = cpu.graphs.get(graph)?;
     let edges: Vec<_> = from
         .first(count)?
         .iter()
@@ -223,41 +223,40 @@ fn named_edges(
 }
 
 pub fn cuGraphAddDependencies(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     graph: CUgraph,
     from: Array<CUgraphNode>,
     to: Array<CUgraphNode>,
     count: usize,
 ) -> Result {
-    for (from, to) in named_edges(driver, graph, (from, to), count, false)? {
-        driver.graphs.node(to)?.after.push(from);
+    for (from, to) in named_edges(cpu, graph, (from, to), count, false)? {
+        cpu.graphs.node(to)?.after.push(from);
     }
     Ok(())
 }
 
 pub fn cuGraphAddDependencies_v2(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     graph: CUgraph,
     from: Array<CUgraphNode>,
     to: Array<CUgraphNode>,
     data: Untyped,
     count: usize,
 ) -> Result {
-    check_edge_data(driver, data, count)?;
-    cuGraphAddDependencies(driver, graph, from, to, count)
+    check_edge_data(cpu, data, count)?;
+    cuGraphAddDependencies(cpu, graph, from, to, count)
 }
 
 pub fn cuGraphRemoveDependencies(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     graph: CUgraph,
     from: Array<CUgraphNode>,
     to: Array<CUgraphNode>,
     count: usize,
 ) -> Result {
-    valid(!driver.graphs.get(graph)?.manages_memory())?;
-    for (from, to) in named_edges(driver, graph, (from, to), count, true)? {
-        driver
-            .graphs
+    valid(!cpu.graphs.get(graph)?.manages_memory())?;
+    for (from, to) in named_edges(cpu, graph, (from, to), count, true)? {
+        cpu.graphs
             .node(to)?
             .after
             .retain(|&dependency| dependency != from);
@@ -266,25 +265,20 @@ pub fn cuGraphRemoveDependencies(
 }
 
 pub fn cuGraphRemoveDependencies_v2(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     graph: CUgraph,
     from: Array<CUgraphNode>,
     to: Array<CUgraphNode>,
     data: Untyped,
     count: usize,
 ) -> Result {
-    check_edge_data(driver, data, count)?;
-    cuGraphRemoveDependencies(driver, graph, from, to, count)
+    check_edge_data(cpu, data, count)?;
+    cuGraphRemoveDependencies(cpu, graph, from, to, count)
 }
 
 /// The flags ask for more detail. Every node is shown by its type, and a kernel by name and shape.
-pub fn cuGraphDebugDotPrint(
-    driver: &mut Driver,
-    graph: CUgraph,
-    path: &CStr,
-    _flags: u32,
-) -> Result {
-    let graph = driver.graphs.get(graph)?;
+pub fn cuGraphDebugDotPrint(cpu: &mut Cpu, graph: CUgraph, path: &CStr, _flags: u32) -> Result {
+    let graph = cpu.graphs.get(graph)?;
     let mut dot = String::from("digraph {\n");
     for (handle, node) in &graph.nodes {
         let label = match &node.operation {

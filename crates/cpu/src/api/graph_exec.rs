@@ -6,7 +6,7 @@ use super::prelude::*;
 use crate::executable::{Instance, Plan, Step};
 
 pub fn cuGraphInstantiateWithFlags(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     handle: &mut CUgraphExec,
     graph: CUgraph,
     flags: u64,
@@ -14,19 +14,18 @@ pub fn cuGraphInstantiateWithFlags(
     valid(flags & !(AUTO_FREE_ON_LAUNCH | DEVICE_LAUNCH | USE_NODE_PRIORITY) == 0)?;
     if flags & DEVICE_LAUNCH != 0 {
         valid(flags & AUTO_FREE_ON_LAUNCH == 0)?;
-        return Err(driver.unsupported("graphs that a device launches"));
+        return Err(cpu.unsupported("graphs that a device launches"));
     }
-    if driver.graphs.get(graph)?.manages_memory() {
+    if cpu.graphs.get(graph)?.manages_memory() {
         valid(
-            driver
-                .instances
+            cpu.instances
                 .values()
                 .all(|instance| instance.graph != graph),
         )?;
     }
-    let plan = Plan::of(&driver.graphs, graph)?;
+    let plan = Plan::of(&cpu.graphs, graph)?;
     *handle = CUgraphExec(fresh_handle());
-    driver.instances.insert(
+    cpu.instances.insert(
         *handle,
         Instance {
             plan,
@@ -39,7 +38,7 @@ pub fn cuGraphInstantiateWithFlags(
 }
 
 pub fn cuGraphInstantiate_v2(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     handle: &mut CUgraphExec,
     graph: CUgraph,
     error_node: Option<&mut CUgraphNode>,
@@ -50,18 +49,18 @@ pub fn cuGraphInstantiate_v2(
     if !log.is_null() && capacity > 0 {
         log.write_text(capacity, "")?;
     }
-    cuGraphInstantiateWithFlags(driver, handle, graph, 0)
+    cuGraphInstantiateWithFlags(cpu, handle, graph, 0)
 }
 pub use cuGraphInstantiate_v2 as cuGraphInstantiate;
 
 pub fn cuGraphInstantiateWithParams(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     handle: &mut CUgraphExec,
     graph: CUgraph,
     pointer: Untyped,
 ) -> Result {
     let params: CUDA_GRAPH_INSTANTIATE_PARAMS = pointer.read()?;
-    let result = cuGraphInstantiateWithFlags(driver, handle, graph, params.flags & !UPLOAD);
+    let result = cuGraphInstantiateWithFlags(cpu, handle, graph, params.flags & !UPLOAD);
     pointer.write(CUDA_GRAPH_INSTANTIATE_PARAMS {
         error_node: CUgraphNode(0),
         result: result.is_err().into(),
@@ -70,34 +69,34 @@ pub fn cuGraphInstantiateWithParams(
     result
 }
 
-pub fn cuGraphExecDestroy(driver: &mut Driver, handle: CUgraphExec) -> Result {
-    valid(driver.instances.remove(&handle).is_some())
+pub fn cuGraphExecDestroy(cpu: &mut Cpu, handle: CUgraphExec) -> Result {
+    valid(cpu.instances.remove(&handle).is_some())
 }
 
-pub fn cuGraphExecGetFlags(driver: &mut Driver, handle: CUgraphExec, flags: &mut u64) -> Result {
-    *flags = driver.instance(handle)?.flags;
+pub fn cuGraphExecGetFlags(cpu: &mut Cpu, handle: CUgraphExec, flags: &mut u64) -> Result {
+    *flags = cpu.instance(handle)?.flags;
     Ok(())
 }
 
 /// The graph is already where it will run.
-pub fn cuGraphUpload(driver: &mut Driver, handle: CUgraphExec, stream: CUstream) -> Result {
-    driver.stream(stream)?;
-    driver.instance(handle).map(drop)
+pub fn cuGraphUpload(cpu: &mut Cpu, handle: CUgraphExec, stream: CUstream) -> Result {
+    cpu.stream(stream)?;
+    cpu.instance(handle).map(drop)
 }
 
-pub fn cuGraphLaunch(driver: &mut Driver, handle: CUgraphExec, stream: CUstream) -> Result {
-    let stream = driver.stream(stream)?;
-    driver.refuse_in_capture(stream)?;
-    driver.launch_graph(handle, stream)
+pub fn cuGraphLaunch(cpu: &mut Cpu, handle: CUgraphExec, stream: CUstream) -> Result {
+    let stream = cpu.stream(stream)?;
+    cpu.refuse_in_capture(stream)?;
+    cpu.launch_graph(handle, stream)
 }
 
 fn update(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     handle: CUgraphExec,
     graph: CUgraph,
 ) -> Result<CUgraphExecUpdateResultInfo> {
-    let plan = Plan::of(&driver.graphs, graph)?;
-    Ok(match driver.instance(handle)?.plan.update(plan) {
+    let plan = Plan::of(&cpu.graphs, graph)?;
+    Ok(match cpu.instance(handle)?.plan.update(plan) {
         Ok(()) => CUgraphExecUpdateResultInfo::default(),
         Err(mismatch) => CUgraphExecUpdateResultInfo {
             result: mismatch.change as u32,
@@ -116,51 +115,51 @@ fn update_status(info: CUgraphExecUpdateResultInfo) -> Result {
 }
 
 pub fn cuGraphExecUpdate(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     handle: CUgraphExec,
     graph: CUgraph,
     error_node: Option<&mut CUgraphNode>,
     result: &mut u32,
 ) -> Result {
-    let info = update(driver, handle, graph)?;
+    let info = update(cpu, handle, graph)?;
     optionally(error_node, info.error_node);
     *result = info.result;
     update_status(info)
 }
 
 pub fn cuGraphExecUpdate_v2(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     handle: CUgraphExec,
     graph: CUgraph,
     out: Untyped,
 ) -> Result {
     valid(!out.is_null())?;
-    let info = update(driver, handle, graph)?;
+    let info = update(cpu, handle, graph)?;
     out.write(info)?;
     update_status(info)
 }
 
-fn switchable(driver: &mut Driver, handle: CUgraphExec, node: CUgraphNode) -> Result<&mut Step> {
-    let step = driver.instance(handle)?.plan.step(node)?;
+fn switchable(cpu: &mut Cpu, handle: CUgraphExec, node: CUgraphNode) -> Result<&mut Step> {
+    let step = cpu.instance(handle)?.plan.step(node)?;
     valid(step.can_be_disabled()).map(|()| step)
 }
 
 pub fn cuGraphNodeSetEnabled(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     handle: CUgraphExec,
     node: CUgraphNode,
     enabled: u32,
 ) -> Result {
-    switchable(driver, handle, node)?.enabled = enabled != 0;
+    switchable(cpu, handle, node)?.enabled = enabled != 0;
     Ok(())
 }
 
 pub fn cuGraphNodeGetEnabled(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     handle: CUgraphExec,
     node: CUgraphNode,
     enabled: &mut u32,
 ) -> Result {
-    *enabled = switchable(driver, handle, node)?.enabled.into();
+    *enabled = switchable(cpu, handle, node)?.enabled.into();
     Ok(())
 }

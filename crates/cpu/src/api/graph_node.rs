@@ -14,9 +14,9 @@ use crate::graph::{NodeType, Operation};
 use crate::memory::{DeviceSet, Fill};
 use crate::work::HostFunction;
 
-fn kernel_v1(driver: &mut Driver, params: &CUDA_KERNEL_NODE_PARAMS_v1) -> Result<Operation> {
+fn kernel_v1(cpu: &mut Cpu, params: &CUDA_KERNEL_NODE_PARAMS_v1) -> Result<Operation> {
     kernel(
-        driver,
+        cpu,
         &CUDA_KERNEL_NODE_PARAMS {
             launch: *params,
             kernel: CUkernel(0),
@@ -25,7 +25,7 @@ fn kernel_v1(driver: &mut Driver, params: &CUDA_KERNEL_NODE_PARAMS_v1) -> Result
     )
 }
 
-fn kernel(driver: &mut Driver, params: &CUDA_KERNEL_NODE_PARAMS) -> Result<Operation> {
+fn kernel(cpu: &mut Cpu, params: &CUDA_KERNEL_NODE_PARAMS) -> Result<Operation> {
     let mut request = params.launch;
     if request.func.0 == 0 {
         request.func = CUfunction(params.kernel.0);
@@ -35,10 +35,10 @@ fn kernel(driver: &mut Driver, params: &CUDA_KERNEL_NODE_PARAMS) -> Result<Opera
     } else {
         params.context
     };
-    let launch = driver.prepare_launch(&request, context, false)?;
+    let launch = cpu.prepare_launch(&request, context, false)?;
     // The older functions ignore the context when they are given a function.
     let is_strict = matches!(
-        driver.function,
+        cpu.function,
         Function::cuGraphAddNode_v3 | Function::cuGraphNodeSetParams_v2
     );
     if is_strict && params.context.0 != 0 && params.context != launch.context {
@@ -47,74 +47,72 @@ fn kernel(driver: &mut Driver, params: &CUDA_KERNEL_NODE_PARAMS) -> Result<Opera
     Ok(Operation::Work(Work::Launch(Arc::new(launch))))
 }
 
-fn memcpy(driver: &mut Driver, params: &CUDA_MEMCPY3D) -> Result<Operation> {
-    Ok(Operation::Work(Work::Copy(transfer(driver, *params)?)))
+fn memcpy(cpu: &mut Cpu, params: &CUDA_MEMCPY3D) -> Result<Operation> {
+    Ok(Operation::Work(Work::Copy(transfer(cpu, *params)?)))
 }
 
-fn memset(_: &mut Driver, params: &CUDA_MEMSET_NODE_PARAMS) -> Result<Operation> {
+fn memset(_: &mut Cpu, params: &CUDA_MEMSET_NODE_PARAMS) -> Result<Operation> {
     Ok(Operation::Work(Work::Fill(Fill::new(*params)?)))
 }
 
-fn host(_: &mut Driver, params: &CUDA_HOST_NODE_PARAMS) -> Result<Operation> {
+fn host(_: &mut Cpu, params: &CUDA_HOST_NODE_PARAMS) -> Result<Operation> {
     Ok(Operation::Work(Work::Host(HostFunction::plain(
         params.function,
         params.user_data,
     )?)))
 }
 
-fn child(_: &mut Driver, graph: CUgraph) -> Result<Operation> {
+fn child(_: &mut Cpu, graph: CUgraph) -> Result<Operation> {
     Ok(Operation::Child(graph))
 }
 
-fn event_record(driver: &mut Driver, event: CUevent) -> Result<Operation> {
-    driver.event(event).map(|_| Operation::RecordEvent(event))
+fn event_record(cpu: &mut Cpu, event: CUevent) -> Result<Operation> {
+    cpu.event(event).map(|_| Operation::RecordEvent(event))
 }
 
-fn event_wait(driver: &mut Driver, event: CUevent) -> Result<Operation> {
-    driver.event(event).map(|_| Operation::WaitEvent(event))
+fn event_wait(cpu: &mut Cpu, event: CUevent) -> Result<Operation> {
+    cpu.event(event).map(|_| Operation::WaitEvent(event))
 }
 
 /// Also writes the address back into the parameters.
-fn mem_alloc(driver: &mut Driver, pointer: Untyped) -> Result<Operation> {
+fn mem_alloc(cpu: &mut Cpu, pointer: Untyped) -> Result<Operation> {
     let params: CUDA_MEM_ALLOC_NODE_PARAMS = pointer.read()?;
-    let device = device_for(driver, params.pool_props.memory)?;
+    let device = device_for(cpu, params.pool_props.memory)?;
     let access = DeviceSet::only(device);
     grant(
-        driver,
+        cpu,
         &access,
         access_descriptions(&params)?.first(params.access_desc_count)?,
     )?;
     valid(params.bytesize > 0)?;
-    let (operation, dptr) = allocation_node(driver, params.bytesize, device, access)?;
+    let (operation, dptr) = allocation_node(cpu, params.bytesize, device, access)?;
     pointer
         .write(CUDA_MEM_ALLOC_NODE_PARAMS { dptr, ..params })
         .map(|()| operation)
 }
 
-fn mem_free(_: &mut Driver, address: CUdeviceptr) -> Result<Operation> {
+fn mem_free(_: &mut Cpu, address: CUdeviceptr) -> Result<Operation> {
     free_node(address)
 }
 
 /// From a `CUgraphNodeParams`: the type of a node, and then that type's parameters.
-fn tagged(driver: &mut Driver, tagged: Untyped) -> Result<Operation> {
+fn tagged(cpu: &mut Cpu, tagged: Untyped) -> Result<Operation> {
     let (tag, params) = (tagged.read::<u32>()?, tagged.field(16));
     match NodeType::from_c(tag) {
-        Some(NodeType::Kernel) => kernel(driver, &params.read()?),
-        Some(NodeType::Memcpy) => memcpy(driver, &params.read::<CUDA_MEMCPY_NODE_PARAMS>()?.copy),
-        Some(NodeType::Memset) => memset(driver, &params.read()?),
-        Some(NodeType::Host) => host(driver, &params.read()?),
+        Some(NodeType::Kernel) => kernel(cpu, &params.read()?),
+        Some(NodeType::Memcpy) => memcpy(cpu, &params.read::<CUDA_MEMCPY_NODE_PARAMS>()?.copy),
+        Some(NodeType::Memset) => memset(cpu, &params.read()?),
+        Some(NodeType::Host) => host(cpu, &params.read()?),
         Some(NodeType::Graph) if params.field(8).read::<u32>()? != 0 => {
-            Err(driver.unsupported("moving a child graph"))
+            Err(cpu.unsupported("moving a child graph"))
         }
-        Some(NodeType::Graph) => child(driver, params.read()?),
+        Some(NodeType::Graph) => child(cpu, params.read()?),
         Some(NodeType::Empty) => Ok(Operation::Work(Work::Nothing)),
-        Some(NodeType::WaitEvent) => event_wait(driver, params.read()?),
-        Some(NodeType::EventRecord) => event_record(driver, params.read()?),
-        Some(NodeType::MemAlloc) => mem_alloc(driver, params),
-        Some(NodeType::MemFree) => mem_free(driver, params.read()?),
-        Some(NodeType::BatchMemOp) | None => {
-            Err(driver.unsupported(&format!("nodes of type {tag}")))
-        }
+        Some(NodeType::WaitEvent) => event_wait(cpu, params.read()?),
+        Some(NodeType::EventRecord) => event_record(cpu, params.read()?),
+        Some(NodeType::MemAlloc) => mem_alloc(cpu, params),
+        Some(NodeType::MemFree) => mem_free(cpu, params.read()?),
+        Some(NodeType::BatchMemOp) | None => Err(cpu.unsupported(&format!("nodes of type {tag}"))),
     }
 }
 
@@ -127,18 +125,18 @@ fn keep_attributes(old: &Operation, new: &mut Operation) -> Result {
     Ok(())
 }
 
-fn set(driver: &mut Driver, node: CUgraphNode, mut operation: Operation) -> Result {
-    keep_attributes(&driver.graphs.node(node)?.operation, &mut operation)?;
-    driver.graphs.set_operation(node, operation)
+fn set(cpu: &mut Cpu, node: CUgraphNode, mut operation: Operation) -> Result {
+    keep_attributes(&cpu.graphs.node(node)?.operation, &mut operation)?;
+    cpu.graphs.set_operation(node, operation)
 }
 
 fn set_in_instance(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     instance: CUgraphExec,
     node: CUgraphNode,
     mut operation: Operation,
 ) -> Result {
-    let state = &mut **driver;
+    let state = &mut **cpu;
     let step = state
         .instances
         .get_mut(&instance)
@@ -159,25 +157,25 @@ macro_rules! node_functions {
         $(exec: $exec:ident($($exec_context:ty)?),)?
     })*) => {$(
         $(pub fn $add(
-            driver: &mut Driver, node: &mut CUgraphNode, graph: CUgraph, after: Array<CUgraphNode>,
+            cpu: &mut Cpu, node: &mut CUgraphNode, graph: CUgraph, after: Array<CUgraphNode>,
             count: usize, params: $params, $(_: $add_context)?
         ) -> Result {
-            let operation = $make(driver, params)?;
-            *node = driver.graphs.add_node(graph, after.first(count)?, operation)?;
+            let operation = $make(cpu, params)?;
+            *node = cpu.graphs.add_node(graph, after.first(count)?, operation)?;
             Ok(())
         })?
 
-        $(pub fn $set(driver: &mut Driver, node: CUgraphNode, params: $params) -> Result {
-            let operation = $make(driver, params)?;
-            set(driver, node, operation)
+        $(pub fn $set(cpu: &mut Cpu, node: CUgraphNode, params: $params) -> Result {
+            let operation = $make(cpu, params)?;
+            set(cpu, node, operation)
         })?
 
         $(pub fn $exec(
-            driver: &mut Driver, instance: CUgraphExec, node: CUgraphNode, params: $params,
+            cpu: &mut Cpu, instance: CUgraphExec, node: CUgraphNode, params: $params,
             $(_: $exec_context)?
         ) -> Result {
-            let operation = $make(driver, params)?;
-            set_in_instance(driver, instance, node, operation)
+            let operation = $make(cpu, params)?;
+            set_in_instance(cpu, instance, node, operation)
         })?
     )*};
 }
@@ -237,7 +235,7 @@ node_functions! {
 pub use cuGraphNodeSetParams as cuGraphNodeSetParams_v2;
 
 pub fn cuGraphAddNode_v2(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     node: &mut CUgraphNode,
     graph: CUgraph,
     after: Array<CUgraphNode>,
@@ -245,26 +243,26 @@ pub fn cuGraphAddNode_v2(
     count: usize,
     params: Untyped,
 ) -> Result {
-    check_edge_data(driver, edge_data, count)?;
-    cuGraphAddNode(driver, node, graph, after, count, params)
+    check_edge_data(cpu, edge_data, count)?;
+    cuGraphAddNode(cpu, node, graph, after, count, params)
 }
 pub use cuGraphAddNode_v2 as cuGraphAddNode_v3;
 
 pub fn cuGraphAddEmptyNode(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     node: &mut CUgraphNode,
     graph: CUgraph,
     after: Array<CUgraphNode>,
     count: usize,
 ) -> Result {
-    *node = driver
+    *node = cpu
         .graphs
         .add_node(graph, after.first(count)?, Operation::Work(Work::Nothing))?;
     Ok(())
 }
 
-pub fn cuGraphNodeGetType(driver: &mut Driver, node: CUgraphNode, node_type: &mut u32) -> Result {
-    *node_type = driver.graphs.node(node)?.operation.node_type() as u32;
+pub fn cuGraphNodeGetType(cpu: &mut Cpu, node: CUgraphNode, node_type: &mut u32) -> Result {
+    *node_type = cpu.graphs.node(node)?.operation.node_type() as u32;
     Ok(())
 }
 
@@ -279,11 +277,11 @@ macro_rules! expect {
 }
 
 pub fn cuGraphKernelNodeGetParams(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     node: CUgraphNode,
     out: &mut CUDA_KERNEL_NODE_PARAMS_v1,
 ) -> Result {
-    let node = driver.graphs.node(node)?;
+    let node = cpu.graphs.node(node)?;
     let launch = expect!(node, Operation::Work(Work::Launch(launch)) => launch);
     let arguments = node.exposed.get_or_insert_default();
     arguments.show(launch);
@@ -299,81 +297,71 @@ pub fn cuGraphKernelNodeGetParams(
 }
 
 pub fn cuGraphKernelNodeGetParams_v2(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     node: CUgraphNode,
     out: &mut CUDA_KERNEL_NODE_PARAMS,
 ) -> Result {
-    cuGraphKernelNodeGetParams(driver, node, &mut out.launch)?;
+    cuGraphKernelNodeGetParams(cpu, node, &mut out.launch)?;
     out.kernel = CUkernel(0);
     out.context =
-        expect!(driver.graphs.node(node)?, Operation::Work(Work::Launch(launch)) => launch.context);
+        expect!(cpu.graphs.node(node)?, Operation::Work(Work::Launch(launch)) => launch.context);
     Ok(())
 }
 
 pub fn cuGraphMemcpyNodeGetParams(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     node: CUgraphNode,
     out: &mut CUDA_MEMCPY3D,
 ) -> Result {
-    *out =
-        expect!(driver.graphs.node(node)?, Operation::Work(Work::Copy(copy)) => copy.description);
+    *out = expect!(cpu.graphs.node(node)?, Operation::Work(Work::Copy(copy)) => copy.description);
     Ok(())
 }
 
 pub fn cuGraphMemsetNodeGetParams(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     node: CUgraphNode,
     out: &mut CUDA_MEMSET_NODE_PARAMS,
 ) -> Result {
-    *out =
-        expect!(driver.graphs.node(node)?, Operation::Work(Work::Fill(fill)) => fill.description);
+    *out = expect!(cpu.graphs.node(node)?, Operation::Work(Work::Fill(fill)) => fill.description);
     Ok(())
 }
 
 pub fn cuGraphHostNodeGetParams(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     node: CUgraphNode,
     out: &mut CUDA_HOST_NODE_PARAMS,
 ) -> Result {
-    *out = expect!(driver.graphs.node(node)?, &Operation::Work(Work::Host(HostFunction::Plain(function, data))) => {
+    *out = expect!(cpu.graphs.node(node)?, &Operation::Work(Work::Host(HostFunction::Plain(function, data))) => {
         CUDA_HOST_NODE_PARAMS { function: Some(function), user_data: data as *mut c_void }
     });
     Ok(())
 }
 
 pub fn cuGraphChildGraphNodeGetGraph(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     node: CUgraphNode,
     out: &mut CUgraph,
 ) -> Result {
-    *out = expect!(driver.graphs.node(node)?, Operation::Child(graph) => *graph);
+    *out = expect!(cpu.graphs.node(node)?, Operation::Child(graph) => *graph);
     Ok(())
 }
 
 pub fn cuGraphEventRecordNodeGetEvent(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     node: CUgraphNode,
     out: &mut CUevent,
 ) -> Result {
-    *out = expect!(driver.graphs.node(node)?, Operation::RecordEvent(event) => *event);
+    *out = expect!(cpu.graphs.node(node)?, Operation::RecordEvent(event) => *event);
     Ok(())
 }
 
-pub fn cuGraphEventWaitNodeGetEvent(
-    driver: &mut Driver,
-    node: CUgraphNode,
-    out: &mut CUevent,
-) -> Result {
-    *out = expect!(driver.graphs.node(node)?, Operation::WaitEvent(event) => *event);
+pub fn cuGraphEventWaitNodeGetEvent(cpu: &mut Cpu, node: CUgraphNode, out: &mut CUevent) -> Result {
+    *out = expect!(cpu.graphs.node(node)?, Operation::WaitEvent(event) => *event);
     Ok(())
 }
 
-pub fn cuGraphMemAllocNodeGetParams(
-    driver: &mut Driver,
-    node: CUgraphNode,
-    out: Untyped,
-) -> Result {
-    let allocation = expect!(driver.graphs.node(node)?, Operation::Work(Work::Allocate(memory)) => &memory.allocation);
+pub fn cuGraphMemAllocNodeGetParams(cpu: &mut Cpu, node: CUgraphNode, out: Untyped) -> Result {
+    let allocation = expect!(cpu.graphs.node(node)?, Operation::Work(Work::Allocate(memory)) => &memory.allocation);
     out.write(CUDA_MEM_ALLOC_NODE_PARAMS {
         pool_props: CUmemPoolProps {
             memory: properties_on(allocation.owner.device),
@@ -388,21 +376,21 @@ pub fn cuGraphMemAllocNodeGetParams(
 }
 
 pub fn cuGraphMemFreeNodeGetParams(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     node: CUgraphNode,
     out: &mut CUdeviceptr,
 ) -> Result {
-    *out = expect!(driver.graphs.node(node)?, Operation::Work(Work::Free(allocation)) => allocation.start);
+    *out = expect!(cpu.graphs.node(node)?, Operation::Work(Work::Free(allocation)) => allocation.start);
     Ok(())
 }
 
 pub fn cuGraphKernelNodeGetAttribute(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     node: CUgraphNode,
     id: u32,
     out: Untyped,
 ) -> Result {
-    let node = driver.graphs.node(node)?;
+    let node = cpu.graphs.node(node)?;
     let cooperative = expect!(node, Operation::Work(Work::Launch(launch)) => launch.cooperative);
     match id {
         launch_attribute::COOPERATIVE => out.write(i32::from(cooperative)),
@@ -414,15 +402,15 @@ pub fn cuGraphKernelNodeGetAttribute(
 }
 
 pub fn cuGraphKernelNodeSetAttribute(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     node: CUgraphNode,
     id: u32,
     value: Untyped,
 ) -> Result {
     let value = value.read()?;
     valid(launch_attribute::OF_NODES.contains(&id))?;
-    check_attribute(driver, id, value)?;
-    let node = driver.graphs.node(node)?;
+    check_attribute(cpu, id, value)?;
+    let node = cpu.graphs.node(node)?;
     let mut launch = expect!(node, Operation::Work(Work::Launch(launch)) => Arc::clone(launch));
     if id == launch_attribute::COOPERATIVE {
         Arc::make_mut(&mut launch).cooperative = value[0] as u32 != 0;

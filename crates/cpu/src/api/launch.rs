@@ -7,22 +7,22 @@ use super::prelude::*;
 use crate::args::launch_attributes;
 
 fn launch(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     request: &CUDA_KERNEL_NODE_PARAMS_v1,
     stream: CUstream,
     cooperative: bool,
 ) -> Result {
-    let stream = driver.stream(stream)?;
-    let launch = driver.prepare_launch(request, stream.context, cooperative)?;
+    let stream = cpu.stream(stream)?;
+    let launch = cpu.prepare_launch(request, stream.context, cooperative)?;
     if launch.context != stream.context {
         let reason = "the kernel was loaded in another context than the stream's".into();
-        return Err(driver.reject(&launch, (Status::INVALID_HANDLE, reason)));
+        return Err(cpu.reject(&launch, (Status::INVALID_HANDLE, reason)));
     }
-    driver.enqueue(stream, Work::Launch(Arc::new(launch)))
+    cpu.enqueue(stream, Work::Launch(Arc::new(launch)))
 }
 
 pub fn cuLaunchKernel(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     func: CUfunction,
     grid_x: u32,
     grid_y: u32,
@@ -44,11 +44,11 @@ pub fn cuLaunchKernel(
         kernel_params,
         extra,
     };
-    launch(driver, &request, stream, false)
+    launch(cpu, &request, stream, false)
 }
 
 pub fn cuLaunchCooperativeKernel(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     func: CUfunction,
     grid_x: u32,
     grid_y: u32,
@@ -73,29 +73,29 @@ pub fn cuLaunchCooperativeKernel(
         kernel_params,
         extra,
     };
-    launch(driver, &request, stream, true)
+    launch(cpu, &request, stream, true)
 }
 
 /// Refuses an attribute that would change what the kernel does. The rest are hints, or allow
 /// things to happen sooner than they do here.
-pub(super) fn check_attribute(driver: &mut Driver, id: u32, value: [u64; 8]) -> Result {
+pub(super) fn check_attribute(cpu: &mut Cpu, id: u32, value: [u64; 8]) -> Result {
     let cluster = [value[0] as u32, (value[0] >> 32) as u32, value[1] as u32];
     match id {
         launch_attribute::CLUSTER_DIMENSION if cluster.iter().any(|&size| size > 1) => {
-            Err(driver.unsupported("clusters"))
+            Err(cpu.unsupported("clusters"))
         }
         launch_attribute::DEVICE_UPDATABLE_KERNEL_NODE if value[0] as u32 != 0 => {
-            Err(driver.unsupported("nodes that a device can update"))
+            Err(cpu.unsupported("nodes that a device can update"))
         }
         launch_attribute::SHARED_MEMORY_MODE if value[0] as u32 != 0 => {
-            Err(driver.unsupported("a shared memory mode other than the default"))
+            Err(cpu.unsupported("a shared memory mode other than the default"))
         }
         _ => valid(launch_attribute::OF_LAUNCHES.contains(&id)),
     }
 }
 
 pub fn cuLaunchKernelEx(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     config: &CUlaunchConfig,
     func: CUfunction,
     kernel_params: *mut *mut c_void,
@@ -105,7 +105,7 @@ pub fn cuLaunchKernelEx(
     for &CUlaunchAttribute { id, value } in
         launch_attributes(config)?.first(config.num_attrs as usize)?
     {
-        check_attribute(driver, id, value)?;
+        check_attribute(cpu, id, value)?;
         match id {
             launch_attribute::COOPERATIVE => cooperative = value[0] as u32 != 0,
             launch_attribute::PROGRAMMATIC_EVENT | launch_attribute::LAUNCH_COMPLETION_EVENT => {
@@ -129,8 +129,8 @@ pub fn cuLaunchKernelEx(
         kernel_params,
         extra,
     };
-    launch(driver, &request, stream, cooperative)?;
+    launch(cpu, &request, stream, cooperative)?;
     events
         .into_iter()
-        .try_for_each(|event| cuEventRecord(driver, event, stream))
+        .try_for_each(|event| cuEventRecord(cpu, event, stream))
 }

@@ -13,7 +13,7 @@ use crate::module::{find_kernel, find_variable};
 
 /// A library's own options are hints about keeping the image.
 pub fn cuLibraryLoadData(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     library: &mut CUlibrary,
     image: Image,
     options: Array<u32>,
@@ -23,14 +23,14 @@ pub fn cuLibraryLoadData(
     _library_values: Untyped,
     _library_count: u32,
 ) -> Result {
-    driver.usable()?;
-    let ptx = driver.compiling(&Log::new(count, &options, values)?, || jit::compile(image))?;
-    *library = driver.load_library(ptx);
+    cpu.usable()?;
+    let ptx = cpu.compiling(&Log::new(count, &options, values)?, || jit::compile(image))?;
+    *library = cpu.load_library(ptx);
     Ok(())
 }
 
 pub fn cuLibraryLoadFromFile(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     library: &mut CUlibrary,
     path: &CStr,
     options: Array<u32>,
@@ -43,7 +43,7 @@ pub fn cuLibraryLoadFromFile(
     let bytes = read_file(path)?;
     let image = Image::from_bytes(&bytes);
     cuLibraryLoadData(
-        driver,
+        cpu,
         library,
         image,
         options,
@@ -55,142 +55,130 @@ pub fn cuLibraryLoadFromFile(
     )
 }
 
-pub fn cuLibraryUnload(driver: &mut Driver, handle: CUlibrary) -> Result {
-    let contexts: Vec<_> = driver.library(handle)?.modules.keys().copied().collect();
+pub fn cuLibraryUnload(cpu: &mut Cpu, handle: CUlibrary) -> Result {
+    let contexts: Vec<_> = cpu.library(handle)?.modules.keys().copied().collect();
     for context in contexts {
-        driver.drain(context);
-        driver.flush_output(context);
+        cpu.drain(context);
+        cpu.flush_output(context);
     }
-    let library = driver
+    let library = cpu
         .libraries
         .remove(&handle)
         .ok_or(Status::INVALID_HANDLE)?;
     library
         .modules
         .into_values()
-        .for_each(|module| driver.unload_module(module));
+        .for_each(|module| cpu.unload_module(module));
     library
         .managed
         .into_values()
         .filter_map(memory::find)
         .for_each(|variable| memory::free(&variable));
-    driver.kernels.retain(|_, kernel| kernel.library != handle);
+    cpu.kernels.retain(|_, kernel| kernel.library != handle);
     Ok(())
 }
 
 pub fn cuLibraryGetKernel(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     kernel: &mut CUkernel,
     library: CUlibrary,
     name: &CStr,
 ) -> Result {
-    let library = driver.library(library)?;
+    let library = cpu.library(library)?;
     *kernel = library.kernels[find_kernel(&library.ptx, name.to_bytes())?];
     Ok(())
 }
 
-pub fn cuLibraryGetKernelCount(driver: &mut Driver, count: &mut u32, library: CUlibrary) -> Result {
-    *count = driver.library(library)?.kernels.len() as u32;
+pub fn cuLibraryGetKernelCount(cpu: &mut Cpu, count: &mut u32, library: CUlibrary) -> Result {
+    *count = cpu.library(library)?.kernels.len() as u32;
     Ok(())
 }
 
 pub fn cuLibraryEnumerateKernels(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     kernels: ArrayOut<CUkernel>,
     capacity: u32,
     library: CUlibrary,
 ) -> Result {
     kernels.fill(
         capacity as usize,
-        driver.library(library)?.kernels.iter().copied(),
+        cpu.library(library)?.kernels.iter().copied(),
     )
 }
 
-pub fn cuLibraryGetModule(
-    driver: &mut Driver,
-    module: &mut CUmodule,
-    library: CUlibrary,
-) -> Result {
-    let context = driver.current()?;
-    *module = driver.library_module(library, context)?;
+pub fn cuLibraryGetModule(cpu: &mut Cpu, module: &mut CUmodule, library: CUlibrary) -> Result {
+    let context = cpu.current()?;
+    *module = cpu.library_module(library, context)?;
     Ok(())
 }
 
 pub fn cuLibraryGetGlobal(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     address: Option<&mut CUdeviceptr>,
     len: Option<&mut usize>,
     library: CUlibrary,
     name: &CStr,
 ) -> Result {
     let mut module = CUmodule::default();
-    cuLibraryGetModule(driver, &mut module, library)?;
-    cuModuleGetGlobal_v2(driver, address, len, module, name)
+    cuLibraryGetModule(cpu, &mut module, library)?;
+    cuModuleGetGlobal_v2(cpu, address, len, module, name)
 }
 
 pub fn cuLibraryGetManaged(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     address: Option<&mut CUdeviceptr>,
     len: Option<&mut usize>,
     library: CUlibrary,
     name: &CStr,
 ) -> Result {
-    let ptx = &driver.library(library)?.ptx;
+    let ptx = &cpu.library(library)?.ptx;
     if !ptx.globals()[find_variable(ptx, name.to_bytes())?].managed {
         return Err(Status::NOT_FOUND);
     }
-    cuLibraryGetGlobal(driver, address, len, library, name)
+    cuLibraryGetGlobal(cpu, address, len, library, name)
 }
 
-pub fn cuKernelGetFunction(
-    driver: &mut Driver,
-    function: &mut CUfunction,
-    kernel: CUkernel,
-) -> Result {
-    driver.library_kernel(kernel)?;
-    let context = driver.current()?;
-    *function = driver.resolve_function(CUfunction(kernel.0), context)?;
+pub fn cuKernelGetFunction(cpu: &mut Cpu, function: &mut CUfunction, kernel: CUkernel) -> Result {
+    cpu.library_kernel(kernel)?;
+    let context = cpu.current()?;
+    *function = cpu.resolve_function(CUfunction(kernel.0), context)?;
     Ok(())
 }
 
-pub fn cuKernelGetLibrary(
-    driver: &mut Driver,
-    library: &mut CUlibrary,
-    kernel: CUkernel,
-) -> Result {
-    *library = driver.library_kernel(kernel)?.library;
+pub fn cuKernelGetLibrary(cpu: &mut Cpu, library: &mut CUlibrary, kernel: CUkernel) -> Result {
+    *library = cpu.library_kernel(kernel)?.library;
     Ok(())
 }
 
-pub fn cuKernelGetName(driver: &mut Driver, name: &mut *const c_char, kernel: CUkernel) -> Result {
-    *name = driver.library_kernel(kernel)?.entry.c_name.as_ptr();
+pub fn cuKernelGetName(cpu: &mut Cpu, name: &mut *const c_char, kernel: CUkernel) -> Result {
+    *name = cpu.library_kernel(kernel)?.entry.c_name.as_ptr();
     Ok(())
 }
 
-pub fn cuKernelGetParamCount(driver: &mut Driver, kernel: CUkernel, count: &mut usize) -> Result {
-    *count = driver.library_kernel(kernel)?.entry.kernel().params.len();
+pub fn cuKernelGetParamCount(cpu: &mut Cpu, kernel: CUkernel, count: &mut usize) -> Result {
+    *count = cpu.library_kernel(kernel)?.entry.kernel().params.len();
     Ok(())
 }
 
 pub fn cuKernelGetParamInfo(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     kernel: CUkernel,
     index: usize,
     offset: &mut usize,
     size: Option<&mut usize>,
 ) -> Result {
-    parameter(&driver.library_kernel(kernel)?.entry, index, offset, size)
+    parameter(&cpu.library_kernel(kernel)?.entry, index, offset, size)
 }
 
 pub fn cuKernelGetAttribute(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     value: &mut i32,
     which: u32,
     kernel: CUkernel,
     device: CUdevice,
 ) -> Result {
-    driver.device(device)?;
-    let kernel = driver.library_kernel(kernel)?;
+    cpu.device(device)?;
+    let kernel = cpu.library_kernel(kernel)?;
     *value = attribute(
         &kernel.entry,
         kernel.tuning.get(&device).copied().unwrap_or_default(),
@@ -200,14 +188,14 @@ pub fn cuKernelGetAttribute(
 }
 
 pub fn cuKernelSetAttribute(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     which: u32,
     value: i32,
     kernel: CUkernel,
     device: CUdevice,
 ) -> Result {
-    driver.device(device)?;
-    let kernel = driver.library_kernel(kernel)?;
+    cpu.device(device)?;
+    let kernel = cpu.library_kernel(kernel)?;
     tune(
         &kernel.entry,
         kernel.tuning.entry(device).or_default(),
@@ -217,12 +205,12 @@ pub fn cuKernelSetAttribute(
 }
 
 pub fn cuKernelSetCacheConfig(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     kernel: CUkernel,
     config: u32,
     device: CUdevice,
 ) -> Result {
-    driver.device(device)?;
-    driver.library_kernel(kernel)?;
+    cpu.device(device)?;
+    cpu.library_kernel(kernel)?;
     check_cache_config(config)
 }

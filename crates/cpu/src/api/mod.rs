@@ -32,7 +32,7 @@ pub use self::{
 /// What nearly every file here needs.
 mod prelude {
     pub(super) use crate::args::{Array, ArrayOut, Untyped};
-    pub(super) use crate::state::{Driver, fresh_handle};
+    pub(super) use crate::state::{Cpu, fresh_handle};
     pub(super) use crate::work::Work;
     pub(super) use crate::{Result, valid};
     pub(super) use ocannl_debug_sys::abi::*;

@@ -16,90 +16,90 @@ pub(super) fn read_file(path: &CStr) -> Result<Vec<u8>> {
     std::fs::read(OsStr::from_bytes(path.to_bytes())).or(Err(Status::FILE_NOT_FOUND))
 }
 
-fn load(driver: &mut Driver, module: &mut CUmodule, image: Image, log: &Log) -> Result {
-    let context = driver.current()?;
-    driver.flush_output(context);
-    let ptx = driver.compiling(log, || jit::compile(image))?;
-    *module = driver.load_module(context, ptx, None)?;
+fn load(cpu: &mut Cpu, module: &mut CUmodule, image: Image, log: &Log) -> Result {
+    let context = cpu.current()?;
+    cpu.flush_output(context);
+    let ptx = cpu.compiling(log, || jit::compile(image))?;
+    *module = cpu.load_module(context, ptx, None)?;
     Ok(())
 }
 
-pub fn cuModuleLoad(driver: &mut Driver, module: &mut CUmodule, path: &CStr) -> Result {
-    cuModuleLoadData(driver, module, Image::from_bytes(&read_file(path)?))
+pub fn cuModuleLoad(cpu: &mut Cpu, module: &mut CUmodule, path: &CStr) -> Result {
+    cuModuleLoadData(cpu, module, Image::from_bytes(&read_file(path)?))
 }
 
-pub fn cuModuleLoadData(driver: &mut Driver, module: &mut CUmodule, image: Image) -> Result {
-    load(driver, module, image, &Log::default())
+pub fn cuModuleLoadData(cpu: &mut Cpu, module: &mut CUmodule, image: Image) -> Result {
+    load(cpu, module, image, &Log::default())
 }
 pub use cuModuleLoadData as cuModuleLoadFatBinary;
 
 pub fn cuModuleLoadDataEx(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     module: &mut CUmodule,
     image: Image,
     count: u32,
     options: Array<u32>,
     values: Untyped,
 ) -> Result {
-    load(driver, module, image, &Log::new(count, &options, values)?)
+    load(cpu, module, image, &Log::new(count, &options, values)?)
 }
 
-pub fn cuModuleUnload(driver: &mut Driver, handle: CUmodule) -> Result {
-    let module = driver.module(handle)?;
+pub fn cuModuleUnload(cpu: &mut Cpu, handle: CUmodule) -> Result {
+    let module = cpu.module(handle)?;
     if module.library.is_some() {
         return Err(Status::NOT_PERMITTED);
     }
     // Pending launches hold on to their code, but not to its variables.
     let (context, has_variables) = (module.context, !module.program.addresses().is_empty());
     if has_variables {
-        driver.drain(context);
+        cpu.drain(context);
     }
-    driver.unload_module(handle);
-    driver.flush_output(context);
+    cpu.unload_module(handle);
+    cpu.flush_output(context);
     Ok(())
 }
 
-pub fn cuModuleGetLoadingMode(driver: &mut Driver, mode: &mut u32) -> Result {
+pub fn cuModuleGetLoadingMode(cpu: &mut Cpu, mode: &mut u32) -> Result {
     *mode = LAZY_LOADING;
-    driver.usable()
+    cpu.usable()
 }
 
 pub fn cuModuleGetFunction(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     function: &mut CUfunction,
     module: CUmodule,
     name: &CStr,
 ) -> Result {
-    let module = driver.module(module)?;
+    let module = cpu.module(module)?;
     *function = module.functions[find_kernel(module.program.module(), name.to_bytes())?];
     Ok(())
 }
 
-pub fn cuModuleGetFunctionCount(driver: &mut Driver, count: &mut u32, module: CUmodule) -> Result {
-    *count = driver.module(module)?.functions.len() as u32;
+pub fn cuModuleGetFunctionCount(cpu: &mut Cpu, count: &mut u32, module: CUmodule) -> Result {
+    *count = cpu.module(module)?.functions.len() as u32;
     Ok(())
 }
 
 pub fn cuModuleEnumerateFunctions(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     functions: ArrayOut<CUfunction>,
     capacity: u32,
     module: CUmodule,
 ) -> Result {
     functions.fill(
         capacity as usize,
-        driver.module(module)?.functions.iter().copied(),
+        cpu.module(module)?.functions.iter().copied(),
     )
 }
 
 pub fn cuModuleGetGlobal_v2(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     address: Option<&mut CUdeviceptr>,
     len: Option<&mut usize>,
     module: CUmodule,
     name: &CStr,
 ) -> Result {
-    let program = &driver.module(module)?.program;
+    let program = &cpu.module(module)?.program;
     valid(address.is_some() || len.is_some())?;
     let index = find_variable(program.module(), name.to_bytes())?;
     optionally(address, program.addresses()[index]);
@@ -108,55 +108,52 @@ pub fn cuModuleGetGlobal_v2(
 }
 
 pub fn cuLinkCreate_v2(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     count: u32,
     options: Array<u32>,
     values: Untyped,
     handle: &mut CUlinkState,
 ) -> Result {
-    driver.current()?;
+    cpu.current()?;
     let linker = Linker {
         log: Log::new(count, &options, values)?,
         ..Linker::default()
     };
     *handle = CUlinkState(fresh_handle());
-    driver.linkers.insert(*handle, linker);
+    cpu.linkers.insert(*handle, linker);
     Ok(())
 }
 pub use cuLinkCreate_v2 as cuLinkCreate;
 
 /// Lends out the linker, so that `step` can let go of the driver's lock.
 fn with_linker(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     handle: CUlinkState,
-    step: impl FnOnce(&mut Driver, &mut Linker) -> Result,
+    step: impl FnOnce(&mut Cpu, &mut Linker) -> Result,
 ) -> Result {
-    let mut linker = driver
-        .linkers
-        .remove(&handle)
-        .ok_or(Status::INVALID_HANDLE)?;
-    let result = step(driver, &mut linker);
-    driver.linkers.insert(handle, linker);
+    let mut linker = cpu.linkers.remove(&handle).ok_or(Status::INVALID_HANDLE)?;
+    let result = step(cpu, &mut linker);
+    cpu.linkers.insert(handle, linker);
     result
 }
 
 fn add_input(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     handle: CUlinkState,
     kind: u32,
     bytes: &[u8],
     name: Option<&CStr>,
 ) -> Result {
-    with_linker(driver, handle, |driver, linker| {
+    with_linker(cpu, handle, |cpu, linker| {
         match kind {
             // A cubin, PTX or a fatbin.
             0..=2 => {}
-            3..=5 => return Err(driver.unsupported("host objects, archives or NVVM as input")),
+            3..=5 => return Err(cpu.unsupported("host objects, archives or NVVM as input")),
             _ => return Err(Status::INVALID_VALUE),
         }
         let unnamed = || format!("input {}", linker.units.len() + 1);
         let name = name.map_or_else(unnamed, |name| name.to_string_lossy().into_owned());
-        driver.compiling(&linker.log, || {
+        cpu.compiling(&linker.log, || {
             let text = Image::from_bytes(bytes).ptx(ARCHITECTURE)?;
             let units = image::units(&text);
             units
@@ -173,7 +170,7 @@ fn add_input(
 }
 
 pub fn cuLinkAddData_v2(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     handle: CUlinkState,
     kind: u32,
     data: Untyped,
@@ -184,12 +181,12 @@ pub fn cuLinkAddData_v2(
     _values: Untyped,
 ) -> Result {
     valid(len > 0)?;
-    add_input(driver, handle, kind, data.array()?.first(len)?, name)
+    add_input(cpu, handle, kind, data.array()?.first(len)?, name)
 }
 pub use cuLinkAddData_v2 as cuLinkAddData;
 
 pub fn cuLinkAddFile_v2(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     handle: CUlinkState,
     kind: u32,
     path: &CStr,
@@ -197,24 +194,24 @@ pub fn cuLinkAddFile_v2(
     _options: Array<u32>,
     _values: Untyped,
 ) -> Result {
-    add_input(driver, handle, kind, &read_file(path)?, Some(path))
+    add_input(cpu, handle, kind, &read_file(path)?, Some(path))
 }
 pub use cuLinkAddFile_v2 as cuLinkAddFile;
 
 pub fn cuLinkComplete(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     handle: CUlinkState,
     output: &mut *mut c_void,
     len: Option<&mut usize>,
 ) -> Result {
-    with_linker(driver, handle, |driver, linker| {
+    with_linker(cpu, handle, |cpu, linker| {
         valid(!linker.units.is_empty())?;
         let (names, units): (Vec<&str>, Vec<&str>) = linker
             .units
             .iter()
             .map(|(name, text)| (&**name, &**text))
             .unzip();
-        driver.compiling(&linker.log, || jit::link(&units, &names))?;
+        cpu.compiling(&linker.log, || jit::link(&units, &names))?;
         linker.output = CString::new(image::join_units(&units)).or(Err(Status::INVALID_PTX))?;
         *output = linker.output.as_ptr().cast_mut().cast();
         optionally(len, linker.output.count_bytes() + 1);
@@ -222,9 +219,8 @@ pub fn cuLinkComplete(
     })
 }
 
-pub fn cuLinkDestroy(driver: &mut Driver, handle: CUlinkState) -> Result {
-    driver
-        .linkers
+pub fn cuLinkDestroy(cpu: &mut Cpu, handle: CUlinkState) -> Result {
+    cpu.linkers
         .remove(&handle)
         .map(drop)
         .ok_or(Status::INVALID_HANDLE)

@@ -8,14 +8,14 @@ use crate::memory::{self, Allocation, Kind};
 const HOST_POINTER: u32 = 4;
 const SYNC_MEMOPS: u32 = 6;
 
-fn find(driver: &Driver, address: CUdeviceptr) -> Result<Option<std::sync::Arc<Allocation>>> {
-    driver.usable()?;
+fn find(cpu: &Cpu, address: CUdeviceptr) -> Result<Option<std::sync::Arc<Allocation>>> {
+    cpu.usable()?;
     Ok(memory::find(address).filter(|allocation| allocation.is_held()))
 }
 
 /// Writes a `CUpointer_attribute`. For an address in no allocation that is a null value.
 fn write_attribute(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     out: Untyped,
     attribute: u32,
     address: u64,
@@ -58,8 +58,8 @@ fn write_attribute(
         13 => narrow(&|_| 1),
         // ACCESS_FLAGS
         16 => {
-            let handle = driver.current()?;
-            let context = &driver.contexts[&handle];
+            let handle = cpu.current()?;
+            let context = &cpu.contexts[&handle];
             narrow(&|found| {
                 if found.is_visible(handle, context.device, &context.peers) {
                     3
@@ -73,58 +73,58 @@ fn write_attribute(
             Kind::Pooled(pool) => pool.handle.0 as u64,
             _ => 0,
         }),
-        5 => Err(driver.unsupported("CU_POINTER_ATTRIBUTE_P2P_TOKENS")),
+        5 => Err(cpu.unsupported("CU_POINTER_ATTRIBUTE_P2P_TOKENS")),
         _ => Err(Status::INVALID_VALUE),
     }
 }
 
 pub fn cuPointerGetAttribute(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     out: Untyped,
     attribute: u32,
     address: CUdeviceptr,
 ) -> Result {
-    let found = find(driver, address)?.ok_or(Status::INVALID_VALUE)?;
+    let found = find(cpu, address)?.ok_or(Status::INVALID_VALUE)?;
     valid(attribute != HOST_POINTER || found.kind.is_shared())?;
-    write_attribute(driver, out, attribute, address, Some(&found))
+    write_attribute(cpu, out, attribute, address, Some(&found))
 }
 
 pub fn cuPointerGetAttributes(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     count: u32,
     attributes: Array<u32>,
     outs: Array<Untyped>,
     address: CUdeviceptr,
 ) -> Result {
-    let found = find(driver, address)?;
+    let found = find(cpu, address)?;
     let mut pairs = attributes
         .first(count as usize)?
         .iter()
         .zip(outs.first(count as usize)?);
     pairs.try_for_each(|(&attribute, &out)| {
-        write_attribute(driver, out, attribute, address, found.as_deref())
+        write_attribute(cpu, out, attribute, address, found.as_deref())
     })
 }
 
 pub fn cuPointerSetAttribute(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     value: Untyped,
     attribute: u32,
     address: CUdeviceptr,
 ) -> Result {
-    let found = find(driver, address)?.ok_or(Status::INVALID_VALUE)?;
+    let found = find(cpu, address)?.ok_or(Status::INVALID_VALUE)?;
     valid(attribute == SYNC_MEMOPS)?;
     found.sync_copies.store(value.read::<u8>()? != 0, Relaxed);
     Ok(())
 }
 
 pub fn cuMemGetAddressRange_v2(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     start: Option<&mut CUdeviceptr>,
     len: Option<&mut usize>,
     address: CUdeviceptr,
 ) -> Result {
-    let found = find(driver, address)?.ok_or(Status::NOT_FOUND)?;
+    let found = find(cpu, address)?.ok_or(Status::NOT_FOUND)?;
     optionally(start, found.start);
     optionally(len, found.len as usize);
     Ok(())

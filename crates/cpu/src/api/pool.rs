@@ -11,34 +11,30 @@ use crate::memory::{self, DeviceSet, GraphAllocation, Kind, Owner, Pool};
 const ACCESS_READ_WRITE: u32 = 3;
 const RELEASE_THRESHOLD: u32 = 4;
 
-fn pool(driver: &Driver, handle: CUmemoryPool) -> Result<Arc<Pool>> {
-    driver.usable()?;
-    driver
-        .pools
-        .get(&handle)
-        .cloned()
-        .ok_or(Status::INVALID_VALUE)
+fn pool(cpu: &Cpu, handle: CUmemoryPool) -> Result<Arc<Pool>> {
+    cpu.usable()?;
+    cpu.pools.get(&handle).cloned().ok_or(Status::INVALID_VALUE)
 }
 
-pub(super) fn device_at(driver: &mut Driver, location: CUmemLocation) -> Result<CUdevice> {
+pub(super) fn device_at(cpu: &mut Cpu, location: CUmemLocation) -> Result<CUdevice> {
     match location.kind {
-        location_type::DEVICE => driver.device(location.id).map(|_| location.id),
+        location_type::DEVICE => cpu.device(location.id).map(|_| location.id),
         location_type::HOST..=location_type::HOST_NUMA_CURRENT => {
-            Err(driver.unsupported("a location on the host"))
+            Err(cpu.unsupported("a location on the host"))
         }
         _ => Err(Status::INVALID_VALUE),
     }
 }
 
 /// The device that memory with these properties is on.
-pub(super) fn device_for(driver: &mut Driver, properties: MemoryProperties) -> Result<CUdevice> {
+pub(super) fn device_for(cpu: &mut Cpu, properties: MemoryProperties) -> Result<CUdevice> {
     valid(properties.allocation_type != 0)?;
     if properties.allocation_type != ALLOCATION_TYPE_PINNED {
-        return Err(driver.unsupported("managed memory"));
+        return Err(cpu.unsupported("managed memory"));
     } else if properties.handle_types != 0 {
-        return Err(driver.unsupported("memory that other processes can share"));
+        return Err(cpu.unsupported("memory that other processes can share"));
     }
-    device_at(driver, properties.location)
+    device_at(cpu, properties.location)
 }
 
 pub(super) fn properties_on(device: CUdevice) -> MemoryProperties {
@@ -54,27 +50,19 @@ pub(super) fn properties_on(device: CUdevice) -> MemoryProperties {
 }
 
 /// Read-only access counts as full access.
-pub(super) fn grant(
-    driver: &mut Driver,
-    access: &DeviceSet,
-    descriptions: &[CUmemAccessDesc],
-) -> Result {
+pub(super) fn grant(cpu: &mut Cpu, access: &DeviceSet, descriptions: &[CUmemAccessDesc]) -> Result {
     descriptions.iter().try_for_each(|description| {
         valid([0, 1, ACCESS_READ_WRITE].contains(&description.flags))?;
         access.set(
-            device_at(driver, description.location)?,
+            device_at(cpu, description.location)?,
             description.flags != 0,
         );
         Ok(())
     })
 }
 
-pub(super) fn granted(
-    driver: &mut Driver,
-    access: &DeviceSet,
-    location: CUmemLocation,
-) -> Result<u32> {
-    Ok(if access.contains(device_at(driver, location)?) {
+pub(super) fn granted(cpu: &mut Cpu, access: &DeviceSet, location: CUmemLocation) -> Result<u32> {
+    Ok(if access.contains(device_at(cpu, location)?) {
         ACCESS_READ_WRITE
     } else {
         0
@@ -83,12 +71,12 @@ pub(super) fn granted(
 
 /// The operation of an allocation node, and its address.
 pub(super) fn allocation_node(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     len: usize,
     ordinal: CUdevice,
     access: DeviceSet,
 ) -> Result<(Operation, u64)> {
-    let device = driver.device(ordinal)?;
+    let device = cpu.device(ordinal)?;
     let memory = GraphAllocation::new(
         len as u64,
         ordinal,
@@ -106,88 +94,84 @@ pub(super) fn free_node(address: CUdeviceptr) -> Result<Operation> {
 }
 
 pub fn cuMemAllocAsync(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     address: &mut CUdeviceptr,
     len: usize,
     stream: CUstream,
 ) -> Result {
-    let device = driver.stream(stream)?.device;
-    let pool = driver.device(device)?.current_pool.handle;
-    cuMemAllocFromPoolAsync(driver, address, len, pool, stream)
+    let device = cpu.stream(stream)?.device;
+    let pool = cpu.device(device)?.current_pool.handle;
+    cuMemAllocFromPoolAsync(cpu, address, len, pool, stream)
 }
 
 pub fn cuMemAllocFromPoolAsync(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     address: &mut CUdeviceptr,
     len: usize,
     handle: CUmemoryPool,
     stream: CUstream,
 ) -> Result {
-    let (stream, pool) = (driver.stream(stream)?, pool(driver, handle)?);
+    let (stream, pool) = (cpu.stream(stream)?, pool(cpu, handle)?);
     *address = 0;
     if len == 0 {
         return Ok(());
-    } else if driver.is_capturing(stream)? {
+    } else if cpu.is_capturing(stream)? {
         let operation;
-        (operation, *address) = allocation_node(driver, len, pool.device, pool.access.copy())?;
-        return driver.capture(stream, operation);
+        (operation, *address) = allocation_node(cpu, len, pool.device, pool.access.copy())?;
+        return cpu.capture(stream, operation);
     }
     let owner = Owner {
         device: pool.device,
         context: None,
     };
-    let budgets = [&driver.device(pool.device)?.memory, &pool.budget];
+    let budgets = [&cpu.device(pool.device)?.memory, &pool.budget];
     *address =
         memory::allocate(len as u64, Kind::Pooled(Arc::clone(&pool)), owner, &budgets)?.start;
     Ok(())
 }
 
-pub fn cuMemFreeAsync(driver: &mut Driver, address: CUdeviceptr, stream: CUstream) -> Result {
-    let stream = driver.stream(stream)?;
+pub fn cuMemFreeAsync(cpu: &mut Cpu, address: CUdeviceptr, stream: CUstream) -> Result {
+    let stream = cpu.stream(stream)?;
     if address == 0 {
         return Ok(());
-    } else if driver.is_capturing(stream)? {
-        return driver.capture(stream, free_node(address)?);
+    } else if cpu.is_capturing(stream)? {
+        return cpu.capture(stream, free_node(address)?);
     }
     let allocation = starting_at(address, |kind| {
         matches!(kind, Kind::Device | Kind::Pooled(_) | Kind::Graph { .. })
     })?;
     valid(allocation.let_go())?;
-    driver.enqueue(stream, Work::Free(allocation))
+    cpu.enqueue(stream, Work::Free(allocation))
 }
 
 pub fn cuDeviceGetDefaultMemPool(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     pool: &mut CUmemoryPool,
     device: CUdevice,
 ) -> Result {
-    *pool = driver.device(device)?.default_pool.handle;
+    *pool = cpu.device(device)?.default_pool.handle;
     Ok(())
 }
 
-pub fn cuDeviceGetMemPool(
-    driver: &mut Driver,
-    pool: &mut CUmemoryPool,
-    device: CUdevice,
-) -> Result {
-    *pool = driver.device(device)?.current_pool.handle;
+pub fn cuDeviceGetMemPool(cpu: &mut Cpu, pool: &mut CUmemoryPool, device: CUdevice) -> Result {
+    *pool = cpu.device(device)?.current_pool.handle;
     Ok(())
 }
 
-pub fn cuDeviceSetMemPool(driver: &mut Driver, device: CUdevice, handle: CUmemoryPool) -> Result {
-    let pool = pool(driver, handle)?;
+pub fn cuDeviceSetMemPool(cpu: &mut Cpu, device: CUdevice, handle: CUmemoryPool) -> Result {
+    let pool = pool(cpu, handle)?;
     valid(pool.device == device)?;
-    driver.device(device)?.current_pool = pool;
+    cpu.device(device)?.current_pool = pool;
     Ok(())
 }
 
 fn device_of_pools(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     location: CUmemLocation,
     allocation_type: u32,
 ) -> Result<CUdevice> {
     device_for(
-        driver,
+        cpu,
         MemoryProperties {
             location,
             allocation_type,
@@ -197,45 +181,41 @@ fn device_of_pools(
 }
 
 pub fn cuMemGetDefaultMemPool(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     pool: &mut CUmemoryPool,
     location: &mut CUmemLocation,
     kind: u32,
 ) -> Result {
-    let device = device_of_pools(driver, *location, kind)?;
-    cuDeviceGetDefaultMemPool(driver, pool, device)
+    let device = device_of_pools(cpu, *location, kind)?;
+    cuDeviceGetDefaultMemPool(cpu, pool, device)
 }
 
 pub fn cuMemGetMemPool(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     pool: &mut CUmemoryPool,
     location: &mut CUmemLocation,
     kind: u32,
 ) -> Result {
-    let device = device_of_pools(driver, *location, kind)?;
-    cuDeviceGetMemPool(driver, pool, device)
+    let device = device_of_pools(cpu, *location, kind)?;
+    cuDeviceGetMemPool(cpu, pool, device)
 }
 
 pub fn cuMemSetMemPool(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     location: &mut CUmemLocation,
     kind: u32,
     pool: CUmemoryPool,
 ) -> Result {
-    let device = device_of_pools(driver, *location, kind)?;
-    cuDeviceSetMemPool(driver, device, pool)
+    let device = device_of_pools(cpu, *location, kind)?;
+    cuDeviceSetMemPool(cpu, device, pool)
 }
 
-pub fn cuMemPoolCreate(
-    driver: &mut Driver,
-    handle: &mut CUmemoryPool,
-    properties: Untyped,
-) -> Result {
+pub fn cuMemPoolCreate(cpu: &mut Cpu, handle: &mut CUmemoryPool, properties: Untyped) -> Result {
     let CUmemPoolProps {
         memory, max_size, ..
     } = properties.read()?;
     let pool = Pool::new(
-        device_for(driver, memory)?,
+        device_for(cpu, memory)?,
         if max_size == 0 {
             u64::MAX
         } else {
@@ -243,34 +223,34 @@ pub fn cuMemPoolCreate(
         },
     );
     *handle = pool.handle;
-    driver.pools.insert(pool.handle, pool);
+    cpu.pools.insert(pool.handle, pool);
     Ok(())
 }
 
 /// Its allocations stay until they are freed.
-pub fn cuMemPoolDestroy(driver: &mut Driver, handle: CUmemoryPool) -> Result {
-    let ordinal = pool(driver, handle)?.device;
-    let device = driver.device(ordinal)?;
+pub fn cuMemPoolDestroy(cpu: &mut Cpu, handle: CUmemoryPool) -> Result {
+    let ordinal = pool(cpu, handle)?.device;
+    let device = cpu.device(ordinal)?;
     valid(device.default_pool.handle != handle)?;
     if device.current_pool.handle == handle {
         device.current_pool = Arc::clone(&device.default_pool);
     }
-    driver.pools.remove(&handle);
+    cpu.pools.remove(&handle);
     Ok(())
 }
 
 /// A pool holds only what is in use, so there is never anything to trim.
-pub fn cuMemPoolTrimTo(driver: &mut Driver, handle: CUmemoryPool, _keep: usize) -> Result {
-    pool(driver, handle).map(drop)
+pub fn cuMemPoolTrimTo(cpu: &mut Cpu, handle: CUmemoryPool, _keep: usize) -> Result {
+    pool(cpu, handle).map(drop)
 }
 
 pub fn cuMemPoolGetAttribute(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     handle: CUmemoryPool,
     attribute: u32,
     out: Untyped,
 ) -> Result {
-    let pool = pool(driver, handle)?;
+    let pool = pool(cpu, handle)?;
     let policy = || pool.policies[attribute as usize - 1].load(Relaxed);
     match attribute {
         1..RELEASE_THRESHOLD => out.write(policy() as i32),
@@ -294,12 +274,12 @@ pub fn cuMemPoolGetAttribute(
 }
 
 pub fn cuMemPoolSetAttribute(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     handle: CUmemoryPool,
     attribute: u32,
     value: Untyped,
 ) -> Result {
-    let pool = pool(driver, handle)?;
+    let pool = pool(cpu, handle)?;
     let policy = match attribute {
         1..RELEASE_THRESHOLD => (value.read::<i32>()? != 0).into(),
         RELEASE_THRESHOLD => value.read()?,
@@ -311,15 +291,12 @@ pub fn cuMemPoolSetAttribute(
 }
 
 pub fn cuMemPoolSetAccess(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     handle: CUmemoryPool,
     descriptions: Untyped,
     count: usize,
 ) -> Result {
-    let (pool, descriptions) = (
-        pool(driver, handle)?,
-        descriptions.array::<CUmemAccessDesc>()?,
-    );
+    let (pool, descriptions) = (pool(cpu, handle)?, descriptions.array::<CUmemAccessDesc>()?);
     let descriptions = descriptions.first(count)?;
     if descriptions
         .iter()
@@ -327,27 +304,27 @@ pub fn cuMemPoolSetAccess(
     {
         return Err(Status::INVALID_DEVICE);
     }
-    grant(driver, &pool.access, descriptions)
+    grant(cpu, &pool.access, descriptions)
 }
 
 pub fn cuMemPoolGetAccess(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     flags: &mut u32,
     handle: CUmemoryPool,
     location: &mut CUmemLocation,
 ) -> Result {
-    let pool = pool(driver, handle)?;
-    *flags = granted(driver, &pool.access, *location)?;
+    let pool = pool(cpu, handle)?;
+    *flags = granted(cpu, &pool.access, *location)?;
     Ok(())
 }
 
 pub fn cuDeviceGetGraphMemAttribute(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     device: CUdevice,
     attribute: u32,
     out: Untyped,
 ) -> Result {
-    let memory = &driver.device(device)?.graph_memory;
+    let memory = &cpu.device(device)?.graph_memory;
     match attribute {
         0 | 2 => out.write(memory.used()),
         1 | 3 => out.write(memory.peak()),
@@ -356,18 +333,17 @@ pub fn cuDeviceGetGraphMemAttribute(
 }
 
 pub fn cuDeviceSetGraphMemAttribute(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     device: CUdevice,
     attribute: u32,
     value: Untyped,
 ) -> Result {
     valid([1, 3].contains(&attribute) && value.read::<u64>()? == 0)?;
-    driver
-        .device(device)
+    cpu.device(device)
         .map(|device| device.graph_memory.reset_peak())
 }
 
 /// Graph memory goes back as soon as its graph is gone, so there is never anything to trim.
-pub fn cuDeviceGraphMemTrim(driver: &mut Driver, device: CUdevice) -> Result {
-    driver.device(device).map(drop)
+pub fn cuDeviceGraphMemTrim(cpu: &mut Cpu, device: CUdevice) -> Result {
+    cpu.device(device).map(drop)
 }

@@ -12,21 +12,21 @@ fn possible_priority(wanted: i32) -> i32 {
     wanted.clamp(STREAM_PRIORITIES[1], STREAM_PRIORITIES[0])
 }
 
-pub fn cuStreamCreate(driver: &mut Driver, handle: &mut CUstream, flags: u32) -> Result {
-    cuStreamCreateWithPriority(driver, handle, flags, 0)
+pub fn cuStreamCreate(cpu: &mut Cpu, handle: &mut CUstream, flags: u32) -> Result {
+    cuStreamCreateWithPriority(cpu, handle, flags, 0)
 }
 
 pub fn cuStreamCreateWithPriority(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     handle: &mut CUstream,
     flags: u32,
     priority: i32,
 ) -> Result {
-    let legacy = driver.stream(CUstream::LEGACY)?;
+    let legacy = cpu.stream(CUstream::LEGACY)?;
     valid(flags <= NON_BLOCKING)?;
     *handle = CUstream(fresh_handle());
     let priority = possible_priority(priority);
-    driver.streams.insert(
+    cpu.streams.insert(
         *handle,
         Stream {
             handle: *handle,
@@ -38,30 +38,27 @@ pub fn cuStreamCreateWithPriority(
     Ok(())
 }
 
-pub fn cuStreamDestroy_v2(driver: &mut Driver, handle: CUstream) -> Result {
-    let stream = driver.stream(handle)?;
-    driver
-        .streams
-        .remove(&handle)
-        .ok_or(Status::INVALID_HANDLE)?;
-    driver.stream_attributes.remove(&stream);
-    driver.abandon_captures(|origin| origin == stream);
+pub fn cuStreamDestroy_v2(cpu: &mut Cpu, handle: CUstream) -> Result {
+    let stream = cpu.stream(handle)?;
+    cpu.streams.remove(&handle).ok_or(Status::INVALID_HANDLE)?;
+    cpu.stream_attributes.remove(&stream);
+    cpu.abandon_captures(|origin| origin == stream);
     Ok(())
 }
 pub use cuStreamDestroy_v2 as cuStreamDestroy;
 
-pub fn cuStreamSynchronize(driver: &mut Driver, stream: CUstream) -> Result {
-    let stream = driver.stream(stream)?;
-    let jobs = driver.outstanding(stream)?;
-    driver.wait_for(&jobs);
-    driver.flush_output(stream.context);
-    driver.report_fault(stream.context)
+pub fn cuStreamSynchronize(cpu: &mut Cpu, stream: CUstream) -> Result {
+    let stream = cpu.stream(stream)?;
+    let jobs = cpu.outstanding(stream)?;
+    cpu.wait_for(&jobs);
+    cpu.flush_output(stream.context);
+    cpu.report_fault(stream.context)
 }
 
-pub fn cuStreamQuery(driver: &mut Driver, stream: CUstream) -> Result {
-    let stream = driver.stream(stream)?;
-    let jobs = driver.outstanding(stream)?;
-    driver.report_fault(stream.context)?;
+pub fn cuStreamQuery(cpu: &mut Cpu, stream: CUstream) -> Result {
+    let stream = cpu.stream(stream)?;
+    let jobs = cpu.outstanding(stream)?;
+    cpu.report_fault(stream.context)?;
     if jobs.is_empty() {
         Ok(())
     } else {
@@ -69,8 +66,8 @@ pub fn cuStreamQuery(driver: &mut Driver, stream: CUstream) -> Result {
     }
 }
 
-pub fn cuStreamGetFlags(driver: &mut Driver, stream: CUstream, flags: &mut u32) -> Result {
-    *flags = if driver.stream(stream)?.blocking {
+pub fn cuStreamGetFlags(cpu: &mut Cpu, stream: CUstream, flags: &mut u32) -> Result {
+    *flags = if cpu.stream(stream)?.blocking {
         0
     } else {
         NON_BLOCKING
@@ -78,39 +75,39 @@ pub fn cuStreamGetFlags(driver: &mut Driver, stream: CUstream, flags: &mut u32) 
     Ok(())
 }
 
-pub fn cuStreamGetPriority(driver: &mut Driver, stream: CUstream, priority: &mut i32) -> Result {
-    let stream = driver.stream(stream)?;
-    let attributes = driver.stream_attributes.get(&stream);
+pub fn cuStreamGetPriority(cpu: &mut Cpu, stream: CUstream, priority: &mut i32) -> Result {
+    let stream = cpu.stream(stream)?;
+    let attributes = cpu.stream_attributes.get(&stream);
     let changed = attributes.and_then(|all| all.get(&launch_attribute::PRIORITY));
     *priority = changed.map_or(stream.priority, |value| possible_priority(value[0] as i32));
     Ok(())
 }
 
-pub fn cuStreamGetDevice(driver: &mut Driver, stream: CUstream, device: &mut CUdevice) -> Result {
-    *device = driver.stream(stream)?.device;
+pub fn cuStreamGetDevice(cpu: &mut Cpu, stream: CUstream, device: &mut CUdevice) -> Result {
+    *device = cpu.stream(stream)?.device;
     Ok(())
 }
 
-pub fn cuStreamGetCtx(driver: &mut Driver, stream: CUstream, context: &mut CUcontext) -> Result {
-    *context = driver.stream(stream)?.context;
+pub fn cuStreamGetCtx(cpu: &mut Cpu, stream: CUstream, context: &mut CUcontext) -> Result {
+    *context = cpu.stream(stream)?.context;
     Ok(())
 }
 
 pub fn cuStreamGetCtx_v2(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     stream: CUstream,
     context: Option<&mut CUcontext>,
     green: Option<&mut Opaque>,
 ) -> Result {
-    optionally(context, driver.stream(stream)?.context);
+    optionally(context, cpu.stream(stream)?.context);
     optionally(green, Opaque(0));
     Ok(())
 }
 
 /// A default stream has no handle of its own, so its id is made of its context's and its thread's.
-pub fn cuStreamGetId(driver: &mut Driver, stream: CUstream, id: &mut u64) -> Result {
-    let stream = driver.stream(stream)?;
-    let context = driver.context(stream.context)?.id;
+pub fn cuStreamGetId(cpu: &mut Cpu, stream: CUstream, id: &mut u64) -> Result {
+    let stream = cpu.stream(stream)?;
+    let context = cpu.context(stream.context)?.id;
     *id = match stream.thread {
         Some(thread) => 1 << 63 | thread.0 << 32 | context,
         None if stream.is_legacy() => context,
@@ -120,15 +117,14 @@ pub fn cuStreamGetId(driver: &mut Driver, stream: CUstream, id: &mut u64) -> Res
 }
 
 pub fn cuStreamSetAttribute(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     stream: CUstream,
     attribute: u32,
     value: Untyped,
 ) -> Result {
-    let stream = driver.stream(stream)?;
+    let stream = cpu.stream(stream)?;
     valid(launch_attribute::OF_STREAMS.contains(&attribute))?;
-    driver
-        .stream_attributes
+    cpu.stream_attributes
         .entry(stream)
         .or_default()
         .insert(attribute, value.read()?);
@@ -136,14 +132,14 @@ pub fn cuStreamSetAttribute(
 }
 
 pub fn cuStreamGetAttribute(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     stream: CUstream,
     attribute: u32,
     out: Untyped,
 ) -> Result {
-    let stream = driver.stream(stream)?;
+    let stream = cpu.stream(stream)?;
     valid(launch_attribute::OF_STREAMS.contains(&attribute))?;
-    match driver
+    match cpu
         .stream_attributes
         .get(&stream)
         .and_then(|attributes| attributes.get(&attribute))
@@ -154,66 +150,62 @@ pub fn cuStreamGetAttribute(
     }
 }
 
-pub fn cuStreamCopyAttributes(driver: &mut Driver, dst: CUstream, src: CUstream) -> Result {
-    let (dst, src) = (driver.stream(dst)?, driver.stream(src)?);
+pub fn cuStreamCopyAttributes(cpu: &mut Cpu, dst: CUstream, src: CUstream) -> Result {
+    let (dst, src) = (cpu.stream(dst)?, cpu.stream(src)?);
     valid(dst.context == src.context)?;
-    let attributes = driver
-        .stream_attributes
-        .get(&src)
-        .cloned()
-        .unwrap_or_default();
-    driver.stream_attributes.insert(dst, attributes);
+    let attributes = cpu.stream_attributes.get(&src).cloned().unwrap_or_default();
+    cpu.stream_attributes.insert(dst, attributes);
     Ok(())
 }
 
 pub fn cuLaunchHostFunc(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     stream: CUstream,
     function: CUhostFn,
     data: *mut c_void,
 ) -> Result {
-    let stream = driver.stream(stream)?;
-    driver.enqueue(stream, Work::Host(HostFunction::plain(function, data)?))
+    let stream = cpu.stream(stream)?;
+    cpu.enqueue(stream, Work::Host(HostFunction::plain(function, data)?))
 }
 
 /// The mode says whether the driver's thread sleeps or spins while it waits.
 pub fn cuLaunchHostFunc_v2(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     stream: CUstream,
     function: CUhostFn,
     data: *mut c_void,
     mode: u32,
 ) -> Result {
     valid(mode <= 1)?;
-    cuLaunchHostFunc(driver, stream, function, data)
+    cuLaunchHostFunc(cpu, stream, function, data)
 }
 
 pub fn cuStreamAddCallback(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     handle: CUstream,
     callback: CUstreamCallback,
     data: *mut c_void,
     flags: u32,
 ) -> Result {
-    let stream = driver.stream(handle)?;
+    let stream = cpu.stream(handle)?;
     valid(flags == 0)?;
-    driver.refuse_in_capture(stream)?;
+    cpu.refuse_in_capture(stream)?;
     let callback = HostFunction::Callback(
         callback.ok_or(Status::INVALID_VALUE)?,
         handle,
         data as usize,
     );
-    driver.enqueue(stream, Work::Host(callback))
+    cpu.enqueue(stream, Work::Host(callback))
 }
 
 fn wait_value<T: Into<u64>>(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     stream: CUstream,
     address: CUdeviceptr,
     value: T,
     flags: u32,
 ) -> Result {
-    let stream = driver.stream(stream)?;
+    let stream = cpu.stream(stream)?;
     let conditions = [
         Condition::AtLeast,
         Condition::Equal,
@@ -223,65 +215,65 @@ fn wait_value<T: Into<u64>>(
     let condition = conditions
         .get(flags as usize)
         .ok_or(Status::INVALID_VALUE)?(value.into());
-    driver.enqueue(
+    cpu.enqueue(
         stream,
         Work::WaitValue(Word::new(address, size_of::<T>())?, condition),
     )
 }
 
 fn write_value<T: Into<u64>>(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     stream: CUstream,
     address: CUdeviceptr,
     value: T,
     flags: u32,
 ) -> Result {
-    let stream = driver.stream(stream)?;
+    let stream = cpu.stream(stream)?;
     valid(flags <= 1)?;
     let word = Word::new(address, size_of::<T>())?;
-    driver.enqueue(stream, Work::Copy(Box::new(word.write(value.into()))))
+    cpu.enqueue(stream, Work::Copy(Box::new(word.write(value.into()))))
 }
 
 pub fn cuStreamWaitValue32_v2(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     stream: CUstream,
     address: CUdeviceptr,
     value: u32,
     flags: u32,
 ) -> Result {
-    wait_value(driver, stream, address, value, flags)
+    wait_value(cpu, stream, address, value, flags)
 }
 pub use cuStreamWaitValue32_v2 as cuStreamWaitValue32;
 
 pub fn cuStreamWaitValue64_v2(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     stream: CUstream,
     address: CUdeviceptr,
     value: u64,
     flags: u32,
 ) -> Result {
-    wait_value(driver, stream, address, value, flags)
+    wait_value(cpu, stream, address, value, flags)
 }
 pub use cuStreamWaitValue64_v2 as cuStreamWaitValue64;
 
 pub fn cuStreamWriteValue32_v2(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     stream: CUstream,
     address: CUdeviceptr,
     value: u32,
     flags: u32,
 ) -> Result {
-    write_value(driver, stream, address, value, flags)
+    write_value(cpu, stream, address, value, flags)
 }
 pub use cuStreamWriteValue32_v2 as cuStreamWriteValue32;
 
 pub fn cuStreamWriteValue64_v2(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     stream: CUstream,
     address: CUdeviceptr,
     value: u64,
     flags: u32,
 ) -> Result {
-    write_value(driver, stream, address, value, flags)
+    write_value(cpu, stream, address, value, flags)
 }
 pub use cuStreamWriteValue64_v2 as cuStreamWriteValue64;

@@ -7,55 +7,55 @@ use super::prelude::*;
 use crate::memory::{self, GRANULARITY, Kind};
 
 pub fn cuMemGetAllocationGranularity(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     granularity: &mut usize,
     properties: Untyped,
     option: u32,
 ) -> Result {
-    device_for(driver, properties.read()?)?;
+    device_for(cpu, properties.read()?)?;
     *granularity = GRANULARITY as usize;
     valid(option <= 1)
 }
 
 /// The address that the program would like is only a hint, and we never take it.
 pub fn cuMemAddressReserve(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     start: &mut CUdeviceptr,
     len: usize,
     align: usize,
     _hint: CUdeviceptr,
     flags: u64,
 ) -> Result {
-    driver.usable()?;
+    cpu.usable()?;
     valid(flags == 0)?;
-    *start = driver.virtual_memory.reserve(len as u64, align as u64)?;
+    *start = cpu.virtual_memory.reserve(len as u64, align as u64)?;
     Ok(())
 }
 
-pub fn cuMemAddressFree(driver: &mut Driver, start: CUdeviceptr, len: usize) -> Result {
-    driver.virtual_memory.unreserve(start, len as u64)
+pub fn cuMemAddressFree(cpu: &mut Cpu, start: CUdeviceptr, len: usize) -> Result {
+    cpu.virtual_memory.unreserve(start, len as u64)
 }
 
 pub fn cuMemCreate(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     handle: &mut u64,
     len: usize,
     properties: Untyped,
     flags: u64,
 ) -> Result {
     valid(flags == 0)?;
-    let device = device_for(driver, properties.read()?)?;
-    let budget = Arc::clone(&driver.device(device)?.memory);
-    *handle = driver.virtual_memory.create(len as u64, device, &budget)?;
+    let device = device_for(cpu, properties.read()?)?;
+    let budget = Arc::clone(&cpu.device(device)?.memory);
+    *handle = cpu.virtual_memory.create(len as u64, device, &budget)?;
     Ok(())
 }
 
-pub fn cuMemRelease(driver: &mut Driver, handle: u64) -> Result {
-    driver.virtual_memory.release(handle)
+pub fn cuMemRelease(cpu: &mut Cpu, handle: u64) -> Result {
+    cpu.virtual_memory.release(handle)
 }
 
 pub fn cuMemRetainAllocationHandle(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     handle: &mut u64,
     address: *mut c_void,
 ) -> Result {
@@ -65,16 +65,12 @@ pub fn cuMemRetainAllocationHandle(
     else {
         return Err(Status::INVALID_VALUE);
     };
-    *handle = driver.virtual_memory.retain(physical);
+    *handle = cpu.virtual_memory.retain(physical);
     Ok(())
 }
 
-pub fn cuMemGetAllocationPropertiesFromHandle(
-    driver: &mut Driver,
-    out: Untyped,
-    handle: u64,
-) -> Result {
-    let memory = properties_on(driver.virtual_memory.physical(handle)?.device);
+pub fn cuMemGetAllocationPropertiesFromHandle(cpu: &mut Cpu, out: Untyped, handle: u64) -> Result {
+    let memory = properties_on(cpu.virtual_memory.physical(handle)?.device);
     out.write(CUmemAllocationProp {
         memory,
         flags: [0; 8],
@@ -82,7 +78,7 @@ pub fn cuMemGetAllocationPropertiesFromHandle(
 }
 
 pub fn cuMemMap(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     start: CUdeviceptr,
     len: usize,
     offset: usize,
@@ -90,30 +86,30 @@ pub fn cuMemMap(
     flags: u64,
 ) -> Result {
     valid(offset == 0 && flags == 0)?;
-    driver.virtual_memory.map(start, len as u64, handle)
+    cpu.virtual_memory.map(start, len as u64, handle)
 }
 
-pub fn cuMemUnmap(driver: &mut Driver, start: CUdeviceptr, len: usize) -> Result {
-    driver.virtual_memory.unmap(start, len as u64)
+pub fn cuMemUnmap(cpu: &mut Cpu, start: CUdeviceptr, len: usize) -> Result {
+    cpu.virtual_memory.unmap(start, len as u64)
 }
 
 pub fn cuMemSetAccess(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     start: CUdeviceptr,
     len: usize,
     descriptions: Untyped,
     count: usize,
 ) -> Result {
-    for mapping in driver.virtual_memory.mappings(start, len as u64)? {
+    for mapping in cpu.virtual_memory.mappings(start, len as u64)? {
         if let Kind::Mapped { access, .. } = &mapping.kind {
-            grant(driver, access, descriptions.array()?.first(count)?)?;
+            grant(cpu, access, descriptions.array()?.first(count)?)?;
         }
     }
     Ok(())
 }
 
 pub fn cuMemGetAccess(
-    driver: &mut Driver,
+    cpu: &mut Cpu,
     flags: &mut u64,
     location: &CUmemLocation,
     address: CUdeviceptr,
@@ -122,6 +118,6 @@ pub fn cuMemGetAccess(
     else {
         return Err(Status::INVALID_VALUE);
     };
-    *flags = granted(driver, access, *location)?.into();
+    *flags = granted(cpu, access, *location)?.into();
     Ok(())
 }

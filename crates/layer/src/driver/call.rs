@@ -15,13 +15,13 @@ use super::model::{Kernel, Module};
 ///
 /// Observers form a chain that ends at the backend, so whatever one needs on both sides of a call
 /// is a local variable. One that does not call `proceed`, or that panics, cannot lose the call.
-pub trait Observer: Send + Sync {
+pub trait CallObserver: Send + Sync {
     /// Called in place of the driver's function. `proceed` passes the call on.
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>);
 
     /// Whether it has anything to do about a call that does not fail. If not, the call goes around
     /// it, and it observes only a failure, afterwards.
-    fn minds(&self, _call: &Call<'_>) -> bool {
+    fn wants(&self, _call: &Call<'_>) -> bool {
         true
     }
 

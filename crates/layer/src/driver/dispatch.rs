@@ -11,7 +11,7 @@ use ocannl_debug_trace::op::{BufferId, Layout, Op, Subject};
 
 use super::decode::{Decoder, Named};
 use super::model::Buffer;
-use super::{Call, Observer, Outcome, Proceed, model, routes};
+use super::{Call, CallObserver, Outcome, Proceed, model, routes};
 
 thread_local! {
     /// The stack of the call in progress. While there is one, the calls which a driver makes of
@@ -79,14 +79,14 @@ pub(super) fn observed(
 }
 
 fn pass_down(
-    observers: &[Arc<dyn Observer>],
+    observers: &[Arc<dyn CallObserver>],
     call: &Call<'_>,
     backend: &dyn Fn() -> Outcome,
 ) -> Outcome {
-    let tell = |observer: &Arc<dyn Observer>, proceed: Proceed<'_>| {
+    let tell = |observer: &Arc<dyn CallObserver>, proceed: Proceed<'_>| {
         let _ = catch_unwind(AssertUnwindSafe(|| observer.observe(call, proceed)));
     };
-    let passed = observers.iter().take_while(|each| !each.minds(call));
+    let passed = observers.iter().take_while(|each| !each.wants(call));
     let (passed, rest) = observers.split_at(passed.count());
     let outcome = match rest.split_first() {
         None => backend(),

@@ -2,7 +2,7 @@
 //!
 //! Every driver function has an entry point here. While nobody listens, it loads one pointer and
 //! calls the backend. Otherwise it decodes its arguments into an [`Op`](ocannl_debug_trace::op::Op), passes
-//! the call down a chain of [`Observer`]s to the backend, and keeps a [`Model`] of what is alive.
+//! the call down a chain of [`CallObserver`]s to the backend, and keeps a [`Model`] of what is alive.
 //! It never knows which backend answers.
 
 mod call;
@@ -14,7 +14,7 @@ pub mod order;
 mod proc_address;
 mod routes;
 
-pub use call::{Call, Detail, LaunchDetail, Observer, Outcome, Proceed};
+pub use call::{Call, CallObserver, Detail, LaunchDetail, Outcome, Proceed};
 pub use decode::Named;
 pub use dispatch::{buffer_at, current_stack, declare, identify, name, without_waits};
 pub use model::{Model, model};

@@ -88,7 +88,7 @@ struct Stream {
 
 /// The order of work on all streams.
 #[derive(Default)]
-pub struct Order {
+pub struct StreamOrder {
     submitted: u64,
     streams: FxHashMap<StreamId, Stream>,
     /// The latest streams that were destroyed before their work was known to be done, oldest first.
@@ -100,7 +100,7 @@ pub struct Order {
     implicit: FxHashMap<ContextId, [Frontier; 2]>,
 }
 
-impl Order {
+impl StreamOrder {
     /// Puts the work of `call` at the end of `stream`.
     pub fn submit(&mut self, call: &Call<'_>, stream: StreamId) -> Position {
         self.submitted += 1;

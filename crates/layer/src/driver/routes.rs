@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 use arc_swap::{ArcSwap, Guard};
 use ocannl_debug_sys::abi::{Driver, Function};
 
-use super::Observer;
+use super::CallObserver;
 
 ocannl_debug_core::log_gate!("OCANNL_LOG_LEVEL_DRIVER", 1);
 
@@ -27,7 +27,7 @@ pub enum Attention {
 
 /// For each function, the backend's address when calls go straight there, and else 0.
 static DIRECT: [AtomicUsize; Function::COUNT] = [const { AtomicUsize::new(0) }; Function::COUNT];
-static OBSERVERS: LazyLock<ArcSwap<Vec<Arc<dyn Observer>>>> = LazyLock::new(ArcSwap::default);
+static OBSERVERS: LazyLock<ArcSwap<Vec<Arc<dyn CallObserver>>>> = LazyLock::new(ArcSwap::default);
 static CONNECT: OnceLock<fn(Function) -> Driver> = OnceLock::new();
 static DRIVER: OnceLock<Driver> = OnceLock::new();
 static ATTENTION: Mutex<Attention> = Mutex::new(Attention::Modules);
@@ -59,7 +59,7 @@ pub(super) fn connect(first_call: Function) -> Option<&'static Driver> {
 }
 
 /// Sets who observes, outermost first, and how much is decoded for them.
-pub fn attend(wanted: Attention, observers: Vec<Arc<dyn Observer>>) {
+pub fn attend(wanted: Attention, observers: Vec<Arc<dyn CallObserver>>) {
     ocannl_debug_core::vlog!(2, "{} observers want {wanted:?}", observers.len());
     OBSERVERS.store(Arc::new(observers));
     let mut attention = attention();
@@ -94,7 +94,7 @@ pub(super) fn is_handed_over() -> bool {
     HANDED_OVER.load(Ordering::Acquire)
 }
 
-pub(super) fn observers() -> Guard<Arc<Vec<Arc<dyn Observer>>>> {
+pub(super) fn observers() -> Guard<Arc<Vec<Arc<dyn CallObserver>>>> {
     OBSERVERS.load()
 }
 

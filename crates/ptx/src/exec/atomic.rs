@@ -166,10 +166,10 @@ impl Run<'_, '_> {
         if let Some(&dst) = op.dst.first() {
             self.gang.registers.commit(dst, &self.active);
             if progressed {
-                self.gang.patience.progressed();
+                self.gang.spin.progressed();
             } else {
                 self.gang
-                    .patience
+                    .spin
                     .polled(self.worker.plan.first_place(None, &self.active));
             }
         }

@@ -183,10 +183,13 @@ impl Block {
             all += lanes.count();
         }
         for (gang, op, lanes) in voters {
-            let result = match op.action {
-                Action::Barrier(Barrier::All) => predicate(ayes == all),
-                Action::Barrier(Barrier::Any) => predicate(ayes > 0),
-                _ => ayes.into(),
+            let Action::Barrier(barrier) = op.action else {
+                continue;
+            };
+            let result = match barrier {
+                Barrier::All => predicate(ayes == all),
+                Barrier::Any => predicate(ayes > 0),
+                Barrier::Count | Barrier::Sync | Barrier::Arrive => ayes.into(),
             };
             let gang = &mut self.gangs[gang];
             if lanes == gang.live {

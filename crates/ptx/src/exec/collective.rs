@@ -121,7 +121,7 @@ impl Run<'_, '_> {
             }
             (Collective::Shuffle(mode), _) => {
                 let computed;
-                let pattern = match &self.job.executable.shortcuts[self.pc] {
+                let pattern = match &self.job.executable.prepared.shortcuts[self.pc] {
                     Shortcut::Shuffle(known) => known,
                     _ => {
                         computed = Pattern::new(

@@ -13,7 +13,7 @@ use super::grid::{Job, Worker};
 use super::mask::{Active, Mask};
 use super::memory::Window;
 use super::registers::Registers;
-use super::spin::Patience;
+use super::spin::SpinDetector;
 use crate::error::{Fault, FaultKind};
 use crate::ir::{Action, Op, Reg, Target};
 use crate::observer::BlockId;
@@ -79,7 +79,7 @@ pub struct Gang {
     /// For each lane, what its calls will need in order to return.
     pub calls: Vec<Vec<u64>>,
     pub turns: u32,
-    pub patience: Patience,
+    pub spin: SpinDetector,
 }
 
 /// The distance between two lanes' stacks. An odd number of cache lines keeps them in different sets.
@@ -104,7 +104,7 @@ impl Gang {
             stacks,
             calls,
             turns: 0,
-            patience: Patience::default(),
+            spin: SpinDetector::default(),
         }
     }
 
@@ -238,7 +238,7 @@ impl Run<'_, '_> {
     fn paths<const WATCHED: bool>(&mut self) -> Fallible<bool> {
         let (ops, shortcuts) = (
             &self.job.executable.code.ops[..],
-            &self.job.executable.shortcuts[..],
+            &self.job.executable.prepared.shortcuts[..],
         );
         while let Some(index) = self.gang.earliest() {
             let path = self.gang.paths.swap_remove(index);
@@ -334,14 +334,20 @@ impl Run<'_, '_> {
             ),
             &Action::Fence(order, scope) => {
                 atomic::fence(Ordering::SeqCst);
-                self.gang.patience.polled(0);
+                self.gang.spin.polled(0);
                 self.report(self.pc, self.active.mask, |observer, site| {
                     observer.fence(site, order, scope)
                 });
             }
-            Action::Sleep => self.gang.patience.polled(0),
+            Action::Sleep => self.gang.spin.polled(0),
             Action::Trap => return Err(self.fault(FaultKind::Trap, self.active.mask)),
-            _ => return Err(self.unsupported(op, None, self.active.mask)),
+            // Lowering leaves no label, and the other four always have a shortcut.
+            Action::Unsupported
+            | Action::Label(_)
+            | Action::Compute(_)
+            | Action::Load(_)
+            | Action::Store(_)
+            | Action::Branch { .. } => return Err(self.unsupported(op, None, self.active.mask)),
         }
         Ok(Next::Following)
     }
@@ -391,7 +397,7 @@ impl Run<'_, '_> {
         if target.index() > self.pc {
             return Next::To(target.index());
         }
-        if self.gang.patience.runs_out() {
+        if self.gang.spin.runs_out() {
             self.gang
                 .park(target.index(), self.active.mask, State::Aside);
             return Next::Elsewhere;

@@ -17,14 +17,15 @@ use super::crew::Crew;
 use super::gang::{Fallible, Gang, State, Status};
 use super::host::{StandardFloats, Vectors};
 use super::mask::{LANES, Mask, bits};
-use super::memory::{Memory, Regions};
+use super::memory::Regions;
 use super::report::Recorder;
 use super::{Executable, Launch, Outcome, Watch, Watcher};
 use crate::error::{Fault, FaultKind};
 use crate::ir::Special;
+use crate::launch::Memory;
 use crate::limits;
 use crate::module::Module;
-use crate::observer::{BlockId, Observer, Position, Site, Waiting};
+use crate::observer::{BlockId, KernelObserver, Position, Site, Waiting};
 
 /// A launch runs alone for this long, which shows how long the rest will take.
 const HIRE_AFTER: Duration = Duration::from_micros(20);
@@ -70,7 +71,7 @@ pub struct Job<'a> {
 /// One host thread's part in a launch.
 pub struct Worker<'a> {
     pub job: &'a Job<'a>,
-    pub observer: Option<&'a mut dyn Observer>,
+    pub observer: Option<&'a mut dyn KernelObserver>,
     pub recorder: Option<Box<Recorder<'a>>>,
     pub regions: Regions,
     pub plan: Plan,
@@ -147,7 +148,7 @@ pub fn run(
         stopped: AtomicBool::new(false),
     };
     let observer = if let Watcher::Observer(observer) = watcher {
-        Some(observer as &mut dyn Observer)
+        Some(observer as &mut dyn KernelObserver)
     } else {
         None
     };
@@ -341,7 +342,7 @@ impl Job<'_> {
 }
 
 impl<'a> Worker<'a> {
-    fn new(job: &'a Job<'a>, observer: Option<&'a mut dyn Observer>) -> Worker<'a> {
+    fn new(job: &'a Job<'a>, observer: Option<&'a mut dyn KernelObserver>) -> Worker<'a> {
         let recorder = observer
             .as_ref()
             .map(|observer| Recorder::new(job.executable, observer.steps()));

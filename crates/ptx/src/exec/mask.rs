@@ -9,17 +9,7 @@ pub const WARPS: usize = 8;
 /// The most lanes in a gang.
 pub const LANES: usize = 32 * WARPS;
 
-/// The numbers of the bits that are set, lowest first.
-#[inline(always)]
-pub fn bits(mut set: u32) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        (set != 0).then(|| {
-            let lowest = set.trailing_zeros() as usize;
-            set &= set - 1;
-            lowest
-        })
-    })
-}
+pub use crate::types::bits;
 
 /// A word for each warp, with a bit for each lane.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -3,30 +3,9 @@
 
 use super::gang::Run;
 use crate::error::{BadAccess, FaultKind};
+use crate::launch::{Memory, Region};
 use crate::observer::AccessKind;
 use crate::types::{Space, window};
-
-/// The device's memory.
-///
-/// # Safety
-/// A region's `len` bytes at `host` must stay valid for reads and writes until the launch returns,
-/// and nothing may hold a reference to them meanwhile.
-pub unsafe trait Memory: Sync {
-    /// The allocation that holds `address`, or a piece of it that is cut at multiples of 32. Device
-    /// addresses are below 2^56.
-    fn region(&self, address: u64) -> Option<Region>;
-}
-
-/// A range of device addresses, and where its bytes are.
-#[derive(Clone, Copy, Debug)]
-pub struct Region {
-    /// The first device address.
-    pub start: u64,
-    /// In bytes.
-    pub len: u64,
-    /// The byte at `start`. The two are congruent modulo 16.
-    pub host: *mut u8,
-}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Window {

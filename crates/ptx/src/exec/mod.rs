@@ -17,6 +17,7 @@ mod call;
 mod collective;
 mod compute;
 mod crew;
+mod entry;
 mod gang;
 mod grid;
 mod host;
@@ -37,68 +38,13 @@ mod transfer;
 use std::ops::ControlFlow;
 use std::sync::OnceLock;
 
-use super::Fault;
 use super::ir::{Access, Action, Barrier, Collective, Constant, Op, Reg, Special};
+use super::launch::{Launch, Outcome, coordinates};
 use super::lower::Code;
-use super::module::KernelId;
-use super::observer::{AccessKind, Observer, Position};
+use super::observer::{AccessKind, KernelObserver, Position};
+use super::program::Executable;
 
 use compute::Computation;
-
-pub use grid::run;
-pub use mask::bits;
-pub use memory::{Memory, Region};
-
-/// One run of a kernel. The caller checks the device's limits on its shape.
-#[derive(Clone, Copy, Debug)]
-pub struct Launch<'a> {
-    /// What to run.
-    pub kernel: KernelId,
-    /// Blocks along each axis.
-    pub grid: [u32; 3],
-    /// Threads of a block along each axis, at most 1024 in all.
-    pub block: [u32; 3],
-    /// Bytes of dynamic shared memory.
-    pub dynamic_shared: u32,
-    /// The parameters, laid out as [`Kernel::params`](super::Kernel::params) says.
-    pub params: &'a [u8],
-    /// Whether all blocks must be able to run at once.
-    pub cooperative: bool,
-    /// The device address of zeroed memory for cooperative groups' grid barrier, or 0.
-    pub workspace: u64,
-    /// The most host threads to use.
-    pub threads: usize,
-}
-
-impl Launch<'_> {
-    /// `%tid` of the thread with this number in its block.
-    pub fn thread(&self, number: u32) -> [u32; 3] {
-        coordinates(number.into(), self.block)
-    }
-
-    /// `%ctaid` of the block with this number.
-    pub fn block_at(&self, index: u64) -> [u32; 3] {
-        coordinates(index, self.grid)
-    }
-}
-
-fn coordinates(index: u64, [x, y, _]: [u32; 3]) -> [u32; 3] {
-    let (x, y) = (u64::from(x), u64::from(y));
-    if index < x {
-        [index as u32, 0, 0]
-    } else {
-        [index % x, index / x % y, index / x / y].map(|along| along as u32)
-    }
-}
-
-/// How a launch ended.
-#[derive(Clone, Debug, Default)]
-pub struct Outcome {
-    /// What `printf` wrote, block by block, also if a fault followed.
-    pub printed: Vec<u8>,
-    /// What ended it early.
-    pub fault: Option<Fault>,
-}
 
 pub type Watch<'a> = &'a (dyn Fn(&[Position]) -> ControlFlow<()> + Sync);
 
@@ -106,16 +52,15 @@ pub type Watch<'a> = &'a (dyn Fn(&[Position]) -> ControlFlow<()> + Sync);
 pub enum Watcher<'a> {
     Nobody,
     Progress(Watch<'a>),
-    Observer(&'a mut dyn Observer),
+    Observer(&'a mut dyn KernelObserver),
     /// A test, which wants no fast paths.
     Reference,
     /// A test, which wants the fast paths of a host without vector extensions.
     Portable,
 }
 
-/// Lowered code, with what the executor chose for each operation.
-pub struct Executable {
-    pub code: Code,
+/// What the executor works out about lowered code, before any launch of it.
+pub struct Prepared {
     /// For each operation.
     shortcuts: Vec<Shortcut>,
     prologue: Vec<Computation>,
@@ -143,8 +88,8 @@ enum Shortcut {
     Barrier,
 }
 
-impl Executable {
-    pub fn new(code: Code) -> Executable {
+impl Prepared {
+    pub fn new(code: &Code) -> Prepared {
         let constant = |reg: Reg| code.slots[reg.index()].constant;
         let literal = |reg: Reg| match constant(reg) {
             Some(Constant::Bits(bits)) => Some(bits as u32),
@@ -181,13 +126,27 @@ impl Executable {
             Action::Barrier(Barrier::Sync) if op.src.iter().all(|&src| literal(src) == Some(0)) => {
                 Shortcut::Barrier
             }
-            _ => Shortcut::None,
+            Action::Atomic(..)
+            | Action::LoadPrefix(_)
+            | Action::Label(_)
+            | Action::Jump(_)
+            | Action::Call(_)
+            | Action::Return
+            | Action::Exit
+            | Action::Trap
+            | Action::Barrier(_)
+            | Action::Collective(_)
+            | Action::ActiveMask
+            | Action::Fence(..)
+            | Action::Sleep
+            | Action::Clock
+            | Action::Unsupported => Shortcut::None,
         };
         let shortcuts = code.ops.iter().map(choose).collect();
-        let prologue = code.prologue.iter().filter_map(|op| match op.action {
-            Action::Compute(function) => Some(Computation::of(function, op)),
-            _ => None,
-        });
+        let prologue = code
+            .prologue
+            .iter()
+            .filter_map(|op| Some(Computation::of(op.action.computation()?, op)));
         let slots = || {
             code.slots
                 .iter()
@@ -203,14 +162,13 @@ impl Executable {
             _ => None,
         });
         let block_coordinates = block_coordinates.collect();
-        Executable {
+        Prepared {
             shortcuts,
             prologue: prologue.collect(),
             settled,
             outlines: OnceLock::new(),
             lasting,
             block_coordinates,
-            code,
         }
     }
 }

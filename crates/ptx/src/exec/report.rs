@@ -8,7 +8,9 @@ use super::memory::Request;
 use super::places::Places;
 use super::steps::{OPERANDS, Outline};
 use crate::ir::{self, Collective, Op, Reg};
-use crate::observer::{Access, AccessKind, LaneValues, Observer, Operand, Site, Steps, WarpSync};
+use crate::observer::{
+    Access, AccessKind, KernelObserver, LaneValues, Operand, Site, Steps, WarpSync,
+};
 use crate::types::{Space, Type};
 
 /// Room for the values that an event shows.
@@ -43,7 +45,7 @@ impl<'a> Recorder<'a> {
             old: [[0; 32]; 4],
             new: [[0; 32]; 4],
             operands: [blank; OPERANDS],
-            outlines: executable.outlines.get_or_init(outlines),
+            outlines: executable.prepared.outlines.get_or_init(outlines),
             steps,
         })
     }
@@ -56,7 +58,7 @@ impl Run<'_, '_> {
         &mut self,
         pc: usize,
         lanes: Mask,
-        mut tell: impl FnMut(&mut dyn Observer, Site),
+        mut tell: impl FnMut(&mut dyn KernelObserver, Site),
     ) {
         if let Some(observer) = &mut self.worker.observer {
             self.job

@@ -5,21 +5,21 @@
 //! works should run on. No test is certain, and so every loop steps aside in the end: the more it
 //! looks like waiting, the sooner.
 
-const PATIENCE: u32 = 1 << 20;
+const BUDGET: u32 = 1 << 20;
 /// What a turn costs in which the loop polled the same places as before, and changed nothing.
-const IDLE_TURN: u32 = PATIENCE / 16;
+const IDLE_TURN: u32 = BUDGET / 16;
 /// What it costs if the loop polled elsewhere, or its atomics changed something.
-const BUSY_TURN: u32 = PATIENCE / 4096;
+const BUSY_TURN: u32 = BUDGET / 4096;
 
 #[derive(Default)]
-pub struct Patience {
+pub struct SpinDetector {
     spent: u32,
     /// A digest of what this turn has polled, if anything.
     polls: Option<usize>,
     earlier_polls: usize,
 }
 
-impl Patience {
+impl SpinDetector {
     /// Notes a look at `place` for another thread's store.
     pub fn polled(&mut self, place: usize) {
         self.polls = Some(self.polls.unwrap_or(0).wrapping_add(place));
@@ -38,8 +38,8 @@ impl Patience {
             Some(polls) if std::mem::replace(&mut self.earlier_polls, polls) == polls => IDLE_TURN,
             Some(_) => BUSY_TURN,
         };
-        let exhausted = self.spent >= PATIENCE;
-        self.spent %= PATIENCE;
+        let exhausted = self.spent >= BUDGET;
+        self.spent %= BUDGET;
         exhausted
     }
 }

@@ -6,7 +6,7 @@ use super::coordinates;
 use super::gang::{Gang, Path, State, stack_stride};
 use super::grid::Job;
 use super::mask::{Geometry, Mask};
-use super::spin::Patience;
+use super::spin::SpinDetector;
 use crate::ir::{Constant, Reg, Special};
 use crate::observer::BlockId;
 
@@ -89,27 +89,28 @@ impl Gang {
             self.registers.set(reg, value);
         }
 
-        for computation in &job.executable.prologue {
+        for computation in &job.executable.prepared.prologue {
             computation.run(&mut self.registers, &self.everyone);
         }
         let holds = |&reg: &Reg| self.registers.true_lanes(reg, self.everyone.warps);
         self.settled.clear();
         self.settled
-            .extend(job.executable.settled.iter().map(holds));
+            .extend(job.executable.prepared.settled.iter().map(holds));
     }
 
     pub fn start(&mut self, job: &Job<'_>, block: BlockId) {
         let executable = job.executable;
         executable
+            .prepared
             .lasting
             .iter()
             .for_each(|&reg| self.registers.set(reg, Affine::default()));
-        for &(reg, axis) in &executable.block_coordinates {
+        for &(reg, axis) in &executable.prepared.block_coordinates {
             self.registers
                 .set(reg, Affine::uniform(block.coordinates[axis].into()));
         }
         self.calls.iter_mut().for_each(Vec::clear);
-        (self.live, self.turns, self.patience) = (self.everyone.mask, 0, Patience::default());
+        (self.live, self.turns, self.spin) = (self.everyone.mask, 0, SpinDetector::default());
         self.paths.clear();
         self.paths.push(Path {
             pc: executable.code.entry.index(),

@@ -60,19 +60,27 @@ impl Outline {
             Action::ActiveMask | Action::Clock | Action::Collective(_) => {
                 (StepKind::Exchange, Some(Steps::All))
             }
-            _ => (StepKind::Exchange, None),
+            Action::Label(_)
+            | Action::Jump(_)
+            | Action::Branch { .. }
+            | Action::Call(_)
+            | Action::Return
+            | Action::Exit
+            | Action::Trap
+            | Action::Barrier(_)
+            | Action::Fence(..)
+            | Action::Sleep
+            | Action::Unsupported => (StepKind::Exchange, None),
         };
+        // A prefix's operands are a count and whole registers.
+        let elements = (op.action.access()).filter(|_| !matches!(op.action, Action::LoadPrefix(_)));
         let (mut types, mut overwritten) = ([Type::B32; OPERANDS], 0);
         for (index, reg) in op.src.iter().chain(op.dst.iter()).enumerate() {
             let is_source = index < op.src.len();
-            types[index] = match op.action {
-                Action::Compute(function) if is_source => function.operand_type(index),
-                Action::Compute(function) => function.result_type(),
-                Action::Load(access) | Action::Store(access) | Action::Atomic(access, _)
-                    if index > 0 =>
-                {
-                    access.ty
-                }
+            types[index] = match (op.action.computation(), elements) {
+                (Some(function), _) if is_source => function.operand_type(index),
+                (Some(function), _) => function.result_type(),
+                (_, Some(access)) if index > 0 => access.ty,
                 _ if slots[reg.index()].wide => Type::B64,
                 _ => Type::B32,
             };
@@ -136,7 +144,7 @@ impl Run<'_, '_> {
             return 0;
         };
         let (op, outline) = (&self.job.executable.code.ops[pc], &recorder.outlines[pc]);
-        for index in super::bits(outline.overwritten.into()) {
+        for index in crate::types::bits(outline.overwritten.into()) {
             let operand = &mut recorder.operands[index];
             record(
                 &self.gang.registers,

@@ -75,7 +75,7 @@ impl Run<'_, '_> {
         }
         if access.order != Order::Weak {
             fence(Ordering::Acquire);
-            self.gang.patience.polled(plan.first_place(lattice, active));
+            self.gang.spin.polled(plan.first_place(lattice, active));
         }
         Ok(())
     }

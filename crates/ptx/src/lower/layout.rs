@@ -14,7 +14,7 @@ pub type Block = Vec<Op>;
 const LOOP_DEPTH: usize = 64;
 
 pub fn successors(block: &Block) -> impl Iterator<Item = usize> + use<> {
-    block[block.len() - 1].action.targets().map(Target::index)
+    block[block.len() - 1].action.successors(None)
 }
 
 pub fn predecessors(blocks: &[Block], among: impl Iterator<Item = usize>) -> Vec<Vec<usize>> {
@@ -135,9 +135,11 @@ fn split(body: &Body) -> Vec<Block> {
         }
     }
     // A jump to a jump goes straight on. The count stops at a cycle of them.
-    let onward = |&block: &usize| match blocks[block][0].action {
-        Action::Jump(label) => Some(labelled[label.index()]),
-        _ => None,
+    let onward = |&block: &usize| {
+        let Action::Jump(label) = blocks[block][0].action else {
+            return None;
+        };
+        Some(labelled[label.index()])
     };
     let destinations: Vec<usize> = labelled
         .iter()

@@ -15,7 +15,9 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::error::{Location, Unsupported};
-use super::ir::{Action, Constant, FunctionId, InstructionId, Op, Origin, Symbol, Target};
+use super::ir::{
+    Action, Constant, FunctionId, InstructionId, InstructionPlace, Op, Symbol, Target,
+};
 use super::limits;
 use super::module::{KernelId, Module};
 use super::program::Program;
@@ -39,7 +41,7 @@ pub struct Code {
     pub prologue: Vec<Op>,
     pub entry: Target,
     pub slots: Vec<Slot>,
-    pub origins: Vec<Origin>,
+    pub origins: Vec<InstructionPlace>,
     pub callees: FxHashMap<FunctionId, Callee>,
     pub shared: SharedLayout,
     /// The local memory that each thread needs.
@@ -128,9 +130,10 @@ pub fn kernel(program: &Program, id: KernelId, style: Style) -> Result<Code, Uns
     let certain = Reach::directly(module, kernel.function);
     let in_certain_code =
         |op: &&Op| certain.contains(&code.origins[op.instruction.index()].function);
-    let lacking = |op: &&Op| match op.action {
-        Action::Call(Some(callee)) => matches!(code.callees[&callee], Callee::Missing),
-        action => action == Action::Unsupported,
+    let is_missing = |callee| matches!(code.callees[&callee], Callee::Missing);
+    let lacking = |op: &&Op| {
+        op.action == Action::Unsupported
+            || matches!(op.action, Action::Call(Some(callee)) if is_missing(callee))
     };
     match code
         .ops
@@ -196,16 +199,13 @@ impl Code {
 }
 
 fn resolve_addresses(program: &Program, id: FunctionId, shared: &SharedLayout, body: &mut Body) {
-    let own = &program.module().function(id).own_variables;
     for constant in body
         .values
         .iter_mut()
         .filter_map(|value| value.constant.as_mut())
     {
-        let symbol = match *constant {
-            Constant::Address(symbol) => symbol,
-            Constant::OwnVariable(index) => Symbol::Variable(own[index as usize]),
-            _ => continue,
+        let Some(symbol) = program.module().symbol_of(id, *constant) else {
+            continue;
         };
         let in_shared = || {
             shared

@@ -131,16 +131,9 @@ fn fuse_addresses(blocks: &mut [Block], values: &mut Vec<Value>) {
 }
 
 fn plain_integer(op: &Op) -> Option<(Operation, Type, Type)> {
-    match op.action {
-        Action::Compute(Function {
-            operation,
-            ty,
-            from,
-            flags: Flags::NONE,
-            ..
-        }) if !ty.is_float() => Some((operation, ty, from)),
-        _ => None,
-    }
+    let function = op.action.computation()?;
+    let is_plain = function.flags == Flags::NONE && !function.ty.is_float();
+    is_plain.then_some((function.operation, function.ty, function.from))
 }
 
 fn fused<'a>(
@@ -192,18 +185,15 @@ fn remove_dead(blocks: &mut [Block], registers: usize) {
         block.reverse();
         block.retain_mut(|op| {
             let unread = op.dst.iter().all(|dst| reads[dst.index()] == 0);
-            match op.action {
-                Action::Compute(_) if unread => {
-                    op.src.iter().for_each(|src| reads[src.index()] -= 1);
-                    return false;
-                }
-                Action::Atomic(..) if unread => op.dst = Regs::new(&[]),
-                Action::Collective(_)
-                    if op.dst.get(1).is_some_and(|flag| reads[flag.index()] == 0) =>
-                {
-                    op.dst = Regs::new(&op.dst[..1])
-                }
-                _ => {}
+            if unread && op.action.computation().is_some() {
+                op.src.iter().for_each(|src| reads[src.index()] -= 1);
+                return false;
+            }
+            let has_unread_flag = op.dst.get(1).is_some_and(|flag| reads[flag.index()] == 0);
+            if unread && matches!(op.action, Action::Atomic(..)) {
+                op.dst = Regs::new(&[]);
+            } else if has_unread_flag && matches!(op.action, Action::Collective(_)) {
+                op.dst = Regs::new(&op.dst[..1]);
             }
             true
         });

@@ -8,8 +8,8 @@ mod float;
 mod integer;
 mod softfloat;
 
-pub use float::exp2;
-pub use integer::mbarrier;
+pub(crate) use float::exp2;
+pub(crate) use integer::mbarrier;
 
 use super::types::{Space, Type};
 use softfloat::Format;
@@ -17,15 +17,21 @@ use softfloat::Format;
 /// An operation with its types and modifiers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Function {
+    /// What it computes.
     pub operation: Operation,
     /// The type that the instruction names first.
     pub ty: Type,
     /// The type that it names second, or `ty` again.
     pub from: Type,
+    /// How a floating-point result is rounded.
     pub rounding: Rounding,
+    /// Its other modifiers.
     pub flags: Flags,
 }
 
+/// What is computed from the operands `a`, `b`, `c` and `d`. One with no comment is the PTX
+/// instruction of that name.
+#[allow(missing_docs)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
     Move,
@@ -108,6 +114,8 @@ pub enum Operation {
     Tanh,
 }
 
+/// What a SIMD video instruction does to each element.
+#[allow(missing_docs)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Video {
     Add,
@@ -123,6 +131,8 @@ pub enum Video {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Comparison(u8);
 
+/// The constants are PTX's names for them.
+#[allow(missing_docs)]
 impl Comparison {
     pub const LT: Comparison = Comparison(1);
     pub const EQ: Comparison = Comparison(2);
@@ -144,11 +154,14 @@ impl Comparison {
         self.0 & 7
     }
 
+    /// Whether it holds for two numbers so ordered. With a NaN they have no order.
     pub fn holds(self, ordering: Option<std::cmp::Ordering>) -> bool {
         self.0 >> ordering.map_or(3, |ordering| ordering as i8 + 1) & 1 != 0
     }
 }
 
+/// What `testp` asks about, in its own words.
+#[allow(missing_docs)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
     Finite,
@@ -159,6 +172,8 @@ pub enum Class {
     Subnormal,
 }
 
+/// `.rn`, `.rna`, `.rz`, `.rm` and `.rp`.
+#[allow(missing_docs)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rounding {
     Nearest,
@@ -172,6 +187,8 @@ pub enum Rounding {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Flags(u16);
 
+/// The constants are PTX's names for them.
+#[allow(missing_docs)]
 impl Flags {
     pub const NONE: Flags = Flags(0);
     pub const FTZ: Flags = Flags(1);
@@ -190,14 +207,17 @@ impl Flags {
     /// A video instruction's result is signed.
     pub const SIGNED: Flags = Flags(1 << 12);
 
+    /// Whether `flag` is among them.
     pub fn has(self, flag: Flags) -> bool {
         self.0 & flag.0 != 0
     }
 
+    /// These and `flag`.
     pub const fn with(self, flag: Flags) -> Flags {
         Flags(self.0 | flag.0)
     }
 
+    /// These but for `flag`.
     pub fn without(self, flag: Flags) -> Flags {
         Flags(self.0 & !flag.0)
     }
@@ -219,6 +239,7 @@ pub fn to_f64(ty: Type, bits: u64) -> f64 {
 }
 
 impl Function {
+    /// An operation on one type, with no modifiers.
     pub fn new(operation: Operation, ty: Type) -> Function {
         Function {
             operation,
@@ -229,6 +250,7 @@ impl Function {
         }
     }
 
+    /// A plain conversion to `ty`.
     pub fn convert(ty: Type, from: Type) -> Function {
         Function {
             from,

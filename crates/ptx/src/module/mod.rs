@@ -6,7 +6,7 @@ mod link;
 use rustc_hash::FxHashMap;
 
 use super::error::{Location, ParseError, SourceLine};
-use super::ir::{FunctionId, Origin, Symbol, VariableId};
+use super::ir::{Constant, FunctionId, InstructionPlace, Symbol, VariableId};
 use super::parse::{
     self, Cursor, Declaration, Item, Outline, Position, Signature, Storage, invalid,
 };
@@ -212,6 +212,17 @@ impl Module {
         &self.globals
     }
 
+    /// The symbol whose address a constant of `function` is, if it is one.
+    pub(super) fn symbol_of(&self, function: FunctionId, constant: Constant) -> Option<Symbol> {
+        match constant {
+            Constant::Address(symbol) => Some(symbol),
+            Constant::OwnVariable(index) => Some(Symbol::Variable(
+                self.function(function).own_variables[index as usize],
+            )),
+            _ => None,
+        }
+    }
+
     pub(super) fn function(&self, id: FunctionId) -> &Function {
         &self.functions[id.index()]
     }
@@ -220,7 +231,7 @@ impl Module {
         &self.variables[id.index()]
     }
 
-    pub(super) fn locate(&self, origin: &Origin) -> Location {
+    pub(super) fn locate(&self, origin: &InstructionPlace) -> Location {
         let files = &self.inputs[self.function(origin.function).input].files;
         let source = origin.source.and_then(|place| {
             Some(SourceLine {
@@ -236,7 +247,7 @@ impl Module {
     }
 
     /// An instruction as it was written, without its `;`.
-    pub(super) fn text_of(&self, origin: &Origin) -> &str {
+    pub(super) fn text_of(&self, origin: &InstructionPlace) -> &str {
         let rest = &self.texts[self.function(origin.function).input][origin.at.offset as usize..];
         if rest.starts_with('}') {
             "ret"
@@ -245,7 +256,7 @@ impl Module {
         }
     }
 
-    pub(super) fn opcode_of(&self, origin: &Origin) -> &str {
+    pub(super) fn opcode_of(&self, origin: &InstructionPlace) -> &str {
         let mut words = self
             .text_of(origin)
             .split(|c: char| c.is_whitespace() || matches!(c, '{' | '[' | '('));

@@ -18,8 +18,8 @@ mod synchronization;
 use rustc_hash::FxHashMap;
 
 use super::ir::{
-    Access, Action, Constant, FunctionId, InstructionId, Op, Origin, Reg, Regs, SourcePlace,
-    Target, Value, VariableId,
+    Access, Action, Constant, FunctionId, InstructionId, InstructionPlace, Op, Reg, Regs,
+    SourcePlace, Target, Value, VariableId,
 };
 use super::limits;
 use super::math::{Function, Operation};
@@ -40,7 +40,7 @@ pub const FRAME_ALIGNMENT: u64 = 64;
 pub struct Body {
     pub ops: Vec<Op>,
     pub values: Vec<Value>,
-    pub origins: Vec<Origin>,
+    pub origins: Vec<InstructionPlace>,
     pub labels: usize,
     pub own_variables: Vec<Declaration>,
     pub summary: Summary,
@@ -370,7 +370,7 @@ impl<'a> Translator<'a> {
     }
 
     fn begin_instruction(&mut self, at: Position) {
-        self.body.origins.push(Origin {
+        self.body.origins.push(InstructionPlace {
             function: self.id,
             at,
             source: self.source,

@@ -33,7 +33,7 @@ pub enum Binding {
     Targets(usize),
 }
 
-struct Entry<'a> {
+struct Declared<'a> {
     name: &'a str,
     range: Option<u32>,
     binding: Binding,
@@ -49,7 +49,7 @@ struct Open {
 
 #[derive(Default)]
 pub struct Scopes<'a> {
-    entries: Vec<Entry<'a>>,
+    entries: Vec<Declared<'a>>,
     newest: FxHashMap<&'a str, usize>,
     /// Whether any name like `%r1` was declared on its own. If none was, those need one look-up less.
     has_numbered_names: bool,
@@ -123,7 +123,7 @@ impl<'a> Scopes<'a> {
         }
         self.has_numbered_names |= range.is_none() && is_numbered(name);
         let shadows = self.newest.insert(name, self.entries.len());
-        self.entries.push(Entry {
+        self.entries.push(Declared {
             name,
             range,
             binding,
@@ -134,7 +134,7 @@ impl<'a> Scopes<'a> {
 
     /// The entries of that name, innermost first.
     #[inline(always)]
-    fn named(&self, name: &str) -> impl Iterator<Item = (usize, &Entry<'a>)> {
+    fn named(&self, name: &str) -> impl Iterator<Item = (usize, &Declared<'a>)> {
         std::iter::successors(self.newest.get(name).copied(), |&index| {
             self.entries[index].shadows
         })

@@ -2,22 +2,17 @@
 
 use ocannl_debug_ptx::{FaultKind, Module, Program};
 
-use super::{Call, Device, HEADER, module, prepared};
+use super::{Call, HEADER, launch, load, module, output, prepared};
 
 /// What one thread leaves of the words 1 to 16.
 fn run(body: &str) -> Result<Vec<u32>, FaultKind> {
-    let mut device = Device::new(&module(body));
+    let mut device = load(&module(body));
     let words: Vec<u32> = (1..=16).collect();
     let outcomes = [Program::launch, Program::launch_plain].map(|method| {
-        let call = Call {
-            kernel: "k",
-            grid: [1; 3],
-            block: [1; 3],
-            arguments: vec![device.upload(&words)],
-        };
-        match device.launch(&call, 1, method).fault {
+        let call = Call::new("k", [1; 3], [1; 3]).arg(device.upload(&words));
+        match launch(&mut device, &call, 1, method).fault {
             Some(fault) => Err(fault.kind),
-            None => Ok(device.read(call.arguments[0])),
+            None => Ok(device.read(output(&call))),
         }
     });
     assert_eq!(outcomes[0].as_ref().ok(), outcomes[1].as_ref().ok());
@@ -49,8 +44,8 @@ fn a_sink_in_a_long_vector_is_neither_read_nor_written() {
         st.global.v4.u64 [%out], {_, %d1, %d0, _};";
     assert_eq!(run(body).unwrap()[..8], [1, 2, 13, 14, 9, 10, 7, 8]);
 
-    let (device, call) = prepared("ld.global.v4.u64 {%d0, _, _, _}, [%out];", 1, 1, 2);
-    assert_eq!(device.launch(&call, 1, Program::launch).fault, None);
+    let (mut device, call) = prepared("ld.global.v4.u64 {%d0, _, _, _}, [%out];", 1, 1, 2);
+    assert_eq!(launch(&mut device, &call, 1, Program::launch).fault, None);
 }
 
 #[test]
@@ -114,22 +109,17 @@ fn generic_addresses_of_32_bits_fail_only_their_own_kernel() {
 
 #[test]
 fn a_kernel_runs_only_in_clusters_of_the_size_that_it_requires() {
-    let launch = |blocks: u32| {
-        let mut device = Device::new(&format!(
+    let in_clusters = |blocks: u32| {
+        let mut device = load(&format!(
             "{HEADER}.entry k(.param .u64 out) .reqnctapercluster {blocks} {{
             .reg .b64 %out; .reg .b32 %r; ld.param.u64 %out, [out];
             selp.u32 %r, %cluster_nctarank, 0, %is_explicit_cluster; st.u32 [%out], %r; }}"
         ));
-        let call = Call {
-            kernel: "k",
-            grid: [2, 1, 1],
-            block: [1; 3],
-            arguments: vec![device.upload(&[0_u32])],
-        };
-        let fault = device.launch(&call, 1, Program::launch).fault;
-        (fault, device.read::<u32>(call.arguments[0]))
+        let call = Call::new("k", [2, 1, 1], [1; 3]).arg(device.upload(&[0_u32]));
+        let fault = launch(&mut device, &call, 1, Program::launch).fault;
+        (fault, device.read::<u32>(output(&call)))
     };
-    assert_eq!(launch(1), (None, vec![1]));
-    let message = launch(2).0.unwrap().to_string();
+    assert_eq!(in_clusters(1), (None, vec![1]));
+    let message = in_clusters(2).0.unwrap().to_string();
     assert!(message.contains("`.reqnctapercluster`"), "{message}");
 }

@@ -1,15 +1,15 @@
 //! Every fast path must give the very bits, and the very faults, that the plain one gives.
 
 use fastrand::Rng;
-use ocannl_debug_ptx::{Fault, Launch, Memory, Observer, Outcome, Program, Steps, Type};
+use ocannl_debug_ptx::{Fault, KernelObserver, Launch, Memory, Outcome, Program, Steps, Type};
 use test_support::is_full;
 
 use super::random_kernel::{self, OUTPUT_WORDS, TABLE_WORDS};
-use super::{Call, Device, module};
+use super::{Call, launch, load, module, output};
 
 struct Idle;
 
-impl Observer for Idle {
+impl KernelObserver for Idle {
     fn steps(&self) -> Steps {
         Steps::All
     }
@@ -27,15 +27,10 @@ const FAST: [(&str, Method); 3] = [
 
 /// Runs `body` every way on a copy of `words`, and returns the fault that all agree on.
 fn agree(what: &str, body: &str, (blocks, block): (u32, [u32; 3]), words: &[u32]) -> Option<Fault> {
-    let mut device = Device::new(&module(body));
+    let mut device = load(&module(body));
     let mut run = |method: Method| {
-        let call = Call {
-            kernel: "k",
-            grid: [blocks, 1, 1],
-            block,
-            arguments: vec![device.upload(words)],
-        };
-        let mut fault = device.launch(&call, 1, method).fault;
+        let call = Call::new("k", [blocks, 1, 1], block).arg(device.upload(words));
+        let mut fault = launch(&mut device, &call, 1, method).fault;
         // A gang sees more of the threads that fault than a warp does, and each run has its own buffer.
         fault.iter_mut().for_each(|fault| fault.others = 0);
         let summary = fault.as_ref().map(|fault| {
@@ -45,7 +40,7 @@ fn agree(what: &str, body: &str, (blocks, block): (u32, [u32; 3]), words: &[u32]
                 fault.location.clone(),
             )
         });
-        (fault, summary, device.read::<u32>(call.arguments[0]))
+        (fault, summary, device.read::<u32>(output(&call)))
     };
     let (fault, expected_summary, expected) = run(Program::launch_plain);
     for (name, method) in FAST {

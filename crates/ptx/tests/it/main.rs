@@ -1,6 +1,7 @@
 //! The PTX executor on its own, with no driver around it.
 
 mod bad_ptx;
+mod bases;
 mod corners;
 mod device;
 mod fast_paths;
@@ -8,7 +9,7 @@ mod observer;
 mod random_kernel;
 mod scheduling;
 
-use device::{Call, Device};
+use ocannl_debug_ptx::{Call, Device, Launch, Memory, Outcome, Program};
 
 const HEADER: &str = ".version 8.0\n.target sm_80\n.address_size 64\n";
 
@@ -26,15 +27,31 @@ fn module(body: &str) -> String {
 
 /// That kernel on a line of blocks, with `words` zeros for it to point to.
 fn prepared(body: &str, blocks: u32, threads: u32, words: usize) -> (Device, Call) {
-    let mut device = Device::new(&module(body));
-    let arguments = vec![device.upload(&vec![0_u32; words])];
-    (
-        device,
-        Call {
-            kernel: "k",
-            grid: [blocks, 1, 1],
-            block: [threads, 1, 1],
-            arguments,
-        },
-    )
+    let mut device = load(&module(body));
+    let call = Call::new("k", [blocks, 1, 1], [threads, 1, 1]);
+    let call = call.arg(device.upload(&vec![0_u32; words]));
+    (device, call)
+}
+
+fn load(ptx: &str) -> Device {
+    Device::load(ptx).unwrap_or_else(|error| panic!("{error}\n{ptx}"))
+}
+
+/// Launches on up to so many host threads, by one of the program's methods.
+fn launch(
+    device: &mut Device,
+    call: &Call,
+    threads: usize,
+    method: impl FnOnce(&Program, &Launch<'_>, &dyn Memory) -> Outcome,
+) -> Outcome {
+    let call = Call {
+        threads,
+        ..call.clone()
+    };
+    device.launch_by(&call, method).unwrap()
+}
+
+/// The address that a call's one argument holds.
+fn output(call: &Call) -> u64 {
+    u64::from_le_bytes(call.arguments[0][..].try_into().unwrap())
 }

@@ -3,11 +3,11 @@
 use std::ops::ControlFlow;
 
 use ocannl_debug_ptx::{
-    Access, Arrival, BlockId, FaultKind, Listing, Observer, Order, Outcome, Scope, Site, Step,
-    Steps, WarpSync,
+    Access, Arrival, BlockId, FaultKind, KernelObserver, Listing, Order, Outcome, Scope, Site,
+    Step, Steps, WarpSync,
 };
 
-use super::prepared;
+use super::{launch, prepared};
 
 struct Transcript {
     listing: Listing,
@@ -25,7 +25,7 @@ impl Transcript {
     }
 }
 
-impl Observer for Transcript {
+impl KernelObserver for Transcript {
     fn steps(&self) -> Steps {
         Steps::NonFinite
     }
@@ -91,16 +91,16 @@ impl Observer for Transcript {
 }
 
 fn transcript(body: &str, blocks: u32, threads: u32) -> (Vec<String>, Outcome) {
-    let (device, call) = prepared(body, blocks, threads, 4);
+    let (mut device, call) = prepared(body, blocks, threads, 4);
     let listing = device
-        .program
-        .listing(device.program.module().kernels()[0].id)
+        .program()
+        .listing(device.program().module().kernels()[0].id)
         .unwrap();
     let mut transcript = Transcript {
         listing,
         lines: Vec::new(),
     };
-    let outcome = device.launch(&call, 4, |program, launch, memory| {
+    let outcome = launch(&mut device, &call, 4, |program, launch, memory| {
         program.launch_observed(launch, memory, &mut transcript)
     });
     (transcript.lines, outcome)
@@ -175,7 +175,7 @@ struct Wary {
     heard: Vec<Vec<u64>>,
 }
 
-impl Observer for Wary {
+impl KernelObserver for Wary {
     fn steps(&self) -> Steps {
         self.steps
     }
@@ -200,12 +200,12 @@ fn an_observer_can_wait_for_an_odd_value_before_it_hears_every_step() {
         setp.eq.u32 %p0, %t, 0; @%p0 add.f32 %r1, %r0, %r0;
         mov.b32 %r2, 0x7bff3c00; add.f16x2 %r2, %r2, %r2;
         st.global.u32 [%out], 7; ld.global.u32 %r3, [%out]; add.u32 %r3, %r3, %t;";
-    let (device, call) = prepared(body, 1, 2, 1);
+    let (mut device, call) = prepared(body, 1, 2, 1);
     let mut wary = Wary {
         steps: Steps::NonFinite,
         heard: Vec::new(),
     };
-    device.launch(&call, 1, |program, launch, memory| {
+    launch(&mut device, &call, 1, |program, launch, memory| {
         program.launch_observed(launch, memory, &mut wary)
     });
     let expected: [&[u64]; 4] = [

@@ -7,15 +7,15 @@ use std::time::{Duration, Instant};
 use ocannl_debug_ptx::{FaultKind, Memory, Program, Region};
 use test_support::in_child;
 
-use super::{BODY_LINE, prepared};
+use super::{BODY_LINE, launch, output, prepared};
 
 fn words(body: &str, blocks: u32, threads: u32, count: usize, host_threads: usize) -> Vec<u32> {
-    let (device, call) = prepared(body, blocks, threads, count);
+    let (mut device, call) = prepared(body, blocks, threads, count);
     assert_eq!(
-        device.launch(&call, host_threads, Program::launch).fault,
+        launch(&mut device, &call, host_threads, Program::launch).fault,
         None
     );
-    device.read(call.arguments[0])
+    device.read(output(&call))
 }
 
 #[test]
@@ -56,13 +56,15 @@ fn host_threads_share_a_large_grid_without_losing_atomics() {
 
 #[test]
 fn lanes_that_wait_at_different_kinds_of_barrier_are_a_deadlock() {
-    let (device, call) = prepared(
+    let (mut device, call) = prepared(
         "setp.lt.u32 %p0, %t, 16;\n@%p0 bar.warp.sync -1;\nbar.sync 0;",
         1,
         32,
         1,
     );
-    let fault = device.launch(&call, 1, Program::launch).fault.unwrap();
+    let fault = launch(&mut device, &call, 1, Program::launch)
+        .fault
+        .unwrap();
     assert_eq!(
         (fault.kind, fault.location.ptx_line),
         (FaultKind::Deadlock, BODY_LINE + 1)
@@ -71,13 +73,13 @@ fn lanes_that_wait_at_different_kinds_of_barrier_are_a_deadlock() {
 
 #[test]
 fn an_endless_loop_is_located_and_can_be_cancelled() {
-    let (device, call) = prepared(
+    let (mut device, call) = prepared(
         "setp.ne.u32 %p0, %t, 35; @%p0 exit;\nforever: add.u32 %r0, %r0, 1; bra forever;",
         1,
         64,
         1,
     );
-    let outcome = device.launch(&call, 1, |program, launch, memory| {
+    let outcome = launch(&mut device, &call, 1, |program, launch, memory| {
         program.launch_watched(launch, memory, &|positions| {
             let places: Vec<_> = positions
                 .iter()
@@ -114,9 +116,9 @@ unsafe impl Memory for Tripwire<'_> {
 /// Whether a launch ends whose blocks all wait until a second host thread takes part.
 fn gets_help() -> bool {
     let body = "wait: ld.volatile.global.u32 %r0, [%out]; setp.eq.u32 %p0, %r0, 0; @%p0 bra wait;";
-    let (device, call) = prepared(body, 20_000, 1, 1);
+    let (mut device, call) = prepared(body, 20_000, 1, 1);
     let (leader, start) = (std::thread::current().id(), Instant::now());
-    let outcome = device.launch(&call, 2, |program, launch, memory| {
+    let outcome = launch(&mut device, &call, 2, |program, launch, memory| {
         program.launch_watched(launch, &Tripwire { memory, leader }, &|_| {
             if start.elapsed() < Duration::from_secs(60) {
                 ControlFlow::Continue(())

@@ -44,14 +44,14 @@ pub(super) fn ptx(fatbin: &[u8], device: Architecture) -> Result<Cow<'_, [u8]>, 
     }
 }
 
-struct Entry<'a> {
+struct Member<'a> {
     is_ptx: bool,
     architecture: Architecture,
     header: &'a [u8],
     payload: &'a [u8],
 }
 
-fn entries(fatbin: &[u8]) -> Result<Vec<Entry<'_>>, Error> {
+fn entries(fatbin: &[u8]) -> Result<Vec<Member<'_>>, Error> {
     let mut rest = fatbin
         .get(field::<2>(fatbin, 6)?..length(fatbin)?)
         .ok_or_else(|| damaged("the fatbin is shorter than its header says"))?;
@@ -63,7 +63,7 @@ fn entries(fatbin: &[u8]) -> Result<Vec<Entry<'_>>, Error> {
         }
         let (entry, after) = rest.split_at(header_size + payload_size);
         let (header, payload) = entry.split_at(header_size);
-        entries.push(Entry {
+        entries.push(Member {
             is_ptx: field::<2>(header, 0)? == KIND_PTX,
             architecture: Architecture(field::<4>(header, 28)? as u32),
             header,
@@ -74,7 +74,7 @@ fn entries(fatbin: &[u8]) -> Result<Vec<Entry<'_>>, Error> {
     Ok(entries)
 }
 
-impl<'a> Entry<'a> {
+impl<'a> Member<'a> {
     fn contents(&self) -> Result<Cow<'a, [u8]>, Error> {
         let flags = field::<4>(self.header, 40)?;
         if flags & (FLAG_LZ4 | FLAG_ZSTD) == 0 {

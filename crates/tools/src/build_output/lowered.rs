@@ -122,7 +122,21 @@ impl Printer<'_> {
             Action::Collective(ocannl_debug_ptx::ir::Collective::Reduce(function)) => {
                 format!("reduce_{} {}", name(function), sources())
             }
-            other => format!("{} {}", format!("{other:?}").to_lowercase(), sources()),
+            Action::Label(_)
+            | Action::Return
+            | Action::Exit
+            | Action::Trap
+            | Action::Barrier(_)
+            | Action::Collective(_)
+            | Action::ActiveMask
+            | Action::Fence(..)
+            | Action::Sleep
+            | Action::Clock
+            | Action::Unsupported => format!(
+                "{} {}",
+                format!("{:?}", op.action).to_lowercase(),
+                sources()
+            ),
         };
         match &*op.dst {
             [] => action.trim_end().to_owned(),

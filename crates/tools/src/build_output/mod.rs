@@ -16,7 +16,7 @@ use ocannl_debug_core::config::Settings;
 use ocannl_debug_core::guest::survive_size_limit;
 use ocannl_debug_core::logging;
 use ocannl_debug_layer::driver::model::Module;
-use ocannl_debug_layer::driver::{Call, Detail, Observer, Proceed};
+use ocannl_debug_layer::driver::{Call, CallObserver, Detail, Proceed};
 use ocannl_debug_layer::nvrtc::Compiled;
 use ocannl_debug_layer::source::{Fingerprint, Program, Source};
 use ocannl_debug_sys::image::Image;
@@ -173,7 +173,7 @@ impl Saved {
 /// Saves each module before it is loaded.
 pub struct Modules;
 
-impl Observer for Modules {
+impl CallObserver for Modules {
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
         if let Detail::Image(module, bytes) = &call.detail {
             save_module(module, Image::from_bytes(bytes));

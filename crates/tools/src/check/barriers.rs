@@ -6,11 +6,11 @@
 
 use std::sync::Arc;
 
-use ocannl_debug_layer::probe::{Inspector, Probe, Run};
+use ocannl_debug_layer::execution::{Execution, ExecutionObserver};
 use ocannl_debug_ptx::ir::{Action, Collective};
 use ocannl_debug_ptx::{
-    AccessKind, Arrival, BlockId, FaultKind, InstructionId, Listing, Observer, Outcome, Position,
-    Site, Space, Step, StepKind, Steps, Waiting, WarpSync,
+    AccessKind, Arrival, BlockId, FaultKind, InstructionId, KernelObserver, Listing, Outcome,
+    Position, Site, Space, Step, StepKind, Steps, Waiting, WarpSync,
 };
 use rustc_hash::FxHashMap;
 
@@ -22,14 +22,14 @@ use super::{Draft, Setup};
 const CHECK: &str = "barriers";
 
 pub fn install(setup: &mut Setup) {
-    setup.inspect(Arc::new(Barriers));
+    setup.observe_executions(Arc::new(Barriers));
 }
 
 /// Reports a deadlock when the check is off, as that ends a launch all the same.
 pub struct Deadlocks;
 
-impl Inspector for Deadlocks {
-    fn ended(&self, run: &Run<'_>, outcome: &Outcome) {
+impl ExecutionObserver for Deadlocks {
+    fn ended(&self, run: &Execution<'_>, outcome: &Outcome) {
         if let Some(fault) = outcome
             .fault
             .as_ref()
@@ -47,7 +47,7 @@ impl Inspector for Deadlocks {
     }
 }
 
-fn deadlock(run: &Run<'_>) -> Draft {
+fn deadlock(run: &Execution<'_>) -> Draft {
     let message = format!(
         "kernel `{}` deadlocked: every live thread of a block waits for another",
         run.name()
@@ -57,9 +57,9 @@ fn deadlock(run: &Run<'_>) -> Draft {
 
 struct Barriers;
 
-impl Inspector for Barriers {
-    fn attach<'a>(&'a self, run: &'a Run<'a>) -> Option<Box<dyn Probe + 'a>> {
-        Some(Box::new(BarriersProbe {
+impl ExecutionObserver for Barriers {
+    fn attach<'a>(&'a self, run: &'a Execution<'a>) -> Option<Box<dyn KernelObserver + 'a>> {
+        Some(Box::new(BarriersObserver {
             run,
             listing: run.program.listing(run.launch.kernel).ok()?,
             arrived: FxHashMap::default(),
@@ -70,8 +70,8 @@ impl Inspector for Barriers {
     }
 }
 
-struct BarriersProbe<'a> {
-    run: &'a Run<'a>,
+struct BarriersObserver<'a> {
+    run: &'a Execution<'a>,
     listing: Listing,
     /// Who waits at each barrier that is for a whole block.
     arrived: FxHashMap<(u64, u32), Vec<Site>>,
@@ -104,7 +104,7 @@ enum Case {
     },
 }
 
-impl Observer for BarriersProbe<'_> {
+impl KernelObserver for BarriersObserver<'_> {
     fn steps(&self) -> Steps {
         match self.group == u32::MAX && self.undefined.is_empty() {
             true => Steps::None,
@@ -229,10 +229,8 @@ impl Observer for BarriersProbe<'_> {
             .in_kernel(self.run, &blamed.location, who)
             .report();
     }
-}
 
-impl Probe for BarriersProbe<'_> {
-    fn finish(&mut self, _: &mut Outcome) {
+    fn launch_end(&mut self, _: &mut Outcome) {
         for ((site, case), count) in self.cases.take() {
             let (who, location) = (
                 Who::first(self.run, site),
@@ -246,7 +244,7 @@ impl Probe for BarriersProbe<'_> {
     }
 }
 
-impl BarriersProbe<'_> {
+impl BarriersObserver<'_> {
     fn draft(&self, site: Site, case: Case, by: &str) -> Draft {
         let (name, opcode) = (self.run.name(), self.listing.opcode(site.instruction));
         let quote = |instruction| words::quoted_line(self.run, &self.listing.location(instruction));

@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use ocannl_debug_layer::driver::{Call, Observer, Proceed, model};
-use ocannl_debug_layer::probe::Cause;
+use ocannl_debug_layer::driver::{Call, CallObserver, Proceed, model};
+use ocannl_debug_layer::execution::Cause;
 use ocannl_debug_trace::op::{BufferId, GraphId, Op, Place};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -41,8 +41,8 @@ impl Graphs {
     }
 }
 
-impl Observer for Graphs {
-    fn minds(&self, call: &Call<'_>) -> bool {
+impl CallObserver for Graphs {
+    fn wants(&self, call: &Call<'_>) -> bool {
         call.captured_in.is_some()
             || matches!(
                 call.op,

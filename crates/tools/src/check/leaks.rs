@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use ocannl_debug_layer::call_site::site;
 use ocannl_debug_layer::driver::model::Buffer;
-use ocannl_debug_layer::driver::{Call, Observer, Proceed, model};
-use ocannl_debug_layer::observers::site;
+use ocannl_debug_layer::driver::{Call, CallObserver, Proceed, model};
 use ocannl_debug_sys::host::Stack;
 use ocannl_debug_trace::op::{MemoryKind, Op, Size};
 
@@ -17,7 +17,7 @@ const NAMED: usize = 4;
 
 pub fn install(setup: &mut Setup) {
     let leaks = Arc::new(Leaks::default());
-    setup.observe(leaks.clone());
+    setup.observe_calls(leaks.clone());
     setup.at_exit(move || leaks.report());
 }
 
@@ -120,8 +120,8 @@ impl Leaks {
     }
 }
 
-impl Observer for Leaks {
-    fn minds(&self, call: &Call<'_>) -> bool {
+impl CallObserver for Leaks {
+    fn wants(&self, call: &Call<'_>) -> bool {
         matches!(call.op, Op::CloseContext { .. })
     }
 

@@ -12,7 +12,6 @@ mod nan;
 mod races;
 mod uninit;
 
-mod analysis;
 mod findings;
 mod graphs;
 mod shadow;
@@ -22,8 +21,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use ocannl_debug_core::config::{Check, Settings};
-use ocannl_debug_layer::driver::{self, Call, Observer, Proceed};
-use ocannl_debug_layer::probe::{self, Cause, Inspector};
+use ocannl_debug_layer::driver::{self, Call, CallObserver, Proceed};
+use ocannl_debug_layer::execution::{self, Cause, ExecutionObserver};
 use ocannl_debug_trace::RunDir;
 use ocannl_debug_trace::op::Op;
 
@@ -64,16 +63,16 @@ struct Setup<'a> {
 
 #[derive(Default)]
 struct Installed {
-    observers: Vec<Arc<dyn Observer>>,
+    observers: Vec<Arc<dyn CallObserver>>,
     at_exit: Vec<Box<dyn Fn() + Send + Sync>>,
 }
 
 impl Setup<'_> {
-    fn inspect(&mut self, inspector: Arc<dyn Inspector>) {
-        probe::add(inspector);
+    fn observe_executions(&mut self, observer: Arc<dyn ExecutionObserver>) {
+        execution::add_observer(observer);
     }
 
-    fn observe(&mut self, observer: Arc<dyn Observer>) {
+    fn observe_calls(&mut self, observer: Arc<dyn CallObserver>) {
         self.installed.observers.push(observer);
     }
 
@@ -99,7 +98,7 @@ pub fn start(
     settings: &Settings,
     directory: Option<&RunDir>,
     on_cpu: fn() -> bool,
-) -> &'static [Arc<dyn Observer>] {
+) -> &'static [Arc<dyn CallObserver>] {
     let install = || {
         findings::open(settings, directory);
         let is_on = |check| Check::among(&settings.checks).any(|other| other == check);
@@ -110,7 +109,7 @@ pub fn start(
             installed: Installed::default(),
         };
         if !settings.checks.is_empty() {
-            setup.observe(Arc::new(Coverage));
+            setup.observe_calls(Arc::new(Coverage));
             let asked: Vec<_> = ON_CPU_ONLY
                 .into_iter()
                 .filter(|&check| is_on(check))
@@ -120,11 +119,11 @@ pub fn start(
         for (_, install) in INSTALLERS.iter().filter(|(check, _)| is_on(*check)) {
             install(&mut setup);
         }
-        setup.inspect(Arc::new(bounds::Faults {
+        setup.observe_executions(Arc::new(bounds::Faults {
             is_checked: is_on(Check::Bounds),
         }));
         if !is_on(Check::Barriers) {
-            setup.inspect(Arc::new(barriers::Deadlocks));
+            setup.observe_executions(Arc::new(barriers::Deadlocks));
         }
         setup.installed
     };
@@ -167,8 +166,8 @@ static SHADOWED: AtomicU64 = AtomicU64::new(0);
 /// Counts launches for the summary.
 struct Coverage;
 
-impl Observer for Coverage {
-    fn minds(&self, call: &Call<'_>) -> bool {
+impl CallObserver for Coverage {
+    fn wants(&self, call: &Call<'_>) -> bool {
         matches!(call.op, Op::Launch(_) | Op::LaunchGraph { .. }) && call.captured_in.is_none()
     }
 

@@ -1,4 +1,4 @@
-//! Counts what a probe finds in one launch: the first case at each place, and how many in all.
+//! Counts what a check finds in one launch: the first case at each place, and how many in all.
 
 use std::hash::Hash;
 

@@ -4,9 +4,9 @@ use std::error::Error;
 use std::fmt::Write;
 use std::sync::OnceLock;
 
+use ocannl_debug_layer::call_site::site;
 use ocannl_debug_layer::driver::model::Buffer;
 use ocannl_debug_layer::driver::{self, model};
-use ocannl_debug_layer::observers::site;
 use ocannl_debug_trace::op::{Arg, BufferId, MemoryKind, Size, Subject};
 
 use super::stops::{self, KernelPlace, Launched};

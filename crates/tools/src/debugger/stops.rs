@@ -7,9 +7,9 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use ocannl_debug_core::config::{LaunchStop, LaunchStops, Settings, StopOn};
 use ocannl_debug_core::logging::{self, Level};
+use ocannl_debug_layer::call_site::site;
 use ocannl_debug_layer::driver::model::Kernel;
-use ocannl_debug_layer::driver::{Call, Observer, Proceed, current_stack, model};
-use ocannl_debug_layer::observers::site;
+use ocannl_debug_layer::driver::{Call, CallObserver, Proceed, current_stack, model};
 use ocannl_debug_ptx as ptx;
 use ocannl_debug_sys::abi::{Function, Status};
 use ocannl_debug_sys::host::Stack;
@@ -107,8 +107,8 @@ impl Stops {
     }
 }
 
-impl Observer for Stops {
-    fn minds(&self, call: &Call<'_>) -> bool {
+impl CallObserver for Stops {
+    fn wants(&self, call: &Call<'_>) -> bool {
         self.follows_launches || matches!(call.op, Op::CloseContext { .. })
     }
 

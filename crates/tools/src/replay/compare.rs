@@ -140,12 +140,12 @@ pub struct Differences<'a> {
     leeway: &'a Leeway,
     /// How many entries differ.
     pub count: u64,
-    first: Option<Entry>,
-    worst: Option<(f64, Entry)>,
+    first: Option<Difference>,
+    worst: Option<(f64, Difference)>,
 }
 
 #[derive(Clone, Copy)]
-struct Entry {
+struct Difference {
     offset: u64,
     element: Option<Element>,
     bits: [u64; 2],
@@ -183,7 +183,7 @@ impl<'a> Differences<'a> {
             if allowed_as.is_some() || is_excused(entry.clone()) {
                 continue;
             }
-            let entry = Entry {
+            let entry = Difference {
                 offset: pair.offset + entry.start as u64,
                 element: known,
                 bits: pair.bits(index, element),
@@ -214,7 +214,7 @@ impl<'a> Differences<'a> {
         [first].into_iter().chain(worst).collect()
     }
 
-    fn entry(&self, entry: Entry, sides: [&str; 2]) -> String {
+    fn entry(&self, entry: Difference, sides: [&str; 2]) -> String {
         let flat = entry.offset as usize / entry.element.unwrap_or(WORD).size();
         let mut text = match &self.typing.declared {
             Some(it) if it.shape.len() > 1 => format!("index {}:", Axes(&it.index_of(flat))),

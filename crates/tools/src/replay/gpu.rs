@@ -12,7 +12,7 @@ use std::time::Duration;
 use humantime::format_duration;
 use ocannl_debug_layer::driver::model::{Buffer, Module};
 use ocannl_debug_layer::driver::{Call, LaunchDetail, model};
-use ocannl_debug_layer::probe::Stopwatch;
+use ocannl_debug_layer::execution::Stopwatch;
 use ocannl_debug_layer::tensor;
 use ocannl_debug_ptx::{self as ptx, Program, Usage};
 use ocannl_debug_sys::abi::{CUcontext, CUevent, CUmodule, DeviceAttribute, Driver, Status};
@@ -22,7 +22,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::job::{self, Job, Limits};
 use super::mirror::PAGE;
-use super::origin::{self, Origin, WithVariables};
+use super::original::{self, OriginalMemory, WithVariables};
 
 /// A device's memory, as one context sees it.
 pub struct Device {
@@ -32,7 +32,7 @@ pub struct Device {
     reaches_host: bool,
 }
 
-impl Origin for Device {
+impl OriginalMemory for Device {
     fn allocation(&self, address: u64) -> Option<Range<u64>> {
         let known = model().buffers.holding(address).copied();
         match known {
@@ -141,7 +141,7 @@ impl Gpu {
             params: &detail.params,
             cooperative: detail.cooperative,
             workspace: if detail.cooperative {
-                origin::WORKSPACE
+                original::WORKSPACE
             } else {
                 0
             },
@@ -174,7 +174,7 @@ impl Gpu {
             context,
             reaches_host,
         };
-        let is_hidden = |index: usize| origin::is_spare(program.addresses()[index]);
+        let is_hidden = |index: usize| original::is_spare(program.addresses()[index]);
         Ok(Ready {
             memory: WithVariables::new(device, program.clone(), is_hidden),
             program,
@@ -200,7 +200,7 @@ impl Gpu {
     ) -> Arc<Program> {
         let handle = driver.kernel_module(detail.handle);
         let mut names = FxHashSet::default();
-        let addresses = origin::place_variables(parsed, |variable| {
+        let addresses = original::place_variables(parsed, |variable| {
             let name = CString::new(variable.name.as_str()).ok()?;
             let (address, bytes) = driver.variable(handle?, &name)?;
             (bytes >= variable.size && names.insert(name)).then_some(address)

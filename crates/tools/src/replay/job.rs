@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use ocannl_debug_layer::driver::model;
-use ocannl_debug_layer::probe::Stopwatch;
+use ocannl_debug_layer::execution::Stopwatch;
 use ocannl_debug_ptx::{self as ptx, Certainty, Program, Usage};
 use ocannl_debug_trace::op::{Element, Layout};
 

@@ -12,7 +12,7 @@ use ocannl_debug_ptx::{Memory, Region};
 use ocannl_debug_trace::op::Size;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::origin::Origin;
+use super::original::OriginalMemory;
 
 /// The least that is copied at once.
 pub const PAGE: u64 = 4096;
@@ -21,7 +21,7 @@ const LONGEST_PIECE: u64 = 4 << 20;
 
 /// The memory that a kernel runs on.
 pub struct Mirror<'a> {
-    origin: &'a dyn Origin,
+    origin: &'a dyn OriginalMemory,
     limit: u64,
     state: Mutex<State>,
 }
@@ -68,7 +68,7 @@ pub struct Touched {
 
 impl<'a> Mirror<'a> {
     /// It fetches no more than `limit` bytes.
-    pub fn new(origin: &'a dyn Origin, limit: u64) -> Self {
+    pub fn new(origin: &'a dyn OriginalMemory, limit: u64) -> Self {
         Self {
             origin,
             limit,
@@ -228,7 +228,7 @@ mod tests {
     /// Each byte is its address modulo 251.
     struct Pattern;
 
-    impl Origin for Pattern {
+    impl OriginalMemory for Pattern {
         fn allocation(&self, address: u64) -> Option<Range<u64>> {
             WHOLE.contains(&address).then_some(WHOLE)
         }
@@ -244,7 +244,7 @@ mod tests {
         let scattered = std::iter::repeat_with(|| random.u64(WHOLE)).take(500);
         let in_order = (WHOLE.start..WHOLE.start + (1 << 20)).step_by(1000);
         for address in scattered.chain(in_order).chain([WHOLE.end - 1]) {
-            let bytes = ocannl_debug_layer::probe::read(&mirror, address, 1).unwrap();
+            let bytes = ocannl_debug_layer::execution::read(&mirror, address, 1).unwrap();
             assert_eq!(bytes, [(address % 251) as u8]);
         }
         assert!(mirror.region(WHOLE.end).is_none() && mirror.region(WHOLE.start - 1).is_none());

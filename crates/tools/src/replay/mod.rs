@@ -5,7 +5,7 @@
 //! them, and both then `compare` what they got with what the real launch gave.
 //!
 //! ```text
-//! gpu ───────┬─► shadow ─► mirror ─► probe::execute ─► compare
+//! gpu ───────┬─► shadow ─► mirror ─► execution::execute ─► compare
 //! cpu backend┴─► capture ─► directory ─► rerun (the same three steps), diff
 //! ```
 
@@ -16,7 +16,7 @@ pub mod diff;
 mod gpu;
 mod job;
 mod mirror;
-mod origin;
+mod original;
 mod rerun;
 mod selection;
 mod shadow;

@@ -9,7 +9,7 @@ use ocannl_debug_core::config::Settings;
 use ocannl_debug_core::logging::Escaped;
 use ocannl_debug_cpu::status_of;
 use ocannl_debug_layer::driver;
-use ocannl_debug_layer::probe::{self, Mode, Run};
+use ocannl_debug_layer::execution::{self, Execution, Mode};
 use ocannl_debug_ptx::{self as ptx, FaultKind, Module, Program};
 use ocannl_debug_sys::host::{Stack, demangle};
 use ocannl_debug_trace::op::{Allocation, BufferId, ContextId, MemoryKind};
@@ -19,7 +19,7 @@ use super::compare::{Differences, Leeway, Pair};
 use super::corrected::{Code, Correction};
 use super::job::{self, Limits};
 use super::mirror::{Mirror, Mirrored, Touched};
-use super::origin::{self, Origin, WithVariables};
+use super::original::{self, OriginalMemory, WithVariables};
 use crate::check;
 
 type Error = Box<dyn std::error::Error>;
@@ -55,7 +55,7 @@ impl Saved {
     }
 }
 
-impl Origin for Saved {
+impl OriginalMemory for Saved {
     fn allocation(&self, address: u64) -> Option<Range<u64>> {
         Some(self.holding(address)?.0.clone())
     }
@@ -113,7 +113,8 @@ impl Replay {
             let address = program.addresses()[index];
             let twin = || original.addresses().iter().position(|&it| it == address);
             let is_corrected = |twin| original.initializer(twin) != program.initializer(index);
-            origin::is_spare(address) || (correction.is_some() && twin().is_some_and(is_corrected))
+            original::is_spare(address)
+                || (correction.is_some() && twin().is_some_and(is_corrected))
         };
         let replay = Self {
             memory: WithVariables::new(Saved(before), program.clone(), is_fresh),
@@ -140,7 +141,7 @@ impl Replay {
             params: &self.params,
             cooperative: manifest.cooperative,
             workspace: if manifest.cooperative {
-                origin::WORKSPACE
+                original::WORKSPACE
             } else {
                 0
             },
@@ -205,7 +206,7 @@ impl Replay {
         self.restore();
         check::count_launch();
         let mirror = Mirror::new(&self.memory, self.limits.memory);
-        let outcome = probe::execute(&Run {
+        let outcome = execution::execute(&Execution {
             program: &self.program,
             launch: &self.launch(),
             memory: &mirror,
@@ -332,7 +333,7 @@ fn place(capture: &Capture, module: &Arc<Module>) -> Arc<Program> {
         let key = (buffer.variable.clone(), buffer.bytes);
         saved.entry(key).or_default().push(buffer.address.0);
     }
-    let addresses = origin::place_variables(module, |variable| {
+    let addresses = original::place_variables(module, |variable| {
         saved
             .get_mut(&(Some(variable.name.clone()), variable.size))?
             .pop()

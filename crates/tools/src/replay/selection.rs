@@ -76,7 +76,7 @@ impl Selection {
     }
 
     /// Whether [`Self::pick_call`] has anything to do about a call.
-    pub fn minds(call: &Call<'_>) -> bool {
+    pub fn wants(call: &Call<'_>) -> bool {
         call.launch().is_some() || matches!(call.op, Op::LaunchGraph { .. } | Op::Graph { .. })
     }
 

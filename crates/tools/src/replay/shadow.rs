@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use ocannl_debug_core::config::{Check, Globs, Key, Settings};
 use ocannl_debug_core::logging;
-use ocannl_debug_layer::driver::{Call, Observer, Proceed, model};
-use ocannl_debug_layer::probe::{self, Cause, Inspector, Mode, Run};
+use ocannl_debug_layer::driver::{Call, CallObserver, Proceed, model};
+use ocannl_debug_layer::execution::{self, Cause, Execution, ExecutionObserver, Mode};
 use ocannl_debug_ptx::{FaultKind, Position};
 use ocannl_debug_trace::op::Size;
 
@@ -15,7 +15,7 @@ use super::compare::{Differences, Leeway, Pair};
 use super::gpu::{Gpu, Ready, Unfinished};
 use super::job::{self, Job};
 use super::mirror::{Mirror, Touched};
-use super::origin::Origin;
+use super::original::OriginalMemory;
 use super::selection::Selection;
 use crate::check::{Draft, Severity, words};
 
@@ -69,7 +69,7 @@ impl Shadows {
         let (job, cause) = (ready.job(), Cause::of(call));
         let mirror = Mirror::new(&ready.memory, self.gpu.limits.memory);
         // What it prints is dropped: the GPU is about to print the same.
-        let outcome = probe::execute(&Run {
+        let outcome = execution::execute(&Execution {
             program: job.program,
             launch: job.launch,
             memory: &mirror,
@@ -183,9 +183,9 @@ fn name_of(job: &Job<'_>, allocation: &Range<u64>) -> String {
     }
 }
 
-impl Observer for Shadows {
-    fn minds(&self, call: &Call<'_>) -> bool {
-        Selection::minds(call)
+impl CallObserver for Shadows {
+    fn wants(&self, call: &Call<'_>) -> bool {
+        Selection::wants(call)
     }
 
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
@@ -202,12 +202,12 @@ impl Observer for Shadows {
 }
 
 /// A kernel that waits for the host or for another launch would hold the program up for good.
-impl Inspector for Shadows {
+impl ExecutionObserver for Shadows {
     fn watches(&self) -> bool {
         (self.is_on_gpu)()
     }
 
-    fn running(&self, run: &Run<'_>, time: Duration, _: &[Position]) -> ControlFlow<()> {
+    fn running(&self, run: &Execution<'_>, time: Duration, _: &[Position]) -> ControlFlow<()> {
         let is_ours = matches!(run.mode, Mode::Shadow) && !self.has_hang_check;
         job::stop_if(is_ours && time > self.gpu.limits.time)
     }

@@ -6,15 +6,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use ocannl_debug_core::logging;
 use ocannl_debug_layer::driver::model::Kernel;
-use ocannl_debug_layer::driver::{Call, Observer, Proceed, model};
-use ocannl_debug_layer::probe::Cause;
+use ocannl_debug_layer::driver::{Call, CallObserver, Proceed, model};
+use ocannl_debug_layer::execution::Cause;
 use ocannl_debug_layer::tensor;
 use ocannl_debug_sys::abi::Status;
 use ocannl_debug_trace::op::{ContextId, GraphId, Op, Size, StreamId};
 use rustc_hash::FxHashSet;
 
-use super::entry::Entry;
 use super::given::Given;
+use super::launch_log::LaunchLog;
 use super::stdout::Redirection;
 use super::{Routines, Selected};
 
@@ -29,7 +29,7 @@ pub struct DeviceLaunches {
     graphs: Mutex<BTreeMap<GraphId, Vec<Arc<Cause>>>>,
 }
 
-impl Observer for DeviceLaunches {
+impl CallObserver for DeviceLaunches {
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
         let graph = match call.op {
             Op::AddNode { graph, .. } if call.launch().is_some() => Some(graph),
@@ -86,7 +86,7 @@ impl DeviceLaunches {
         let read = |address, bytes| {
             tensor::device::read(call.driver, address, bytes).map_err(|it| it.to_string())
         };
-        let mut entry = Entry::new(
+        let mut entry = LaunchLog::new(
             &self.routines.output,
             call.op.stream().unwrap_or(StreamId::UNKNOWN),
         );
@@ -157,7 +157,7 @@ impl PrintfLimit {
     }
 }
 
-impl Observer for PrintfLimit {
+impl CallObserver for PrintfLimit {
     fn observe(&self, call: &Call<'_>, _proceed: Proceed<'_>) {
         const PRINTF_FIFO_SIZE: u32 = 1;
         let done = || self.done.lock().unwrap_or_else(PoisonError::into_inner);

@@ -7,7 +7,7 @@ use ocannl_debug_ptx::{Input, InstructionId, Kernel, Listing, Type};
 use ocannl_debug_trace::op::Element;
 use rustc_hash::FxHashMap;
 
-use super::history::{Node, Origin, Value};
+use super::history::{Derivation, Node, Value};
 use super::pattern::{Form, Pattern};
 use super::places::Places;
 
@@ -114,22 +114,22 @@ impl<'a> Writer<'a> {
         out.narrow(lanes);
         let mut element = reading(ty, at.wanted);
         match node.origin {
-            Origin::Computed(ref function, instruction, ref operands) if at.depth > 0 => {
+            Derivation::Computed(ref function, instruction, ref operands) if at.depth > 0 => {
                 return self.write_operation(out, function, instruction, operands, at);
             }
-            Origin::Input(Input::Literal) => {
+            Derivation::Input(Input::Literal) => {
                 return out.push_values(Form::Bits(ty, element), &node.values);
             }
-            Origin::Input(Input::Param { offset, .. }) => self.write_parameter(out, offset),
-            Origin::Input(Input::Special(name)) => write_special(out, name),
-            Origin::Loaded(space, ref addresses) => {
+            Derivation::Input(Input::Param { offset, .. }) => self.write_parameter(out, offset),
+            Derivation::Input(Input::Special(name)) => write_special(out, name),
+            Derivation::Loaded(space, ref addresses) => {
                 element = self
                     .places
                     .write(out, space, addresses, ty.bytes())
                     .unwrap_or(element);
             }
-            Origin::Exchanged(instruction) => out.push(self.mnemonic(instruction)),
-            Origin::Computed(..) | Origin::Forgotten => out.push("..."),
+            Derivation::Exchanged(instruction) => out.push(self.mnemonic(instruction)),
+            Derivation::Computed(..) | Derivation::Forgotten => out.push("..."),
         }
         out.push("{=");
         out.push_values(Form::Bits(ty, element), &node.values);

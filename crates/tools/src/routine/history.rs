@@ -5,7 +5,6 @@
 
 use std::rc::Rc;
 
-use ocannl_debug_ptx::ir::Action;
 use ocannl_debug_ptx::math::Function;
 use ocannl_debug_ptx::{
     Access, AccessKind, Input, InstructionId, LaneValues, Listing, Operand, Space, Step, StepKind,
@@ -16,14 +15,14 @@ use smallvec::{SmallVec, smallvec};
 
 /// One value for each lane, and where they came from.
 pub struct Node {
-    pub origin: Origin,
+    pub origin: Derivation,
     pub ty: Type,
     pub values: LaneValues,
     /// The longest chain of operations that it remembers.
     height: u8,
 }
 
-pub enum Origin {
+pub enum Derivation {
     Input(Input),
     Loaded(Space, Box<LaneValues>),
     Computed(Function, InstructionId, SmallVec<[Value; 3]>),
@@ -37,7 +36,7 @@ pub enum Origin {
 pub struct Value(SmallVec<[(u32, Rc<Node>); 1]>);
 
 impl Value {
-    fn leaf(lanes: u32, origin: Origin, ty: Type, values: LaneValues) -> Self {
+    fn leaf(lanes: u32, origin: Derivation, ty: Type, values: LaneValues) -> Self {
         Self(smallvec![(
             lanes,
             Rc::new(Node {
@@ -97,11 +96,11 @@ impl Value {
             let lanes = own & lanes;
             let origin = match &node.origin {
                 _ if node.height <= height => return (lanes, node.clone()),
-                Origin::Computed(function, instruction, operands) if height > 0 => {
+                Derivation::Computed(function, instruction, operands) if height > 0 => {
                     let operands = operands.iter().map(|it| it.trimmed(lanes, height - 1));
-                    Origin::Computed(*function, *instruction, operands.collect())
+                    Derivation::Computed(*function, *instruction, operands.collect())
                 }
-                _ => Origin::Forgotten,
+                _ => Derivation::Forgotten,
             };
             (
                 lanes,
@@ -157,10 +156,10 @@ impl History {
         if let Some(input) = listing.input(reg)
             && held.0.first().is_none_or(|(_, node)| node.ty != ty)
         {
-            *held = Value::leaf(u32::MAX, Origin::Input(input), ty, *values);
+            *held = Value::leaf(u32::MAX, Derivation::Input(input), ty, *values);
         }
         held.explaining(lanes, ty, values)
-            .unwrap_or_else(|| Value::leaf(lanes, Origin::Forgotten, ty, *values))
+            .unwrap_or_else(|| Value::leaf(lanes, Derivation::Forgotten, ty, *values))
     }
 
     pub fn access(&mut self, access: &Access<'_>) {
@@ -194,7 +193,7 @@ impl History {
                     .map(|address| address.wrapping_add(element * size));
                 Value::leaf(
                     lanes,
-                    Origin::Loaded(access.space, addresses.into()),
+                    Derivation::Loaded(access.space, addresses.into()),
                     access.ty,
                     *values,
                 )
@@ -212,13 +211,13 @@ impl History {
             }
         }
         for (element, result) in step.results.iter().enumerate() {
-            let value = match (step.kind, step.op.action) {
+            let value = match (step.kind, step.op.action.computation()) {
                 (StepKind::Copy, _) => self.operand(listing, lanes, &step.sources[0]),
                 (StepKind::Access(_), _) => std::mem::take(&mut self.loaded[element]),
-                (_, Action::Compute(function)) => self.computed(listing, step, function),
-                _ => Value::leaf(
+                (StepKind::Compute, Some(function)) => self.computed(listing, step, function),
+                (StepKind::Compute, None) | (StepKind::Exchange, _) => Value::leaf(
                     lanes,
-                    Origin::Exchanged(step.site.instruction),
+                    Derivation::Exchanged(step.site.instruction),
                     result.ty,
                     result.values,
                 ),
@@ -243,7 +242,7 @@ impl History {
         };
         let operands: SmallVec<[Value; 3]> = step.sources.iter().map(operand).collect();
         let height = 1 + operands.iter().map(Value::height).max().unwrap_or(0);
-        let origin = Origin::Computed(function, step.site.instruction, operands);
+        let origin = Derivation::Computed(function, step.site.instruction, operands);
         let Operand { ty, values, .. } = step.results[0];
         Value(smallvec![(
             lanes,

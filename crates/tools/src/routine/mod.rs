@@ -1,28 +1,28 @@
 //! Routine logs: what each launch was given, printed and stored.
 //!
-//! Where our executor runs a kernel, `execution` follows it store by store. On a GPU, `device`
-//! stands around the launching call, and sees only buffers and `printf`. Both write an `entry` for
+//! Where our executor runs a kernel, `on_cpu` follows it store by store. On a GPU, `device`
+//! stands around the launching call, and sees only buffers and `printf`. Both write a `launch_log` for
 //! each selected launch to the same `output`.
 
-mod courier;
 mod device;
-mod entry;
-mod execution;
 mod expression;
 mod given;
 mod history;
+mod launch_log;
+mod on_cpu;
 mod output;
 mod pattern;
 mod places;
 mod stdout;
 mod stores;
+mod writer;
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use ocannl_debug_core::config::{Ranges, Settings};
 use ocannl_debug_core::logging;
-use ocannl_debug_layer::probe::Mode;
+use ocannl_debug_layer::execution::Mode;
 use rustc_hash::FxHashMap;
 use wildmatch::WildMatch;
 

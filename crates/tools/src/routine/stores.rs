@@ -2,13 +2,13 @@
 //! and the new value, and the expression.
 
 use ocannl_debug_core::logging::Escaped;
-use ocannl_debug_layer::probe::Run;
+use ocannl_debug_layer::execution::Execution;
 use ocannl_debug_layer::source::shown_name;
 use ocannl_debug_ptx::{self as ptx, Input, InstructionId, LaneValues, Site, Space, Type};
 use rustc_hash::FxHashMap;
 
 use super::expression::{self, Position, Writer};
-use super::history::{Origin, Value};
+use super::history::{Derivation, Value};
 use super::pattern::{Form, Pattern};
 
 /// A store or an atomic, by the selected lanes of one warp.
@@ -30,7 +30,7 @@ struct Line {
 }
 
 impl Line {
-    fn of(run: &Run<'_>, listing: &ptx::Listing, instruction: InstructionId) -> Self {
+    fn of(run: &Execution<'_>, listing: &ptx::Listing, instruction: InstructionId) -> Self {
         let location = listing.location(instruction);
         let (path, number, text) = match &location.source {
             Some(line) => (shown_name(&line.file), line.line, run.source_line(line)),
@@ -65,14 +65,14 @@ fn push_coordinates(out: &mut Pattern, extent: [u32; 3], all: &[[u32; 3]; 32]) {
 
 /// Words the stores of one launch.
 pub struct StoreWriter<'a> {
-    run: &'a Run<'a>,
+    run: &'a Execution<'a>,
     pub expressions: Writer<'a>,
     depth: u8,
     lines: FxHashMap<InstructionId, Line>,
 }
 
 impl<'a> StoreWriter<'a> {
-    pub fn new(run: &'a Run<'a>, expressions: Writer<'a>, depth: u8) -> Self {
+    pub fn new(run: &'a Execution<'a>, expressions: Writer<'a>, depth: u8) -> Self {
         Self {
             run,
             expressions,
@@ -144,7 +144,7 @@ impl<'a> StoreWriter<'a> {
             is_operand: false,
         };
         let is_computed =
-            source.is_some_and(|it| !matches!(it.origin, Origin::Input(Input::Literal)));
+            source.is_some_and(|it| !matches!(it.origin, Derivation::Input(Input::Literal)));
         if self.depth > 0 && store.is_atomic {
             out.text
                 .extend([" = ", writer.mnemonic(site.instruction), "("]);

@@ -24,7 +24,7 @@ struct Track {
 }
 
 #[derive(Default, Serialize)]
-struct Entry<'a, A> {
+struct TraceEvent<'a, A> {
     ph: &'a str,
     name: &'a str,
     cat: &'a str,
@@ -100,13 +100,13 @@ pub fn write(trace: &Trace, out: &mut impl Write) -> io::Result<()> {
     let host = Track { pid: HOST, tid: 0 };
     writer.title("process_name", host, &trace.catalog.run.program)?;
     for notice in trace.notices() {
-        writer.put(Entry::<()> {
+        writer.put(TraceEvent::<()> {
             ph: "i",
             name: &notice,
             cat: "note",
             s: Some("g"),
             track: host,
-            ..Entry::default()
+            ..TraceEvent::default()
         })?;
     }
     let (mut memory, mut streams) = (Memory::at_start(&trace.catalog), Streams::default());
@@ -128,19 +128,19 @@ fn micros(nanoseconds: u64) -> f64 {
 }
 
 impl<W: Write> Writer<'_, W> {
-    fn put(&mut self, entry: Entry<'_, impl Serialize>) -> io::Result<()> {
+    fn put(&mut self, entry: TraceEvent<'_, impl Serialize>) -> io::Result<()> {
         self.out
             .write_all(std::mem::replace(&mut self.separator, ",\n").as_bytes())?;
         Ok(serde_json::to_writer(&mut self.out, &entry)?)
     }
 
     fn title(&mut self, what: &str, track: Track, title: &str) -> io::Result<()> {
-        self.put(Entry {
+        self.put(TraceEvent {
             ph: "M",
             name: what,
             track,
             args: Some(json!({ "name": title })),
-            ..Entry::default()
+            ..TraceEvent::default()
         })
     }
 
@@ -149,14 +149,14 @@ impl<W: Write> Writer<'_, W> {
             Track { pid: HOST, tid: 0 },
             Some(json!({ "bytes": memory.device_bytes() })),
         );
-        self.put(Entry {
+        self.put(TraceEvent {
             ph: "C",
             name: "device memory",
             cat: "memory",
             ts: micros(time),
             track,
             args,
-            ..Entry::default()
+            ..TraceEvent::default()
         })
     }
 
@@ -177,7 +177,7 @@ impl<W: Write> Writer<'_, W> {
         event.write_text(&mut text);
         let is_instant = kind == Kind::Message;
         let duration = event.duration.or(ends.get(event).map(|end| end.duration));
-        self.put(Entry {
+        self.put(TraceEvent {
             ph: if is_instant { "i" } else { "X" },
             name: if is_instant { &text } else { event.name() },
             cat: event.label(),
@@ -192,7 +192,7 @@ impl<W: Write> Writer<'_, W> {
                 fields: (!event.fields().is_empty()).then(|| Fields(event.fields())),
                 in_flight: !is_instant && duration.is_none(),
             }),
-            ..Entry::default()
+            ..TraceEvent::default()
         })
     }
 
@@ -218,24 +218,24 @@ impl<W: Write> Writer<'_, W> {
         self.streams.insert(work.stream, (track, end));
 
         let (ts, name) = (micros(start), &catalog.task_title(work.task));
-        self.put(Entry::<()> {
+        self.put(TraceEvent::<()> {
             ph: "X",
             name,
             cat: "stream",
             ts,
             track,
             dur: Some(micros(end - start)),
-            ..Entry::default()
+            ..TraceEvent::default()
         })?;
         // An arrow cannot start outside a slice.
         if !has_call {
             return Ok(());
         }
         self.flows += 1;
-        let flow = || Entry::<()> {
+        let flow = || TraceEvent::<()> {
             name: "submit",
             cat: "flow",
-            ..Entry::default()
+            ..TraceEvent::default()
         };
         let (id, caller) = (
             Some(self.flows),
@@ -244,14 +244,14 @@ impl<W: Write> Writer<'_, W> {
                 tid: work.thread.get(),
             },
         );
-        self.put(Entry {
+        self.put(TraceEvent {
             ph: "s",
             id,
             ts: micros(work.submitted),
             track: caller,
             ..flow()
         })?;
-        self.put(Entry {
+        self.put(TraceEvent {
             ph: "f",
             id,
             ts,

@@ -9,7 +9,7 @@ use std::io::{self, Seek, SeekFrom, Write};
 
 use ocannl_debug_core::logging::Escaped;
 
-use super::{Entry, Written};
+use super::{NewRecord, Written};
 use crate::format::line::{self, Printer};
 use crate::op::Op;
 use crate::read::Tree;
@@ -62,7 +62,7 @@ impl Flushing {
         facts.into_iter().for_each(|fact| self.catalog.apply(fact));
     }
 
-    pub fn write(&mut self, written: Written, entry: &Entry<'_>) -> io::Result<()> {
+    pub fn write(&mut self, written: Written, entry: &NewRecord<'_>) -> io::Result<()> {
         let record = Record {
             time: written.time,
             body: entry.body.clone(),

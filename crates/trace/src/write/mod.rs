@@ -5,9 +5,9 @@
 
 mod clock;
 mod definitions;
-mod entry;
 mod flushing;
 mod mapped;
+mod new_record;
 mod ring;
 mod sink;
 mod system;
@@ -23,8 +23,8 @@ use ocannl_debug_core::logging::{self, Channel, Detail, Level};
 use self::clock::Clock;
 use self::definitions::Definitions;
 pub(super) use self::definitions::append_fact;
-use self::entry::{Entry, Written};
 use self::flushing::Flushing;
+use self::new_record::{NewRecord, Written};
 use self::ring::Ring;
 use self::system::Process;
 use super::store::JOURNAL;
@@ -247,7 +247,7 @@ impl Journal {
             site,
         };
         let (body, op) = (Body::Call { head, function }, Some(op));
-        Call(self.record(Entry { body, op }))
+        Call(self.record(NewRecord { body, op }))
     }
 
     /// Records that `call` returned, on the thread that began it. `None` is success.
@@ -311,7 +311,7 @@ impl Journal {
     }
 
     #[inline(always)]
-    fn record<'a>(&self, entry: impl Into<Entry<'a>>) -> Option<Written> {
+    fn record<'a>(&self, entry: impl Into<NewRecord<'a>>) -> Option<Written> {
         let entry = entry.into();
         if !self.is_recording() {
             return None;

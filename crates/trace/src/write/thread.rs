@@ -5,7 +5,7 @@ use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::mapped::Piece;
-use super::{Entry, Journal, Written, system};
+use super::{Journal, NewRecord, Written, system};
 use crate::store::frame;
 use crate::store::record::{Body, Outcome, ThreadId};
 use crate::store::wire::Encode;
@@ -27,7 +27,7 @@ struct Writer {
 
 /// Appends a record for this thread, unless there is no room.
 #[inline(always)]
-pub fn append(journal: &Journal, entry: &Entry<'_>) -> Option<Written> {
+pub fn append(journal: &Journal, entry: &NewRecord<'_>) -> Option<Written> {
     let usual = with_writer(
         journal,
         #[inline(always)]
@@ -37,7 +37,7 @@ pub fn append(journal: &Journal, entry: &Entry<'_>) -> Option<Written> {
 }
 
 #[cold]
-fn append_to_new_piece(journal: &Journal, entry: &Entry<'_>) -> Option<Written> {
+fn append_to_new_piece(journal: &Journal, entry: &NewRecord<'_>) -> Option<Written> {
     let own = WRITER.try_with(|writer| {
         let mut writer = writer.try_borrow_mut().ok()?;
         writer.take_if(|writer| !ptr::eq(writer.journal, journal));
@@ -93,7 +93,7 @@ impl Writer {
     }
 
     #[inline(always)]
-    fn try_append(&mut self, entry: &Entry<'_>) -> Option<Written> {
+    fn try_append(&mut self, entry: &NewRecord<'_>) -> Option<Written> {
         let piece = self.piece.as_mut()?;
         let time = self.journal.now().max(piece.latest + 1);
         // A tuple is stored as the fields of a `Record` are.
@@ -103,7 +103,7 @@ impl Writer {
     }
 
     #[cold]
-    fn append_to_next(&mut self, entry: &Entry<'_>) -> Option<Written> {
+    fn append_to_next(&mut self, entry: &NewRecord<'_>) -> Option<Written> {
         let ring = &self.journal.ring;
         // What no piece can hold must not empty them all in the attempt.
         if entry.encoded_size() > ring.piece_size - 512 {

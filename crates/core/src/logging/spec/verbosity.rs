@@ -11,11 +11,11 @@ use crate::logging::Level;
 /// Verbosities from 0 to 5 by name or glob: `fit=4,seed_*=0`. A bare number stands for `*`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Verbosity {
-    entries: Vec<Entry>,
+    entries: Vec<Component>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-struct Entry {
+struct Component {
     name: String,
     glob: WildMatch,
     level: Level,
@@ -73,7 +73,7 @@ impl FromStr for Verbosity {
             let level =
                 parse_level(value).ok_or_else(|| SpecError::expected(allowed, text, value))?;
             spec.entries.retain(|earlier| earlier.name != name);
-            spec.entries.push(Entry {
+            spec.entries.push(Component {
                 name: name.to_owned(),
                 glob: WildMatch::new(name),
                 level,

@@ -12,13 +12,13 @@ use super::rows::{Lane, Line, Source, warps_mut};
 use crate::math::{Comparison, Function, Operation};
 use crate::types::Type;
 
-type Entry = unsafe fn(*const (), &mut [Line], &[Source<'_>; 3], u32);
+type CompiledLoop = unsafe fn(*const (), &mut [Line], &[Source<'_>; 3], u32);
 
 /// A closure on lanes, with its loop compiled for each kind of host. This is `Box<dyn Fn>` by hand,
 /// which saves every operation a call.
 pub struct LaneLoop {
-    portable: Entry,
-    avx2: Entry,
+    portable: CompiledLoop,
+    avx2: CompiledLoop,
     closure: Box<dyn Send + Sync>,
 }
 

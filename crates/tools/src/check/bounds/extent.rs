@@ -4,11 +4,10 @@ use std::ops::Range;
 
 use ocannl_debug_layer::driver::model;
 use ocannl_debug_layer::driver::model::Buffer;
-use ocannl_debug_layer::probe::Run;
-use ocannl_debug_ptx::{BadAccess, Input, InstructionId, Listing, Location, SharedVariable, Space};
+use ocannl_debug_layer::execution::Execution;
+use ocannl_debug_ptx::{BadAccess, Base, InstructionId, Listing, Location, SharedVariable, Space};
 use ocannl_debug_sys::host::peek;
 
-use crate::check::analysis::Bases;
 use crate::check::findings::words::{self, counted};
 
 /// No index takes a pointer further than this from its buffer.
@@ -16,38 +15,41 @@ const FARTHEST: u64 = 1 << 38;
 
 /// The buffer of the one argument that an instruction's address comes from.
 pub struct Targets {
-    bases: Bases,
+    listing: Listing,
     /// What each word of the parameters points into.
     buffers: Vec<Option<Buffer>>,
 }
 
 impl Targets {
-    pub fn of(run: &Run<'_>, listing: &Listing) -> Self {
+    pub fn of(run: &Execution<'_>, listing: &Listing) -> Self {
         let holding = |&word| model().buffers.holding(u64::from_le_bytes(word)).copied();
         let words = run.launch.params.as_chunks().0.iter();
         let buffers: Vec<_> = words.map(holding).collect();
-        let bases = Bases::of(listing, Space::Global, |_, reg| {
-            match listing.input(reg)? {
-                Input::Param { offset, ty } if ty.bytes() == 8 && offset % 8 == 0 => {
-                    let word = offset as usize / 8;
-                    buffers.get(word)?.map(|_| word)
-                }
-                _ => None,
-            }
-        });
-        Self { bases, buffers }
+        Self {
+            listing: listing.clone(),
+            buffers,
+        }
     }
 
     pub fn at(&self, instruction: InstructionId) -> Option<Buffer> {
-        self.buffers[self.bases.at(instruction)?]
+        let bases = self.listing.bases(instruction, Space::Global);
+        only(bases.filter_map(|base| match base {
+            Base::Param(offset) if offset % 8 == 0 => *self.buffers.get(offset as usize / 8)?,
+            Base::Param(_) | Base::Shared(_) => None,
+        }))
     }
 
-    fn at_location(run: &Run<'_>, location: &Location) -> Option<Buffer> {
+    fn at_location(run: &Execution<'_>, location: &Location) -> Option<Buffer> {
         let listing = run.program.listing(run.launch.kernel).ok()?;
         let mut instructions = listing.ops().iter().map(|op| op.instruction);
         let instruction = instructions.find(|&it| listing.location(it) == *location)?;
         Self::of(run, &listing).at(instruction)
     }
+}
+
+/// The item, if there is exactly one.
+pub fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
+    items.next().filter(|_| items.next().is_none())
 }
 
 /// What an access was meant for.
@@ -78,7 +80,7 @@ impl Extent {
         }
     }
 
-    pub fn of_shared(run: &Run<'_>, listing: &Listing, variable: &SharedVariable) -> Self {
+    pub fn of_shared(run: &Execution<'_>, listing: &Listing, variable: &SharedVariable) -> Self {
         let mut extent = Self::new(
             words::shared(variable),
             shared_range(run, listing, variable),
@@ -90,7 +92,7 @@ impl Extent {
     }
 
     /// The likeliest target of an access that faulted.
-    pub fn around(run: &Run<'_>, access: &BadAccess, location: &Location) -> Option<Self> {
+    pub fn around(run: &Execution<'_>, access: &BadAccess, location: &Location) -> Option<Self> {
         let address = access.address;
         match access.space {
             Space::Global | Space::Const => Self::on_device(run, address, location),
@@ -119,7 +121,7 @@ impl Extent {
 
     /// The buffer that the address comes from is preferred, and then any among the arguments,
     /// however many others lie between.
-    fn on_device(run: &Run<'_>, address: u64, location: &Location) -> Option<Self> {
+    fn on_device(run: &Execution<'_>, address: u64, location: &Location) -> Option<Self> {
         const ADJACENT: u64 = 1 << 20;
         let distance = |range: &Range<u64>| {
             range
@@ -171,7 +173,11 @@ pub fn is_host(address: u64) -> bool {
     peek::read(address as usize, &mut [0])
 }
 
-pub fn shared_range(run: &Run<'_>, listing: &Listing, variable: &SharedVariable) -> Range<u64> {
+pub fn shared_range(
+    run: &Execution<'_>,
+    listing: &Listing,
+    variable: &SharedVariable,
+) -> Range<u64> {
     let end = match variable.size {
         0 => listing
             .shared_bytes(run.launch.dynamic_shared)

@@ -2,7 +2,7 @@
 
 use ocannl_debug_cpu::status_of;
 use ocannl_debug_layer::driver::model;
-use ocannl_debug_layer::probe::{Inspector, Mode, Run};
+use ocannl_debug_layer::execution::{Execution, ExecutionObserver, Mode};
 use ocannl_debug_ptx::{BadAccess, FaultKind, Location, Outcome, Space};
 
 use super::CHECK;
@@ -19,8 +19,8 @@ pub struct Faults {
     pub is_checked: bool,
 }
 
-impl Inspector for Faults {
-    fn ended(&self, run: &Run<'_>, outcome: &Outcome) {
+impl ExecutionObserver for Faults {
+    fn ended(&self, run: &Execution<'_>, outcome: &Outcome) {
         let Some(fault) = &outcome.fault else { return };
         if !(self.is_checked && bad_access(&fault.kind).is_some()) {
             let who = Who {
@@ -47,7 +47,7 @@ fn bad_access(kind: &FaultKind) -> Option<&BadAccess> {
     }
 }
 
-pub fn report(run: &Run<'_>, kind: &FaultKind, location: &Location, who: Who, count: u64) {
+pub fn report(run: &Execution<'_>, kind: &FaultKind, location: &Location, who: Who, count: u64) {
     let (name, by) = (run.name(), who.among(count));
     let plain = |check, what: String| {
         Draft::new(check, "fault", format!("kernel `{name}` {what}")).note(format!("in {by}"))
@@ -129,7 +129,7 @@ fn verb(access: &BadAccess) -> &'static str {
     if access.write { "wrote" } else { "read" }
 }
 
-pub fn overrun(run: &Run<'_>, access: &BadAccess, extent: Option<Extent>, by: &str) -> Draft {
+pub fn overrun(run: &Execution<'_>, access: &BadAccess, extent: Option<Extent>, by: &str) -> Draft {
     let (address, verb) = (access.address, verb(access));
     let end = address.wrapping_add(access.size.into());
     let (what, help) = match &extent {

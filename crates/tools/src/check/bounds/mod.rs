@@ -12,69 +12,56 @@ use std::mem::{Discriminant, discriminant};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use ocannl_debug_layer::probe::{Inspector, Probe, Run};
+use ocannl_debug_layer::execution::{Execution, ExecutionObserver};
 use ocannl_debug_ptx::{
-    Access, AccessKind, BadAccess, FaultKind, InstructionId, Listing, Observer, Outcome, Position,
-    SharedVariable, Site, Space,
+    Access, AccessKind, BadAccess, Base, FaultKind, InstructionId, KernelObserver, Listing,
+    Outcome, Position, SharedVariable, Site, Space,
 };
 
 pub use faults::Faults;
 
 use super::Setup;
-use super::analysis::Bases;
 use super::findings::words::Who;
 use super::tally::Tally;
-use extent::{Extent, shared_range};
+use extent::{Extent, only, shared_range};
 use faults::{overrun, report};
 
 const CHECK: &str = "bounds";
 /// After a fault, a kernel may well never end. It runs on for this many reports of progress.
-const PATIENCE: u32 = 5;
+const REPORTS_AFTER_FAULT: u32 = 5;
 
 pub fn install(setup: &mut Setup) {
-    setup.inspect(Arc::new(Bounds));
-    setup.inspect(Arc::new(spills::Spills));
+    setup.observe_executions(Arc::new(Bounds));
+    setup.observe_executions(Arc::new(spills::Spills));
 }
 
 struct Bounds;
 
-impl Inspector for Bounds {
-    fn attach<'a>(&'a self, run: &'a Run<'a>) -> Option<Box<dyn Probe + 'a>> {
+impl ExecutionObserver for Bounds {
+    fn attach<'a>(&'a self, run: &'a Execution<'a>) -> Option<Box<dyn KernelObserver + 'a>> {
         let listing = run.program.listing(run.launch.kernel).ok()?;
-        Some(Box::new(BoundsProbe {
+        Some(Box::new(BoundsObserver {
             run,
             variables: listing.shared_variables(),
             listing,
-            bases: None,
             faults: Tally::default(),
             overruns: Tally::default(),
-            patience: None,
+            reports_left: None,
         }))
     }
 }
 
-struct BoundsProbe<'a> {
-    run: &'a Run<'a>,
+struct BoundsObserver<'a> {
+    run: &'a Execution<'a>,
     listing: Listing,
     variables: Vec<SharedVariable>,
-    bases: Option<Bases>,
     faults: Tally<(InstructionId, Discriminant<FaultKind>), (InstructionId, Who, FaultKind)>,
     /// Accesses outside the shared variable with this index.
     overruns: Tally<InstructionId, (InstructionId, Who, BadAccess, usize)>,
-    patience: Option<u32>,
+    reports_left: Option<u32>,
 }
 
-impl BoundsProbe<'_> {
-    /// The shared variable that an instruction's address is computed from, if that is certain.
-    fn base(&mut self, instruction: InstructionId) -> Option<usize> {
-        let bases = self
-            .bases
-            .get_or_insert_with(|| Bases::of_shared(&self.listing, &self.variables));
-        bases.at(instruction)
-    }
-}
-
-impl Observer for BoundsProbe<'_> {
+impl KernelObserver for BoundsObserver<'_> {
     fn access(&mut self, access: &Access<'_>) {
         if access.space != Space::Shared || self.variables.len() < 2 {
             return;
@@ -82,7 +69,12 @@ impl Observer for BoundsProbe<'_> {
         let Access {
             site, size, space, ..
         } = *access;
-        let Some(index) = self.base(site.instruction) else {
+        let variables = self.listing.bases(site.instruction, space);
+        let variables = variables.filter_map(|base| match base {
+            Base::Shared(index) => Some(index),
+            Base::Param(_) => None,
+        });
+        let Some(index) = only(variables) else {
             return;
         };
         let range = shared_range(self.run, &self.listing, &self.variables[index]);
@@ -113,22 +105,20 @@ impl Observer for BoundsProbe<'_> {
             self.faults
                 .add((site.instruction, discriminant(kind)), 1, first);
         }
-        self.patience.get_or_insert(PATIENCE);
+        self.reports_left.get_or_insert(REPORTS_AFTER_FAULT);
         ControlFlow::Continue(())
     }
 
     fn progress(&mut self, _: &[Position]) -> ControlFlow<()> {
-        match &mut self.patience {
+        match &mut self.reports_left {
             Some(0) => return ControlFlow::Break(()),
-            Some(patience) => *patience -= 1,
+            Some(reports_left) => *reports_left -= 1,
             None => {}
         }
         ControlFlow::Continue(())
     }
-}
 
-impl Probe for BoundsProbe<'_> {
-    fn finish(&mut self, _: &mut Outcome) {
+    fn launch_end(&mut self, _: &mut Outcome) {
         let run = self.run;
         for ((instruction, who, access, index), count) in self.overruns.take() {
             let extent = Extent::of_shared(run, &self.listing, &self.variables[index]);

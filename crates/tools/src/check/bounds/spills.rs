@@ -8,9 +8,9 @@
 use std::collections::BTreeMap;
 
 use ocannl_debug_layer::driver::model::Buffer;
-use ocannl_debug_layer::probe::{Inspector, Probe, Run};
+use ocannl_debug_layer::execution::{Execution, ExecutionObserver};
 use ocannl_debug_ptx::{
-    Access, AccessKind, BadAccess, InstructionId, Listing, Observer, Outcome, Space,
+    Access, AccessKind, BadAccess, InstructionId, KernelObserver, Listing, Outcome, Space,
 };
 
 use super::extent::{Extent, Targets};
@@ -19,11 +19,11 @@ use crate::check::findings::words::Who;
 
 pub struct Spills;
 
-impl Inspector for Spills {
-    fn attach<'a>(&'a self, run: &'a Run<'a>) -> Option<Box<dyn Probe + 'a>> {
+impl ExecutionObserver for Spills {
+    fn attach<'a>(&'a self, run: &'a Execution<'a>) -> Option<Box<dyn KernelObserver + 'a>> {
         (!run.is_real()).then_some(())?;
         let listing = run.program.listing(run.launch.kernel).ok()?;
-        Some(Box::new(SpillsProbe {
+        Some(Box::new(SpillsObserver {
             run,
             targets: Targets::of(run, &listing),
             listing,
@@ -32,8 +32,8 @@ impl Inspector for Spills {
     }
 }
 
-struct SpillsProbe<'a> {
-    run: &'a Run<'a>,
+struct SpillsObserver<'a> {
+    run: &'a Execution<'a>,
     listing: Listing,
     targets: Targets,
     seen: BTreeMap<InstructionId, Seen>,
@@ -47,7 +47,7 @@ struct Seen {
     first: Option<(Who, BadAccess)>,
 }
 
-impl Observer for SpillsProbe<'_> {
+impl KernelObserver for SpillsObserver<'_> {
     fn access(&mut self, access: &Access<'_>) {
         let Access {
             site, size, space, ..
@@ -80,10 +80,8 @@ impl Observer for SpillsProbe<'_> {
                 .get_or_insert_with(|| (Who::at(self.run, site, lane), bad));
         }
     }
-}
 
-impl Probe for SpillsProbe<'_> {
-    fn finish(&mut self, _: &mut Outcome) {
+    fn launch_end(&mut self, _: &mut Outcome) {
         for (&instruction, seen) in self.seen.iter().filter(|(_, seen)| seen.was_inside) {
             let Some((who, access)) = seen.first else {
                 continue;

@@ -2,9 +2,9 @@
 
 use std::thread::ThreadId;
 
+use ocannl_debug_layer::call_site::site;
 use ocannl_debug_layer::driver;
-use ocannl_debug_layer::observers::site;
-use ocannl_debug_layer::probe::{Cause, Run};
+use ocannl_debug_layer::execution::{Cause, Execution};
 use ocannl_debug_layer::source;
 use ocannl_debug_ptx::Location;
 use ocannl_debug_sys::host::Stack;
@@ -102,7 +102,7 @@ impl Draft {
     }
 
     /// Says which launch it is about.
-    pub fn launched(mut self, run: &Run<'_>) -> Self {
+    pub fn launched(mut self, run: &Execution<'_>) -> Self {
         self.finding.kernel = Some(run.name().into());
         // Without a record of calls, only the stack can tell, if the launch is still on it.
         let own = || {
@@ -131,7 +131,7 @@ impl Draft {
     }
 
     /// Places it at a line of a kernel, which `who` ran.
-    pub fn in_kernel(mut self, run: &Run<'_>, location: &Location, who: Who) -> Self {
+    pub fn in_kernel(mut self, run: &Execution<'_>, location: &Location, who: Who) -> Self {
         self.finding.ptx_line = Some(location.ptx_line);
         self.finding.source = text_at(run, location);
         let location = &source::shown(location);
@@ -158,7 +158,7 @@ impl Draft {
 }
 
 /// The text of a kernel's source line, or without line information that of its PTX.
-pub(super) fn text_at(run: &Run<'_>, location: &Location) -> Option<String> {
+pub(super) fn text_at(run: &Execution<'_>, location: &Location) -> Option<String> {
     let text = match (&location.source, run.program.module().texts()) {
         (Some(line), _) => run.source_line(line),
         (None, [ptx]) => {

@@ -19,7 +19,7 @@ use crate::debugger;
 #[derive(Default)]
 pub(super) struct Ledger {
     pub checks: Vec<Check>,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<Occurrences>,
     pub suppressed: u64,
     /// How often each thing went unchecked, by what and why.
     pub unchecked: BTreeMap<(String, String), u64>,
@@ -33,7 +33,7 @@ pub(super) struct Ledger {
 /// The check, the kind of finding, the kernel and the line.
 type Place = (&'static str, String, Option<String>, Option<String>);
 
-pub(super) struct Entry {
+pub(super) struct Occurrences {
     /// The first occurrence, with the count of all.
     pub finding: Finding,
     /// The same for each thread, since it last took its findings.
@@ -88,7 +88,7 @@ pub(super) fn enter(
     }
     ledger.file.append(&finding);
     let untaken = vec![(thread, finding.clone())];
-    ledger.entries.push(Entry {
+    ledger.entries.push(Occurrences {
         finding: finding.clone(),
         untaken,
     });
@@ -179,7 +179,7 @@ impl Ledger {
     /// The places with a finding of this severity that nobody has taken.
     pub fn standing(&self, severity: Severity) -> usize {
         let stands =
-            |entry: &&Entry| entry.finding.severity == severity && !entry.untaken.is_empty();
+            |entry: &&Occurrences| entry.finding.severity == severity && !entry.untaken.is_empty();
         self.entries.iter().filter(stands).count()
     }
 
@@ -190,7 +190,7 @@ impl Ledger {
     }
 
     fn take(&mut self, is_wanted: impl Fn(ThreadId) -> bool) -> Vec<Finding> {
-        let from_entry = |entry: &mut Entry| {
+        let from_entry = |entry: &mut Occurrences| {
             let taken = entry.untaken.extract_if(.., |(owner, _)| is_wanted(*owner));
             let add = |first: Finding, other: Finding| Finding {
                 count: first.count + other.count,

@@ -2,10 +2,10 @@
 
 use std::fmt;
 
+use ocannl_debug_layer::call_site::site;
 use ocannl_debug_layer::driver::model;
 use ocannl_debug_layer::driver::model::Buffer;
-use ocannl_debug_layer::observers::site;
-use ocannl_debug_layer::probe::{Cause, Run};
+use ocannl_debug_layer::execution::{Cause, Execution};
 use ocannl_debug_layer::source::shown_name;
 use ocannl_debug_ptx::{Listing, Location, Position, SharedVariable, Site, Space, Waiting};
 use ocannl_debug_sys::host::demangle;
@@ -24,7 +24,7 @@ pub struct Who {
 
 impl Who {
     /// One lane of a site.
-    pub fn at(run: &Run<'_>, site: Site, lane: usize) -> Self {
+    pub fn at(run: &Execution<'_>, site: Site, lane: usize) -> Self {
         let thread = run.launch.thread(32 * site.warp + lane as u32);
         Self {
             block: site.block.coordinates,
@@ -33,7 +33,7 @@ impl Who {
     }
 
     /// The first lane of a site.
-    pub fn first(run: &Run<'_>, site: Site) -> Self {
+    pub fn first(run: &Execution<'_>, site: Site) -> Self {
         Self::at(run, site, site.lanes.trailing_zeros() as usize % 32)
     }
 
@@ -108,7 +108,7 @@ pub fn line(location: &Location) -> String {
 }
 
 /// The same, with that line's text beneath it. It ends a note.
-pub fn quoted_line(run: &Run<'_>, location: &Location) -> String {
+pub fn quoted_line(run: &Execution<'_>, location: &Location) -> String {
     let text = text_at(run, location).map(|text| format!("\n  | {text}"));
     line(location) + &text.unwrap_or_default()
 }
@@ -125,7 +125,7 @@ pub struct Target {
 
 impl Target {
     /// Finds the buffer or the variable.
-    pub fn of(run: &Run<'_>, listing: &Listing, space: Space, address: u64) -> Self {
+    pub fn of(run: &Execution<'_>, listing: &Listing, space: Space, address: u64) -> Self {
         let named = |name, start| Self {
             name,
             offset: address - start,
@@ -196,7 +196,7 @@ pub fn threads(sites: impl IntoIterator<Item = Site>) -> String {
 }
 
 /// One note for each place that threads are at, by block. The first places are enough to go on.
-pub fn whereabouts(run: &Run<'_>, positions: &[Position]) -> Vec<String> {
+pub fn whereabouts(run: &Execution<'_>, positions: &[Position]) -> Vec<String> {
     const LISTED: usize = 8;
     let mut groups: Vec<Vec<&Position>> = Vec::new();
     for position in positions {

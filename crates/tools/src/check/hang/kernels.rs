@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use humantime::format_duration;
 use ocannl_debug_core::logging::{self, Level};
-use ocannl_debug_layer::probe::{Inspector, Mode, Probe, Run};
-use ocannl_debug_ptx::{Outcome, Position, Waiting};
+use ocannl_debug_layer::execution::{Execution, ExecutionObserver, Mode};
+use ocannl_debug_ptx::{KernelObserver, Outcome, Position, Waiting};
 use rustc_hash::FxHashSet;
 
 use super::loops::{Loops, Trap};
@@ -33,13 +33,13 @@ pub struct Running {
     last_sign_of_life: Duration,
 }
 
-fn identity(run: &Run<'_>) -> usize {
+fn identity(run: &Execution<'_>) -> usize {
     std::ptr::from_ref(run.launch).addr()
 }
 
 impl Running {
     /// Takes note of where one host thread's warps are. Returns whether none of them gets on.
-    fn note(&mut self, run: &Run<'_>, time: Duration, positions: &[Position]) -> bool {
+    fn note(&mut self, run: &Execution<'_>, time: Duration, positions: &[Position]) -> bool {
         if self.loops.is_none() {
             self.loops = run.program.listing(run.launch.kernel).ok().map(Loops::new);
         }
@@ -93,7 +93,7 @@ fn with_reconvergence(loops: &Loops, positions: &[Position]) -> Vec<Position> {
 }
 
 impl Hang {
-    fn draft(&self, run: &Run<'_>, positions: &[Position], is_stuck: bool) -> Draft {
+    fn draft(&self, run: &Execution<'_>, positions: &[Position], is_stuck: bool) -> Draft {
         let positions = &self
             .with_running(run, |own| {
                 Some(with_reconvergence(own.loops.as_ref()?, positions))
@@ -129,14 +129,18 @@ impl Hang {
         .in_kernel(run, &blamed.location, Who::first(run, blamed.site))
     }
 
-    fn with_running<T>(&self, run: &Run<'_>, work: impl FnOnce(&mut Running) -> T) -> Option<T> {
+    fn with_running<T>(
+        &self,
+        run: &Execution<'_>,
+        work: impl FnOnce(&mut Running) -> T,
+    ) -> Option<T> {
         let running = &mut lock(&self.state).running;
         let own = running.iter_mut().find(|it| it.identity == identity(run));
         own.map(work)
     }
 
     /// Whether to stop a launch that has run for `time`.
-    fn judge(&self, run: &Run<'_>, time: Duration, positions: &[Position]) -> Option<bool> {
+    fn judge(&self, run: &Execution<'_>, time: Duration, positions: &[Position]) -> Option<bool> {
         let (is_stuck, is_due) = self.with_running(run, |own| {
             let is_due = time > self.timeout && !std::mem::replace(&mut own.is_reported, true);
             (own.note(run, time, positions), is_due)
@@ -159,8 +163,8 @@ impl Hang {
     }
 }
 
-impl Inspector for Hang {
-    fn attach<'a>(&'a self, run: &'a Run<'a>) -> Option<Box<dyn Probe + 'a>> {
+impl ExecutionObserver for Hang {
+    fn attach<'a>(&'a self, run: &'a Execution<'a>) -> Option<Box<dyn KernelObserver + 'a>> {
         lock(&self.state).running.push(Running {
             identity: identity(run),
             ..Running::default()
@@ -172,7 +176,12 @@ impl Inspector for Hang {
         true
     }
 
-    fn running(&self, run: &Run<'_>, time: Duration, positions: &[Position]) -> ControlFlow<()> {
+    fn running(
+        &self,
+        run: &Execution<'_>,
+        time: Duration,
+        positions: &[Position],
+    ) -> ControlFlow<()> {
         if positions.is_empty() || self.judge(run, time, positions) != Some(true) {
             return ControlFlow::Continue(());
         }
@@ -193,7 +202,7 @@ impl Inspector for Hang {
         ControlFlow::Break(())
     }
 
-    fn ended(&self, run: &Run<'_>, _: &Outcome) {
+    fn ended(&self, run: &Execution<'_>, _: &Outcome) {
         let running = &mut lock(&self.state).running;
         running.retain(|it| it.identity != identity(run));
     }

@@ -28,15 +28,6 @@ pub struct Loops {
     by_line: FxHashMap<u32, Option<Trap>>,
 }
 
-fn successors(ops: &[Op], pc: usize) -> impl Iterator<Item = usize> + use<> {
-    let action = ops[pc].action;
-    let following = (!action.ends_block() && pc + 1 < ops.len()).then_some(pc + 1);
-    action
-        .targets()
-        .map(|target| target.index())
-        .chain(following)
-}
-
 /// All that lies one step or more from `start`.
 fn reached<I: IntoIterator<Item = usize>>(start: usize, step: impl Fn(usize) -> I) -> Counters {
     let (mut found, mut pending) = (Counters::new(), vec![start]);
@@ -51,11 +42,13 @@ impl Loops {
         let ops = listing.ops();
         let mut predecessors = vec![Vec::new(); ops.len()];
         for pc in 0..ops.len() {
-            successors(ops, pc).for_each(|next| predecessors[next].push(pc));
+            listing
+                .successors(pc)
+                .for_each(|next| predecessors[next].push(pc));
         }
         Self {
             predecessors,
-            own: reached(0, |pc| successors(ops, pc)),
+            own: reached(0, |pc| listing.successors(pc)),
             listing,
             by_line: FxHashMap::default(),
         }
@@ -66,7 +59,7 @@ impl Loops {
         let ops = self.listing.ops();
         (0..ops.len())
             .filter(|&pc| self.line_of(pc) == line)
-            .any(|pc| reached(pc, |pc| successors(ops, pc)).contains(&pc))
+            .any(|pc| reached(pc, |pc| self.listing.successors(pc)).contains(&pc))
     }
 
     fn line_of(&self, pc: usize) -> u32 {
@@ -87,7 +80,7 @@ impl Loops {
 
     fn trap_around(&self, pc: usize) -> Option<Trap> {
         let ops = self.listing.ops();
-        let ahead = reached(pc, |pc| successors(ops, pc));
+        let ahead = reached(pc, |pc| self.listing.successors(pc));
         let body = &ahead & &reached(pc, |pc| self.predecessors[pc].iter().copied());
         // A function may end its thread.
         let calls = body
@@ -122,7 +115,18 @@ impl Loops {
                 }
                 _ => false,
             },
-            _ => false,
+            Action::Store(_)
+            | Action::LoadPrefix(_)
+            | Action::Label(_)
+            | Action::Call(_)
+            | Action::Return
+            | Action::Exit
+            | Action::Trap
+            | Action::Barrier(_)
+            | Action::Collective(_)
+            | Action::ActiveMask
+            | Action::Clock
+            | Action::Unsupported => false,
         }
     }
 
@@ -130,11 +134,9 @@ impl Loops {
     /// else itself.
     fn fixed(&self, reg: Reg, pc: usize, body: &Counters) -> Option<Reg> {
         let ops = self.listing.ops();
-        let moved = |op: &Op| match op.action {
-            Action::Compute(function) if function.operation == Operation::Move => {
-                self.listing.input(op.src[0]).map(|_| op.src[0])
-            }
-            _ => None,
+        let moved = |op: &Op| {
+            let is_move = op.action.computation()?.operation == Operation::Move;
+            (is_move && self.listing.input(op.src[0]).is_some()).then_some(op.src[0])
         };
         let writes = |&pc: &usize| ops[pc].dst.contains(&reg);
         let is_invariant = !body.iter().any(writes);

@@ -11,10 +11,10 @@ use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 use std::time::Duration;
 
 use humantime::format_duration;
-use ocannl_debug_layer::driver::order::{Order, Ticket};
-use ocannl_debug_layer::driver::{Call, Observer, Proceed, model};
-use ocannl_debug_layer::observers::site;
-use ocannl_debug_layer::probe::{Cause, Stopwatch};
+use ocannl_debug_layer::call_site::site;
+use ocannl_debug_layer::driver::order::{StreamOrder, Ticket};
+use ocannl_debug_layer::driver::{Call, CallObserver, Proceed, model};
+use ocannl_debug_layer::execution::{Cause, Stopwatch};
 use ocannl_debug_trace::op::{Awaited, Op, StreamId, Subject};
 
 use super::findings::words;
@@ -33,8 +33,8 @@ pub fn install(setup: &mut Setup) {
         watchdog: Once::new(),
     };
     let hang = Arc::new(hang);
-    setup.observe(hang.clone());
-    setup.inspect(hang);
+    setup.observe_calls(hang.clone());
+    setup.observe_executions(hang);
 }
 
 struct Hang {
@@ -45,7 +45,7 @@ struct Hang {
 
 #[derive(Default)]
 struct State {
-    order: Order,
+    order: StreamOrder,
     /// The latest work of each stream.
     latest: BTreeMap<StreamId, VecDeque<(Ticket, Arc<Cause>)>>,
     /// The calls that are under way and not yet reported, and how long each has waited.
@@ -130,7 +130,7 @@ fn watch(state: &Mutex<State>, timeout: Duration) {
     }
 }
 
-impl Observer for Hang {
+impl CallObserver for Hang {
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
         let may_wait = matches!(
             call.op,

@@ -4,13 +4,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ocannl_debug_layer::driver::model;
-use ocannl_debug_layer::probe::Cause;
+use ocannl_debug_layer::execution::Cause;
 use ocannl_debug_ptx::{AccessKind, Certainty, Sampler};
 use ocannl_debug_trace::op::{Arg, BufferId, KernelId, Op, Pitched, Place};
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::history::{Entry, Extent, Kind, Ranges, Use};
+use super::history::{Extent, Kind, NewWork, Ranges, Use};
 use crate::check::findings::words;
 use crate::check::not_checked;
 use crate::check::shadow::ByteSet;
@@ -21,7 +21,7 @@ const ROWS: usize = 4096;
 const CACHED: usize = 256;
 
 /// Enters the uses of a call's work: its own, or that of a graph's `node`.
-pub fn uses(node: Option<&Arc<Cause>>, entry: &mut Entry<'_>) {
+pub fn uses(node: Option<&Arc<Cause>>, entry: &mut NewWork<'_>) {
     let cause = entry.cause;
     let mut add = |buffer, kind, extent| entry.add(buffer, kind, extent, node);
     let mut end = |place, kind, bytes, rows| {

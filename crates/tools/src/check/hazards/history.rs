@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use ocannl_debug_layer::driver::order::{Order, Position, Ticket};
-use ocannl_debug_layer::probe::Cause;
+use ocannl_debug_layer::driver::order::{Position, StreamOrder, Ticket};
+use ocannl_debug_layer::execution::Cause;
 use ocannl_debug_trace::op::BufferId;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -76,7 +76,7 @@ pub struct Hazard {
 }
 
 /// One piece of work, while its uses are entered.
-pub struct Entry<'a> {
+pub struct NewWork<'a> {
     pub history: &'a mut History,
     pub cause: &'a Arc<Cause>,
     pub position: &'a Position,
@@ -85,7 +85,7 @@ pub struct Entry<'a> {
     pub hazards: Vec<Hazard>,
 }
 
-impl Entry<'_> {
+impl NewWork<'_> {
     pub fn add(&mut self, buffer: BufferId, kind: Kind, extent: Extent, node: Option<&Arc<Cause>>) {
         let new = Use {
             kind,
@@ -103,7 +103,7 @@ impl Entry<'_> {
 
 #[derive(Default)]
 pub struct History {
-    pub order: Order,
+    pub order: StreamOrder,
     uses: FxHashMap<BufferId, Vec<Use>>,
     samples: Samples,
 }

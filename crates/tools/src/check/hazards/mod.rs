@@ -11,17 +11,17 @@ mod touched;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use ocannl_debug_layer::call_site::site;
 use ocannl_debug_layer::driver::order::Position;
-use ocannl_debug_layer::driver::{Call, Observer, Proceed, model};
-use ocannl_debug_layer::observers::site;
-use ocannl_debug_layer::probe::Cause;
+use ocannl_debug_layer::driver::{Call, CallObserver, Proceed, model};
+use ocannl_debug_layer::execution::Cause;
 use ocannl_debug_trace::op::{BufferId, GraphId, Op, Place, StreamId};
 use rustc_hash::FxHashMap;
 
 use super::findings::words;
 use super::graphs::{EDITED, Graphs};
 use super::{Draft, Setup, not_checked};
-use history::{Entry, Extent, History, Kind};
+use history::{Extent, History, Kind, NewWork};
 use report::{describe, report};
 
 /// After one of these, streams may be ordered in ways that we cannot follow.
@@ -40,8 +40,8 @@ pub fn install(setup: &mut Setup) {
         graphs: setup.graphs(),
         state: Mutex::default(),
     });
-    setup.observe(hazards.clone());
-    setup.inspect(hazards);
+    setup.observe_calls(hazards.clone());
+    setup.observe_executions(hazards);
 }
 
 struct Hazards {
@@ -78,13 +78,13 @@ impl Hazards {
         capture: Option<GraphId>,
         cause: &Arc<Cause>,
         position: &Position,
-        uses: impl FnOnce(&mut Entry<'_>),
+        uses: impl FnOnce(&mut NewWork<'_>),
     ) {
         let mut state = self.state();
         if state.is_lost {
             return;
         }
-        let mut entry = Entry {
+        let mut entry = NewWork {
             history: state.history(capture),
             cause,
             position,
@@ -109,7 +109,7 @@ impl Hazards {
             return;
         }
         let whole = |buffer, kind| {
-            let add = |entry: &mut Entry<'_>| entry.add(buffer, kind, Extent::Whole, None);
+            let add = |entry: &mut NewWork<'_>| entry.add(buffer, kind, Extent::Whole, None);
             self.enter(capture, &cause, position, add)
         };
         match call.op {
@@ -166,7 +166,7 @@ impl Hazards {
     }
 }
 
-impl Observer for Hazards {
+impl CallObserver for Hazards {
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
         let is_work = matches!(
             call.op,

@@ -1,7 +1,7 @@
 //! How a finding tells a hazard: both uses, and the wait that is missing.
 
+use ocannl_debug_layer::call_site::site;
 use ocannl_debug_layer::driver::model;
-use ocannl_debug_layer::observers::site;
 use ocannl_debug_trace::op::GraphId;
 
 use super::history::{Hazard, Kind, Use};

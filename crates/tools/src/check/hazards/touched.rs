@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ocannl_debug_layer::driver::model;
 use ocannl_debug_layer::driver::order::Position;
-use ocannl_debug_layer::probe::{Cause, Inspector, Probe, Run};
+use ocannl_debug_layer::execution::{Cause, Execution, ExecutionObserver};
 use ocannl_debug_ptx::{self as ptx, AccessKind, Order, Outcome, Scope, Site, Space};
 use ocannl_debug_trace::op::BufferId;
 
@@ -12,8 +12,8 @@ use super::Hazards;
 use super::history::{Extent, Kind, Ranges};
 use crate::check::shadow::{ByteSet, each_range};
 
-impl Inspector for Hazards {
-    fn attach<'a>(&'a self, run: &'a Run<'a>) -> Option<Box<dyn Probe + 'a>> {
+impl ExecutionObserver for Hazards {
+    fn attach<'a>(&'a self, run: &'a Execution<'a>) -> Option<Box<dyn ptx::KernelObserver + 'a>> {
         let cause = run.submitted.filter(|_| run.is_real())?;
         let position = cause.position.get()?;
         Some(Box::new(Footprint {
@@ -64,7 +64,7 @@ fn by_buffer(ranges: impl IntoIterator<Item = std::ops::Range<u64>>) -> Vec<(Buf
 /// Collects the bytes that a launch touches.
 struct Footprint<'a> {
     check: &'a Hazards,
-    run: &'a Run<'a>,
+    run: &'a Execution<'a>,
     cause: &'a Arc<Cause>,
     position: &'a Position,
     /// Read, written, and accessed atomically.
@@ -72,7 +72,7 @@ struct Footprint<'a> {
     has_fenced: bool,
 }
 
-impl ptx::Observer for Footprint<'_> {
+impl ptx::KernelObserver for Footprint<'_> {
     fn access(&mut self, access: &ptx::Access<'_>) {
         if matches!(access.space, Space::Global | Space::Const) {
             let kind = if access.order == Order::Weak {
@@ -89,10 +89,8 @@ impl ptx::Observer for Footprint<'_> {
     fn fence(&mut self, _: Site, _: Order, scope: Scope) {
         self.has_fenced |= scope != Scope::Block;
     }
-}
 
-impl Probe for Footprint<'_> {
-    fn finish(&mut self, _: &mut Outcome) {
+    fn launch_end(&mut self, _: &mut Outcome) {
         let node = self
             .run
             .described

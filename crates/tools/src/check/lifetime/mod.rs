@@ -8,10 +8,10 @@ mod failures;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use ocannl_debug_layer::call_site::site;
 use ocannl_debug_layer::driver::model::Buffer;
-use ocannl_debug_layer::driver::{Call, Observer, Proceed, model};
-use ocannl_debug_layer::observers::site;
-use ocannl_debug_layer::probe::Cause;
+use ocannl_debug_layer::driver::{Call, CallObserver, Proceed, model};
+use ocannl_debug_layer::execution::Cause;
 use ocannl_debug_ptx::Certainty;
 use ocannl_debug_sys::abi::{DeviceAttribute, Driver, Function};
 use ocannl_debug_sys::host::peek;
@@ -27,7 +27,7 @@ const CHECK: &str = "lifetime";
 pub fn install(setup: &mut Setup) {
     let (first_context, has_contexts, has_peers, has_mappings, modules) = Default::default();
     let graphs = setup.graphs();
-    setup.observe(Arc::new(Lifetime {
+    setup.observe_calls(Arc::new(Lifetime {
         graphs,
         first_context,
         has_contexts,
@@ -48,7 +48,7 @@ struct Lifetime {
     modules: Mutex<FxHashMap<ModuleId, ContextId>>,
 }
 
-impl Observer for Lifetime {
+impl CallObserver for Lifetime {
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
         // These come first, as the call may well crash.
         match &call.op {

@@ -4,28 +4,28 @@
 use std::rc::Rc;
 
 use ocannl_debug_layer::driver::model;
-use ocannl_debug_layer::probe::{Inspector, Probe, Run};
+use ocannl_debug_layer::execution::{Execution, ExecutionObserver};
 use ocannl_debug_ptx::ir::Action;
 use ocannl_debug_ptx::math::Operation;
 use ocannl_debug_ptx::{
-    Access, AccessKind, BlockId, Input, InstructionId, LaneValues, Listing, Observer, Operand,
-    Outcome, Site, Space, Step, StepKind, Steps, Type,
+    Access, AccessKind, BlockId, Input, InstructionId, KernelObserver, LaneValues, Listing,
+    Operand, Outcome, Site, Space, Step, StepKind, Steps, Type,
 };
 use ocannl_debug_trace::op::BufferId;
 use rustc_hash::FxHashMap;
 
 use super::Oddity;
+use super::birth::{Birth, How, Infinities, Narrator};
 use super::bits::{any_odd, as_float, exponents, input_oddity, may_be_odd, number, oddity};
-use super::origin::{How, Infinities, Narrator, Origin};
 use crate::check::shadow::Marks;
 use crate::check::tally::Tally;
 
-pub struct Origins {
+pub struct Oddities {
     sought: Oddity,
     infinities: Infinities,
 }
 
-impl Origins {
+impl Oddities {
     pub fn new(sought: Oddity) -> Self {
         Self {
             sought,
@@ -34,11 +34,11 @@ impl Origins {
     }
 }
 
-impl Inspector for Origins {
-    fn attach<'a>(&'a self, run: &'a Run<'a>) -> Option<Box<dyn Probe + 'a>> {
+impl ExecutionObserver for Oddities {
+    fn attach<'a>(&'a self, run: &'a Execution<'a>) -> Option<Box<dyn KernelObserver + 'a>> {
         let listing = run.program.listing(run.launch.kernel).ok()?;
         let (marks, memory, has_read_nan, stores) = Default::default();
-        Some(Box::new(OriginsProbe {
+        Some(Box::new(OddityFollower {
             check: self,
             run,
             is_always_needed: needs_every_step(&listing, run.launch.params),
@@ -73,14 +73,29 @@ fn needs_every_step(listing: &Listing, params: &[u8]) -> bool {
             .any(|(index, &reg)| is_odd(reg, function.operand_type(index))),
         Action::Store(access) => op.src[1..].iter().any(|&reg| is_odd(reg, access.ty)),
         Action::Atomic(access, _) => access.ty.is_float(),
-        _ => false,
+        Action::Load(_)
+        | Action::LoadPrefix(_)
+        | Action::Label(_)
+        | Action::Jump(_)
+        | Action::Branch { .. }
+        | Action::Call(_)
+        | Action::Return
+        | Action::Exit
+        | Action::Trap
+        | Action::Barrier(_)
+        | Action::Collective(_)
+        | Action::ActiveMask
+        | Action::Fence(..)
+        | Action::Sleep
+        | Action::Clock
+        | Action::Unsupported => false,
     })
 }
 
 /// A value that came from an origin, and the type that it last had.
 #[derive(Clone)]
 struct Mark {
-    origin: Rc<Origin>,
+    origin: Rc<Birth>,
     ty: Type,
 }
 
@@ -90,9 +105,9 @@ type Slot = (Space, u64, u32, u64);
 type Accessed = (Space, LaneValues, Option<Box<[LaneValues; 2]>>);
 type StoreKey = (InstructionId, Oddity, Option<BufferId>);
 
-struct OriginsProbe<'a> {
-    check: &'a Origins,
-    run: &'a Run<'a>,
+struct OddityFollower<'a> {
+    check: &'a Oddities,
+    run: &'a Execution<'a>,
     listing: Listing,
     is_always_needed: bool,
     marks: Marks<Mark>,
@@ -103,7 +118,7 @@ struct OriginsProbe<'a> {
     /// Library functions answer a NaN with a constant one, which is then not of their making.
     has_read_nan: bool,
     /// Each with the store, and its address.
-    stores: Tally<StoreKey, (Rc<Origin>, Site, u64)>,
+    stores: Tally<StoreKey, (Rc<Birth>, Site, u64)>,
 }
 
 fn lane_of(site: Site, lane: usize) -> Site {
@@ -126,7 +141,7 @@ fn slot(space: Space, site: Site, lane: usize, address: u64) -> Slot {
     }
 }
 
-impl OriginsProbe<'_> {
+impl OddityFollower<'_> {
     /// Whether every step matters. Otherwise it is enough to see such a value being made or loaded.
     fn is_following(&self) -> bool {
         self.is_always_needed || !self.marks.is_empty() || !self.memory.is_empty()
@@ -147,7 +162,7 @@ impl OriginsProbe<'_> {
             (Input::Special(_), _) => return None,
         };
         Some(Mark {
-            origin: Rc::new(Origin {
+            origin: Rc::new(Birth {
                 oddity,
                 site: lane_of(site, lane),
                 how,
@@ -202,7 +217,7 @@ impl OriginsProbe<'_> {
             infinity,
         };
         Some(Mark {
-            origin: Rc::new(Origin {
+            origin: Rc::new(Birth {
                 oddity: made,
                 site: lane_of(site, lane),
                 how,
@@ -268,7 +283,7 @@ impl OriginsProbe<'_> {
                     self.has_read_nan |= found == Some(Oddity::Nan)
                         || (result.ty.bytes() == 2 && oddity(Type::F16, bits) == Some(Oddity::Nan));
                     let origin = || {
-                        Rc::new(Origin {
+                        Rc::new(Birth {
                             oddity: Oddity::Infinity,
                             site: lane_of(site, lane),
                             how: How::Loaded(address),
@@ -398,7 +413,7 @@ impl OriginsProbe<'_> {
     }
 }
 
-impl Observer for OriginsProbe<'_> {
+impl KernelObserver for OddityFollower<'_> {
     fn steps(&self) -> Steps {
         match self.is_following() || self.accessed.is_some() {
             true => Steps::All,
@@ -424,9 +439,9 @@ impl Observer for OriginsProbe<'_> {
     }
 
     fn step(&mut self, step: &Step<'_>) {
-        match (step.op.action, step.kind) {
-            (Action::Compute(function), _) => self.compute(step, function.operation),
-            (_, StepKind::Access(kind)) => match (self.accessed.take(), kind) {
+        match (step.op.action.computation(), step.kind) {
+            (Some(function), _) => self.compute(step, function.operation),
+            (None, StepKind::Access(kind)) => match (self.accessed.take(), kind) {
                 (Some((space, addresses, Some(change))), _) => {
                     self.atomic(step, space, &addresses, &change)
                 }
@@ -436,13 +451,13 @@ impl Observer for OriginsProbe<'_> {
                 (Some((space, addresses, _)), _) => self.load(step, space, &addresses),
                 (None, _) => self.marks.follow(step),
             },
-            _ => self.marks.follow(step),
+            (None, StepKind::Copy | StepKind::Compute | StepKind::Exchange) => {
+                self.marks.follow(step)
+            }
         }
     }
-}
 
-impl Probe for OriginsProbe<'_> {
-    fn finish(&mut self, _: &mut Outcome) {
+    fn launch_end(&mut self, _: &mut Outcome) {
         let narrator = Narrator {
             run: self.run,
             listing: &self.listing,

@@ -3,9 +3,9 @@
 //! On the CPU, `follow` traces each one from the instruction that made it. On `cuda`, `scan`
 //! compares a launch's buffers before and after it.
 
+mod birth;
 mod bits;
 mod follow;
-mod origin;
 mod scan;
 
 use std::sync::Arc;
@@ -52,8 +52,8 @@ pub fn install_inf(setup: &mut Setup) {
 }
 
 fn install(setup: &mut Setup, sought: Oddity) {
-    setup.inspect(Arc::new(follow::Origins::new(sought)));
-    setup.observe(Arc::new(scan::Scan {
+    setup.observe_executions(Arc::new(follow::Oddities::new(sought)));
+    setup.observe_calls(Arc::new(scan::Scan {
         sought,
         on_cpu: setup.on_cpu,
         may_wait_for_host: false.into(),

@@ -4,8 +4,8 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ocannl_debug_layer::driver::model::Buffer;
-use ocannl_debug_layer::driver::{Call, Observer, Proceed, model};
-use ocannl_debug_layer::probe::Cause;
+use ocannl_debug_layer::driver::{Call, CallObserver, Proceed, model};
+use ocannl_debug_layer::execution::Cause;
 use ocannl_debug_layer::tensor::device;
 use ocannl_debug_ptx::Certainty;
 use ocannl_debug_trace::op::{Arg, Element, Op};
@@ -217,7 +217,7 @@ impl Scan {
     }
 }
 
-impl Observer for Scan {
+impl CallObserver for Scan {
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
         match call.op {
             _ if (self.on_cpu)() || call.captured_in.is_some() => {}

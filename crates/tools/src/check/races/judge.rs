@@ -208,17 +208,18 @@ impl Judge {
             (AccessKind::Atomic, AccessKind::Load) => (b, a),
             _ => return false,
         };
-        let excuses = |op: &Op| match op.action {
-            Action::Atomic(_, function) if op.instruction == atomic.instruction => {
-                match function.operation {
+        let excuses = |op: &Op| {
+            let Action::Atomic(_, function) = op.action else {
+                return false;
+            };
+            op.instruction == atomic.instruction
+                && match function.operation {
                     Operation::CompareAndSwap => true,
                     Operation::Min | Operation::Max | Operation::Or | Operation::And => {
                         load.instruction < op.instruction
                     }
                     _ => false,
                 }
-            }
-            _ => false,
         };
         let key = (load.instruction, atomic.instruction);
         load.order == Order::Weak

@@ -14,9 +14,10 @@ mod report;
 
 use std::sync::Arc;
 
-use ocannl_debug_layer::probe::{Inspector, Probe, Run};
+use ocannl_debug_layer::execution::{Execution, ExecutionObserver};
 use ocannl_debug_ptx::{
-    Access, AccessKind, Arrival, BlockId, Observer, Order, Outcome, Scope, Site, Space, WarpSync,
+    Access, AccessKind, Arrival, BlockId, KernelObserver, Order, Outcome, Scope, Site, Space,
+    WarpSync,
 };
 use rustc_hash::FxHashMap;
 
@@ -29,14 +30,14 @@ use records::Record;
 use report::report;
 
 pub fn install(setup: &mut Setup) {
-    setup.inspect(Arc::new(Races));
+    setup.observe_executions(Arc::new(Races));
 }
 
 struct Races;
 
-impl Inspector for Races {
-    fn attach<'a>(&'a self, run: &'a Run<'a>) -> Option<Box<dyn Probe + 'a>> {
-        Some(Box::new(RacesProbe {
+impl ExecutionObserver for Races {
+    fn attach<'a>(&'a self, run: &'a Execution<'a>) -> Option<Box<dyn KernelObserver + 'a>> {
+        Some(Box::new(RacesObserver {
             run,
             clocks: Clocks::default(),
             global: Cells::default(),
@@ -47,8 +48,8 @@ impl Inspector for Races {
     }
 }
 
-struct RacesProbe<'a> {
-    run: &'a Run<'a>,
+struct RacesObserver<'a> {
+    run: &'a Execution<'a>,
     clocks: Clocks,
     global: Cells,
     /// By block.
@@ -58,7 +59,7 @@ struct RacesProbe<'a> {
     judge: Judge,
 }
 
-impl RacesProbe<'_> {
+impl RacesObserver<'_> {
     /// Compares each lane's access with those before it. Returns whether it was a load of bytes
     /// that are all settled.
     fn compare(&mut self, access: &Access<'_>) -> bool {
@@ -123,7 +124,7 @@ impl RacesProbe<'_> {
     }
 }
 
-impl Observer for RacesProbe<'_> {
+impl KernelObserver for RacesObserver<'_> {
     fn block_start(&mut self, block: BlockId) {
         self.clocks
             .start(block, self.run.launch.block.iter().product());
@@ -176,10 +177,8 @@ impl Observer for RacesProbe<'_> {
     fn fence(&mut self, site: Site, _: Order, scope: Scope) {
         self.clocks.fence(site, scope);
     }
-}
 
-impl Probe for RacesProbe<'_> {
-    fn finish(&mut self, _: &mut Outcome) {
+    fn launch_end(&mut self, _: &mut Outcome) {
         for (race, count) in self.judge.races.take() {
             report(self.run, &self.judge.listing, &race, count);
         }

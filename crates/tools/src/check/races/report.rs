@@ -1,6 +1,6 @@
 //! How a finding tells a race, with both of its sides.
 
-use ocannl_debug_layer::probe::Run;
+use ocannl_debug_layer::execution::Execution;
 use ocannl_debug_ptx::{AccessKind, Listing, Order};
 
 use super::judge::{Race, are_coherent};
@@ -8,7 +8,7 @@ use super::records::Record;
 use crate::check::findings::words::{self, Target, Who, counted};
 use crate::check::{Draft, Severity};
 
-pub fn report(run: &Run<'_>, listing: &Listing, race: &Race, count: u64) {
+pub fn report(run: &Execution<'_>, listing: &Listing, race: &Race, count: u64) {
     // The finding stands at a plain write if there is one, as that is what needs the order.
     let mut sides = race.sides;
     sides.sort_by_key(|(record, _)| {

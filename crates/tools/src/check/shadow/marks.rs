@@ -92,7 +92,23 @@ impl<T: Clone> Marks<T> {
                 mark(0, from.unwrap_or(lane))
             }),
             Action::Compute(_) | Action::Collective(_) => self.among(site, sources),
-            _ => Vec::new(),
+            Action::Load(_)
+            | Action::Store(_)
+            | Action::Atomic(..)
+            | Action::LoadPrefix(_)
+            | Action::Label(_)
+            | Action::Jump(_)
+            | Action::Branch { .. }
+            | Action::Call(_)
+            | Action::Return
+            | Action::Exit
+            | Action::Trap
+            | Action::Barrier(_)
+            | Action::ActiveMask
+            | Action::Fence(..)
+            | Action::Sleep
+            | Action::Clock
+            | Action::Unsupported => Vec::new(),
         }
     }
 

@@ -12,7 +12,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use ocannl_debug_layer::driver::{self, Call, Proceed, model};
-use ocannl_debug_layer::probe::{Cause, Inspector, Mode, Probe, Run};
+use ocannl_debug_layer::execution::{Cause, Execution, ExecutionObserver, Mode};
+use ocannl_debug_ptx::KernelObserver;
 use ocannl_debug_ptx::Outcome;
 use ocannl_debug_sys::abi::Function;
 use ocannl_debug_trace::op::{BufferId, MemoryKind, Op, Place};
@@ -20,7 +21,7 @@ use ocannl_debug_trace::op::{BufferId, MemoryKind, Op, Place};
 use super::findings::words::{self, counted};
 use super::shadow::ByteSet;
 use super::{Draft, Setup, Severity, not_checked};
-use reads::UninitProbe;
+use reads::UninitObserver;
 
 const CHECK: &str = "uninit";
 /// Fewer unwritten bytes in a row than this may be a struct's padding.
@@ -37,10 +38,10 @@ pub fn install(setup: &mut Setup) {
     });
     INSTALLED.get_or_init(|| check.clone());
     if check.follows_gpu {
-        setup.observe(Arc::new(on_gpu::Writes(check.clone())));
+        setup.observe_calls(Arc::new(on_gpu::Writes(check.clone())));
     }
-    setup.observe(check.clone());
-    setup.inspect(check);
+    setup.observe_calls(check.clone());
+    setup.observe_executions(check);
 }
 
 /// The parts of `range` that nothing has written, if that is known. A capture keeps them.
@@ -86,8 +87,8 @@ fn extent(id: BufferId) -> Option<Range<u64>> {
         .map(|buffer| buffer.start..buffer.end())
 }
 
-impl driver::Observer for Uninit {
-    fn minds(&self, call: &Call<'_>) -> bool {
+impl driver::CallObserver for Uninit {
+    fn wants(&self, call: &Call<'_>) -> bool {
         matches!(call.op, Op::Alloc(_) | Op::Free { .. }) && (self.follows_gpu || (self.on_cpu)())
     }
 
@@ -117,8 +118,8 @@ impl driver::Observer for Uninit {
     }
 }
 
-impl Inspector for Uninit {
-    fn attach<'a>(&'a self, run: &'a Run<'a>) -> Option<Box<dyn Probe + 'a>> {
+impl ExecutionObserver for Uninit {
+    fn attach<'a>(&'a self, run: &'a Execution<'a>) -> Option<Box<dyn KernelObserver + 'a>> {
         let why_not = match run.mode {
             Mode::Shadow if on_gpu::has_unseen_writers() => {
                 Some("NVIDIA's libraries may write it unseen")
@@ -135,11 +136,11 @@ impl Inspector for Uninit {
         let listing = run.program.listing(run.launch.kernel).ok()?;
         let shared_bytes = listing.shared_bytes(run.launch.dynamic_shared);
         (shared_bytes > 0 || !self.unwritten().is_empty())
-            .then(|| Box::new(UninitProbe::new(self, run, listing)) as _)
+            .then(|| Box::new(UninitObserver::new(self, run, listing)) as _)
     }
 
     /// The GPU may well go on where its shadow stopped.
-    fn ended(&self, run: &Run<'_>, outcome: &Outcome) {
+    fn ended(&self, run: &Execution<'_>, outcome: &Outcome) {
         if outcome.fault.is_some() && matches!(run.mode, Mode::Shadow) {
             *self.unwritten() = ByteSet::default();
         }

@@ -6,8 +6,8 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ocannl_debug_layer::driver::{Call, Observer, Proceed};
-use ocannl_debug_layer::probe::Cause;
+use ocannl_debug_layer::driver::{Call, CallObserver, Proceed};
+use ocannl_debug_layer::execution::Cause;
 use ocannl_debug_sys::host::objects;
 use ocannl_debug_trace::op::{Fill, Op, Place, Transfer};
 
@@ -40,13 +40,13 @@ pub fn has_unseen_writers() -> bool {
 
 pub struct Writes(pub Arc<Uninit>);
 
-impl Observer for Writes {
-    fn minds(&self, call: &Call<'_>) -> bool {
+impl CallObserver for Writes {
+    fn wants(&self, call: &Call<'_>) -> bool {
         !(self.0.on_cpu)() && call.captured_in.is_none()
     }
 
     fn observe(&self, call: &Call<'_>, _: Proceed<'_>) {
-        if !self.minds(call) {
+        if !self.wants(call) {
             return;
         }
         let name = call.function.name();

@@ -4,20 +4,20 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::rc::Rc;
 
-use ocannl_debug_layer::probe::{Probe, Run};
+use ocannl_debug_layer::execution::Execution;
 use ocannl_debug_ptx::ir::Action;
 use ocannl_debug_ptx::math::Operation;
 use ocannl_debug_ptx::{
-    Access, AccessKind, BlockId, InstructionId, Listing, Observer, Outcome, Site, Space, Step,
-    StepKind, Steps,
+    Access, AccessKind, BlockId, InstructionId, KernelObserver, Listing, Outcome, Site, Space,
+    Step, StepKind, Steps,
 };
 use rustc_hash::FxHashSet;
 
 use super::{CHECK, PADDING, Uninit};
+use crate::check::Draft;
 use crate::check::findings::words::{self, Target, Who, counted};
 use crate::check::shadow::{ByteSet, Marks, each_range};
 use crate::check::tally::Tally;
-use crate::check::{Draft, analysis};
 
 /// One lane's load of an element that is not wholly written.
 struct Read {
@@ -40,9 +40,9 @@ struct Mark {
     is_copy: bool,
 }
 
-pub struct UninitProbe<'a> {
+pub struct UninitObserver<'a> {
     check: &'a Uninit,
-    run: &'a Run<'a>,
+    run: &'a Execution<'a>,
     listing: Listing,
     shared_bytes: u64,
     /// The unwritten shared memory of every open block.
@@ -62,8 +62,8 @@ fn shared_base(block: BlockId) -> u64 {
     block.index << 24
 }
 
-impl<'a> UninitProbe<'a> {
-    pub(super) fn new(check: &'a Uninit, run: &'a Run<'a>, listing: Listing) -> Self {
+impl<'a> UninitObserver<'a> {
+    pub(super) fn new(check: &'a Uninit, run: &'a Execution<'a>, listing: Listing) -> Self {
         Self {
             check,
             run,
@@ -158,7 +158,7 @@ fn unwritten_elements(access: &Access<'_>, set: &ByteSet, base: u64) -> Vec<(usi
     found
 }
 
-impl Observer for UninitProbe<'_> {
+impl KernelObserver for UninitObserver<'_> {
     fn steps(&self) -> Steps {
         match self.marks.is_empty() && self.loaded.is_empty() {
             true => Steps::None,
@@ -212,7 +212,7 @@ impl Observer for UninitProbe<'_> {
         if !inherited.is_empty() {
             let deciding = self
                 .deciding
-                .get_or_insert_with(|| analysis::deciding_branches(&self.listing));
+                .get_or_insert_with(|| deciding_branches(&self.listing));
             if deciding.contains(&instruction) {
                 used = std::mem::take(&mut inherited);
             }
@@ -246,10 +246,8 @@ impl Observer for UninitProbe<'_> {
             }
         }
     }
-}
 
-impl Probe for UninitProbe<'_> {
-    fn finish(&mut self, _: &mut Outcome) {
+    fn launch_end(&mut self, _: &mut Outcome) {
         let run = self.run;
         for ((read, user), count) in self.reads.take() {
             let Target {
@@ -296,4 +294,22 @@ impl Probe for UninitProbe<'_> {
                 .report();
         }
     }
+}
+
+/// The instructions whose result a branch tests.
+fn deciding_branches(listing: &Listing) -> FxHashSet<InstructionId> {
+    let ops = listing.ops();
+    let decider = |(pc, branch): (usize, &ocannl_debug_ptx::ir::Op)| {
+        let tested = branch
+            .src
+            .first()
+            .filter(|_| matches!(branch.action, Action::Branch { .. }))?;
+        Some(
+            ops[..pc]
+                .iter()
+                .rfind(|op| op.dst.contains(tested))?
+                .instruction,
+        )
+    };
+    ops.iter().enumerate().filter_map(decider).collect()
 }

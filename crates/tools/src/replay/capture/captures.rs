@@ -8,10 +8,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use ocannl_debug_core::config::{Globs, Key, Settings};
 use ocannl_debug_core::logging;
 use ocannl_debug_cpu::status_of;
-use ocannl_debug_layer::driver::{Call, Observer, Proceed, model};
-use ocannl_debug_layer::observers::site;
-use ocannl_debug_layer::probe::{Inspector, Probe, Run};
-use ocannl_debug_ptx::{Outcome, Usage};
+use ocannl_debug_layer::call_site::site;
+use ocannl_debug_layer::driver::{Call, CallObserver, Proceed, model};
+use ocannl_debug_layer::execution::{Execution, ExecutionObserver};
+use ocannl_debug_ptx::{KernelObserver, Outcome, Usage};
 use ocannl_debug_sys::abi::Status;
 use ocannl_debug_sys::host::demangle;
 use ocannl_debug_trace::op::{Op, Size};
@@ -22,7 +22,7 @@ use super::gather::{self, Refusal};
 use super::save::{self, Occasion, Pending};
 use crate::replay::gpu::{Gpu, Unfinished};
 use crate::replay::job::Job;
-use crate::replay::origin::{InPlace, Origin};
+use crate::replay::original::{InPlace, OriginalMemory};
 use crate::replay::selection::Selection;
 
 /// What the two JSON files are taken to cost, beyond their buffers and arguments.
@@ -121,7 +121,7 @@ impl Captures {
     fn begin(
         &self,
         job: Job<'_>,
-        origin: &dyn Origin,
+        origin: &dyn OriginalMemory,
         occasion: Occasion,
     ) -> Result<Begun, String> {
         let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
@@ -168,7 +168,12 @@ impl Captures {
     }
 
     /// Adds the results, or says why there are none.
-    fn finish(&self, mut begun: Begun, ending: Result<Status, String>, origin: &dyn Origin) {
+    fn finish(
+        &self,
+        mut begun: Begun,
+        ending: Result<Status, String>,
+        origin: &dyn OriginalMemory,
+    ) {
         let save = |status| {
             begun
                 .pending
@@ -221,7 +226,7 @@ impl Captures {
         Ok(())
     }
 
-    fn on_cpu(&self, run: &Run<'_>, number: u64) -> Result<Begun, String> {
+    fn on_cpu(&self, run: &Execution<'_>, number: u64) -> Result<Begun, String> {
         self.may_fit(&run.name())?;
         let job = Job {
             program: run.program,
@@ -238,9 +243,9 @@ impl Captures {
     }
 }
 
-impl Observer for Captures {
-    fn minds(&self, call: &Call<'_>) -> bool {
-        Selection::minds(call)
+impl CallObserver for Captures {
+    fn wants(&self, call: &Call<'_>) -> bool {
+        Selection::wants(call)
     }
 
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
@@ -254,12 +259,12 @@ impl Observer for Captures {
     }
 }
 
-fn identity(run: &Run<'_>) -> usize {
+fn identity(run: &Execution<'_>) -> usize {
     std::ptr::from_ref(run.launch).addr()
 }
 
-impl Inspector for Captures {
-    fn attach<'a>(&'a self, run: &'a Run<'a>) -> Option<Box<dyn Probe + 'a>> {
+impl ExecutionObserver for Captures {
+    fn attach<'a>(&'a self, run: &'a Execution<'a>) -> Option<Box<dyn KernelObserver + 'a>> {
         let name = run.is_real().then(|| run.name())?;
         let number = self.selection.pick(&name, &run.kernel().name)?;
         match self.on_cpu(run, number) {
@@ -269,7 +274,7 @@ impl Inspector for Captures {
         None
     }
 
-    fn ended(&self, run: &Run<'_>, outcome: &Outcome) {
+    fn ended(&self, run: &Execution<'_>, outcome: &Outcome) {
         let begun = self.state().running.remove(&identity(run));
         if let Some(begun) = begun {
             let status = (outcome.fault.as_ref()).map_or(Status::SUCCESS, |it| status_of(&it.kind));

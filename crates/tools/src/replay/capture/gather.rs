@@ -17,7 +17,7 @@ use super::format::{Buffer, Word};
 use crate::check;
 use crate::replay::job::Job;
 use crate::replay::mirror::{Mirror, Mirrored};
-use crate::replay::origin::{self, Origin};
+use crate::replay::original::{self, OriginalMemory};
 
 /// What a file and its entry in the manifest are taken to cost, beyond its data.
 const FILE_BYTES: u64 = 1024;
@@ -65,7 +65,7 @@ pub fn cost(gathered: &[Gathered]) -> u64 {
 }
 
 /// Copies a buffer's saved parts as they are now.
-pub fn read(origin: &dyn Origin, buffer: &Buffer) -> Result<Vec<u8>, String> {
+pub fn read(origin: &dyn OriginalMemory, buffer: &Buffer) -> Result<Vec<u8>, String> {
     let mut parts = buffer.saved_parts().into_iter().map(|(offset, length)| {
         let start = buffer.address.0 + offset;
         origin.read(start..start + length)
@@ -80,7 +80,7 @@ pub fn read(origin: &dyn Origin, buffer: &Buffer) -> Result<Vec<u8>, String> {
 /// The buffers of a launch, at a cost of no more than `room`.
 pub fn gather(
     job: Job<'_>,
-    origin: &dyn Origin,
+    origin: &dyn OriginalMemory,
     room: u64,
     time: Duration,
 ) -> Result<Vec<Gathered>, Refusal> {
@@ -92,7 +92,7 @@ pub fn gather(
 
 struct Search<'a> {
     job: Job<'a>,
-    origin: &'a dyn Origin,
+    origin: &'a dyn OriginalMemory,
     found: Vec<Gathered>,
     /// The index of each, by its start.
     indices: BTreeMap<u64, usize>,
@@ -100,7 +100,7 @@ struct Search<'a> {
 
 impl<'a> Search<'a> {
     /// Starts with what the kernel can name.
-    fn new(job: Job<'a>, origin: &'a dyn Origin) -> Self {
+    fn new(job: Job<'a>, origin: &'a dyn OriginalMemory) -> Self {
         let mut search = Self {
             job,
             origin,
@@ -125,7 +125,7 @@ impl<'a> Search<'a> {
         let named = listing.as_ref().map(words_of);
         for (index, (variable, &start)) in variables.zip(job.program.addresses()).enumerate() {
             let range = start..start + variable.size;
-            if range.is_empty() || origin::is_spare(start) {
+            if range.is_empty() || original::is_spare(start) {
                 continue;
             }
             // Compilers leave dozens that nothing uses. But a correction may use one that was set.
@@ -258,7 +258,7 @@ impl<'a> Search<'a> {
         for found in self.found.iter_mut().filter(|it| !it.buffer.freed) {
             found.buffer.parts = Some(Vec::new());
         }
-        let is_real = |it: &&Mirrored| !origin::is_spare(it.range.start);
+        let is_real = |it: &&Mirrored| !original::is_spare(it.range.start);
         for mirrored in touched.allocations.iter().filter(is_real) {
             let (range, next) = (&mirrored.range, self.found.len());
             let is_changed = mirrored.pieces().iter().any(|piece| piece.is_changed);

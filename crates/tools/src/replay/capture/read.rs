@@ -18,7 +18,7 @@ use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::format::{self, Buffer, Data, Manifest, Results, Word};
-use crate::replay::origin;
+use crate::replay::original;
 
 /// The largest file of text.
 const MAX_TEXT: u64 = 256 << 20;
@@ -312,7 +312,7 @@ fn parse<T: DeserializeOwned>(name: &str, text: &str) -> Result<T, String> {
 /// The error follows the buffer's name.
 fn check_buffer(buffer: &Buffer) -> Result<(), &'static str> {
     let range = buffer.range();
-    if range.is_empty() || range.start == 0 || origin::is_spare(range.end) {
+    if range.is_empty() || range.start == 0 || original::is_spare(range.end) {
         return Err("has addresses that no device has");
     }
     // Saved parts do not even touch.

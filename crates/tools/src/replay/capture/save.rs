@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::format::{self, Buffer, Bytes, Changed, Data, Manifest, Results, Word};
 use super::gather::{self, Gathered};
 use crate::replay::job::Job;
-use crate::replay::origin::Origin;
+use crate::replay::original::OriginalMemory;
 
 /// The longest name that is made from one of the program's.
 const NAME_LENGTH: usize = 80;
@@ -146,7 +146,7 @@ impl Pending {
     }
 
     /// Adds how the launch ended, and if that was well, the buffers that it changed.
-    pub fn finish(&mut self, status: Status, origin: &dyn Origin) -> io::Result<()> {
+    pub fn finish(&mut self, status: Status, origin: &dyn OriginalMemory) -> io::Result<()> {
         let mut changed = Vec::new();
         for (index, buffer) in std::mem::take(&mut self.buffers).iter().enumerate() {
             if status.is_success()

@@ -8,7 +8,7 @@ use ocannl_debug_sys::host::Stack;
 use ocannl_debug_trace::op::Op;
 use ocannl_debug_trace::{self as trace, Journal};
 
-use super::site;
+use crate::call_site::site;
 use crate::driver;
 use crate::nvrtc::{Code, Compilation, Compiled};
 use crate::source;

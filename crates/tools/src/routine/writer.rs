@@ -13,12 +13,12 @@ use super::Output;
 /// How many pieces of text may wait for their turn.
 const WAITING: usize = 4;
 
-pub struct Courier {
+pub struct WriterThread {
     texts: SyncSender<String>,
     thread: JoinHandle<()>,
 }
 
-impl Courier {
+impl WriterThread {
     /// There is none if no thread can be started.
     pub fn start(output: Arc<Output>, stream: StreamId) -> Option<Self> {
         let (texts, received) = sync_channel::<String>(WAITING);

@@ -1,35 +1,27 @@
-//! Passes the executor's events on to several probes.
+//! Passes the executor's events on to several observers.
 
 use std::ops::ControlFlow;
 
 use ocannl_debug_ptx::{
-    Access, Arrival, BlockId, FaultKind, Observer, Order, Outcome, Position, Scope, Site, Step,
-    Steps, WarpSync,
+    Access, Arrival, BlockId, FaultKind, KernelObserver, Order, Outcome, Position, Scope, Site,
+    Step, Steps, WarpSync,
 };
-
-use super::Probe;
 
 type Watch<'a> = &'a dyn Fn(&[Position]) -> ControlFlow<()>;
 
 pub struct FanOut<'a> {
-    probes: Vec<Box<dyn Probe + 'a>>,
+    followers: Vec<Box<dyn KernelObserver + 'a>>,
     watch: Watch<'a>,
     /// What a kernel computes after a bad access means nothing.
     has_faulted: bool,
 }
 
 impl<'a> FanOut<'a> {
-    pub fn new(probes: Vec<Box<dyn Probe + 'a>>, watch: Watch<'a>) -> Self {
+    pub fn new(followers: Vec<Box<dyn KernelObserver + 'a>>, watch: Watch<'a>) -> Self {
         Self {
-            probes,
+            followers,
             watch,
             has_faulted: false,
-        }
-    }
-
-    pub fn finish(self, outcome: &mut Outcome) {
-        for mut probe in self.probes {
-            probe.finish(outcome);
         }
     }
 }
@@ -38,13 +30,13 @@ macro_rules! to_all {
     ($($method:ident($($name:ident: $type:ty),*);)*) => {$(
         fn $method(&mut self, $($name: $type),*) {
             if !self.has_faulted {
-                self.probes.iter_mut().for_each(|probe| probe.$method($($name),*));
+                self.followers.iter_mut().for_each(|follower| follower.$method($($name),*));
             }
         }
     )*};
 }
 
-impl Observer for FanOut<'_> {
+impl KernelObserver for FanOut<'_> {
     to_all! {
         block_start(block: BlockId);
         block_end(block: BlockId);
@@ -59,25 +51,31 @@ impl Observer for FanOut<'_> {
     }
 
     fn steps(&self) -> Steps {
-        let wishes = self.probes.iter().map(|probe| probe.steps());
+        let wishes = self.followers.iter().map(|follower| follower.steps());
         let most = wishes.max().filter(|_| !self.has_faulted);
         most.unwrap_or(Steps::None)
     }
 
     fn step(&mut self, step: &Step<'_>) {
-        for probe in &mut self.probes {
-            if !self.has_faulted && probe.steps() != Steps::None {
-                probe.step(step);
+        for follower in &mut self.followers {
+            if !self.has_faulted && follower.steps() != Steps::None {
+                follower.step(step);
             }
         }
     }
 
-    /// Goes on if any probe wants to.
+    fn launch_end(&mut self, outcome: &mut Outcome) {
+        for follower in &mut self.followers {
+            follower.launch_end(outcome);
+        }
+    }
+
+    /// Goes on if any of them wants to.
     fn bad_access(&mut self, site: Site, faults: &[(u32, FaultKind)]) -> ControlFlow<()> {
         self.has_faulted = true;
         let mut flow = ControlFlow::Break(());
-        for probe in &mut self.probes {
-            if probe.bad_access(site, faults).is_continue() {
+        for follower in &mut self.followers {
+            if follower.bad_access(site, faults).is_continue() {
                 flow = ControlFlow::Continue(());
             }
         }
@@ -85,9 +83,9 @@ impl Observer for FanOut<'_> {
     }
 
     fn progress(&mut self, positions: &[Position]) -> ControlFlow<()> {
-        self.probes
+        self.followers
             .iter_mut()
-            .try_for_each(|probe| probe.progress(positions))?;
+            .try_for_each(|follower| follower.progress(positions))?;
         (self.watch)(positions)
     }
 }

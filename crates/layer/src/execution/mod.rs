@@ -1,8 +1,9 @@
 //! Attaches observers to a kernel's execution, wherever that happens: on the `cpu` backend, in a
 //! shadow run beside a GPU, or in a replay.
 //!
-//! Whoever executes a kernel describes it as a [`Run`] and calls [`execute`]. Each [`Inspector`] is
-//! then asked for a [`Probe`]. A launch that nobody probes runs at full speed.
+//! Whoever executes a kernel describes it as an [`Execution`] and calls `execute`. Each
+//! [`ExecutionObserver`] is then asked for a [`KernelObserver`], to follow that kernel from inside. A
+//! launch that nobody follows runs at full speed.
 
 mod cause;
 mod fan_out;
@@ -14,7 +15,7 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use ocannl_debug_ptx::{self as ptx, Outcome, Position};
+use ocannl_debug_ptx::{self as ptx, KernelObserver, Outcome, Position};
 use ocannl_debug_sys::abi::{CUcontext, CUstream};
 use ocannl_debug_sys::host::{Stack, demangle};
 use ocannl_debug_trace::op::{self, Dimensions, Op, StreamId, Subject};
@@ -31,7 +32,7 @@ pub type SourceLines<'a> = &'a (dyn Fn(&ptx::SourceLine) -> Option<String> + Syn
 
 /// One execution of a kernel.
 #[derive(Clone, Copy)]
-pub struct Run<'a> {
+pub struct Execution<'a> {
     /// The kernel's module.
     pub program: &'a ptx::Program,
     /// Its shape and parameters.
@@ -64,9 +65,10 @@ pub enum Mode<'a> {
 
 /// Takes an interest in executions.
 #[allow(unused_variables)]
-pub trait Inspector: Send + Sync {
-    /// Asked just before each execution, on the thread that runs it.
-    fn attach<'a>(&'a self, run: &'a Run<'a>) -> Option<Box<dyn Probe + 'a>> {
+pub trait ExecutionObserver: Send + Sync {
+    /// Asked just before each execution, on the thread that runs it. After a bad access, what it
+    /// gives hears only of other bad accesses, of progress and of the end.
+    fn attach<'a>(&'a self, run: &'a Execution<'a>) -> Option<Box<dyn KernelObserver + 'a>> {
         None
     }
 
@@ -76,39 +78,39 @@ pub trait Inspector: Send + Sync {
     }
 
     /// Hears where a launch is, several times a second. To break is to cancel it.
-    fn running(&self, run: &Run<'_>, time: Duration, positions: &[Position]) -> ControlFlow<()> {
+    fn running(
+        &self,
+        run: &Execution<'_>,
+        time: Duration,
+        positions: &[Position],
+    ) -> ControlFlow<()> {
         ControlFlow::Continue(())
     }
 
-    /// Hears how each execution ended, after its probes have finished.
-    fn ended(&self, run: &Run<'_>, outcome: &Outcome) {}
+    /// Hears how each execution ended, after those who followed it have heard.
+    fn ended(&self, run: &Execution<'_>, outcome: &Outcome) {}
 
     /// Hears that the `cpu` backend has copied or filled one row. An end is `None` when it is
     /// pageable memory, or a fill's source.
     fn moved(&self, cause: &Arc<Cause>, from: Option<u64>, to: Option<u64>, bytes: u64) {}
 }
 
-/// Observes one execution. After a bad access, it hears only of other bad accesses and of progress.
-pub trait Probe: ptx::Observer {
-    /// Called at the end, whether or not the kernel faulted. Its memory is still there.
-    fn finish(&mut self, _outcome: &mut Outcome) {}
+static OBSERVERS: LazyLock<ArcSwap<Vec<Arc<dyn ExecutionObserver>>>> =
+    LazyLock::new(ArcSwap::default);
+
+/// Adds an observer, for the rest of the process.
+pub fn add_observer(observer: Arc<dyn ExecutionObserver>) {
+    OBSERVERS.rcu(|all| all.iter().chain([&observer]).cloned().collect::<Vec<_>>());
 }
 
-static INSPECTORS: LazyLock<ArcSwap<Vec<Arc<dyn Inspector>>>> = LazyLock::new(ArcSwap::default);
-
-/// Adds an inspector, for the rest of the process.
-pub fn add(inspector: Arc<dyn Inspector>) {
-    INSPECTORS.rcu(|all| all.iter().chain([&inspector]).cloned().collect::<Vec<_>>());
-}
-
-/// Runs a kernel under every inspector.
-pub fn execute(run: &Run<'_>) -> Outcome {
-    let inspectors = INSPECTORS.load();
-    let probes: Vec<_> = inspectors
+/// Runs a kernel under every observer.
+pub fn execute(run: &Execution<'_>) -> Outcome {
+    let observers = OBSERVERS.load();
+    let followers: Vec<_> = observers
         .iter()
         .filter_map(|each| each.attach(run))
         .collect();
-    let is_watched = inspectors.iter().any(|each| each.watches());
+    let is_watched = observers.iter().any(|each| each.watches());
     let stopwatch = is_watched.then(|| Mutex::new(Stopwatch::start()));
     let watch = |positions: &[Position]| {
         let Some(stopwatch) = &stopwatch else {
@@ -118,30 +120,27 @@ pub fn execute(run: &Run<'_>) -> Outcome {
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .read();
-        inspectors
+        observers
             .iter()
             .try_for_each(|each| each.running(run, time, positions))
     };
-    let outcome = if !probes.is_empty() {
-        let mut all = FanOut::new(probes, &watch);
-        let mut outcome = run
-            .program
-            .launch_observed(run.launch, run.memory, &mut all);
-        all.finish(&mut outcome);
-        outcome
+    let outcome = if !followers.is_empty() {
+        let mut all = FanOut::new(followers, &watch);
+        run.program
+            .launch_observed(run.launch, run.memory, &mut all)
     } else if is_watched {
         run.program.launch_watched(run.launch, run.memory, &watch)
     } else {
         run.program.launch(run.launch, run.memory)
     };
-    inspectors.iter().for_each(|each| each.ended(run, &outcome));
+    observers.iter().for_each(|each| each.ended(run, &outcome));
     outcome
 }
 
-/// Tells every inspector of a row that was copied or filled.
+/// Tells every observer of a row that was copied or filled.
 pub fn moved(cause: &Arc<Cause>, from: Option<u64>, to: Option<u64>, bytes: u64) {
-    for inspector in INSPECTORS.load().iter() {
-        inspector.moved(cause, from, to, bytes);
+    for observer in OBSERVERS.load().iter() {
+        observer.moved(cause, from, to, bytes);
     }
 }
 
@@ -167,7 +166,7 @@ pub fn read(memory: &dyn ptx::Memory, start: u64, bytes: u64) -> Result<Vec<u8>,
     Ok(contents)
 }
 
-impl<'a> Run<'a> {
+impl<'a> Execution<'a> {
     /// The kernel's declaration.
     pub fn kernel(&self) -> &'a ptx::Kernel {
         &self.program.module().kernels()[self.launch.kernel.index()]

@@ -1,15 +1,91 @@
-//! From the accesses that a pass over the code has found, to a verdict on each pointer.
+//! What a kernel does through its pointer parameters.
 
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
 
-use super::{Certainty, Clue, PointerUse, Seen, Site};
+use super::flow::{Clue, Seen, Site};
 use crate::ir::Action;
-use crate::{Kernel, Param, Type};
+use crate::lower::Reach;
+use crate::{Kernel, Module, Param, Type, translate};
+
+/// How a kernel uses its parameters.
+#[derive(Clone, Debug, Default)]
+pub struct Usage {
+    /// Each 64-bit value among the parameters that may serve as an address, by offset.
+    pub pointers: Vec<PointerUse>,
+    /// Whether it can reach `printf`.
+    pub may_print: bool,
+}
+
+/// What happens to the memory that one pointer leads to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PointerUse {
+    /// The parameter that is the pointer, or the struct that holds it.
+    pub param: usize,
+    /// Where it lies among the launch's parameter bytes.
+    pub offset: u32,
+    /// The type of what is accessed, unless that varies or is only moved as bits.
+    pub element: Option<Type>,
+    /// The bytes in each element that is accessed, unless that varies.
+    pub width: Option<u32>,
+    /// Whether it is read.
+    pub reads: Certainty,
+    /// Whether it is written.
+    pub writes: Certainty,
+    /// Whether it is written, and only by atomics.
+    pub atomic: bool,
+}
+
+/// How sure it is that a kernel makes some kind of access.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Certainty {
+    /// No instruction can.
+    Never,
+    /// The pointer is stored or passed on, or is one of several that an address may come from.
+    Possibly,
+    /// An instruction's address comes from this pointer alone. Whether a launch gets to that
+    /// instruction, past a test such as `i < n`, is not considered.
+    Surely,
+}
+
+impl Usage {
+    /// Analyzes one of `module`'s kernels.
+    pub fn of(module: &Module, kernel: &Kernel) -> Usage {
+        let reached = Reach::of(module, kernel.function).order;
+        let may_print = reached
+            .iter()
+            .any(|&id| module.function(id).signature.name == "vprintf");
+        let Ok(Some(body)) = translate::body(module, kernel.function) else {
+            return Usage {
+                pointers: Vec::new(),
+                may_print,
+            };
+        };
+        Usage {
+            pointers: Seen::in_body(module, &body).conclude(kernel),
+            may_print,
+        }
+    }
+
+    /// The pointer at this offset among the parameter bytes.
+    pub fn at(&self, offset: u32) -> Option<&PointerUse> {
+        self.pointers
+            .iter()
+            .find(|pointer| pointer.offset == offset)
+    }
+
+    /// The pointer that a parameter is, or those that it holds.
+    pub fn of_param(&self, param: usize) -> impl Iterator<Item = &PointerUse> {
+        self.pointers
+            .iter()
+            .filter(move |pointer| pointer.param == param)
+    }
+}
 
 impl Seen {
-    pub(super) fn conclude(mut self, kernel: &Kernel) -> Vec<PointerUse> {
+    /// From the accesses that were found, to a verdict on each pointer.
+    fn conclude(mut self, kernel: &Kernel) -> Vec<PointerUse> {
         for param in kernel
             .params
             .iter()

@@ -5,14 +5,15 @@ use std::fmt::Write;
 use ocannl_debug_core::logging::calls;
 use ocannl_debug_trace::op::Op;
 
-use super::{route, site};
-use crate::driver::{Call, Observer, Proceed, model};
+use super::route;
+use crate::call_site::site;
+use crate::driver::{Call, CallObserver, Proceed, model};
 
 /// The channel log on the console.
 pub struct ChannelLines;
 
-impl Observer for ChannelLines {
-    fn minds(&self, call: &Call<'_>) -> bool {
+impl CallObserver for ChannelLines {
+    fn wants(&self, call: &Call<'_>) -> bool {
         route(call, false).shown
     }
 

@@ -15,7 +15,7 @@ use rustc_hash::FxHashSet;
 use super::device_times::DeviceTimes;
 use super::route;
 use crate::driver::model::Kernel;
-use crate::driver::{Call, Observer, Proceed, model};
+use crate::driver::{Call, CallObserver, Proceed, model};
 
 /// Writes to the journal.
 pub struct Recorder {
@@ -155,7 +155,7 @@ pub(super) fn define_site(journal: &Journal, frame: &Frame) -> SiteId {
     }
 }
 
-impl Observer for Recorder {
+impl CallObserver for Recorder {
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
         let begun = route(call, false).recorded.then(|| self.begin(call));
         let status = match &self.device_times {

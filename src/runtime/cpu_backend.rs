@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use ocannl_debug_core::logging;
 use ocannl_debug_core::logging::Level;
-use ocannl_debug_cpu::{self as cpu, Listener, Notice, Origin};
-use ocannl_debug_layer::observers::failures;
-use ocannl_debug_layer::probe::{self, Cause, Mode, Run};
+use ocannl_debug_cpu::{self as cpu, Embedder, LaunchCause, Notice};
+use ocannl_debug_layer::execution::{self, Cause, Execution, Mode};
+use ocannl_debug_layer::failures;
 use ocannl_debug_ptx as ptx;
 
 /// A launch that makes it worth telling of the profile, which cargo ignores in a dependency.
@@ -17,9 +17,9 @@ const OPTIMIZE_US: &str = "ocannl-debug: hint: kernels run many times slower whi
     [profile.dev.package.ocannl-debug]\n\
     opt-level = 3";
 
-pub struct CpuListener;
+pub struct LayerEmbedder;
 
-impl Listener for CpuListener {
+impl Embedder for LayerEmbedder {
     fn notice(&self, notice: &Notice) {
         match notice {
             Notice::BadModule { reason, .. } | Notice::RejectedLaunch { reason, .. } => {
@@ -38,14 +38,14 @@ impl Listener for CpuListener {
 
     fn execute(
         &self,
-        origin: &Origin,
+        origin: &LaunchCause,
         program: &ptx::Program,
         launch: &ptx::Launch,
         memory: &dyn ptx::Memory,
     ) -> ptx::Outcome {
         let (described, submitted) = (ours(&origin.described), ours(&origin.submitted));
         let start = (!ptx::IS_OPTIMIZED).then(Instant::now);
-        let outcome = probe::execute(&Run {
+        let outcome = execution::execute(&Execution {
             program,
             launch,
             memory,
@@ -62,7 +62,7 @@ impl Listener for CpuListener {
 
     fn moved(&self, submitted: &cpu::Cause, from: Option<u64>, to: Option<u64>, bytes: u64) {
         if let Some(cause) = ours(submitted) {
-            probe::moved(&cause, from, to, bytes);
+            execution::moved(&cause, from, to, bytes);
         }
     }
 }

@@ -1,121 +1,27 @@
-//! What a kernel does through its pointer parameters, read from its code without running it.
+//! The pass over a function's code that follows its values.
 //!
-//! PTX declares a pointer as a plain 64-bit integer, and often moves floats as untyped bits. So this
-//! follows where each register's value may have come from, and takes an access's type from the
-//! arithmetic that makes or uses the value. It does not follow a pointer into memory or into a
-//! call: from there on, anything is possible.
-
-mod conclusion;
+//! Compilers write nearly every register in one place only. So beyond the block that defines it, a
+//! register stands for all of its definitions at once.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::ir::{Access, Action, Constant, Op, Reg};
-use super::lower::Reach;
-use super::math::{Comparison, Function, Operation};
-use super::module::{Kernel, Module};
-use super::translate::{self, Body};
-use super::types::{Space, Type, window};
+use crate::ir::{Access, Action, Constant, Op, Reg};
+use crate::math::{Comparison, Function, Operation};
+use crate::module::Module;
+use crate::translate::Body;
+use crate::types::{Space, Type, window};
 
 /// A register stops collecting clues to types when it has this many origins.
 const MAX_CLUES: usize = 16;
 
-/// How a kernel uses its parameters.
-#[derive(Clone, Debug, Default)]
-pub struct Usage {
-    /// Each 64-bit value among the parameters that may serve as an address, by offset.
-    pub pointers: Vec<PointerUse>,
-    /// Whether it can reach `printf`.
-    pub may_print: bool,
-}
-
-/// What happens to the memory that one pointer leads to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct PointerUse {
-    /// The parameter that is the pointer, or the struct that holds it.
-    pub param: usize,
-    /// Where it lies among the launch's parameter bytes.
-    pub offset: u32,
-    /// The type of what is accessed, unless that varies or is only moved as bits.
-    pub element: Option<Type>,
-    /// The bytes in each element that is accessed, unless that varies.
-    pub width: Option<u32>,
-    /// Whether it is read.
-    pub reads: Certainty,
-    /// Whether it is written.
-    pub writes: Certainty,
-    /// Whether it is written, and only by atomics.
-    pub atomic: bool,
-}
-
-/// How sure it is that a kernel makes some kind of access.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Certainty {
-    /// No instruction can.
-    Never,
-    /// The pointer is stored or passed on, or is one of several that an address may come from.
-    Possibly,
-    /// An instruction's address comes from this pointer alone. Whether a launch gets to that
-    /// instruction, past a test such as `i < n`, is not considered.
-    Surely,
-}
-
-impl Usage {
-    /// Analyzes one of `module`'s kernels.
-    pub fn of(module: &Module, kernel: &Kernel) -> Usage {
-        let reached = Reach::of(module, kernel.function).order;
-        let may_print = reached
-            .iter()
-            .any(|&id| module.function(id).signature.name == "vprintf");
-        let Ok(Some(body)) = translate::body(module, kernel.function) else {
-            return Usage {
-                pointers: Vec::new(),
-                may_print,
-            };
-        };
-        let mut flow = Flow {
-            module,
-            body: &body,
-            anywhere: vec![Origins::new(); body.values.len()],
-            in_block: FxHashMap::default(),
-            grew: true,
-            seen: Seen::default(),
-        };
-        while std::mem::take(&mut flow.grew) {
-            flow.seen = Seen::default();
-            body.ops
-                .iter()
-                .enumerate()
-                .for_each(|(index, op)| flow.step(index, op));
-        }
-        Usage {
-            pointers: flow.seen.conclude(kernel),
-            may_print,
-        }
-    }
-
-    /// The pointer at this offset among the parameter bytes.
-    pub fn at(&self, offset: u32) -> Option<&PointerUse> {
-        self.pointers
-            .iter()
-            .find(|pointer| pointer.offset == offset)
-    }
-
-    /// The pointer that a parameter is, or those that it holds.
-    pub fn of_param(&self, param: usize) -> impl Iterator<Item = &PointerUse> {
-        self.pointers
-            .iter()
-            .filter(move |pointer| pointer.param == param)
-    }
-}
-
 /// One element of one access: the index of its operation, and its place in the vector.
-type Site = (usize, usize);
+pub type Site = (usize, usize);
 
 /// Where a value may have come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Origin {
+enum Provenance {
     /// The 64 bits at this offset among the parameters, plus some distance.
     Pointer(u32),
     /// The address of the parameter bytes at this offset.
@@ -126,12 +32,16 @@ enum Origin {
     Made(Clue),
 }
 
-type Origins = Vec<Origin>;
+type Provenances = Vec<Provenance>;
 
-impl Origin {
+/// The parameters and addresses that a value is an offset from, whichever path led to it. It is
+/// `None` while the pass has yet to reach any definition of the value.
+type Addends = Option<Vec<Constant>>;
+
+impl Provenance {
     /// Returns whether it was new.
-    fn add_to(self, origins: &mut Origins) -> bool {
-        let is_address = matches!(self, Origin::Pointer(_) | Origin::Parameters(_));
+    fn add_to(self, origins: &mut Provenances) -> bool {
+        let is_address = matches!(self, Provenance::Pointer(_) | Provenance::Parameters(_));
         let is_new = !origins.contains(&self) && (is_address || origins.len() < MAX_CLUES);
         origins.extend(is_new.then_some(self));
         is_new
@@ -140,7 +50,7 @@ impl Origin {
 
 /// What one instruction says of a value's type.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Clue {
+pub enum Clue {
     Float(Type),
     Signed,
     Unsigned,
@@ -175,36 +85,60 @@ impl Clue {
 }
 
 /// An element of an access to global memory.
-struct Touch {
+pub struct Touch {
     /// The offsets of the pointers that its address may come from.
-    pointers: Vec<u32>,
-    action: Action,
-    access: Access,
+    pub pointers: Vec<u32>,
+    pub action: Action,
+    pub access: Access,
     /// For a store, the loads whose bits it may write unchanged.
-    copies: Vec<Site>,
+    pub copies: Vec<Site>,
 }
 
 /// What a pass over the code has found.
 #[derive(Default)]
-struct Seen {
-    touches: BTreeMap<Site, Touch>,
-    clues: FxHashMap<Site, Vec<Clue>>,
+pub struct Seen {
+    pub touches: BTreeMap<Site, Touch>,
+    pub clues: FxHashMap<Site, Vec<Clue>>,
     /// The pointers that go through `cvta`, which no integer does.
-    converted: FxHashSet<u32>,
-    escaped: BTreeSet<u32>,
+    pub converted: FxHashSet<u32>,
+    pub escaped: BTreeSet<u32>,
     /// Offsets into parameters whose bytes are reached in some way that is not followed.
-    exposed: BTreeSet<u32>,
-    has_unknown_instruction: bool,
+    pub exposed: BTreeSet<u32>,
+    pub has_unknown_instruction: bool,
+    /// For each operation that accesses memory, by its index: what its address is an offset from.
+    pub addends: Vec<(usize, Vec<Constant>)>,
+}
+
+impl Seen {
+    /// Goes over the code until nothing more is learned.
+    pub fn in_body(module: &Module, body: &Body) -> Seen {
+        let mut flow = Flow {
+            module,
+            body,
+            anywhere: vec![Default::default(); body.values.len()],
+            in_block: FxHashMap::default(),
+            changed: true,
+            seen: Seen::default(),
+        };
+        while std::mem::take(&mut flow.changed) {
+            flow.seen = Seen::default();
+            flow.in_block.clear();
+            for (index, op) in body.ops.iter().enumerate() {
+                flow.step(index, op);
+            }
+        }
+        flow.seen
+    }
 }
 
 struct Flow<'a> {
     module: &'a Module,
     body: &'a Body,
-    /// For each register, the origins of all its definitions.
-    anywhere: Vec<Origins>,
-    /// Those of the latest definition, for registers that the current block has defined.
-    in_block: FxHashMap<Reg, Origins>,
-    grew: bool,
+    /// For each register, what all of its definitions come to.
+    anywhere: Vec<(Provenances, Addends)>,
+    /// The latest definition, for registers that the current block has defined.
+    in_block: FxHashMap<Reg, (Provenances, Addends)>,
+    changed: bool,
     seen: Seen,
 }
 
@@ -216,34 +150,77 @@ impl Flow<'_> {
         }
     }
 
-    fn origins(&self, reg: Reg) -> Origins {
+    fn origins(&self, reg: Reg) -> Provenances {
         match self.body.values[reg.index()].constant {
             Some(Constant::Param { offset, ty }) if ty.bytes() == 8 && !ty.is_float() => {
-                vec![Origin::Pointer(offset)]
+                vec![Provenance::Pointer(offset)]
             }
-            Some(Constant::Bits(window::PARAM)) => vec![Origin::Parameters(0)],
-            Some(Constant::Special(_)) => vec![Origin::Made(Clue::Integer)],
-            _ => self
-                .in_block
-                .get(&reg)
-                .unwrap_or(&self.anywhere[reg.index()])
-                .clone(),
+            Some(Constant::Bits(window::PARAM)) => vec![Provenance::Parameters(0)],
+            Some(Constant::Special(_)) => vec![Provenance::Made(Clue::Integer)],
+            _ => self.known(reg).0.clone(),
         }
     }
 
-    fn define(&mut self, reg: Reg, origins: Origins) {
-        let mut latest = Origins::new();
+    fn addends(&self, reg: Reg) -> Addends {
+        match self.body.values[reg.index()].constant {
+            Some(Constant::Param { ty, .. }) if ty.bytes() != 8 => Some(Vec::new()),
+            Some(
+                base @ (Constant::Param { .. } | Constant::Address(_) | Constant::OwnVariable(_)),
+            ) => Some(vec![base]),
+            Some(_) => Some(Vec::new()),
+            None => self.known(reg).1.clone(),
+        }
+    }
+
+    fn known(&self, reg: Reg) -> &(Provenances, Addends) {
+        self.in_block
+            .get(&reg)
+            .unwrap_or(&self.anywhere[reg.index()])
+    }
+
+    /// Defines a register that is an offset from nothing.
+    fn define(&mut self, reg: Reg, origins: Provenances) {
+        self.define_offset(reg, origins, Some(Vec::new()));
+    }
+
+    fn define_offset(&mut self, reg: Reg, origins: Provenances, addends: Addends) {
+        let (all_origins, common) = &mut self.anywhere[reg.index()];
+        let mut latest = Provenances::new();
         for origin in origins {
             origin.add_to(&mut latest);
-            self.grew |= origin.add_to(&mut self.anywhere[reg.index()]);
+            self.changed |= origin.add_to(all_origins);
         }
-        self.in_block.insert(reg, latest);
+        if let Some(addends) = &addends {
+            let before = common.as_ref().map(Vec::len);
+            let common = common.get_or_insert_with(|| addends.clone());
+            common.retain(|addend| addends.contains(addend));
+            self.changed |= before != Some(common.len());
+        }
+        self.in_block.insert(reg, (latest, addends));
+    }
+
+    /// What a result is an offset from.
+    fn sum_of_addends(&self, operation: Operation, sources: &[Reg]) -> Addends {
+        let added = match operation {
+            Operation::Move | Operation::Convert | Operation::Add => sources,
+            Operation::Mad | Operation::MadWide => &sources[2..],
+            _ => &[],
+        };
+        let mut sum = Vec::new();
+        for &source in added {
+            for addend in self.addends(source)? {
+                if !sum.contains(&addend) {
+                    sum.push(addend);
+                }
+            }
+        }
+        Some(sum)
     }
 
     /// Notes what the use of a value says about the loads that it came from.
     fn note(&mut self, reg: Reg, clue: Option<Clue>) {
         for origin in self.origins(reg) {
-            if let Origin::Loaded(site) = origin {
+            if let Provenance::Loaded(site) = origin {
                 self.seen.clues.entry(site).or_default().extend(clue);
             }
         }
@@ -252,16 +229,16 @@ impl Flow<'_> {
     fn escape(&mut self, reg: Reg) {
         for origin in self.origins(reg) {
             match origin {
-                Origin::Pointer(offset) => _ = self.seen.escaped.insert(offset),
-                Origin::Parameters(offset) => _ = self.seen.exposed.insert(offset),
-                Origin::Loaded(_) | Origin::Made(_) => {}
+                Provenance::Pointer(offset) => _ = self.seen.escaped.insert(offset),
+                Provenance::Parameters(offset) => _ = self.seen.exposed.insert(offset),
+                Provenance::Loaded(_) | Provenance::Made(_) => {}
             }
         }
     }
 
     fn pointers(&self, reg: Reg) -> Vec<u32> {
         let offset = |origin| {
-            if let Origin::Pointer(offset) = origin {
+            if let Provenance::Pointer(offset) = origin {
                 Some(offset)
             } else {
                 None
@@ -275,9 +252,10 @@ impl Flow<'_> {
             Action::Label(_) => self.in_block.clear(),
             Action::Compute(function) => {
                 let origins = self.compute(&function, op);
-                op.dst
-                    .iter()
-                    .for_each(|&dst| self.define(dst, origins.clone()));
+                let addends = self.sum_of_addends(function.operation, &op.src);
+                for &dst in op.dst.iter() {
+                    self.define_offset(dst, origins.clone(), addends.clone());
+                }
             }
             Action::Load(access) if access.space == Some(Space::Param) => {
                 self.load_parameter(access, op)
@@ -287,29 +265,42 @@ impl Flow<'_> {
             | Action::Store(access)
             | Action::Atomic(access, _) => self.access(index, access, op),
             Action::Unsupported => self.seen.has_unknown_instruction = true,
-            _ => {
+            Action::Jump(_)
+            | Action::Branch { .. }
+            | Action::Call(_)
+            | Action::Return
+            | Action::Exit
+            | Action::Trap
+            | Action::Barrier(_)
+            | Action::Collective(_)
+            | Action::ActiveMask
+            | Action::Fence(..)
+            | Action::Sleep
+            | Action::Clock => {
                 op.src.iter().for_each(|&src| self.escape(src));
                 op.dst
                     .iter()
-                    .for_each(|&dst| self.define(dst, Origins::new()));
+                    .for_each(|&dst| self.define(dst, Provenances::new()));
             }
         }
     }
 
     /// The origins of a result.
-    fn compute(&mut self, function: &Function, op: &Op) -> Origins {
+    fn compute(&mut self, function: &Function, op: &Op) -> Provenances {
         use Operation::*;
         let operation = function.operation;
         for (index, &src) in op.src.iter().enumerate() {
             self.note(src, Clue::of(function.operand_type(index), operation));
         }
-        let mut result: Origins = Clue::of(function.result_type(), operation)
-            .map(Origin::Made)
+        let mut result: Provenances = Clue::of(function.result_type(), operation)
+            .map(Provenance::Made)
             .into_iter()
             .collect();
         match (operation, &op.src[..]) {
             (Add, &[base, offset]) if self.literal(base) == Some(window::PARAM) => {
-                return vec![Origin::Parameters(self.literal(offset).unwrap_or(0) as u32)];
+                return vec![Provenance::Parameters(
+                    self.literal(offset).unwrap_or(0) as u32
+                )];
             }
             // Before sm_90, this is how a `bf16` becomes an `f32`.
             (Pack, &[low, high]) if function.from == Type::B16 && self.literal(low) == Some(0) => {
@@ -335,12 +326,12 @@ impl Flow<'_> {
                 for origin in bases
                     .iter()
                     .flat_map(|&base| self.origins(base))
-                    .collect::<Origins>()
+                    .collect::<Provenances>()
                 {
                     match origin {
-                        Origin::Pointer(_) => result.push(origin),
-                        Origin::Parameters(offset) => _ = self.seen.exposed.insert(offset),
-                        Origin::Loaded(_) | Origin::Made(_) => {}
+                        Provenance::Pointer(_) => result.push(origin),
+                        Provenance::Parameters(offset) => _ = self.seen.exposed.insert(offset),
+                        Provenance::Loaded(_) | Provenance::Made(_) => {}
                     }
                 }
             }
@@ -352,12 +343,14 @@ impl Flow<'_> {
     fn load_parameter(&mut self, access: Access, op: &Op) {
         let origins = self.origins(op.src[0]);
         for (element, &dst) in (0..).zip(op.dst.iter()) {
-            let pointer = |origin: &Origin| match *origin {
-                Origin::Parameters(start) if access.ty.bytes() == 8 => Some(Origin::Pointer(
-                    start
-                        .wrapping_add(access.offset as u32)
-                        .wrapping_add(8 * element),
-                )),
+            let pointer = |origin: &Provenance| match *origin {
+                Provenance::Parameters(start) if access.ty.bytes() == 8 => {
+                    Some(Provenance::Pointer(
+                        start
+                            .wrapping_add(access.offset as u32)
+                            .wrapping_add(8 * element),
+                    ))
+                }
                 _ => None,
             };
             self.define(dst, origins.iter().filter_map(pointer).collect());
@@ -380,9 +373,12 @@ impl Flow<'_> {
         if pointers.is_empty() {
             self.escape(address);
         }
-        let (elements, own_clue) = match op.action {
-            Action::Atomic(_, function) => (1, Clue::of(access.ty, function.operation)),
-            _ => (stored.len().max(op.dst.len()), Clue::of_access(access.ty)),
+        let addends = self.addends(address).unwrap_or_default();
+        self.seen.addends.push((index, addends));
+        let (elements, own_clue) = if let Action::Atomic(_, function) = op.action {
+            (1, Clue::of(access.ty, function.operation))
+        } else {
+            (stored.len().max(op.dst.len()), Clue::of_access(access.ty))
         };
         for element in 0..elements {
             let site = (index, element);
@@ -393,9 +389,9 @@ impl Flow<'_> {
                 .unwrap_or_default()
             {
                 match origin {
-                    Origin::Made(clue) => clues.push(clue),
-                    Origin::Loaded(source) => copies.push(source),
-                    Origin::Pointer(_) | Origin::Parameters(_) => {}
+                    Provenance::Made(clue) => clues.push(clue),
+                    Provenance::Loaded(source) => copies.push(source),
+                    Provenance::Pointer(_) | Provenance::Parameters(_) => {}
                 }
             }
             self.seen.clues.entry(site).or_default().extend(clues);
@@ -414,7 +410,7 @@ impl Flow<'_> {
             self.escape(value);
         }
         for (element, &dst) in op.dst.iter().enumerate() {
-            self.define(dst, vec![Origin::Loaded((index, element))]);
+            self.define(dst, vec![Provenance::Loaded((index, element))]);
         }
     }
 }

@@ -13,10 +13,10 @@ use ocannl_debug_ptx::Outcome;
 use ocannl_debug_sys::abi::Status;
 use ocannl_debug_trace::op::{Awaited, Op};
 
-use super::site;
-use crate::driver::order::{Order, Ticket};
-use crate::driver::{Call, Observer, Proceed, model};
-use crate::probe::{Cause, Inspector, Run};
+use crate::call_site::site;
+use crate::driver::order::{StreamOrder, Ticket};
+use crate::driver::{Call, CallObserver, Proceed, model};
+use crate::execution::{Cause, Execution, ExecutionObserver};
 
 /// How many places of launching are listed.
 const LISTED: usize = 32;
@@ -34,7 +34,7 @@ pub struct Suspects {
 
 #[derive(Default)]
 struct State {
-    order: Order,
+    order: StreamOrder,
     pending: VecDeque<Suspect>,
     /// The last launch that did not fit in the list.
     left_out: Option<Ticket>,
@@ -80,7 +80,7 @@ impl Suspects {
     }
 }
 
-impl Observer for Suspects {
+impl CallObserver for Suspects {
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
         let status = proceed().status;
         if status.is_sticky() {
@@ -113,8 +113,8 @@ impl Observer for Suspects {
     }
 }
 
-impl Inspector for Suspects {
-    fn ended(&self, run: &Run<'_>, outcome: &Outcome) {
+impl ExecutionObserver for Suspects {
+    fn ended(&self, run: &Execution<'_>, outcome: &Outcome) {
         if outcome.fault.is_some() && run.is_real() {
             let place = run.stack().map(|stack| format!(" at {}", site(stack)));
             let launch = run.describe() + &place.unwrap_or_default();
@@ -126,8 +126,8 @@ impl Inspector for Suspects {
 /// Stands in for [`Suspects`] while launches are not followed.
 pub struct UnknownSuspects(pub ShadowCommand);
 
-impl Observer for UnknownSuspects {
-    fn minds(&self, _: &Call<'_>) -> bool {
+impl CallObserver for UnknownSuspects {
+    fn wants(&self, _: &Call<'_>) -> bool {
         false
     }
 

@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 
 use crate::driver::model::Kernel;
 use crate::driver::order::Position;
-use crate::driver::{Call, Observer, Proceed};
+use crate::driver::{Call, CallObserver, Proceed};
 
 /// What outlives a [`Call`].
 pub struct Cause {
@@ -95,7 +95,7 @@ impl Cause {
 /// Makes each call that gives the device work its thread's [`Cause::current`].
 pub struct Causes;
 
-impl Observer for Causes {
+impl CallObserver for Causes {
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
         let gives_work = matches!(
             call.op,

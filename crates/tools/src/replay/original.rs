@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ocannl_debug_ptx::{self as ptx, Module, Program};
 
 /// Memory that can be copied, and never written.
-pub trait Origin: Sync {
+pub trait OriginalMemory: Sync {
     /// The allocation that holds `address`.
     fn allocation(&self, address: u64) -> Option<Range<u64>>;
 
@@ -22,14 +22,14 @@ pub trait Origin: Sync {
 /// The memory of a launch on the `cpu` backend, whose regions are whole allocations.
 pub struct InPlace<'a>(pub &'a dyn ptx::Memory);
 
-impl Origin for InPlace<'_> {
+impl OriginalMemory for InPlace<'_> {
     fn allocation(&self, address: u64) -> Option<Range<u64>> {
         let region = self.0.region(address)?;
         Some(region.start..region.start + region.len)
     }
 
     fn read(&self, range: Range<u64>) -> Result<Vec<u8>, String> {
-        ocannl_debug_layer::probe::read(self.0, range.start, range.end - range.start)
+        ocannl_debug_layer::execution::read(self.0, range.start, range.end - range.start)
     }
 }
 
@@ -37,8 +37,6 @@ impl Origin for InPlace<'_> {
 const SPARE: u64 = 0xf0 << 48;
 /// The room between two of our own allocations, so that an overrun lands in none.
 const GAP: u64 = 1 << 30;
-/// The size of the memory in which `grid.sync()` counts arrivals.
-const WORKSPACE_BYTES: u64 = 256;
 /// The address of that memory.
 pub const WORKSPACE: u64 = SPARE;
 
@@ -63,7 +61,7 @@ pub fn is_spare(address: u64) -> bool {
     address >= SPARE
 }
 
-/// An origin together with a module's variables and a cooperative launch's workspace.
+/// Original memory together with a module's variables and a cooperative launch's workspace.
 pub struct WithVariables<O> {
     /// The rest of the memory.
     pub inner: O,
@@ -106,13 +104,13 @@ impl<O> WithVariables<O> {
 }
 
 fn is_workspace(address: u64) -> bool {
-    address.wrapping_sub(WORKSPACE) < WORKSPACE_BYTES
+    address.wrapping_sub(WORKSPACE) < ptx::Launch::WORKSPACE_BYTES
 }
 
-impl<O: Origin> Origin for WithVariables<O> {
+impl<O: OriginalMemory> OriginalMemory for WithVariables<O> {
     fn allocation(&self, address: u64) -> Option<Range<u64>> {
         if is_workspace(address) {
-            return Some(WORKSPACE..WORKSPACE + WORKSPACE_BYTES);
+            return Some(WORKSPACE..WORKSPACE + ptx::Launch::WORKSPACE_BYTES);
         }
         if let Some((range, _)) = self.variable(address) {
             return Some(range.clone());

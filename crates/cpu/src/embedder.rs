@@ -9,11 +9,11 @@ use ocannl_debug_ptx as ptx;
 use ocannl_debug_sys::abi::{CUcontext, CUdevice, CUstream, Status};
 use ocannl_debug_sys::image;
 
-/// The listener's own record of a driver call, which the backend keeps with the work it led to.
+/// The embedder's own record of a driver call, which the backend keeps with the work it led to.
 pub type Cause = Option<Arc<dyn Any + Send + Sync>>;
 
 /// Hears what a status code cannot say. Only [`Self::cause`] is called with the backend locked.
-pub trait Listener: Send + Sync {
+pub trait Embedder: Send + Sync {
     /// The driver call that this thread is in.
     fn cause(&self) -> Cause {
         None
@@ -22,7 +22,7 @@ pub trait Listener: Send + Sync {
     /// Runs a kernel, each time that a stream or a graph gets to it, and tells of its fault.
     fn execute(
         &self,
-        origin: &Origin,
+        origin: &LaunchCause,
         program: &ptx::Program,
         launch: &ptx::Launch,
         memory: &dyn ptx::Memory,
@@ -36,7 +36,7 @@ pub trait Listener: Send + Sync {
     fn notice(&self, notice: &Notice);
 
     /// What one launch wrote with `printf`, at the point where a GPU's driver would flush it.
-    fn printed(&self, _origin: &Origin, text: &[u8]) {
+    fn printed(&self, _origin: &LaunchCause, text: &[u8]) {
         // SAFETY: a null stream flushes every stream, which keeps a C program's own output first.
         unsafe { libc::fflush(std::ptr::null_mut()) };
         let mut stdout = io::stdout().lock();
@@ -46,7 +46,7 @@ pub trait Listener: Send + Sync {
 
 /// Which launch a fault or some output came from.
 #[derive(Clone, Debug)]
-pub struct Origin {
+pub struct LaunchCause {
     /// The kernel's name, as in the PTX.
     pub kernel: Arc<str>,
     /// The device of the stream's context.
@@ -119,17 +119,17 @@ impl Notice {
     }
 }
 
-/// The listener until another is configured.
+/// The embedder until another is configured.
 struct Stderr;
 
-impl Listener for Stderr {
+impl Embedder for Stderr {
     fn notice(&self, notice: &Notice) {
         let _ = writeln!(io::stderr(), "ocannl-debug: {notice}");
     }
 
     fn execute(
         &self,
-        _origin: &Origin,
+        _origin: &LaunchCause,
         program: &ptx::Program,
         launch: &ptx::Launch,
         memory: &dyn ptx::Memory,
@@ -146,13 +146,13 @@ impl Listener for Stderr {
     }
 }
 
-static LISTENER: LazyLock<ArcSwap<Arc<dyn Listener>>> =
+static LISTENER: LazyLock<ArcSwap<Arc<dyn Embedder>>> =
     LazyLock::new(|| ArcSwap::from_pointee(Arc::new(Stderr)));
 
-pub(super) fn install(listener: Arc<dyn Listener>) {
-    LISTENER.store(Arc::new(listener));
+pub(super) fn install(embedder: Arc<dyn Embedder>) {
+    LISTENER.store(Arc::new(embedder));
 }
 
-pub(super) fn current() -> Arc<dyn Listener> {
+pub(super) fn current() -> Arc<dyn Embedder> {
     Arc::clone(&LISTENER.load_full())
 }

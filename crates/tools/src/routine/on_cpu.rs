@@ -2,22 +2,22 @@
 
 use std::ops::ControlFlow;
 
-use ocannl_debug_layer::probe::{Inspector, Mode, Probe, Run, read};
+use ocannl_debug_layer::execution::{Execution, ExecutionObserver, Mode, read};
 use ocannl_debug_layer::source;
 use ocannl_debug_ptx::{self as ptx, Access, AccessKind, BlockId, Site, Space, Step, Steps, Usage};
 use rustc_hash::FxHashMap;
 
 use super::Routines;
-use super::entry::Entry;
 use super::expression::Writer;
 use super::given::Given;
 use super::history::{History, Value};
+use super::launch_log::LaunchLog;
 use super::pattern::Pattern;
 use super::places::Places;
 use super::stores::{Store, StoreWriter};
 
-impl Inspector for Routines {
-    fn attach<'a>(&'a self, run: &'a Run<'a>) -> Option<Box<dyn Probe + 'a>> {
+impl ExecutionObserver for Routines {
+    fn attach<'a>(&'a self, run: &'a Execution<'a>) -> Option<Box<dyn ptx::KernelObserver + 'a>> {
         let known = run
             .described
             .and_then(|cause| cause.kernel.as_ref()?.usage());
@@ -26,7 +26,7 @@ impl Inspector for Routines {
         let selected = self.select(&run.name(), &run.kernel().name, Some(run.mode), || {
             usage().may_print
         })?;
-        let (mut entry, mut buffers) = (Entry::new(&self.output, run.stream()), Vec::new());
+        let (mut entry, mut buffers) = (LaunchLog::new(&self.output, run.stream()), Vec::new());
         if selected.is_whole {
             Given::add(&mut buffers, run.launch.params, Some(usage()));
         }
@@ -37,7 +37,7 @@ impl Inspector for Routines {
         buffers.retain(|_| !matches!(run.mode, Mode::Shadow));
         entry.before(&buffers, &|address, bytes| read(run.memory, address, bytes));
         entry.flush();
-        Some(Box::new(Execution {
+        Some(Box::new(StoreLogger {
             routines: self,
             run,
             entry,
@@ -53,10 +53,10 @@ impl Inspector for Routines {
     }
 }
 
-struct Execution<'a> {
+struct StoreLogger<'a> {
     routines: &'a Routines,
-    run: &'a Run<'a>,
-    entry: Entry<'a>,
+    run: &'a Execution<'a>,
+    entry: LaunchLog<'a>,
     buffers: Vec<Given>,
     is_whole: bool,
     writer: StoreWriter<'a>,
@@ -74,7 +74,7 @@ struct Warp {
     history: History,
 }
 
-impl Execution<'_> {
+impl StoreLogger<'_> {
     fn has_room(&self) -> bool {
         self.logged < self.routines.max_stores && !self.routines.output.is_full()
     }
@@ -138,7 +138,7 @@ impl Execution<'_> {
     }
 }
 
-impl ptx::Observer for Execution<'_> {
+impl ptx::KernelObserver for StoreLogger<'_> {
     fn steps(&self) -> Steps {
         if self.is_whole && self.has_room() {
             Steps::All
@@ -221,10 +221,8 @@ impl ptx::Observer for Execution<'_> {
         self.entry.flush();
         ControlFlow::Continue(())
     }
-}
 
-impl Probe for Execution<'_> {
-    fn finish(&mut self, outcome: &mut ptx::Outcome) {
+    fn launch_end(&mut self, outcome: &mut ptx::Outcome) {
         if self.left_out > 0 {
             let (count, limit) = (self.left_out, self.routines.max_stores);
             self.entry.line(format_args!(

@@ -4,31 +4,31 @@ use std::fmt::{Display, Write};
 use std::sync::Arc;
 
 use ocannl_debug_core::logging::Escaped;
-use ocannl_debug_layer::observers::site;
+use ocannl_debug_layer::call_site::site;
 use ocannl_debug_sys::host::Stack;
 use ocannl_debug_trace::op::StreamId;
 
-use super::courier::Courier;
 use super::given::{Given, Read};
+use super::writer::WriterThread;
 use super::{Output, Selected};
 
 /// Text is written out when this much has gathered.
 const CHUNK: usize = 64 << 10;
-/// After this many, a courier takes over.
+/// After this many, a writer takes over.
 const OWN_CHUNKS: usize = 8;
 
 /// Lines on their way to one stream's log. Dropping it writes the rest.
-pub struct Entry<'a> {
+pub struct LaunchLog<'a> {
     output: &'a Arc<Output>,
     stream: StreamId,
     text: String,
     /// Whether `printf` has left a line open.
     is_mid_line: bool,
     chunks: usize,
-    courier: Option<Courier>,
+    writer: Option<WriterThread>,
 }
 
-impl<'a> Entry<'a> {
+impl<'a> LaunchLog<'a> {
     pub fn new(output: &'a Arc<Output>, stream: StreamId) -> Self {
         Self {
             output,
@@ -36,7 +36,7 @@ impl<'a> Entry<'a> {
             text: String::new(),
             is_mid_line: false,
             chunks: 0,
-            courier: None,
+            writer: None,
         }
     }
 
@@ -54,13 +54,13 @@ impl<'a> Entry<'a> {
     #[cold]
     fn pass_on(&mut self) {
         self.chunks += 1;
-        if self.courier.is_none() && self.chunks > OWN_CHUNKS && self.output.has_files() {
-            self.courier = Courier::start(self.output.clone(), self.stream);
+        if self.writer.is_none() && self.chunks > OWN_CHUNKS && self.output.has_files() {
+            self.writer = WriterThread::start(self.output.clone(), self.stream);
         }
-        match &self.courier {
-            Some(courier) => {
+        match &self.writer {
+            Some(writer) => {
                 let next = String::with_capacity(CHUNK + CHUNK / 16);
-                courier.send(std::mem::replace(&mut self.text, next))
+                writer.send(std::mem::replace(&mut self.text, next))
             }
             None => self.flush(),
         }
@@ -111,13 +111,16 @@ impl<'a> Entry<'a> {
 
     /// Returns when all so far is written.
     pub fn flush(&mut self) {
-        self.courier.take().into_iter().for_each(Courier::finish);
+        self.writer
+            .take()
+            .into_iter()
+            .for_each(WriterThread::finish);
         self.output.write(self.stream, &self.text);
         self.text.clear();
     }
 }
 
-impl Drop for Entry<'_> {
+impl Drop for LaunchLog<'_> {
     fn drop(&mut self) {
         self.start_line();
         self.flush();

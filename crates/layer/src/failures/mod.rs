@@ -4,6 +4,9 @@
 mod launch;
 mod memory;
 mod module;
+mod suspects;
+
+pub use suspects::{Suspects, UnknownSuspects};
 
 use std::cell::Cell;
 use std::sync::{Mutex, PoisonError};
@@ -13,8 +16,8 @@ use ocannl_debug_sys::abi::Status;
 use ocannl_debug_trace::op::Op;
 use rustc_hash::FxHashSet;
 
-use super::site;
-use crate::driver::{Call, Detail, Observer, Proceed};
+use crate::call_site::site;
+use crate::driver::{Call, CallObserver, Detail, Proceed};
 
 thread_local! {
     static REASON: Cell<Option<String>> = const { Cell::new(None) };
@@ -37,8 +40,8 @@ struct Explanation {
     notes: Vec<String>,
 }
 
-impl Observer for Failures {
-    fn minds(&self, _: &Call<'_>) -> bool {
+impl CallObserver for Failures {
+    fn wants(&self, _: &Call<'_>) -> bool {
         false
     }
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::{Mutex, PoisonError};
 
 use ocannl_debug_layer::driver::model;
-use ocannl_debug_layer::probe::Run;
+use ocannl_debug_layer::execution::Execution;
 use ocannl_debug_ptx::{Listing, Site, Space};
 use ocannl_debug_trace::op::BufferId;
 use rustc_hash::FxHashMap;
@@ -21,7 +21,7 @@ const REMEMBERED: usize = 1024;
 pub type Infinities = Mutex<FxHashMap<BufferId, String>>;
 
 /// Where a value that is not finite arose.
-pub struct Origin {
+pub struct Birth {
     pub oddity: Oddity,
     /// One lane.
     pub site: Site,
@@ -32,7 +32,7 @@ pub enum How {
     Computed {
         operands: Vec<f64>,
         result: f64,
-        infinity: Option<Rc<Origin>>,
+        infinity: Option<Rc<Birth>>,
     },
     Constant,
     Argument(u32),
@@ -41,14 +41,14 @@ pub enum How {
 
 /// Tells the origins of one launch.
 pub struct Narrator<'a> {
-    pub run: &'a Run<'a>,
+    pub run: &'a Execution<'a>,
     pub listing: &'a Listing,
     pub infinities: &'a Infinities,
 }
 
 impl Narrator<'_> {
     /// Reports that `count` values like this one went to global memory, the first to `address`.
-    pub fn report(&self, origin: &Origin, store: Site, address: u64, count: u64) {
+    pub fn report(&self, origin: &Birth, store: Site, address: u64, count: u64) {
         let run = self.run;
         let Target {
             name,
@@ -78,7 +78,7 @@ impl Narrator<'_> {
     }
 
     /// What happened at an origin, such as `` `div.rn.f32` of 0.0, 0.0 gave NaN ``.
-    fn account(&self, origin: &Origin) -> String {
+    fn account(&self, origin: &Birth) -> String {
         match &origin.how {
             How::Computed {
                 operands, result, ..
@@ -122,7 +122,7 @@ impl Narrator<'_> {
         }
     }
 
-    fn infinity_notes(&self, origin: &Origin) -> Vec<String> {
+    fn infinity_notes(&self, origin: &Birth) -> Vec<String> {
         let How::Computed {
             infinity: Some(infinity),
             ..
@@ -156,7 +156,7 @@ impl Narrator<'_> {
     }
 
     /// Keeps the origin of an infinity, for a NaN that a later launch may make of it.
-    pub fn remember(&self, origin: &Origin, address: u64) {
+    pub fn remember(&self, origin: &Birth, address: u64) {
         let Some(buffer) = model()
             .buffers
             .holding(address)

@@ -8,13 +8,13 @@ use crate::store::record::{Body, ThreadId};
 use crate::store::wire::Encode;
 
 /// All of a frame but its time.
-pub struct Entry<'a> {
+pub struct NewRecord<'a> {
     pub body: Body<'a>,
     /// What a call does.
     pub op: Option<&'a Op>,
 }
 
-impl Entry<'_> {
+impl NewRecord<'_> {
     /// The flags of its frame.
     #[inline(always)]
     pub fn flags(&self) -> u8 {
@@ -32,14 +32,14 @@ impl Entry<'_> {
     }
 }
 
-impl<'a> From<Body<'a>> for Entry<'a> {
+impl<'a> From<Body<'a>> for NewRecord<'a> {
     #[inline(always)]
     fn from(body: Body<'a>) -> Self {
         Self { body, op: None }
     }
 }
 
-impl Encode for Entry<'_> {
+impl Encode for NewRecord<'_> {
     #[inline(always)]
     fn encode(&self, space: &mut [u8], at: usize) -> usize {
         #[inline(never)]

@@ -1,0 +1,67 @@
+//! Which parameter or variable each access goes through, where that is certain.
+
+use rustc_hash::FxHashMap;
+
+use super::flow::Seen;
+use crate::ir::{Constant, FunctionId, InstructionId, Symbol};
+use crate::lower::Code;
+use crate::{Module, Space, translate};
+
+/// Something that an address is an offset from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Base {
+    /// The 64 bits at this offset among the launch's parameters.
+    Param(u32),
+    /// The variable with this index in [`Listing::shared_variables`](crate::Listing::shared_variables).
+    Shared(usize),
+}
+
+/// The bases of each instruction's accesses, with their spaces. A generic access has none.
+pub struct Bases(FxHashMap<InstructionId, Vec<(Option<Space>, Base)>>);
+
+impl Bases {
+    pub fn of(module: &Module, code: &Code) -> Self {
+        let (mut bases, mut first) = (Self(FxHashMap::default()), 0);
+        for places in code.origins.chunk_by(|a, b| a.function == b.function) {
+            bases.add_function(module, code, places[0].function, first);
+            first += places.len();
+        }
+        bases
+    }
+
+    /// `first` is the index of the function's first instruction among the kernel's.
+    fn add_function(&mut self, module: &Module, code: &Code, function: FunctionId, first: usize) {
+        let Ok(Some(body)) = translate::body(module, function) else {
+            return;
+        };
+        let base = |addend: Constant| {
+            if let Constant::Param { offset, .. } = addend {
+                return Some(Base::Param(offset));
+            }
+            let symbol = module.symbol_of(function, addend)?;
+            let mut shared = code.shared.offsets.iter();
+            shared
+                .position(|&(id, _)| Symbol::Variable(id) == symbol)
+                .map(Base::Shared)
+        };
+        for (index, addends) in Seen::in_body(module, &body).addends {
+            let op = &body.ops[index];
+            let space = op.action.access().and_then(|access| access.space);
+            let instruction = InstructionId::new(first + op.instruction.index());
+            let known = self.0.entry(instruction).or_default();
+            for base in addends.into_iter().filter_map(base) {
+                // A wide vector takes several operations.
+                if !known.contains(&(space, base)) {
+                    known.push((space, base));
+                }
+            }
+        }
+    }
+
+    pub fn at(&self, instruction: InstructionId, space: Space) -> impl Iterator<Item = Base> {
+        let known = self.0.get(&instruction).into_iter().flatten();
+        known
+            .filter(move |(own, _)| own.is_none_or(|own| own == space))
+            .map(|&(_, base)| base)
+    }
+}
