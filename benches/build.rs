@@ -12,9 +12,13 @@ use std::{env, fs};
 const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// Each case's name, and how its manifest asks for features.
-const CASES: [(&str, Option<&str>); 3] = [
+const CASES: [(&str, Option<&str>); 4] = [
     ("floor", None),
     ("none", Some("default-features = false")),
+    (
+        "cuda",
+        Some("default-features = false, features = ['cuda']"),
+    ),
     ("default", Some("default-features = true")),
 ];
 

@@ -5,13 +5,15 @@
 mod support;
 
 use std::hint::black_box;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use log::Log;
 use ocannl_debug::{Channel, log_function, log_info, log_scope, vlog, vlog_context};
 use ocannl_debug_core::logging::{self, Options};
-use tracing_subscriber::{filter::Targets, prelude::*};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 const ROUNDS: usize = 31;
 const ITERATIONS: u64 = 100_000;

@@ -12,7 +12,8 @@ use std::fmt::Write;
 use std::fs::File;
 use std::hint::black_box;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicIsize};
 
 use cudarc::driver::{CudaContext, result};
 use log::Log;

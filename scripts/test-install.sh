@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the command from a git URL and from the packaged crate, deletes all that it was built
+# Installs the command from a git URL and from the packaged crates, deletes all that it was built
 # from, and runs another program under each copy. Arguments go to `cargo install`.
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/.." && pwd)
@@ -13,11 +13,22 @@ cp clone/examples/kernels/saxpy.ptx .
 cc -DOPEN='"libcuda.so.1"' clone/tests/data/clients/saxpy.c -ldl -o client
 
 cargo install --locked --git "file://$work/clone" --root from-git "$@" ocannl-debug
-cargo publish --dry-run --no-verify --manifest-path clone/Cargo.toml
-cargo package --no-verify --manifest-path clone/Cargo.toml
+cargo publish --workspace --dry-run --no-verify --manifest-path clone/Cargo.toml
+cargo package --workspace --exclude test-support --no-verify --manifest-path clone/Cargo.toml
+
+# The packages stand in for the registry, each in the directory that it would have there.
 mkdir package
-tar -xf target/package/ocannl-debug-*.crate -C package --strip-components=1
-cargo install --locked --path package --root from-package "$@"
+patches=()
+for file in target/package/*.crate; do
+    tar -xf "$file" -C package
+    directory=$(basename "$file" .crate)
+    if [ "${directory%-*}" = ocannl-debug ]; then
+        top=package/$directory
+    else
+        patches+=(--config "patch.crates-io.${directory%-*}.path='$work/package/$directory'")
+    fi
+done
+cargo install --path "$top" --root from-package "${patches[@]}" "$@"
 rm -rf clone package target
 
 for root in from-git from-package; do

@@ -7,8 +7,6 @@ use half::f16;
 use ocannl_debug_ptx::{Call, Device};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::launch;
-
 pub struct Case {
     pub call: Call,
     pub native: Box<dyn FnMut()>,

@@ -1,7 +1,8 @@
 //! The most that a second thread could give: two jobs that share nothing, at once. A virtual
 //! machine's cores may be halves of one real core, or busy with other guests, from moment to moment.
 
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
 /// The seconds until both jobs are done on two cores, from when both threads are awake.

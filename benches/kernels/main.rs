@@ -9,8 +9,7 @@ mod support;
 
 use std::hint::black_box;
 
-use ocannl_debug_ptx::{Call, Device};
-use ocannl_debug_ptx::{Module, Program};
+use ocannl_debug_ptx::{Call, Device, Module};
 use parking_lot::Mutex;
 
 const PTX: &str = include_str!("kernels.ptx");

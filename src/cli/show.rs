@@ -7,10 +7,10 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use ocannl_debug_core::config::Sources;
+use ocannl_debug_core::glob::Glob;
 use ocannl_debug_core::logging::{Channel, Escaped, Level};
 use ocannl_debug_trace::{Body, Bookmark, Event, ThreadId, Trace};
 use rustc_hash::FxHashSet;
-use wildmatch::WildMatch;
 
 use super::reading::{Reader, Stretch};
 use super::{Outcome, settings};
@@ -49,7 +49,7 @@ pub struct Args {
 struct Filter<'a> {
     args: &'a Args,
     stretch: RangeInclusive<u64>,
-    kernels: Vec<WildMatch>,
+    kernels: Vec<Glob>,
     threads: FxHashSet<ThreadId>,
 }
 
@@ -57,11 +57,7 @@ impl Args {
     pub fn run(self, sources: &Sources) -> Outcome {
         let reader = Reader::new(&settings(sources)?);
         let trace = reader.open(self.run.as_deref())?;
-        let kernels = self
-            .kernel
-            .iter()
-            .map(|glob| WildMatch::new(glob))
-            .collect();
+        let kernels = self.kernel.iter().map(|glob| Glob::new(glob)).collect();
         let mut filter = Filter {
             args: &self,
             stretch: self.stretch.range()?,
@@ -164,12 +160,12 @@ impl Filter<'_> {
         if let Body::Thread { thread, name } = event.body {
             let is_meant = |it: &String| {
                 it.trim_start_matches(['T', 't']).parse() == Ok(thread.get())
-                    || WildMatch::new(it).matches(name)
+                    || Glob::new(it).matches(name)
             };
             self.threads
                 .extend(args.thread.iter().any(is_meant).then_some(thread));
         }
-        let is_wanted_kernel = |name| self.kernels.iter().any(|glob| glob.matches(name));
+        let is_wanted_kernel = |name: &str| self.kernels.iter().any(|glob| glob.picks(name.into()));
         event.has_line()
             && self.stretch.contains(&event.time)
             && args.depth.is_none_or(|depth| event.depth() <= depth)

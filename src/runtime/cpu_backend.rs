@@ -1,23 +1,53 @@
-//! Gives the CPU backend a voice.
+//! Sets the CPU backend up, and gives it a voice.
 
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
+use ocannl_debug_core::config::Settings;
 use ocannl_debug_core::logging;
 use ocannl_debug_core::logging::Level;
 use ocannl_debug_cpu::{self as cpu, Embedder, LaunchCause, Notice};
-use ocannl_debug_layer::execution::{self, Cause, Execution, Mode};
-use ocannl_debug_layer::failures;
+use ocannl_debug_layer::execution::{self, Execution, Mode};
+use ocannl_debug_layer::work::Cause;
+use ocannl_debug_layer::{driver, failures};
 use ocannl_debug_ptx as ptx;
+use ocannl_debug_sys::abi::Driver;
 
 /// A launch that makes it worth telling of the profile, which cargo ignores in a dependency.
 const SLOW: Duration = Duration::from_millis(500);
-const OPTIMIZE_US: &str = "ocannl-debug: hint: kernels run many times slower while ocannl-debug is \
+const OPTIMIZE_US: &str = "ocannl-debug: hint: kernels run many times slower while the executor is \
     built without optimization. Add to your Cargo.toml:\n\
-    [profile.dev.package.ocannl-debug]\n\
-    opt-level = 3";
+    [profile.dev.package]\n\
+    ocannl-debug-ptx.opt-level = 3\n\
+    ocannl-debug-tools.opt-level = 3";
 
-pub struct LayerEmbedder;
+/// Answers the program's calls from now on. `why_not_cuda` is for a user who did not ask for that.
+pub(super) fn connect(settings: &Settings, why_not_cuda: Option<&str>) -> Driver {
+    if let Some(why) = why_not_cuda {
+        logging::warn(format_args!(
+            "{why}, so kernels run on the CPU (`backend=cpu` silences this)"
+        ));
+    }
+    // So that a fault can name its buffer at any level.
+    driver::follow_lifetimes();
+    configured(settings)
+}
+
+/// The CPU backend, in the size that the settings give it.
+pub fn configured(settings: &Settings) -> Driver {
+    let defaults = cpu::Options::default();
+    let options = cpu::Options {
+        devices: settings.cpu_devices,
+        threads: settings.cpu_threads.unwrap_or(defaults.threads),
+        memory: settings
+            .cpu_memory
+            .map_or(defaults.memory, |size| size.as_u64()),
+    };
+    cpu::configure(options, Arc::new(LayerEmbedder));
+    cpu::table()
+}
+
+struct LayerEmbedder;
 
 impl Embedder for LayerEmbedder {
     fn notice(&self, notice: &Notice) {
@@ -52,6 +82,9 @@ impl Embedder for LayerEmbedder {
             mode: Mode::Real(origin.stream, origin.context),
             described: described.as_ref(),
             submitted: submitted.as_ref(),
+            number: submitted
+                .as_ref()
+                .map_or(1, |cause| cause.claim_number(&origin.kernel)),
         });
         if start.is_some_and(|start| start.elapsed() > SLOW) {
             static HINT: Once = Once::new();

@@ -25,7 +25,7 @@ fn finish(status: Option<i32>) {
         ocannl_debug_tools::debugger::warn_of_missed_stops();
         #[cfg(feature = "cuda")]
         super::routines::finish();
-        #[cfg(feature = "cuda")]
+        #[cfg(feature = "driver")]
         super::replays::finish();
         #[cfg(feature = "cuda")]
         ocannl_debug_tools::check::finish();

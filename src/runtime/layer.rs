@@ -5,11 +5,11 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use ocannl_debug_core::callgrind;
 use ocannl_debug_core::config::{Backend, Key, Settings};
 use ocannl_debug_core::logging::{self, Channel, calls};
-use ocannl_debug_cpu as cpu;
 use ocannl_debug_layer::call_log::{ChannelLines, Recorder};
 use ocannl_debug_layer::driver::{self, Attention, CallObserver, entry};
-use ocannl_debug_layer::execution::{self, Causes};
+use ocannl_debug_layer::execution;
 use ocannl_debug_layer::failures::{Failures, Suspects, UnknownSuspects};
+use ocannl_debug_layer::work::WorkTracker;
 use ocannl_debug_sys::abi::{Driver, Function};
 use ocannl_debug_sys::cuda::{self, Library, LoadError};
 use ocannl_debug_sys::host::alias::Alias;
@@ -17,14 +17,11 @@ use ocannl_debug_sys::host::objects::{self, address_of};
 #[cfg(feature = "cli")]
 use ocannl_debug_sys::libraries;
 use ocannl_debug_sys::libraries::DRIVER;
-use ocannl_debug_tools::build_output;
 use ocannl_debug_tools::callgrind::ProfiledKernels;
-use ocannl_debug_tools::check;
-use ocannl_debug_tools::debugger;
+use ocannl_debug_tools::{build_output, check, debugger};
 use ocannl_debug_trace::Journal;
 
-use super::cpu_backend::LayerEmbedder;
-use super::{Error, compiler, preload, recording, replays, routines};
+use super::{Error, compiler, cpu_backend, preload, recording, replays, routines};
 
 ocannl_debug_core::log_gate!("OCANNL_LOG_LEVEL_RUNTIME", 1);
 
@@ -62,17 +59,22 @@ pub fn load_real_driver(settings: &Settings) -> Result<Option<&'static Library>,
         Err(_) => return Ok(None),
     };
     Err(Error::NoDriver {
-        asked_by: format!(
-            "`{key}` is `{}` ({})",
-            settings.get(key),
-            settings.origin(key)
-        ),
+        asked_by: describe(settings, key),
         reason: loaded
             .as_ref()
             .err()
             .map(ToString::to_string)
             .unwrap_or_default(),
     })
+}
+
+/// A setting with its value and its origin, to start a sentence with.
+pub(super) fn describe(settings: &Settings, key: Key) -> String {
+    format!(
+        "`{key}` is `{}` ({})",
+        settings.get(key),
+        settings.origin(key)
+    )
 }
 
 /// Each library that we sit beneath, with the file of the real one if there is any.
@@ -88,6 +90,8 @@ type RealLibrary = (&'static libraries::Interposed, Option<std::path::PathBuf>);
 
 /// Makes cudarc's calls reach our entry points.
 pub(super) fn get_beneath_cudarc(settings: &Settings) -> Result<(), Error> {
+    #[cfg(not(feature = "driver"))]
+    super::without_executor::refuse_what_needs_it(settings)?;
     // Whoever has the driver open already goes around us.
     let too_late = objects::any_named(DRIVER.link_name) && REAL_DRIVER.get().is_none();
     let real = load_real_driver(settings)?;
@@ -170,9 +174,6 @@ pub(super) fn attend(settings: &Arc<Settings>) {
     // The copy that answers the program's calls does the checking.
     if !preload::stands_aside() {
         let on_cpu = || backend() == Some(Backend::Cpu);
-        if attention >= Attention::Calls {
-            observers.push(Arc::new(Causes));
-        }
         observers.extend(replays::attend(settings));
         let directory = (!settings.checks.is_empty()).then(|| recording::directory(settings));
         observers.extend_from_slice(check::start(settings, directory.flatten(), on_cpu));
@@ -197,6 +198,9 @@ pub(super) fn attend(settings: &Arc<Settings>) {
     }
     if build_output::are_on() {
         observers.insert(0, Arc::new(build_output::Modules));
+    }
+    if attention >= Attention::Calls {
+        observers.insert(0, Arc::new(WorkTracker));
     }
     if let Some(journal) = Journal::current() {
         let name = || backend().unwrap_or(Backend::Auto).to_string();
@@ -235,27 +239,6 @@ pub(super) fn connect(first_call: Function) -> Driver {
         Some(Err(_)) => Some("there is no CUDA driver"),
         None => None,
     };
-    if let Some(why) = why_not_cuda {
-        logging::warn(format_args!(
-            "{why}, so kernels run on the CPU (`backend=cpu` silences this)"
-        ));
-    }
     CHOSEN.get_or_init(|| Backend::Cpu);
-    // So that a fault can name its buffer at any level.
-    driver::follow_lifetimes();
-    cpu_backend(&settings)
-}
-
-/// The CPU backend, in the size that the settings give it.
-pub fn cpu_backend(settings: &Settings) -> Driver {
-    let defaults = cpu::Options::default();
-    let options = cpu::Options {
-        devices: settings.cpu_devices,
-        threads: settings.cpu_threads.unwrap_or(defaults.threads),
-        memory: settings
-            .cpu_memory
-            .map_or(defaults.memory, |size| size.as_u64()),
-    };
-    cpu::configure(options, Arc::new(LayerEmbedder));
-    cpu::table()
+    cpu_backend::connect(&settings, why_not_cuda)
 }

@@ -4,29 +4,36 @@ mod builder;
 mod changes;
 #[cfg(feature = "cuda")]
 pub mod compiler;
-#[cfg(feature = "cuda")]
-mod cpu_backend;
+#[cfg(feature = "driver")]
+pub mod cpu_backend;
 mod exit;
 #[cfg(feature = "cuda")]
 pub mod layer;
 #[cfg(feature = "cuda")]
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 pub mod preload;
 #[cfg(feature = "trace")]
 pub mod recording;
-#[cfg(feature = "cuda")]
+#[cfg(feature = "driver")]
 mod replays;
 #[cfg(feature = "cuda")]
 pub mod routines;
+#[cfg(all(feature = "cuda", not(feature = "driver")))]
+mod without_executor;
 
 use std::ffi::OsString;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwapOption;
 use ocannl_debug_core::config::{self, Diagnostic, Live, Settings, Sources, Update, Watcher};
 use ocannl_debug_core::logging::{self, Level};
+use parking_lot::{Mutex, MutexGuard};
 
 pub use builder::{Builder, builder, init};
 pub use changes::{Scoped, scoped, set};
+
+#[cfg(all(feature = "cuda", not(feature = "driver")))]
+use without_executor::{cpu_backend, replays};
 
 /// Why [`init`] or a change of settings failed.
 ///
@@ -59,6 +66,12 @@ pub enum Error {
         /// What is at that path.
         reason: String,
     },
+    /// A setting needs kernels to run on the CPU, and the program was built without that.
+    #[error(
+        "{0}, but this program was built without the executor\n  = help: give ocannl-debug the \
+         feature `driver` in Cargo.toml, in place of `cuda`"
+    )]
+    NoExecutor(String),
     /// The library that catches cudarc's calls could not be put in place.
     #[error(
         "cannot get beneath cudarc: {0}\n  = help: this needs /proc and `memfd_create`; `ocannl-debug run` needs neither"
@@ -85,7 +98,7 @@ static SETTINGS: ArcSwapOption<Settings> = ArcSwapOption::const_empty();
 static PROGRAM_ARGS: OnceLock<Vec<OsString>> = OnceLock::new();
 
 fn runtime() -> MutexGuard<'static, Option<Runtime>> {
-    RUNTIME.lock().unwrap_or_else(PoisonError::into_inner)
+    RUNTIME.lock()
 }
 
 /// The settings in force; before [`init`], the defaults.

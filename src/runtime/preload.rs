@@ -10,8 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use libloading::os::unix::Library as Loaded;
 use ocannl_debug_core::config::Sources;
 use ocannl_debug_core::logging;
-use ocannl_debug_layer::nvrtc;
-use ocannl_debug_layer::{driver, exports};
+use ocannl_debug_layer::{driver, exports, nvrtc};
 use ocannl_debug_sys::abi::{Driver, Function, Status};
 use ocannl_debug_sys::cuda::{Library, LoadError};
 use ocannl_debug_sys::host::objects::address_of;
@@ -57,16 +56,12 @@ fn start() -> Result<(), Error> {
 }
 
 fn wake(first_call: Function) -> Driver {
-    extern "C" fn not_initialized() -> Status {
-        Status::NOT_INITIALIZED
-    }
     match start() {
         Ok(()) => layer::connect(first_call),
         Err(error) => {
             // Carrying on with other settings than were asked for would mislead.
             logging::report(logging::Level::ERROR, error);
-            // SAFETY: in the C calling convention, a function may ignore its arguments.
-            unsafe { Driver::new(|_| Some(not_initialized as *const () as usize)) }
+            Driver::failing::<{ Status::NOT_INITIALIZED.0 }>()
         }
     }
 }

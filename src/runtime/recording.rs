@@ -1,10 +1,11 @@
 //! Starts the journal when the settings first ask for files, and ends it at exit.
 
-use std::sync::{Mutex, Once, OnceLock, PoisonError};
+use std::sync::{Once, OnceLock};
 
 use ocannl_debug_core::config::{Key, Settings};
 use ocannl_debug_core::logging::{self, CallSite, Channel, Event, Level, Sink, calls};
 use ocannl_debug_trace::{Ending, Journal, Options, RunDir, RunInfo};
+use parking_lot::Mutex;
 
 /// The run's directory when there is no journal to own it.
 static BARE_DIRECTORY: OnceLock<Option<RunDir>> = OnceLock::new();
@@ -94,7 +95,7 @@ fn remember_panics() {
             });
         }
         let message = format!("{text} ({file}:{line})");
-        *LAST_PANIC.lock().unwrap_or_else(PoisonError::into_inner) = Some(message);
+        *LAST_PANIC.lock() = Some(message);
         previous(panic);
     }));
 }
@@ -102,10 +103,7 @@ fn remember_panics() {
 pub(super) fn finish(status: Option<i32>) {
     /// What a Rust program exits with when `main` panics.
     const PANICKED: i32 = 101;
-    let panic = LAST_PANIC
-        .lock()
-        .unwrap_or_else(PoisonError::into_inner)
-        .take();
+    let panic = LAST_PANIC.lock().take();
     let ending = panic
         .filter(|_| status == Some(PANICKED))
         .map_or(Ending::Exited(status), Ending::Panicked);

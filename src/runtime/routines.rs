@@ -1,6 +1,7 @@
 //! Sets routine logs up when the settings, or a call of [`capture_stdout_logs`], first ask for them.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use ocannl_debug_core::config::{Backend, Settings};

@@ -1,5 +1,6 @@
 //! The integration tests: one binary, with a module for each feature.
 
+mod architecture;
 mod bad_input;
 mod compiler;
 mod config;
@@ -9,12 +10,14 @@ mod inside;
 mod layer;
 mod logging;
 mod manual;
+mod promises;
 mod support;
 mod trace;
 
-// The tests of checks and of load use the macros that those of the driver define.
+// The tests of checks, load, replay and selection use the macros that those of the driver define.
 #[macro_use]
 mod driver;
 mod checks;
 mod load;
 mod replay;
+mod selection;

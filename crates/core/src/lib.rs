@@ -2,6 +2,7 @@
 
 pub mod callgrind;
 pub mod config;
+pub mod glob;
 pub mod guest;
 pub mod logging;
 pub mod own_crates;

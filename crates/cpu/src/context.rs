@@ -5,10 +5,9 @@ use std::mem;
 
 use ocannl_debug_sys::abi::*;
 
-use super::Result;
 use super::embedder::{self, LaunchCause};
-use super::memory;
 use super::state::{Cpu, State, ThreadId, fresh_id};
+use super::{Result, memory};
 
 /// The initial value of each `CUlimit`: stack size, `printf` buffer, `malloc` heap, depth and
 /// count of nested launches, L2 fetch granularity, persisting L2 size.

@@ -6,10 +6,10 @@
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Condvar;
 use std::thread;
 
 use ocannl_debug_sys::abi::{CUcontext, Function, Status};
+use parking_lot::Condvar;
 use rustc_hash::FxHashMap;
 
 use super::embedder::{self, Cause};

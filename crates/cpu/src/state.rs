@@ -5,10 +5,11 @@
 
 use std::cell::Cell;
 use std::ops::{Deref, DerefMut};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use ocannl_debug_sys::abi::*;
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 
 use super::Result;
@@ -54,7 +55,7 @@ static STATE: LazyLock<Mutex<State>> = LazyLock::new(Mutex::default);
 
 /// A panic is reported as one failed call, and does not take the other calls with it.
 fn lock() -> MutexGuard<'static, State> {
-    STATE.lock().unwrap_or_else(PoisonError::into_inner)
+    STATE.lock()
 }
 
 pub fn configure(options: Options) {
@@ -102,7 +103,7 @@ impl ThreadId {
 
 /// The state, locked for one call.
 pub struct Cpu {
-    /// `None` only inside [`Self::unlocked`] and [`Self::sleep`].
+    /// `None` only inside [`Self::unlocked`].
     state: Option<MutexGuard<'static, State>>,
     pub function: Function,
 }
@@ -125,8 +126,7 @@ impl Cpu {
 
     /// Lets other threads in until `signal` is notified.
     pub fn sleep(&mut self, signal: &Condvar) {
-        let wait = |state| signal.wait(state).unwrap_or_else(PoisonError::into_inner);
-        self.state = self.state.take().map(wait);
+        self.state.iter_mut().for_each(|state| signal.wait(state));
     }
 
     pub fn say(&mut self, notice: Notice) {

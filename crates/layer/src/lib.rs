@@ -11,3 +11,4 @@ pub mod names;
 pub mod nvrtc;
 pub mod source;
 pub mod tensor;
+pub mod work;

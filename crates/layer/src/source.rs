@@ -6,10 +6,11 @@
 
 use std::hash::BuildHasher;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock};
 
 use ocannl_debug_ptx::Location;
 use ocannl_debug_sys::image;
+use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 /// What NVRTC calls a program that has no name.
@@ -66,19 +67,14 @@ pub fn remember(ptx: &[u8], program: Arc<Program>) {
             .max_by_key(|file| file.name.len())?;
         Some((path.to_owned(), file.name.clone()))
     });
-    (GIVEN_NAMES.lock())
-        .unwrap_or_else(PoisonError::into_inner)
-        .extend(given);
-    COMPILED
-        .lock()
-        .unwrap_or_else(PoisonError::into_inner)
-        .insert(Fingerprint::of(ptx), program);
+    (GIVEN_NAMES.lock()).extend(given);
+    COMPILED.lock().insert(Fingerprint::of(ptx), program);
 }
 
 /// What to call a file of the line information. NVRTC records the name of a source that it got in
 /// memory with the working directory before it, where there is no such file.
 pub fn shown_name(recorded: &str) -> String {
-    let names = GIVEN_NAMES.lock().unwrap_or_else(PoisonError::into_inner);
+    let names = GIVEN_NAMES.lock();
     match names.get(recorded) {
         Some(given) => given.clone(),
         None if Path::new(recorded).ends_with(UNNAMED) => UNNAMED.into(),
@@ -121,7 +117,7 @@ pub struct Source {
 impl Source {
     /// The source of the module with this PTX. This reads through the PTX, so keep the result.
     pub fn of(ptx: &str) -> Self {
-        let all = COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
+        let all = COMPILED.lock();
         let compiled = |unit: &str| all.get(&Fingerprint::of(unit.as_bytes())).cloned();
         Self {
             compiled: image::units(ptx).into_iter().filter_map(compiled).collect(),
@@ -156,7 +152,7 @@ impl Source {
         if let Some(given) = self.given(file) {
             return Some(given.text.clone());
         }
-        let mut read = self.read.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut read = self.read.lock();
         read.entry(file.to_owned())
             .or_insert_with(|| read_from_disk(Path::new(file)))
             .clone()

@@ -8,7 +8,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use crate::{KernelObserver, Launch, Memory, Module, Outcome, ParseError, Program, Region};
 
 /// Each buffer starts at a multiple of this, so an overrun lands in none.
-const SPACING: u64 = 1 << 40;
+const SPACING: u64 = 1 << 36;
 const MAX_BLOCK_THREADS: u64 = 1024;
 /// The most shared memory that a block has on any GPU.
 const MAX_SHARED_BYTES: u64 = 228 << 10;

@@ -8,7 +8,9 @@ pub struct ProfiledKernels;
 
 impl CallObserver for ProfiledKernels {
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
-        let _region = call.launch().and_then(|it| profile_kernel(&it.kernel.name));
+        let _region = call
+            .launch()
+            .and_then(|it| profile_kernel(it.kernel.names()));
         proceed();
     }
 }

@@ -19,7 +19,10 @@ pub const CAPTURE: Target = Target {
     name: "capture",
     read,
     seeds,
-    sources: &["src/replay/capture/format.rs", "src/op/layout.rs"],
+    sources: &[
+        "crates/tools/src/replay/capture/format.rs",
+        "crates/trace/src/op/layout.rs",
+    ],
 };
 
 fn sample() -> PathBuf {

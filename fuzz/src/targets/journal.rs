@@ -15,8 +15,9 @@ use std::hint::black_box;
 use std::{fs, io};
 
 use ocannl_debug::config::Settings;
+use ocannl_debug_trace::query::diff;
 use ocannl_debug_trace::query::search::{Context, Query};
-use ocannl_debug_trace::query::{diff, stats::Stats};
+use ocannl_debug_trace::query::stats::Stats;
 use ocannl_debug_trace::{Format, Printer, Style, Trace, db};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -26,7 +27,10 @@ pub const JOURNAL: Target = Target {
     name: "journal",
     read,
     seeds,
-    sources: &["src/trace/format/line.rs", "src/trace/format/html.rs"],
+    sources: &[
+        "crates/trace/src/format/line.rs",
+        "crates/trace/src/format/html.rs",
+    ],
 };
 
 const WORD: usize = 8;

@@ -10,7 +10,10 @@ pub const NPY: Target = Target {
     name: "npy",
     read,
     seeds,
-    sources: &["src/tensor/npy.rs", "src/op/layout.rs"],
+    sources: &[
+        "crates/layer/src/tensor/npy.rs",
+        "crates/trace/src/op/layout.rs",
+    ],
 };
 
 /// A file of version 1, with these values in its header.

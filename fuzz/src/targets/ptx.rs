@@ -12,7 +12,11 @@ pub const PTX: Target = Target {
     name: "ptx",
     read,
     seeds,
-    sources: &["src/ptx/parse", "src/ptx/translate", "src/ptx/types.rs"],
+    sources: &[
+        "crates/ptx/src/parse",
+        "crates/ptx/src/translate",
+        "crates/ptx/src/types.rs",
+    ],
 };
 
 const HEADER: &str = ".version 8.0\n.target sm_90\n.address_size 64\n";

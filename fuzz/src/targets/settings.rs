@@ -26,7 +26,7 @@ pub const CONFIG: Target = Target {
             .chain(files("crates/core/tests/data/config", ""))
             .collect()
     },
-    sources: &["src/config"],
+    sources: &["crates/core/src/config"],
 };
 
 /// Each input's lines are read as arguments and as variables, and what follows its first `=` as
@@ -44,7 +44,7 @@ pub const SPECS: Target = Target {
         let texts = flags.chain(others.map(String::from));
         texts.map(String::into_bytes).collect()
     },
-    sources: &["src/config", "src/logging"],
+    sources: &["crates/core/src/config", "crates/core/src/logging"],
 };
 
 /// Every key with its default, and the keys that have a language of their own with more.

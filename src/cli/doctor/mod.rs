@@ -15,7 +15,7 @@ use ocannl_debug_sys::abi::{Driver, Status};
 use ocannl_debug_sys::cuda;
 
 use super::{MISUSE, Outcome};
-use crate::runtime::{layer, preload};
+use crate::runtime::{cpu_backend, preload};
 
 #[derive(clap::Args)]
 pub(super) struct Args;
@@ -45,7 +45,7 @@ impl Args {
         report.heading("Backend cuda")?;
         report.cuda(&settings, compiled.as_ref())?;
         report.heading("Backend cpu")?;
-        report.devices(&layer::cpu_backend(&settings), compiled.as_ref())?;
+        report.devices(&cpu_backend::configured(&settings), compiled.as_ref())?;
         report.heading("Tools")?;
         report.tools(&settings)?;
         Ok(match resolved {

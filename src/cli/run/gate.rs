@@ -5,7 +5,8 @@ use std::process::{Command, ExitCode};
 
 use ocannl_debug_core::config::Settings;
 use ocannl_debug_core::logging::Level;
-use ocannl_debug_tools::check::{verdict, words::counted};
+use ocannl_debug_tools::check::verdict;
+use ocannl_debug_tools::check::words::counted;
 use tempfile::TempDir;
 
 pub struct Gate {

@@ -222,3 +222,33 @@ fn the_generated_files_are_current() {
         );
     }
 }
+
+/// Whether `new` has all that `old` has. An object may have gained keys.
+fn keeps(new: &Json, old: &Json) -> bool {
+    match old {
+        Json::Object(fields) => fields
+            .iter()
+            .all(|(name, old)| new.get(name).is_some_and(|new| keeps(new, old))),
+        _ => new == old,
+    }
+}
+
+#[test]
+fn json_has_all_that_version_1_had() {
+    let file = "root=true\nlog_level=warn\nbig_models=true\ncheks=all\nchecks=bounds,nan\n";
+    let project = Project::with("ocannl_config", file);
+    let directory = project.path("work/app");
+    let mut command = Command::new(crate::support::command_path());
+    command
+        .args(["config", "--json", "--log-level=debug"])
+        .current_dir(&directory)
+        .env_clear();
+    command
+        .env("XDG_CONFIG_HOME", &directory)
+        .env("OCANNL_KEEP_RUNS", "3");
+    let now = crate::support::run(&mut command).success().stdout;
+    let now = now.replace(directory.to_str().unwrap(), "/app");
+    let [new, old] = [&now, include_str!("../../data/config-v1.json")]
+        .map(|text| serde_json::from_str(text).unwrap());
+    assert!(keeps(&new, &old), "{now}");
+}

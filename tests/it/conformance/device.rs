@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use cudarc::driver::sys::CUstreamCaptureMode;
 use cudarc::driver::{
-    CudaModule, CudaSlice, CudaStream, DeviceRepr, DriverError, LaunchConfig, PushKernelArg,
+    CudaModule, CudaSlice, CudaStream, DeviceRepr, DriverError, LaunchConfig, PushKernelArg, result,
 };
-use cudarc::driver::{result, sys::CUstreamCaptureMode};
 use cudarc::nvrtc::Ptx;
 
 pub struct Device {

@@ -1,6 +1,7 @@
 //! The small print of `cuda.h`: rare flags and attributes, and arguments that go together.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use super::capture::{begin, end};

@@ -131,7 +131,7 @@ fn a_component_reads_and_logs_under_its_verbosity() {
 fn a_kernels_verbosity_stands_in_for_log_level() {
     fn launch_each() {
         for kernel in ["fit_a", "fit_b", "seed", "other"] {
-            let route = calls::route_kernel(Channel::KERNEL, kernel);
+            let route = calls::route_kernel(Channel::KERNEL, kernel.into());
             let _bracket = route
                 .bracketed
                 .then(|| calls::bracket(Channel::KERNEL, "call"));

@@ -1,6 +1,7 @@
 //! What a sink hears, which has limits apart from the console's.
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ocannl_debug::{Channel, Level, log_function, log_info, log_scope};
 use ocannl_debug_core::logging::{self, Event, Options, Sink, calls};

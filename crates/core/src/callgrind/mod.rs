@@ -7,11 +7,14 @@
 mod request;
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock};
+
+use parking_lot::{Mutex, MutexGuard};
 
 use request::{Request, send};
 
 use crate::config::{Key, Settings};
+use crate::glob::{Glob, KernelName};
 use crate::logging;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -37,7 +40,7 @@ fn state() -> MutexGuard<'static, State> {
         settings: None,
         matched: BTreeSet::new(),
     });
-    STATE.lock().unwrap_or_else(PoisonError::into_inner)
+    STATE.lock()
 }
 
 /// Whether the process runs under valgrind.
@@ -147,15 +150,15 @@ fn globs(settings: &Settings, key: Key) -> impl Iterator<Item = &str> {
 }
 
 /// Whether `key` names `name`, with or without the modules in front of it.
-fn is_named(key: Key, name: &str) -> bool {
+fn is_named(key: Key, KernelName { name, symbol }: KernelName<'_>) -> bool {
     let State {
         settings, matched, ..
     } = &mut *state();
     let tails =
         || std::iter::once(name).chain(name.match_indices("::").map(|(at, _)| &name[at + 2..]));
     let matches = |glob: &&str| {
-        let glob = wildmatch::WildMatch::new(glob);
-        tails().any(|tail| glob.matches(tail) || glob.matches(tail.trim_end_matches("<...>")))
+        let glob = Glob::new(glob);
+        tails().any(|tail| glob.picks(KernelName { name: tail, symbol }))
     };
     let found: Vec<_> = settings
         .iter()
@@ -171,7 +174,9 @@ fn is_named(key: Key, name: &str) -> bool {
 }
 
 fn enter_scope(name: &str) -> bool {
-    is_named(Key::profile_scopes, name).then(open).is_some()
+    is_named(Key::profile_scopes, name.into())
+        .then(open)
+        .is_some()
 }
 
 /// Starts to count everything, unless something more precise was asked for.
@@ -184,7 +189,7 @@ pub fn first_driver_call() {
 }
 
 /// A region for a launch of this kernel, if `profile_kernels` names it.
-pub fn profile_kernel(name: &str) -> Option<Profiled> {
+pub fn profile_kernel(name: KernelName<'_>) -> Option<Profiled> {
     is_named(Key::profile_kernels, name).then(profile)
 }
 

@@ -189,7 +189,8 @@ impl Flags {
 
     /// Rewrites the spellings that clap cannot know, and takes over the flags that it has not got.
     fn respell(&mut self, args: &[OsString]) -> Vec<OsString> {
-        use super::{flags::Flag, names::Name};
+        use super::flags::Flag;
+        use super::names::Name;
 
         let (ours, rest) = args.split_at(
             args.iter()

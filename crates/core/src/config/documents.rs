@@ -205,7 +205,7 @@ fn key_schema(key: Key) -> Json {
 /// The page of the manual that lists every key.
 pub fn reference() -> String {
     let mut page = String::from(
-        "<!-- Generated from src/config/keys.rs by `OCANNL_TOOL_BLESS=1 cargo test generated`. -->\n\
+        "<!-- Generated from crates/core/src/config/keys.rs by `OCANNL_TOOL_BLESS=1 cargo test generated`. -->\n\
          # Keys\n\n\
          Each key is a line in a config file, a variable (`OCANNL_LOG_LEVEL`) and a flag\n\
          (`--ocannl_log_level`). [Configuration](configuration.md) says which of them wins.\n\n\

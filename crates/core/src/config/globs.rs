@@ -5,10 +5,19 @@ use std::ops::Deref;
 use serde_json::Value as Json;
 
 use super::value::{Invalid, Shape, Value};
+use crate::glob::{Glob, KernelName};
 
 /// Names in which `*` and `?` are wildcards. None is empty.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Globs(Vec<String>);
+pub struct Globs(Vec<String>, Vec<Glob>);
+
+impl Globs {
+    /// Whether any of them [picks](Glob::picks) the kernel.
+    #[doc(hidden)]
+    pub fn pick(&self, kernel: KernelName<'_>) -> bool {
+        self.1.iter().any(|glob| glob.picks(kernel))
+    }
+}
 
 impl Deref for Globs {
     type Target = [String];
@@ -26,7 +35,8 @@ impl Value for Globs {
             .split(',')
             .map(str::trim)
             .filter(|glob| !glob.is_empty());
-        Ok(Self(globs.map(str::to_owned).collect()))
+        let (texts, globs) = globs.map(|it| (it.to_owned(), Glob::new(it))).unzip();
+        Ok(Self(texts, globs))
     }
 
     fn expected() -> String {

@@ -4,9 +4,9 @@ use std::fmt;
 use std::num::NonZeroU64;
 
 use serde_json::Value as Json;
-use wildmatch::WildMatch;
 
 use super::value::{Invalid, Shape, Value};
+use crate::glob::{Glob, KernelName};
 
 /// The launches that a debugger stops before.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,7 +15,7 @@ pub struct LaunchStops(Vec<LaunchStop>);
 /// `saxpy:3`, the third launch of `saxpy`; or `fill_*`, every launch of those kernels.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LaunchStop {
-    kernels: String,
+    kernels: Glob,
     number: Option<NonZeroU64>,
 }
 
@@ -29,8 +29,13 @@ impl LaunchStops {
 impl LaunchStop {
     /// Whether it covers launch `number` of `kernel`, counted from 1.
     pub fn is_due(&self, kernel: &str, number: u64) -> bool {
-        self.number.is_none_or(|own| own.get() == number)
-            && WildMatch::new(&self.kernels).matches(kernel)
+        self.covers(kernel.into(), Some(number))
+    }
+
+    /// The same. A launch that only goes into a graph has no number.
+    #[doc(hidden)]
+    pub fn covers(&self, kernel: KernelName<'_>, number: Option<u64>) -> bool {
+        self.number.is_none_or(|own| Some(own.get()) == number) && self.kernels.picks(kernel)
     }
 
     fn parse(entry: &str) -> Option<Self> {
@@ -43,7 +48,7 @@ impl LaunchStop {
             None => (entry, None),
         };
         (!kernels.is_empty()).then(|| Self {
-            kernels: kernels.to_owned(),
+            kernels: Glob::new(kernels),
             number,
         })
     }
@@ -51,7 +56,7 @@ impl LaunchStop {
 
 impl fmt::Display for LaunchStop {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.kernels)?;
+        f.write_str(self.kernels.as_str())?;
         self.number.map_or(Ok(()), |number| write!(f, ":{number}"))
     }
 }
@@ -98,6 +103,7 @@ mod tests {
             [false, true, false]
         );
         assert!(is_due("ops::fill<float>", 7));
+        assert!(is_due("ops::gemm<half>", 2));
         for bad in ["saxpy:0", "saxpy:", "saxpy:third", ":3"] {
             assert!(LaunchStops::parse(bad).is_err(), "{bad}");
         }

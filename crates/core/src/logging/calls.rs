@@ -10,6 +10,7 @@ use super::layout::Mark;
 use super::message::with_formatted;
 use super::state::{self, ANY_CALL, RECORDED, SHOWN, TRACING};
 use super::{Channel, Level, Options, scope, unmatched};
+use crate::glob::KernelName;
 
 pub use scope::{Scope, recorded_depth};
 
@@ -49,11 +50,15 @@ pub fn route(channels: Channel, is_chatter: bool) -> Route {
 }
 
 /// Where a launch of `kernel` goes. On the console its `verbosity` stands in for `log_level`.
-pub fn route_kernel(channels: Channel, kernel: &str) -> Route {
+pub fn route_kernel(channels: Channel, kernel: KernelName<'_>) -> Route {
     let options = state::current();
-    unmatched::note_name(&options, kernel);
+    if !options.verbosity.is_empty() {
+        kernel
+            .spellings()
+            .for_each(|name| unmatched::note_name(&options, name));
+    }
     let usual = route(channels, false);
-    match options.verbosity.level_of(kernel) {
+    match options.verbosity.level_of_kernel(kernel) {
         Some(level) if options.level != Level::OFF => Route {
             recorded: usual.recorded,
             ..console_route(&options, level, channels, false)

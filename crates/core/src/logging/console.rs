@@ -1,7 +1,8 @@
 //! A line's way to the terminal or to the program's logger.
 
 use std::fmt::Write;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use env_logger::fmt::style::Style;
 

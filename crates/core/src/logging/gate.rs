@@ -5,7 +5,8 @@
 //! registers itself before `main`, so that asking for what it removed can warn at once.
 
 use std::collections::BTreeSet;
-use std::sync::{Mutex, PoisonError};
+
+use parking_lot::Mutex;
 
 use super::site::Kind;
 use super::{Channel, Level, Options, notice};
@@ -105,10 +106,7 @@ impl Gate {
 
     /// Makes the gate known. (`inventory` would do, but its macro warns in the calling crate.)
     pub fn register(self) {
-        GATES
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .push(self);
+        GATES.lock().push(self);
     }
 
     fn complaint(&self, options: &Options) -> Option<String> {
@@ -142,13 +140,10 @@ fn is_denied(asked: Level, compiled: Level) -> bool {
 pub(super) fn warn_of_compiled_out(options: &Options) {
     static WARNED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
-    let gates = GATES.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    let gates = GATES.lock().clone();
     let gates = gates.iter().filter_map(|gate| gate.complaint(options));
     for complaint in build_complaint(options).into_iter().chain(gates) {
-        let is_new = WARNED
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .insert(complaint.clone());
+        let is_new = WARNED.lock().insert(complaint.clone());
         if is_new {
             notice::warn(complaint);
         }

@@ -4,8 +4,11 @@
 //! letting everything through, joins the registry when it is first reached, and is refreshed from
 //! there whenever the options change.
 
-use std::sync::atomic::{AtomicI8, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicI8;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::{Mutex, MutexGuard};
 
 use super::{CallSite, Detail, Level, Options, SiteId, state};
 
@@ -132,7 +135,7 @@ pub(super) fn registry() -> MutexGuard<'static, Registry> {
         sites: Vec::new(),
         is_live: false,
     });
-    REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
+    REGISTRY.lock()
 }
 
 impl Registry {

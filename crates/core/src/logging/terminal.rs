@@ -1,9 +1,8 @@
 //! Writing to the standard streams as a guest: whole lines, no panic, and nothing that a terminal
 //! would take for a command.
 
-use std::fmt;
-use std::io;
 use std::sync::LazyLock;
+use std::{fmt, io};
 
 use anstream::AutoStream;
 use env_logger::{Target, WriteStyle};

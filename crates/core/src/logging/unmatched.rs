@@ -2,12 +2,12 @@
 //! not fail in silence.
 
 use std::collections::BTreeSet;
-use std::sync::{PoisonError, RwLock};
 
-use wildmatch::WildMatch;
+use parking_lot::RwLock;
 
 use super::site::{self, Kind};
 use super::{Options, notice, spec, state};
+use crate::glob::Glob;
 
 /// The components and kernels that were asked about, beyond those that registered sites name.
 static NAMES: Seen = Seen::new();
@@ -22,24 +22,14 @@ impl Seen {
     }
 
     fn add(&self, name: &str) {
-        let is_known = self
-            .0
-            .read()
-            .unwrap_or_else(PoisonError::into_inner)
-            .contains(name);
+        let is_known = self.0.read().contains(name);
         if !is_known {
-            self.0
-                .write()
-                .unwrap_or_else(PoisonError::into_inner)
-                .insert(name.to_owned());
+            self.0.write().insert(name.to_owned());
         }
     }
 
     fn all(&self) -> BTreeSet<String> {
-        self.0
-            .read()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone()
+        self.0.read().clone()
     }
 }
 
@@ -85,7 +75,7 @@ pub fn warn_of_unmatched_entries() {
         ));
     }
     for (entry, _) in options.verbosity.entries() {
-        let glob = WildMatch::new(entry);
+        let glob = Glob::new(entry);
         if !names.iter().any(|name| glob.matches(name)) {
             let hint = suggestion(entry, &names);
             notice::warn(format_args!(

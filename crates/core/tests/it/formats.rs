@@ -263,3 +263,21 @@ fn a_damaged_file_is_read_or_reported_by_line() {
         }
     }
 }
+
+#[test]
+fn no_message_passes_on_what_a_terminal_would_act_on() {
+    let project = Project::with("ocannl_config", "log_level=a\u{202e}b\u{9b}c\nk\u{2066}y=1");
+    let report = project.report(&["--ocannl_backend=\u{202d}\x1b[2J"], &[]);
+    assert_mentions(
+        &report,
+        &[
+            r"`a\u{202e}b\u{9b}c`",
+            r"`k\u{2066}y`",
+            r"\u{202d}\u{1b}[2J",
+        ],
+    );
+    assert!(
+        !report.contains(['\u{202e}', '\u{202d}', '\u{2066}', '\u{9b}', '\x1b']),
+        "{report:?}"
+    );
+}

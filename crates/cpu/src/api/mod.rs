@@ -23,11 +23,23 @@ mod pool;
 mod stream;
 mod virtual_memory;
 
-pub use self::{
-    allocation::*, capture::*, context::*, copy::*, device::*, event::*, function::*, graph::*,
-    graph_exec::*, graph_node::*, launch::*, library::*, module::*, pointer::*, pool::*, stream::*,
-    virtual_memory::*,
-};
+pub use self::allocation::*;
+pub use self::capture::*;
+pub use self::context::*;
+pub use self::copy::*;
+pub use self::device::*;
+pub use self::event::*;
+pub use self::function::*;
+pub use self::graph::*;
+pub use self::graph_exec::*;
+pub use self::graph_node::*;
+pub use self::launch::*;
+pub use self::library::*;
+pub use self::module::*;
+pub use self::pointer::*;
+pub use self::pool::*;
+pub use self::stream::*;
+pub use self::virtual_memory::*;
 
 /// What nearly every file here needs.
 mod prelude {

@@ -4,10 +4,11 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ocannl_debug_sys::abi::*;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::allocation::{Allocation, DeviceSet, Kind, Owner};
 use super::budget::Budget;
@@ -80,7 +81,7 @@ pub(super) fn space() -> MutexGuard<'static, Space> {
         device: Cursor::new(DEVICE_ADDRESSES, DEVICE_GAP),
         shared: Cursor::new(SHARED_ADDRESSES, SHARED_GAP),
     });
-    SPACE.lock().unwrap_or_else(PoisonError::into_inner)
+    SPACE.lock()
 }
 
 /// The last allocation that has a byte in `range`.

@@ -1,9 +1,10 @@
 //! Memory as one launch sees it.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use ocannl_debug_ptx as ptx;
 use ocannl_debug_sys::abi::{CUcontext, CUdevice};
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::allocation::Allocation;
@@ -42,10 +43,7 @@ unsafe impl ptx::Memory for View<'_> {
             len,
             host: allocation.host(start),
         };
-        self.kept
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .insert(allocation.id, allocation);
+        self.kept.lock().insert(allocation.id, allocation);
         Some(region)
     }
 }

@@ -9,9 +9,8 @@ use ocannl_debug_trace::op::Op;
 use ocannl_debug_trace::{self as trace, Journal};
 
 use crate::call_site::site;
-use crate::driver;
 use crate::nvrtc::{Code, Compilation, Compiled};
-use crate::source;
+use crate::{driver, source};
 
 const FUNCTION: &str = "nvrtcCompileProgram";
 const LINE_INFORMATION: &CStr = c"-lineinfo";

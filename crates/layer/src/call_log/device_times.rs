@@ -8,11 +8,11 @@
 //! it was submitted, and before it was seen to be done.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ocannl_debug_sys::abi::{CUevent, Driver, Status};
 use ocannl_debug_trace::op::{ContextId, Op, StreamId};
 use ocannl_debug_trace::{Journal, Work};
+use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 
 use crate::driver::{Call, Outcome, Proceed};
@@ -139,7 +139,7 @@ impl DeviceTimes {
     }
 
     fn streams(&self) -> MutexGuard<'_, FxHashMap<StreamId, Lane>> {
-        self.streams.lock().unwrap_or_else(PoisonError::into_inner)
+        self.streams.lock()
     }
 }
 

@@ -16,7 +16,7 @@ use crate::driver::Call;
 fn route(call: &Call<'_>, failed: bool) -> Route {
     let channels = call.function.channels();
     match call.launch() {
-        Some(launch) => calls::route_kernel(channels, &launch.kernel.name),
+        Some(launch) => calls::route_kernel(channels, launch.kernel.names()),
         None => calls::route(channels, call.is_chatter() && !failed),
     }
 }

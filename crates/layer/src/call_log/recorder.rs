@@ -1,8 +1,8 @@
 //! Records each driver call in the journal, before it is made.
 
 use std::cell::RefCell;
+use std::sync::Once;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Mutex, Once, PoisonError};
 
 use ocannl_debug_core::logging::{Level, calls};
 use ocannl_debug_ptx::Certainty;
@@ -10,6 +10,7 @@ use ocannl_debug_sys::abi::{Driver, Function};
 use ocannl_debug_sys::host::{Frame, Stack};
 use ocannl_debug_trace::op::{BufferId, KernelId, Layout, Op, ParameterUse, Subject};
 use ocannl_debug_trace::{self as trace, Code, FunctionId, Journal, SiteId};
+use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 
 use super::device_times::DeviceTimes;
@@ -113,11 +114,7 @@ impl Recorder {
 
     /// Tells the journal, once, which way data goes through a kernel's parameters.
     fn describe_kernel(&self, kernel: &Kernel) {
-        let described = self.described.lock();
-        if !described
-            .unwrap_or_else(PoisonError::into_inner)
-            .insert(kernel.id)
-        {
+        if !self.described.lock().insert(kernel.id) {
             return;
         }
         let Some((declaration, usage)) = kernel.declaration().zip(kernel.usage()) else {

@@ -10,7 +10,6 @@ mod decode;
 mod dispatch;
 pub mod entry;
 pub mod model;
-pub mod order;
 mod proc_address;
 mod routes;
 

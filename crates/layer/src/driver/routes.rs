@@ -1,10 +1,11 @@
 //! Which calls go straight to the backend, and who hears of the others.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use arc_swap::{ArcSwap, Guard};
 use ocannl_debug_sys::abi::{Driver, Function};
+use parking_lot::{Mutex, MutexGuard};
 
 use super::CallObserver;
 
@@ -114,7 +115,7 @@ pub(super) fn is_debugging() -> bool {
 }
 
 fn attention() -> MutexGuard<'static, Attention> {
-    ATTENTION.lock().unwrap_or_else(PoisonError::into_inner)
+    ATTENTION.lock()
 }
 
 fn reroute(attention: MutexGuard<'_, Attention>) {

@@ -5,27 +5,28 @@
 //! [`ExecutionObserver`] is then asked for a [`KernelObserver`], to follow that kernel from inside. A
 //! launch that nobody follows runs at full speed.
 
-mod cause;
+#[cfg(feature = "executor")]
 mod fan_out;
 mod stopwatch;
 
 use std::borrow::Cow;
 use std::ops::ControlFlow;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
+use std::sync::{Arc, LazyLock, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use ocannl_debug_core::glob::KernelName;
 use ocannl_debug_ptx::{self as ptx, KernelObserver, Outcome, Position};
 use ocannl_debug_sys::abi::{CUcontext, CUstream};
 use ocannl_debug_sys::host::{Stack, demangle};
 use ocannl_debug_trace::op::{self, Dimensions, Op, StreamId, Subject};
+use parking_lot::Mutex;
 
-pub use cause::{Cause, Causes};
 pub use stopwatch::Stopwatch;
 
 use crate::driver::{self, Named};
 use crate::source::Source;
-use fan_out::FanOut;
+use crate::work::Cause;
 
 /// Gives the text of a line of a kernel's source file.
 pub type SourceLines<'a> = &'a (dyn Fn(&ptx::SourceLine) -> Option<String> + Sync);
@@ -45,6 +46,8 @@ pub struct Execution<'a> {
     pub described: Option<&'a Arc<Cause>>,
     /// The call that put it in a stream: the launch, or that of its graph.
     pub submitted: Option<&'a Arc<Cause>>,
+    /// Which of its kernel's launches it is, from 1. A replay is the first.
+    pub number: u64,
 }
 
 /// What an execution is for.
@@ -99,11 +102,17 @@ static OBSERVERS: LazyLock<ArcSwap<Vec<Arc<dyn ExecutionObserver>>>> =
     LazyLock::new(ArcSwap::default);
 
 /// Adds an observer, for the rest of the process.
-pub fn add_observer(observer: Arc<dyn ExecutionObserver>) {
+pub fn add_observer(observer: Arc<impl ExecutionObserver + 'static>) {
+    // No kernel can run then, and so the observer's code is left out of the build.
+    if !cfg!(feature = "executor") {
+        return;
+    }
+    let observer: Arc<dyn ExecutionObserver> = observer;
     OBSERVERS.rcu(|all| all.iter().chain([&observer]).cloned().collect::<Vec<_>>());
 }
 
 /// Runs a kernel under every observer.
+#[cfg(feature = "executor")]
 pub fn execute(run: &Execution<'_>) -> Outcome {
     let observers = OBSERVERS.load();
     let followers: Vec<_> = observers
@@ -116,16 +125,13 @@ pub fn execute(run: &Execution<'_>) -> Outcome {
         let Some(stopwatch) = &stopwatch else {
             return ControlFlow::Continue(());
         };
-        let time = stopwatch
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .read();
+        let time = stopwatch.lock().read();
         observers
             .iter()
             .try_for_each(|each| each.running(run, time, positions))
     };
     let outcome = if !followers.is_empty() {
-        let mut all = FanOut::new(followers, &watch);
+        let mut all = fan_out::FanOut::new(followers, &watch);
         run.program
             .launch_observed(run.launch, run.memory, &mut all)
     } else if is_watched {
@@ -175,6 +181,14 @@ impl<'a> Execution<'a> {
     /// The kernel's name in its source.
     pub fn name(&self) -> Cow<'a, str> {
         demangle(&self.kernel().name)
+    }
+
+    /// Whether `test` holds of what the kernel is called.
+    pub fn is_named(&self, test: impl FnOnce(KernelName<'_>) -> bool) -> bool {
+        test(KernelName {
+            name: &self.name(),
+            symbol: &self.kernel().name,
+        })
     }
 
     /// The launch as the driver layer decoded it. There is none for a node that was edited.
@@ -235,7 +249,7 @@ impl<'a> Execution<'a> {
 fn source_line(module: &Arc<ptx::Module>, line: &ptx::SourceLine) -> Option<String> {
     type Known = Vec<(Weak<ptx::Module>, Vec<Source>)>;
     static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
-    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut known = KNOWN.lock();
     known.retain(|(module, _)| module.strong_count() > 0);
     let index = known
         .iter()

@@ -9,11 +9,11 @@ mod suspects;
 pub use suspects::{Suspects, UnknownSuspects};
 
 use std::cell::Cell;
-use std::sync::{Mutex, PoisonError};
 
 use ocannl_debug_core::logging::{self, Level};
 use ocannl_debug_sys::abi::Status;
 use ocannl_debug_trace::op::Op;
+use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 
 use crate::call_site::site;
@@ -67,12 +67,7 @@ impl CallObserver for Failures {
             return;
         };
         let key = (call.stack.index, status, headline.clone());
-        if self
-            .explained
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .insert(key)
-        {
+        if self.explained.lock().insert(key) {
             let (function, place) = (call.function.name(), site(call.stack));
             let notes: String = notes.iter().map(|note| format!("\n  = {note}")).collect();
             let text =

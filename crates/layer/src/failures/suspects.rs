@@ -6,17 +6,18 @@
 use std::collections::VecDeque;
 use std::fmt::Write;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Once};
 
 use ocannl_debug_core::logging::{self, Level};
 use ocannl_debug_ptx::Outcome;
 use ocannl_debug_sys::abi::Status;
-use ocannl_debug_trace::op::{Awaited, Op};
+use ocannl_debug_trace::op::Op;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::call_site::site;
-use crate::driver::order::{StreamOrder, Ticket};
 use crate::driver::{Call, CallObserver, Proceed, model};
-use crate::execution::{Cause, Execution, ExecutionObserver};
+use crate::execution::{Execution, ExecutionObserver};
+use crate::work::{Cause, Ticket, order};
 
 /// How many places of launching are listed.
 const LISTED: usize = 32;
@@ -34,7 +35,6 @@ pub struct Suspects {
 
 #[derive(Default)]
 struct State {
-    order: StreamOrder,
     pending: VecDeque<Suspect>,
     /// The last launch that did not fit in the list.
     left_out: Option<Ticket>,
@@ -61,26 +61,33 @@ impl Suspects {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
-    fn wait_for(&self, call: &Call<'_>, awaited: Awaited) {
+    /// Waits for a launch, and says whether it is known to have ended well.
+    fn wait_for(&self, call: &Call<'_>) -> bool {
         if !call.driver.runs_work(call.stream) {
-            return;
+            return false;
         }
         let status = call.driver.wait_for_stream(call.stream);
-        if status.is_success() {
-            self.state().order.finish(call, awaited);
-        } else if status.is_sticky() && !std::mem::replace(&mut self.state().reported, true) {
+        if status.is_sticky() && !std::mem::replace(&mut self.state().reported, true) {
             let (launch, site) = (call.op.text(&*model()).to_string(), site(call.stack));
             let help = advise([&*Cause::of(call)], self.shadow_command);
             let text = format!("error: {status} in {launch}\n  = launched at {site}{help}");
             logging::report(Level::ERROR, text);
         }
+        status.is_success()
     }
 }
 
 impl CallObserver for Suspects {
+    fn wants(&self, call: &Call<'_>) -> bool {
+        matches!(
+            call.op,
+            Op::Launch(_) | Op::LaunchGraph { .. } | Op::CloseContext { last: true, .. }
+        )
+    }
+
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
         let status = proceed().status;
         if status.is_sticky() {
@@ -92,23 +99,12 @@ impl CallObserver for Suspects {
         if !status.is_success() || call.captured_in.is_some() {
             return;
         }
-        let mut state = self.state();
-        match (&call.op, call.op.stream()) {
-            (Op::Launch(_) | Op::LaunchGraph { .. }, Some(stream)) => {
-                let ticket = state.order.submit(call, stream).ticket;
-                state.add(call, ticket);
-                drop(state);
-                if self.blocking {
-                    self.wait_for(call, Awaited::Stream(stream));
-                }
-            }
-            (op, _) => {
-                // A fresh context starts with a clean slate.
-                if matches!(op, Op::CloseContext { last: true, .. }) {
-                    (state.reported, state.culprit) = (false, None);
-                }
-                state.order.note(call);
-            }
+        if let Op::CloseContext { .. } = call.op {
+            // A fresh context starts with a clean slate.
+            let mut state = self.state();
+            (state.reported, state.culprit) = (false, None);
+        } else if !(self.blocking && self.wait_for(call)) {
+            self.state().add(Cause::of(call));
         }
     }
 }
@@ -177,21 +173,24 @@ fn advise<'a>(launches: impl IntoIterator<Item = &'a Cause>, command: ShadowComm
 }
 
 impl State {
-    fn add(&mut self, call: &Call<'_>, ticket: Ticket) {
+    fn add(&mut self, launch: Arc<Cause>) {
+        let Some(ticket) = launch.position.as_ref().map(|it| it.ticket) else {
+            return;
+        };
         let is_same = |old: &Suspect| {
             old.ticket.stream == ticket.stream
-                && std::ptr::eq(old.latest.stack, call.stack)
-                && old.latest.op.kernel() == call.op.kernel()
+                && std::ptr::eq(old.latest.stack, launch.stack)
+                && old.latest.op.kernel() == launch.op.kernel()
         };
         let same = self.pending.iter().position(is_same);
         let same = same.and_then(|index| self.pending.remove(index));
         self.pending.push_back(Suspect {
-            latest: Cause::of(call),
+            latest: launch,
             ticket,
-            repeated: same.is_some_and(|old| !self.order.is_done(old.ticket)),
+            repeated: same.is_some_and(|old| !order().is_done(old.ticket)),
         });
         if self.pending.len() > LISTED {
-            self.pending.retain(|old| !self.order.is_done(old.ticket));
+            self.pending.retain(|old| !order().is_done(old.ticket));
         }
         if self.pending.len() > LISTED {
             self.left_out = self.pending.pop_front().map(|oldest| oldest.ticket);
@@ -209,7 +208,7 @@ impl State {
             return None;
         }
         self.pending
-            .retain(|suspect| !self.order.is_done(suspect.ticket));
+            .retain(|suspect| !order().is_done(suspect.ticket));
         let mut text = headline(call, status);
         if let Some(culprit) = &self.culprit {
             return Some(format!("{text}\n  = the fault was in {culprit}"));
@@ -220,10 +219,7 @@ impl State {
             return Some(text);
         }
         text += "\n  = launched since the last good synchronization, oldest first:";
-        if self
-            .left_out
-            .is_some_and(|ticket| !self.order.is_done(ticket))
-        {
+        if self.left_out.is_some_and(|ticket| !order().is_done(ticket)) {
             text += "\n      (earlier launches are left out)";
         }
         for suspect in &self.pending {

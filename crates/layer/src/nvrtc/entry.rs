@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_int};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use std::{io, slice};
 
@@ -18,6 +18,7 @@ use ocannl_debug_sys::host::Stack;
 use ocannl_debug_sys::host::alias::Alias;
 use ocannl_debug_sys::host::objects::{self, Object, address_of};
 use ocannl_debug_sys::libraries::NVRTC;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::library::{MARKER, call_at, text};
 use super::{Code, Library};
@@ -33,7 +34,7 @@ type Programs = BTreeMap<usize, (&'static Library, Arc<Program>)>;
 
 fn programs() -> MutexGuard<'static, Programs> {
     static PROGRAMS: Mutex<Programs> = Mutex::new(BTreeMap::new());
-    PROGRAMS.lock().unwrap_or_else(PoisonError::into_inner)
+    PROGRAMS.lock()
 }
 
 /// Says who hears of each compilation, before it is made.

@@ -3,10 +3,10 @@
 use std::ffi::{CStr, CString, c_char};
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 
 use libloading::os::unix::{self, RTLD_LAZY, RTLD_LOCAL};
 use ocannl_debug_sys::host::objects::address_of;
+use parking_lot::Mutex;
 
 /// A function that every NVRTC has, and that we never export under `run`.
 pub(super) const MARKER: &str = "nvrtcVersion";
@@ -37,7 +37,7 @@ impl Library {
     /// Loads the library at `path`, once.
     pub fn open(path: &Path) -> Result<&'static Self, String> {
         static OPEN: Mutex<Vec<&'static Library>> = Mutex::new(Vec::new());
-        let open = || OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+        let open = || OPEN.lock();
         if let Some(known) = open().iter().find(|known| known.path == path) {
             return Ok(known);
         }

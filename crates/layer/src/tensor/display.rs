@@ -1,7 +1,8 @@
 //! A tensor as nested brackets, with its columns aligned and its long dimensions cut.
 
 use std::fmt::{self, Formatter};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ocannl_debug_core::logging::Escaped;
 

@@ -2,6 +2,8 @@
 //!
 //! A file may come from anywhere. So the header is matched rather than parsed as
 //! Python, and no size in it is believed before it has been checked against the file's.
+//! The libraries for this format do parse Python, by way of `py_literal`, whose time doubles with
+//! each open bracket: `npyz` 0.9.1 takes six seconds to refuse a file of 83 bytes.
 
 use std::borrow::Cow;
 use std::fs::File;

@@ -5,8 +5,10 @@
 //! its lanes. Only those of `.sys` scope also use the host's atomics, since the program's own threads
 //! may take part in them.
 
-use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, Ordering::SeqCst};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
+
+use parking_lot::{Mutex, MutexGuard};
 
 use super::access::Plan;
 use super::gang::{Fallible, Run};
@@ -22,7 +24,7 @@ use crate::types::{Scope, Space, Type};
 
 pub fn take_turn() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
-    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+    TURN.lock()
 }
 
 /// Replaces the value at `pointer` by `new` of it, and returns the old one. A value that stays the

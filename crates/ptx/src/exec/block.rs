@@ -1,10 +1,11 @@
 //! Runs one block: its gangs in turn, and the barriers between them.
 
+use super::affine::Affine;
+use super::coordinates;
 use super::gang::{Fallible, Gang, Next, Path, Run, State, Status};
 use super::grid::{Job, Worker};
 use super::mask::{Mask, bits};
 use super::memory::Window;
-use super::{affine::Affine, coordinates};
 use crate::error::{Fault, FaultKind};
 use crate::ir::{Action, Barrier, Op};
 use crate::math::predicate;

@@ -3,10 +3,12 @@
 //! Waking a thread costs a fraction of starting one. A sleeping helper holds no lock and runs no
 //! code, so the process can exit around it, and a forked child starts helpers of its own.
 
+use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, RwLock};
 
 /// Any more helpers end with their launch.
 const KEPT_HELPERS: usize = 256;
@@ -31,7 +33,7 @@ static ASLEEP: Mutex<(u32, Vec<Helper>)> = Mutex::new((0, Vec::new()));
 /// Gives up on a lock that is held, since after a fork its holder may not exist.
 fn with_sleepers<R>(visit: impl FnOnce(&mut Vec<Helper>) -> R) -> Option<R> {
     let process = std::process::id();
-    let (owner, helpers) = &mut *ASLEEP.try_lock().ok()?;
+    let (owner, helpers) = &mut *ASLEEP.try_lock()?;
     if std::mem::replace(owner, process) != process {
         std::mem::forget(std::mem::take(helpers));
     }
@@ -42,7 +44,7 @@ fn start_helper() -> Option<Helper> {
     let (offers, received) = channel::<Offer>();
     let serve = move || {
         for offer in received {
-            let task = offer.read().unwrap_or_else(PoisonError::into_inner);
+            let task = offer.read();
             task.iter().for_each(|task| task());
         }
     };
@@ -115,10 +117,10 @@ impl Drop for Crew<'_> {
     fn drop(&mut self) {
         let Some(offer) = &self.offer else { return };
         let start = Instant::now();
-        while offer.try_write().is_err() && start.elapsed() < LINGER {
+        while offer.try_write().is_none() && start.elapsed() < LINGER {
             std::hint::spin_loop();
         }
-        *offer.write().unwrap_or_else(PoisonError::into_inner) = None;
+        *offer.write() = None;
         with_sleepers(|asleep| {
             asleep.append(&mut self.helpers);
             asleep.truncate(KEPT_HELPERS);

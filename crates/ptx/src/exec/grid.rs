@@ -7,9 +7,12 @@
 use std::cell::Cell;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::LazyLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 use super::access::Plan;
 use super::block::Block;
@@ -210,10 +213,7 @@ impl Job<'_> {
             let report = catch_unwind(AssertUnwindSafe(|| {
                 Worker::new(self, None).work(&mut || {})
             }));
-            helped
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .push(report);
+            helped.lock().push(report);
         };
         let own = Crew::with(&help, |crew| {
             let (started, mut rounds) = (Instant::now(), 0_u64);
@@ -230,7 +230,7 @@ impl Job<'_> {
                 }
             })
         });
-        let helped = helped.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let helped = helped.into_inner();
         let reports = helped
             .into_iter()
             .map(|report| report.unwrap_or_else(|panic| resume_unwind(panic)));

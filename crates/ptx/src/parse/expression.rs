@@ -1,9 +1,8 @@
 //! Literals and constant expressions, which follow C on 64-bit integers and doubles.
 
 use super::{Cursor, Kind, Position, Result, invalid};
-use crate::limits;
-use crate::math;
 use crate::types::Type;
+use crate::{limits, math};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Number {

@@ -164,7 +164,7 @@ fn an_observer_can_go_on_past_a_bad_access() {
     );
     assert_eq!(
         outcome.fault.unwrap().to_string(),
-        "kernel `k` wrote 4 bytes of global memory at 0x100000010, which is out of bounds: thread (4,0,0) of block (0,0,0) and 2 more, at PTX line 7"
+        "kernel `k` wrote 4 bytes of global memory at 0x1000000010, which is out of bounds: thread (4,0,0) of block (0,0,0) and 2 more, at PTX line 7"
     );
 }
 

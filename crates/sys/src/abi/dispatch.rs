@@ -27,6 +27,15 @@ impl Driver {
         Self { addresses }
     }
 
+    /// A driver whose every function returns the status with this number.
+    pub fn failing<const STATUS: u32>() -> Self {
+        extern "C" fn fail<const STATUS: u32>() -> Status {
+            Status(STATUS)
+        }
+        // SAFETY: in the C calling convention, a function may ignore its arguments.
+        unsafe { Self::new(|_| Some(fail::<STATUS> as *const () as usize)) }
+    }
+
     /// The driver's own function, if it has one.
     pub fn find(&self, function: Function) -> Option<usize> {
         Some(self.addresses[function as usize]).filter(|&address| address != 0)

@@ -5,9 +5,10 @@
 
 use std::cell::RefCell;
 use std::fmt;
-use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
+use std::sync::{LazyLock, OnceLock};
 
 use ocannl_debug_core::own_crates;
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::symbols::{Frame, SourceLine, Symbolizer};
@@ -62,7 +63,7 @@ impl Stack {
 
     fn intern(mut addresses: &[usize]) -> &'static Self {
         static ALL: LazyLock<Mutex<Stacks>> = LazyLock::new(Mutex::default);
-        let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = ALL.lock();
         if all.len() >= MAX_STACKS && !all.contains_key(addresses) {
             addresses = &addresses[..addresses.len().min(INNER_END)];
         }
@@ -110,7 +111,7 @@ impl Stack {
         type Resolved = (Symbolizer, FxHashMap<usize, &'static [Frame]>);
         static RESOLVED: LazyLock<Mutex<Resolved>> = LazyLock::new(Mutex::default);
         self.addresses.iter().flat_map(|&address| {
-            let (symbolizer, known) = &mut *RESOLVED.lock().unwrap_or_else(PoisonError::into_inner);
+            let (symbolizer, known) = &mut *RESOLVED.lock();
             *known.entry(address).or_insert_with(|| {
                 let mut frames = symbolizer.frames_at(address, holds_no_user_code);
                 frames.retain(|frame| !is_plumbing(frame));

@@ -10,7 +10,7 @@ mod stems;
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::{Component, Path};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::OnceLock;
 
 use ocannl_debug_core::config::Settings;
 use ocannl_debug_core::guest::survive_size_limit;
@@ -21,6 +21,7 @@ use ocannl_debug_layer::nvrtc::Compiled;
 use ocannl_debug_layer::source::{Fingerprint, Program, Source};
 use ocannl_debug_sys::image::Image;
 use ocannl_debug_trace::{RunDir, RunInfo, rank_from_env};
+use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 
 use stems::Stems;
@@ -69,13 +70,7 @@ pub fn are_on() -> bool {
 }
 
 fn files() -> Option<MutexGuard<'static, Files>> {
-    Some(
-        FILES
-            .get()?
-            .as_ref()?
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner),
-    )
+    Some(FILES.get()?.as_ref()?.lock())
 }
 
 /// Saves one stage of a code generator's output among the build files, as `name`.

@@ -1,13 +1,14 @@
 //! `leaks`: memory that the program never freed, by call site.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use ocannl_debug_layer::call_site::site;
 use ocannl_debug_layer::driver::model::Buffer;
 use ocannl_debug_layer::driver::{Call, CallObserver, Proceed, model};
 use ocannl_debug_sys::host::Stack;
 use ocannl_debug_trace::op::{MemoryKind, Op, Size};
+use parking_lot::{Mutex, MutexGuard};
 
 use super::findings::words::{self, counted};
 use super::{Draft, Setup, Severity, not_checked};
@@ -53,7 +54,7 @@ fn held() -> Vec<Buffer> {
 
 impl Leaks {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     fn add(&self, buffers: Vec<Buffer>) {

@@ -2,43 +2,51 @@
 
 // Each check is a module with an `install` function, and a line in `INSTALLERS`. It observes driver
 // calls, or a kernel's execution, or both. Checks know nothing of each other.
+#[cfg(feature = "executor")]
 mod barriers;
+#[cfg(feature = "executor")]
 mod bounds;
 mod hang;
 mod hazards;
 mod leaks;
 mod lifetime;
 mod nan;
+#[cfg(feature = "executor")]
 mod races;
+#[cfg(feature = "executor")]
 mod uninit;
 
 mod findings;
-mod graphs;
 mod shadow;
 mod tally;
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use ocannl_debug_core::config::{Check, Settings};
 use ocannl_debug_layer::driver::{self, Call, CallObserver, Proceed};
-use ocannl_debug_layer::execution::{self, Cause, ExecutionObserver};
+use ocannl_debug_layer::execution::{self, ExecutionObserver};
+use ocannl_debug_layer::work::Cause;
 use ocannl_debug_trace::RunDir;
 use ocannl_debug_trace::op::Op;
 
 pub use findings::{
     Draft, Finding, Severity, count_launch, not_checked, take, take_all, verdict, words,
 };
+#[cfg(feature = "executor")]
 pub(crate) use uninit::{restore_unwritten, unwritten};
-
-use graphs::Graphs;
 
 type Installer = fn(&mut Setup);
 
 const INSTALLERS: &[(Check, Installer)] = &[
+    #[cfg(feature = "executor")]
     (Check::Bounds, bounds::install),
+    #[cfg(feature = "executor")]
     (Check::Uninit, uninit::install),
+    #[cfg(feature = "executor")]
     (Check::Races, races::install),
+    #[cfg(feature = "executor")]
     (Check::Barriers, barriers::install),
     // This one is outermost among the observers of calls, so that it times the waits of `nan` too.
     (Check::Hang, hang::install),
@@ -57,7 +65,6 @@ struct Setup<'a> {
     settings: &'a Settings,
     /// Whether the `cpu` backend answers. That is known once a driver call is observed.
     on_cpu: fn() -> bool,
-    graphs: Option<Arc<Graphs>>,
     installed: Installed,
 }
 
@@ -68,7 +75,7 @@ struct Installed {
 }
 
 impl Setup<'_> {
-    fn observe_executions(&mut self, observer: Arc<dyn ExecutionObserver>) {
+    fn observe_executions(&mut self, observer: Arc<impl ExecutionObserver + 'static>) {
         execution::add_observer(observer);
     }
 
@@ -78,16 +85,6 @@ impl Setup<'_> {
 
     fn at_exit(&mut self, hook: impl Fn() + Send + Sync + 'static) {
         self.installed.at_exit.push(Box::new(hook));
-    }
-
-    /// What graphs hold. It is followed only if a check asks.
-    fn graphs(&mut self) -> Arc<Graphs> {
-        let follow = || {
-            let graphs = Arc::new(Graphs::default());
-            self.installed.observers.push(graphs.clone());
-            graphs
-        };
-        self.graphs.get_or_insert_with(follow).clone()
     }
 }
 
@@ -105,7 +102,6 @@ pub fn start(
         let mut setup = Setup {
             settings,
             on_cpu,
-            graphs: None,
             installed: Installed::default(),
         };
         if !settings.checks.is_empty() {
@@ -119,9 +115,11 @@ pub fn start(
         for (_, install) in INSTALLERS.iter().filter(|(check, _)| is_on(*check)) {
             install(&mut setup);
         }
+        #[cfg(feature = "executor")]
         setup.observe_executions(Arc::new(bounds::Faults {
             is_checked: is_on(Check::Bounds),
         }));
+        #[cfg(feature = "executor")]
         if !is_on(Check::Barriers) {
             setup.observe_executions(Arc::new(barriers::Deadlocks));
         }
@@ -157,7 +155,11 @@ fn note_gaps(asked: &[Check], on_cpu: bool) {
             _ => format!("{} of {launches} launches", launches - shadowed),
         };
         let what = format!("{} in {which} on the GPU", names.join(", "));
-        not_checked(what, "these need `backend=cpu` or `shadow_kernels`");
+        let why = match cfg!(feature = "executor") {
+            true => "these need `backend=cpu` or `shadow_kernels`",
+            false => "these need the executor, which the feature `driver` builds",
+        };
+        not_checked(what, why);
     }
 }
 

@@ -65,7 +65,8 @@ fn launch() -> Reply {
     let ([gx, gy, gz], [bx, by, bz]) = (launch.grid, launch.block);
     writeln!(
         text,
-        "launch {number} of {}, at {}",
+        "{} of {}, at {}",
+        stops::which_launch(*number),
         kernel.name,
         site(stack)
     )?;

@@ -2,12 +2,13 @@
 
 use std::ffi::{CStr, CString, c_char};
 use std::panic::catch_unwind;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use libloading::os::unix::Library;
 use ocannl_debug_core::logging::Escaped;
 use ocannl_debug_sys::host::objects::address_of;
+use parking_lot::Mutex;
 
 use super::commands;
 
@@ -65,9 +66,5 @@ unsafe extern "C" fn answer(command: *const c_char) -> *const c_char {
         Err(_) => "-the command panicked".to_owned(),
     };
     let reply = CString::new(Escaped(reply.trim_end_matches('\n')).by_line()).unwrap_or_default();
-    REPLY
-        .lock()
-        .unwrap_or_else(PoisonError::into_inner)
-        .insert(reply)
-        .as_ptr()
+    REPLY.lock().insert(reply).as_ptr()
 }

@@ -2,19 +2,22 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock};
 
 use ocannl_debug_core::config::{LaunchStop, LaunchStops, Settings, StopOn};
 use ocannl_debug_core::logging::{self, Level};
 use ocannl_debug_layer::call_site::site;
 use ocannl_debug_layer::driver::model::Kernel;
 use ocannl_debug_layer::driver::{Call, CallObserver, Proceed, current_stack, model};
+use ocannl_debug_layer::work::{Cause, launch_counts};
 use ocannl_debug_ptx as ptx;
 use ocannl_debug_sys::abi::{Function, Status};
 use ocannl_debug_sys::host::Stack;
 use ocannl_debug_trace::op::{Launch, Op};
-use rustc_hash::{FxHashMap, FxHashSet};
+use parking_lot::{Mutex, MutexGuard};
+use rustc_hash::FxHashSet;
 
 use super::{link, tracer};
 
@@ -36,8 +39,8 @@ pub struct KernelPlace {
 pub(super) struct Launched {
     pub launch: Launch,
     pub kernel: Arc<Kernel>,
-    /// Counts the launches of this kernel, from 1.
-    pub number: u64,
+    /// Counts the launches of this kernel, from 1. One that only goes into a graph has none.
+    pub number: Option<u64>,
     pub stack: &'static Stack,
 }
 
@@ -52,7 +55,6 @@ pub(super) struct Stop {
 struct State {
     /// Empty until the runtime starts.
     settings: Option<Arc<Settings>>,
-    launches: FxHashMap<Box<str>, u64>,
     /// The entries of `stop_before` that have come true.
     reached: BTreeSet<String>,
     /// The stacks and statuses of the failures that have stopped.
@@ -70,7 +72,7 @@ thread_local! {
 
 fn state() -> MutexGuard<'static, State> {
     static STATE: LazyLock<Mutex<State>> = LazyLock::new(Mutex::default);
-    STATE.lock().unwrap_or_else(PoisonError::into_inner)
+    STATE.lock()
 }
 
 /// This thread's stop, if it is in one.
@@ -87,8 +89,8 @@ pub(super) fn latest_launch() -> Option<Launched> {
     own.or_else(|| state().latest.clone())
 }
 
-/// Stops before launches and at failures. It is the outermost observer, so that by the time of a
-/// stop the others have explained the failure.
+/// Stops before launches and at failures. It stands outside the observers that explain a failure, so
+/// that they have done so by the time of a stop.
 pub struct Stops {
     follows_launches: bool,
 }
@@ -113,10 +115,19 @@ impl CallObserver for Stops {
     }
 
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
-        if self.follows_launches
-            && let (Op::Launch(launch), Some(detail)) = (&call.op, call.launch())
-        {
-            before_launch(launch, &detail.kernel, call.stack);
+        match (&call.op, call.launch()) {
+            _ if !self.follows_launches => {}
+            (Op::Launch(launch), Some(detail)) if call.captured_in.is_some() => {
+                before_launch(launch, &detail.kernel, None, call.stack);
+            }
+            (Op::Launch(_) | Op::LaunchGraph { .. }, _) => {
+                for each in Cause::of(call).launches() {
+                    if let Some(launch) = each.described.launch() {
+                        before_launch(launch, each.kernel, Some(each.number), call.stack);
+                    }
+                }
+            }
+            _ => {}
         }
         let status = proceed().status;
         if status.is_failure() {
@@ -127,13 +138,15 @@ impl CallObserver for Stops {
     }
 }
 
-fn before_launch(launch: &Launch, kernel: &Arc<Kernel>, stack: &'static Stack) {
+fn before_launch(
+    launch: &Launch,
+    kernel: &Arc<Kernel>,
+    number: Option<u64>,
+    stack: &'static Stack,
+) {
     static WARNED: AtomicBool = AtomicBool::new(false);
 
     let mut state = state();
-    let count = state.launches.entry(kernel.name.clone()).or_default();
-    *count += 1;
-    let number = *count;
     let launched = Launched {
         launch: launch.clone(),
         kernel: Arc::clone(kernel),
@@ -143,7 +156,7 @@ fn before_launch(launch: &Launch, kernel: &Arc<Kernel>, stack: &'static Stack) {
     state.latest = Some(launched.clone());
     let entries = state.launch_stops();
     let due: Vec<_> = entries
-        .filter(|entry| entry.is_due(&kernel.name, number))
+        .filter(|entry| entry.covers(kernel.names(), number))
         .map(ToString::to_string)
         .collect();
     let is_due = !due.is_empty();
@@ -151,16 +164,25 @@ fn before_launch(launch: &Launch, kernel: &Arc<Kernel>, stack: &'static Stack) {
     drop(state);
     let _ = LAUNCHED.try_with(|latest| latest.replace(Some(launched)));
 
-    if is_due && tracer::is_attached() {
+    if !is_due {
+        return;
+    }
+    let which = which_launch(number);
+    if tracer::is_attached() {
         let launch = launch.text(&*model()).to_string();
-        stop(format!("before launch {number} of {launch}"), None, stack);
-    } else if is_due && !WARNED.swap(true, Relaxed) {
+        stop(format!("before {which} of {launch}"), None, stack);
+    } else if !WARNED.swap(true, Relaxed) {
         logging::warn(format_args!(
-            "`stop_before` names launch {number} of `{}`, but no debugger is attached; start the \
+            "`stop_before` names {which} of `{}`, but no debugger is attached; start the \
              program with `ocannl-debug debug -- PROGRAM`",
             kernel.name
         ));
     }
+}
+
+/// `launch 3`, to go before "of" and a kernel.
+pub(super) fn which_launch(number: Option<u64>) -> String {
+    number.map_or("the capture".into(), |number| format!("launch {number}"))
 }
 
 fn after_failure(call: &Call<'_>, status: Status) {
@@ -234,14 +256,11 @@ pub fn warn_of_missed_stops() {
         .map(ToString::to_string)
         .filter(|entry| !state.reached.contains(entry))
         .collect();
-    let mut counts: Vec<_> = state
-        .launches
-        .iter()
-        .map(|(kernel, count)| format!("{kernel}:{count}"))
-        .collect();
     drop(state);
-    counts.sort();
-    counts.truncate(10);
+    let counts = launch_counts().into_iter().take(10);
+    let counts: Vec<_> = counts
+        .map(|it| format!("{}:{}", it.name, it.launches))
+        .collect();
     let seen = match counts.as_slice() {
         [] => "no kernel was launched".to_owned(),
         _ => format!("launches got as far as {}", counts.join(", ")),

@@ -1,6 +1,5 @@
 //! `ocannl tensor`: finds a buffer by what the user calls it, and prints it.
 
-use ocannl_debug_cpu as cpu;
 use ocannl_debug_layer::driver::model::Buffer;
 use ocannl_debug_layer::driver::{self, model};
 use ocannl_debug_layer::tensor::{self, Element, Layout, Tensor};
@@ -100,7 +99,8 @@ fn inferred_element(id: BufferId) -> Option<Element> {
 
 fn read(address: u64, bytes: u64) -> Reply<Vec<u8>> {
     // Going around our own driver still works after a fault, and in the middle of a launch.
-    if let Some(contents) = cpu::inspect(address, bytes) {
+    #[cfg(feature = "executor")]
+    if let Some(contents) = ocannl_debug_cpu::inspect(address, bytes) {
         return Ok(contents);
     }
     let driver = driver::connected().ok_or("the program has made no driver call")?;

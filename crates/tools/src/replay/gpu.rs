@@ -6,7 +6,7 @@
 
 use std::ffi::CString;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use humantime::format_duration;
@@ -18,6 +18,7 @@ use ocannl_debug_ptx::{self as ptx, Program, Usage};
 use ocannl_debug_sys::abi::{CUcontext, CUevent, CUmodule, DeviceAttribute, Driver, Status};
 use ocannl_debug_sys::host::peek;
 use ocannl_debug_trace::op::{Arg, Op, StreamId};
+use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::job::{self, Job, Limits};
@@ -113,7 +114,7 @@ impl Gpu {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     /// Gets the launch of `call` ready, unless `accept` refuses its kernel. The error can follow "as".

@@ -1,13 +1,13 @@
 //! A launch that is ready for the executor, and what is known of the buffers that it points to.
 
 use std::ops::{ControlFlow, Range};
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use ocannl_debug_layer::driver::model;
 use ocannl_debug_layer::execution::Stopwatch;
 use ocannl_debug_ptx::{self as ptx, Certainty, Program, Usage};
 use ocannl_debug_trace::op::{Element, Layout};
+use parking_lot::Mutex;
 
 use super::compare::Typing;
 
@@ -158,7 +158,7 @@ impl<'a> Job<'a> {
     pub fn rehearse(&self, memory: &dyn ptx::Memory, time: Duration) -> ptx::Outcome {
         let stopwatch = Mutex::new(Stopwatch::start());
         self.program.launch_watched(self.launch, memory, &|_| {
-            let mut stopwatch = stopwatch.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut stopwatch = stopwatch.lock();
             stop_if(stopwatch.read() > time)
         })
     }

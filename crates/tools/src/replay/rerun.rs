@@ -216,6 +216,7 @@ impl Replay {
             },
             described: None,
             submitted: None,
+            number: 1,
         });
         let touched = mirror.finish();
         let fault = outcome.fault.as_ref().map(|fault| &fault.kind);

@@ -1,13 +1,15 @@
 //! Shadow runs: a launch runs on our executor first, on copies, and then on the GPU as usual.
 
 use std::ops::{ControlFlow, Range};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use ocannl_debug_core::config::{Check, Globs, Key, Settings};
 use ocannl_debug_core::logging;
 use ocannl_debug_layer::driver::{Call, CallObserver, Proceed, model};
-use ocannl_debug_layer::execution::{self, Cause, Execution, ExecutionObserver, Mode};
+use ocannl_debug_layer::execution::{self, Execution, ExecutionObserver, Mode};
+use ocannl_debug_layer::work::Cause;
 use ocannl_debug_ptx::{FaultKind, Position};
 use ocannl_debug_trace::op::Size;
 
@@ -76,6 +78,7 @@ impl Shadows {
             mode: Mode::Shadow,
             described: Some(&cause),
             submitted: Some(&cause),
+            number,
         });
         let mut touched = mirror.finish();
         self.copied.fetch_add(touched.bytes, Relaxed);

@@ -1,16 +1,16 @@
 //! Logs launches on a GPU, from outside: it waits for the stream before and after a selected
 //! launch, reads its buffers, and catches its `printf` output in between.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use ocannl_debug_core::logging;
 use ocannl_debug_layer::driver::model::Kernel;
 use ocannl_debug_layer::driver::{Call, CallObserver, Proceed, model};
-use ocannl_debug_layer::execution::Cause;
 use ocannl_debug_layer::tensor;
+use ocannl_debug_layer::work::{Cause, NumberedLaunch};
 use ocannl_debug_sys::abi::Status;
-use ocannl_debug_trace::op::{ContextId, GraphId, Op, Size, StreamId};
+use ocannl_debug_trace::op::{ContextId, Op, Size, StreamId};
+use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 
 use super::given::Given;
@@ -18,42 +18,20 @@ use super::launch_log::LaunchLog;
 use super::stdout::Redirection;
 use super::{Routines, Selected};
 
-/// How many of the newest graphs have their kernels remembered.
-const REMEMBERED_GRAPHS: usize = 1024;
-
 /// The observer of launches on the `cuda` backend.
 pub struct DeviceLaunches {
     routines: Arc<Routines>,
     is_on_gpu: fn() -> bool,
-    /// The launches that went into each graph.
-    graphs: Mutex<BTreeMap<GraphId, Vec<Arc<Cause>>>>,
 }
 
 impl CallObserver for DeviceLaunches {
+    fn wants(&self, call: &Call<'_>) -> bool {
+        matches!(call.op, Op::Launch(_) | Op::LaunchGraph { .. }) && (self.is_on_gpu)()
+    }
+
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
-        let graph = match call.op {
-            Op::AddNode { graph, .. } if call.launch().is_some() => Some(graph),
-            Op::Launch(_) | Op::LaunchGraph { .. } => call.captured_in,
-            _ => return,
-        };
-        if !(self.is_on_gpu)() {
-            return;
-        }
-        let graphs = || self.graphs.lock().unwrap_or_else(PoisonError::into_inner);
-        let launches = match call.op {
-            Op::LaunchGraph { graph, .. } => graphs().get(&graph).cloned().unwrap_or_default(),
-            _ => vec![Cause::of(call)],
-        };
-        match graph {
-            None => self.log(call, &launches, proceed),
-            Some(graph) if proceed().status.is_success() => {
-                let mut graphs = graphs();
-                graphs.entry(graph).or_default().extend(launches);
-                if graphs.len() > REMEMBERED_GRAPHS {
-                    graphs.pop_first();
-                }
-            }
-            Some(_) => {}
+        if self.wants(call) {
+            self.log(call, &Cause::of(call), proceed);
         }
     }
 }
@@ -69,15 +47,14 @@ impl DeviceLaunches {
         Self {
             routines,
             is_on_gpu,
-            graphs: Mutex::default(),
         }
     }
 
-    /// Makes a call that runs `launches`: one, or those of a graph.
-    fn log(&self, call: &Call<'_>, launches: &[Arc<Cause>], proceed: Proceed<'_>) {
-        let selected: Vec<_> = launches
-            .iter()
-            .filter_map(|cause| self.select(cause))
+    /// Makes a call that runs launches: one, or those of a graph.
+    fn log(&self, call: &Call<'_>, cause: &Cause, proceed: Proceed<'_>) {
+        let selected: Vec<_> = cause
+            .launches()
+            .filter_map(|launch| self.select(launch))
             .collect();
         // A capture may have begun where we could not see it, and a wait would spoil it.
         if selected.is_empty() || !call.driver.runs_work(call.stream) {
@@ -132,12 +109,12 @@ impl DeviceLaunches {
         }
     }
 
-    fn select<'a>(&self, cause: &'a Cause) -> Option<(&'a Cause, &'a Kernel, Selected)> {
-        let kernel = cause.kernel.as_deref()?;
+    fn select<'a>(&self, launch: NumberedLaunch<'a>) -> Option<(&'a Cause, &'a Kernel, Selected)> {
+        let kernel = &**launch.kernel;
         let selected = self
             .routines
-            .select(&kernel.name, &kernel.symbol, None, || may_print(kernel))?;
-        Some((cause, kernel, selected))
+            .select(kernel.names(), launch.number, None, || may_print(kernel))?;
+        Some((launch.described, kernel, selected))
     }
 }
 
@@ -160,7 +137,7 @@ impl PrintfLimit {
 impl CallObserver for PrintfLimit {
     fn observe(&self, call: &Call<'_>, _proceed: Proceed<'_>) {
         const PRINTF_FIFO_SIZE: u32 = 1;
-        let done = || self.done.lock().unwrap_or_else(PoisonError::into_inner);
+        let done = || self.done.lock();
         match call.op {
             Op::CloseContext {
                 context,

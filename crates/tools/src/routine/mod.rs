@@ -17,17 +17,20 @@ mod stdout;
 mod stores;
 mod writer;
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use ocannl_debug_core::config::{Ranges, Settings};
+use ocannl_debug_core::config::{Globs, Ranges, Settings};
+use ocannl_debug_core::glob::KernelName;
 use ocannl_debug_core::logging;
 use ocannl_debug_layer::execution::Mode;
-use rustc_hash::FxHashMap;
-use wildmatch::WildMatch;
+use ocannl_debug_layer::work::launch_counts;
 
 pub use device::{DeviceLaunches, PrintfLimit};
 pub use output::Output;
+
+use crate::check::words::first_few;
 
 /// How many calls of `capture_stdout_logs` are under way.
 static CAPTURES: AtomicUsize = AtomicUsize::new(0);
@@ -53,14 +56,12 @@ impl Drop for PrintfCapture {
 pub struct Routines {
     output: Arc<Output>,
     is_on: bool,
-    kernels: Option<Vec<WildMatch>>,
+    kernels: Option<Globs>,
     launches: Option<Ranges>,
     threads: Option<Ranges>,
     max_stores: u64,
     depth: u8,
     captures_stdout: bool,
-    /// The launches so far, by the kernel's name.
-    counts: Mutex<FxHashMap<Box<str>, u64>>,
     has_selected: AtomicBool,
 }
 
@@ -76,46 +77,30 @@ struct Selected {
 impl Routines {
     /// Logs what `settings` select to `output`.
     pub fn new(settings: &Settings, output: Output) -> Self {
-        let globs = settings.routine_kernels.as_deref();
         Self {
             output: Arc::new(output),
             is_on: settings.debug_log_from_routines,
-            kernels: globs.map(|globs| globs.iter().map(|glob| WildMatch::new(glob)).collect()),
+            kernels: settings.routine_kernels.clone(),
             launches: settings.routine_launches.clone(),
             threads: settings.routine_threads.clone(),
             max_stores: settings.routine_stores as u64,
             depth: settings.routine_depth as u8,
             captures_stdout: !settings.never_capture_stdout,
-            counts: Mutex::default(),
             has_selected: AtomicBool::new(false),
         }
     }
 
-    /// Counts a launch of the kernel with this name and symbol, and decides on it. There is no
-    /// `mode` on a GPU.
+    /// Decides on a launch. There is no `mode` on a GPU.
     fn select(
         &self,
-        name: &str,
-        symbol: &str,
+        kernel: KernelName<'_>,
+        number: u64,
         mode: Option<Mode<'_>>,
         may_print: impl FnOnce() -> bool,
     ) -> Option<Selected> {
-        let mut counts = self.counts.lock().unwrap_or_else(PoisonError::into_inner);
-        let count = match counts.get_mut(name) {
-            Some(count) => count,
-            None => counts.entry(name.into()).or_default(),
-        };
-        // A shadow run has the number of the launch that follows it.
-        let (number, is_shadow) = (*count + 1, matches!(mode, Some(Mode::Shadow)));
-        *count += u64::from(!is_shadow);
-        drop(counts);
-
-        let matches = |glob: &WildMatch| glob.matches(name) || glob.matches(symbol);
+        let is_shadow = matches!(mode, Some(Mode::Shadow));
         let is_whole = self.is_on
-            && self
-                .kernels
-                .as_ref()
-                .is_none_or(|globs| globs.iter().any(matches))
+            && self.kernels.as_ref().is_none_or(|globs| globs.pick(kernel))
             && self
                 .launches
                 .as_ref()
@@ -130,21 +115,16 @@ impl Routines {
     /// Says why there is no log, if the settings ruled out every launch.
     pub fn warn_if_none_selected(&self) {
         const NAMED: usize = 8;
-        let counts = self.counts.lock().unwrap_or_else(PoisonError::into_inner);
+        let counts = launch_counts();
         if !self.is_on || counts.is_empty() || self.has_selected.load(Relaxed) {
             return;
         }
-        let mut kernels: Vec<_> = counts
+        let kernels = counts
             .iter()
-            .map(|(name, count)| format!("{name} ×{count}"))
-            .collect();
-        kernels.sort();
-        if kernels.len() > NAMED {
-            kernels.splice(NAMED.., ["…".into()]);
-        }
+            .map(|it| format!("{} ×{}", it.name, it.launches));
         logging::warn(format_args!(
             "`routine_kernels` and `routine_launches`, which counts from 1, selected none of the launches: {}",
-            kernels.join(", ")
+            first_few(NAMED, kernels)
         ));
     }
 }

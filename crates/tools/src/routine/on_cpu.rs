@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 
+use ocannl_debug_core::glob::KernelName;
 use ocannl_debug_layer::execution::{Execution, ExecutionObserver, Mode, read};
 use ocannl_debug_layer::source;
 use ocannl_debug_ptx::{self as ptx, Access, AccessKind, BlockId, Site, Space, Step, Steps, Usage};
@@ -23,9 +24,15 @@ impl ExecutionObserver for Routines {
             .and_then(|cause| cause.kernel.as_ref()?.usage());
         let analyzed = std::cell::LazyCell::new(|| Usage::of(run.program.module(), run.kernel()));
         let usage = || known.unwrap_or_else(|| &*analyzed);
-        let selected = self.select(&run.name(), &run.kernel().name, Some(run.mode), || {
-            usage().may_print
-        })?;
+        let selected = self.select(
+            KernelName {
+                name: &run.name(),
+                symbol: &run.kernel().name,
+            },
+            run.number,
+            Some(run.mode),
+            || usage().may_print,
+        )?;
         let (mut entry, mut buffers) = (LaunchLog::new(&self.output, run.stream()), Vec::new());
         if selected.is_whole {
             Given::add(&mut buffers, run.launch.params, Some(usage()));

@@ -3,14 +3,15 @@
 use std::collections::hash_map::Entry;
 use std::fs::File;
 use std::io::{self, Write};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ocannl_debug_core::config::Settings;
 use ocannl_debug_core::guest::survive_size_limit;
 use ocannl_debug_core::logging::{self, CallSite, Channel, Event, Level, Sink, calls};
 use ocannl_debug_trace::op::{Size, StreamId};
 use ocannl_debug_trace::{Journal, RunDir};
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 /// Files that are open at once. A program may make a stream for each step.
@@ -71,7 +72,7 @@ impl Output {
                 .filter(|line| !line.is_empty())
                 .for_each(|line| record(journal, line));
         }
-        let mut files = self.files.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut files = self.files.lock();
         if self.is_full() || text.is_empty() {
             return;
         }

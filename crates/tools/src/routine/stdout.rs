@@ -4,7 +4,8 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use parking_lot::{Mutex, MutexGuard};
 
 /// The standard output goes to a file in memory until this is dropped.
 pub struct Redirection {
@@ -17,7 +18,7 @@ impl Redirection {
     /// Waits for any other redirection to end.
     pub fn begin() -> io::Result<Self> {
         static TURN: Mutex<()> = Mutex::new(());
-        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        let turn = TURN.lock();
         let original = io::stdout().as_fd().try_clone_to_owned()?;
         // SAFETY: the name is NUL-terminated, and a descriptor that the call returns is ours alone.
         let file = unsafe {

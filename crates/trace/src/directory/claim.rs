@@ -3,8 +3,9 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
-use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
+
+use parking_lot::Mutex;
 
 use super::manifest::{Listing, MANIFEST, MANIFEST_VERSION, Owner, begin_manifest};
 use super::*;

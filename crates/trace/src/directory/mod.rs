@@ -7,9 +7,9 @@ use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ocannl_debug_core::guest::{occupy_closed_streams, survive_size_limit};
+use parking_lot::{Mutex, MutexGuard};
 
 pub use self::claim::rank_from_env;
 pub use self::manifest::Listing;
@@ -83,7 +83,7 @@ impl RunDir {
     }
 
     fn files(&self) -> MutexGuard<'_, HashSet<String>> {
-        self.files.lock().unwrap_or_else(PoisonError::into_inner)
+        self.files.lock()
     }
 
     fn lists(&self, name: &str) -> bool {

@@ -14,11 +14,13 @@ mod system;
 mod thread;
 
 use std::io;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use ocannl_debug_core::guest::survive_size_limit;
 use ocannl_debug_core::logging::{self, Channel, Detail, Level};
+use parking_lot::Mutex;
 
 use self::clock::Clock;
 use self::definitions::Definitions;
@@ -335,7 +337,7 @@ impl Journal {
         write: impl FnOnce(&mut Flushing) -> io::Result<()>,
     ) {
         if self.is_recording()
-            && let Err(error) = survive_size_limit(|| write(&mut lock(log)))
+            && let Err(error) = survive_size_limit(|| write(&mut log.lock()))
         {
             self.warn(format_args!(
                 "cannot write {}.log: {error}",
@@ -350,13 +352,13 @@ impl Journal {
         if !self.is_recording() {
             return None;
         }
-        let mut definitions = lock(&self.definitions);
+        let mut definitions = self.definitions.lock();
         let result = change(&mut definitions);
         let facts = std::mem::take(&mut definitions.unsaved);
         if !facts.is_empty() {
             let saved = survive_size_limit(|| definitions.save(&facts, self.directory));
             if let Some(log) = &self.flushing {
-                lock(log).learn(facts);
+                log.lock().learn(facts);
             }
             drop(definitions);
             if let Err(error) = saved {
@@ -384,8 +386,4 @@ impl Journal {
             (self.options.warn)(&format!("{}: {text}", self.directory.path().display()));
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -5,12 +5,12 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
-use std::sync::Mutex;
 
 use ocannl_debug_core::guest::survive_size_limit;
+use parking_lot::Mutex;
 
 use super::mapped::Piece;
-use super::{Journal, lock, system};
+use super::{Journal, system};
 use crate::op::{Op, Subject};
 use crate::store::catalog::{Buffer, Dropped, Fact};
 use crate::store::frame::{Frame, HAS_LEGACY};
@@ -59,19 +59,20 @@ impl Ring {
 
     /// Has the file grow no larger than `limit`, and gives the size that it has already.
     pub fn set_limit(&self, limit: u64) -> u64 {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.limit = limit;
         state.length
     }
 
     /// Takes back a piece that still has room.
     pub fn give_back(&self, piece: Piece) {
-        lock(&self.state).spare.push(piece);
+        self.state.lock().spare.push(piece);
     }
 
     /// Takes back a full piece, whose records may go from now on.
     pub fn retire(&self, piece: Piece) {
-        lock(&self.state)
+        self.state
+            .lock()
             .full
             .push(Reverse((piece.latest, piece.offset)));
     }
@@ -79,7 +80,7 @@ impl Ring {
     /// Finds a piece for a thread to write to.
     pub fn take(&self, journal: &Journal) -> Option<Piece> {
         let size = self.piece_size as u64;
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         if let Some(piece) = state.spare.pop() {
             return Some(piece);
         }
@@ -104,7 +105,7 @@ impl Ring {
             journal.out_of_room(&error);
         }
 
-        // The slow steps come after the lock, so that threads do not wait for each other.
+        // The slow steps come after the so that threads do not wait for each other.
         let (offset, latest) = place?;
         if latest.is_none() {
             // A write gets the pages in a few large blocks, at half the cost of faulting them in.
@@ -112,7 +113,7 @@ impl Ring {
         }
         let mut piece = Piece::map(&self.file, offset, self.piece_size)
             .inspect_err(|error| {
-                lock(&self.state).stuck = true;
+                self.state.lock().stuck = true;
                 journal.out_of_room(error);
             })
             .ok()?;

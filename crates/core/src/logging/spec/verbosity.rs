@@ -3,32 +3,28 @@
 use std::fmt;
 use std::str::FromStr;
 
-use wildmatch::WildMatch;
-
 use super::{SpecError, entries, split_entry, write_list};
+use crate::glob::{Glob, KernelName};
 use crate::logging::Level;
 
 /// Verbosities from 0 to 5 by name or glob: `fit=4,seed_*=0`. A bare number stands for `*`.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Verbosity {
     entries: Vec<Component>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 struct Component {
-    name: String,
-    glob: WildMatch,
+    glob: Glob,
     level: Level,
 }
-
-impl Eq for Verbosity {}
 
 impl Verbosity {
     /// Each name or glob, with its level. [`Level::verbosity`] gives the number back.
     pub fn entries(&self) -> impl Iterator<Item = (&str, Level)> {
         self.entries
             .iter()
-            .map(|entry| (entry.name.as_str(), entry.level))
+            .map(|entry| (entry.glob.as_str(), entry.level))
     }
 
     /// Whether there is no entry.
@@ -38,11 +34,17 @@ impl Verbosity {
 
     /// The level of `name`: its own entry, else the matching glob that spells out most of it.
     pub fn level_of(&self, name: &str) -> Option<Level> {
-        let precision = |glob: &str| (glob == name, glob.matches(|c| c != '*' && c != '?').count());
-        let matching = self.entries.iter().filter(|entry| entry.glob.matches(name));
-        matching
-            .max_by_key(|entry| precision(&entry.name))
-            .map(|entry| entry.level)
+        self.level_of_kernel(name.into())
+    }
+
+    pub(crate) fn level_of_kernel(&self, kernel: KernelName<'_>) -> Option<Level> {
+        let precision = |glob: &str| {
+            let is_exact = kernel.spellings().any(|spelling| spelling == glob);
+            (is_exact, glob.matches(|c| c != '*' && c != '?').count())
+        };
+        let matching = self.entries.iter().filter(|entry| entry.glob.picks(kernel));
+        let best = matching.max_by_key(|entry| precision(entry.glob.as_str()));
+        best.map(|entry| entry.level)
     }
 }
 
@@ -72,10 +74,9 @@ impl FromStr for Verbosity {
             let allowed = "a verbosity from 0 (off) to 5 (trace), as in `fit=4`";
             let level =
                 parse_level(value).ok_or_else(|| SpecError::expected(allowed, text, value))?;
-            spec.entries.retain(|earlier| earlier.name != name);
+            spec.entries.retain(|earlier| earlier.glob.as_str() != name);
             spec.entries.push(Component {
-                name: name.to_owned(),
-                glob: WildMatch::new(name),
+                glob: Glob::new(name),
                 level,
             });
         }

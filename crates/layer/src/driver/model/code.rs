@@ -2,10 +2,13 @@
 
 use std::sync::{Arc, OnceLock};
 
+use ocannl_debug_core::glob::KernelName;
 use ocannl_debug_ptx as ptx;
 use ocannl_debug_sys::abi::{CUfunction, Driver};
 use ocannl_debug_sys::image;
 use ocannl_debug_trace::op::{KernelId, ModuleId};
+
+use crate::work::LaunchCounter;
 
 /// A module or a library.
 pub struct Module {
@@ -57,6 +60,7 @@ pub struct Kernel {
     pub module: Option<Arc<Module>>,
     parameters: OnceLock<Option<Box<[Parameter]>>>,
     usage: OnceLock<Option<ptx::Usage>>,
+    launches: OnceLock<LaunchCounter>,
 }
 
 /// Where one argument lies among a launch's.
@@ -82,7 +86,23 @@ impl Kernel {
             module,
             parameters: OnceLock::new(),
             usage: OnceLock::new(),
+            launches: OnceLock::new(),
         }
+    }
+
+    /// Its name and its symbol, for a glob to match.
+    pub fn names(&self) -> KernelName<'_> {
+        KernelName {
+            name: &self.name,
+            symbol: &self.symbol,
+        }
+    }
+
+    /// Counts a launch of it, and gives the number.
+    pub(crate) fn next_launch(&self) -> u64 {
+        self.launches
+            .get_or_init(|| LaunchCounter::of(self.names()))
+            .next()
     }
 
     /// Its declaration in its module's PTX.

@@ -6,7 +6,7 @@ mod buffers;
 mod code;
 
 use std::collections::VecDeque;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock};
 use std::thread::ThreadId;
 
 use ocannl_debug_sys::abi::{CUcontext, CUdevice, CUevent, CUstream};
@@ -14,6 +14,7 @@ use ocannl_debug_sys::host::Stack;
 use ocannl_debug_trace::op::{
     BufferId, ContextId, EventId, GraphId, Layout, ModuleId, Names, StreamId, Subject,
 };
+use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 
 pub use buffers::{Buffer, Buffers};
@@ -25,7 +26,7 @@ const REMEMBERED: usize = 4096;
 /// The model of this process.
 pub fn model() -> MutexGuard<'static, Model> {
     static MODEL: LazyLock<Mutex<Model>> = LazyLock::new(Mutex::default);
-    MODEL.lock().unwrap_or_else(PoisonError::into_inner)
+    MODEL.lock()
 }
 
 /// Everything that is alive, by its handle.

@@ -5,7 +5,8 @@
 
 use super::real::{canonical, compare_floats, extremum, fma_with_error};
 use super::{LaneLoop, lanes, truth};
-use crate::math::{Flags, Function, Operation::*, Rounding};
+use crate::math::Operation::*;
+use crate::math::{Flags, Function, Rounding};
 use crate::types::Type;
 
 const NAN: u32 = 0x7fff;

@@ -1,7 +1,8 @@
 //! Lane loops on integers and predicates.
 
 use super::{LaneLoop, compare, lanes, truth};
-use crate::math::{Flags, Function, Operation::*};
+use crate::math::Operation::*;
+use crate::math::{Flags, Function};
 use crate::types::Type::{self, *};
 
 /// Extends the low bits of a word that belong to a type.

@@ -2,7 +2,8 @@
 
 use super::integer::Extension;
 use super::{LaneLoop, compare, lanes, truth};
-use crate::math::{Comparison, Flags, Function, Operation::*, Rounding, exp2};
+use crate::math::Operation::*;
+use crate::math::{Comparison, Flags, Function, Rounding, exp2};
 use crate::types::Type::*;
 
 const SIGN: u32 = 1 << 31;

@@ -3,9 +3,9 @@
 use std::thread::ThreadId;
 
 use ocannl_debug_layer::call_site::site;
-use ocannl_debug_layer::driver;
-use ocannl_debug_layer::execution::{Cause, Execution};
-use ocannl_debug_layer::source;
+use ocannl_debug_layer::execution::Execution;
+use ocannl_debug_layer::work::Cause;
+use ocannl_debug_layer::{driver, source};
 use ocannl_debug_ptx::Location;
 use ocannl_debug_sys::host::Stack;
 use ocannl_debug_trace::op::{Op, StreamId};
@@ -23,6 +23,8 @@ pub struct Draft {
     pub(super) finding: Finding,
     /// Tells apart what one check finds at one place. The message cannot, as it names buffers.
     pub(super) kind: String,
+    /// The symbol of the finding's kernel.
+    pub(super) symbol: String,
     /// The thread whose driver call led to it.
     pub(super) thread: ThreadId,
     /// Where in a kernel it was made, for a debugger.
@@ -52,6 +54,7 @@ impl Draft {
         Self {
             finding,
             kind: kind.into(),
+            symbol: String::new(),
             thread,
             place: None,
             closing: Vec::new(),
@@ -96,14 +99,17 @@ impl Draft {
     /// Places it at a driver call, and with that call's kernel.
     pub fn caused_by(mut self, cause: &Cause) -> Self {
         self.thread = cause.thread;
-        let kernel = cause.kernel.as_ref().map(|kernel| kernel.name.to_string());
-        self.finding.kernel = self.finding.kernel.or(kernel);
+        if let (None, Some(kernel)) = (&self.finding.kernel, &cause.kernel) {
+            self.finding.kernel = Some(kernel.name.to_string());
+            self.symbol = kernel.symbol.to_string();
+        }
         self.called_from(cause.stack)
     }
 
     /// Says which launch it is about.
     pub fn launched(mut self, run: &Execution<'_>) -> Self {
         self.finding.kernel = Some(run.name().into());
+        self.symbol.clone_from(&run.kernel().name);
         // Without a record of calls, only the stack can tell, if the launch is still on it.
         let own = || {
             run.is_real()

@@ -1,13 +1,15 @@
 //! This process's findings, one for each place, and what could not be checked.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread::ThreadId;
 
 use ocannl_debug_core::config::{Check, Settings};
 use ocannl_debug_core::logging::{self, Level};
 use ocannl_debug_trace::RunDir;
+use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 
 use super::outputs::FindingsFile;
@@ -44,7 +46,7 @@ static LAUNCHES: AtomicU64 = AtomicU64::new(0);
 
 fn ledger() -> MutexGuard<'static, Ledger> {
     static LEDGER: LazyLock<Mutex<Ledger>> = LazyLock::new(Mutex::default);
-    LEDGER.lock().unwrap_or_else(PoisonError::into_inner)
+    LEDGER.lock()
 }
 
 /// Starts the books. With checks, `findings.jsonl` goes into `directory`, even if it stays empty.
@@ -58,20 +60,19 @@ pub fn open(settings: &Settings, directory: Option<&RunDir>) {
     }
 }
 
-pub(super) fn enter(
-    Draft {
+pub(super) fn enter(draft: Draft) {
+    let mut ledger = ledger();
+    if ledger.suppressions.hide(&draft) {
+        ledger.suppressed += draft.finding.count;
+        return;
+    }
+    let Draft {
         finding,
         kind,
         thread,
         place,
         ..
-    }: Draft,
-) {
-    let mut ledger = ledger();
-    if ledger.suppressions.hide(&finding) {
-        ledger.suppressed += finding.count;
-        return;
-    }
+    } = draft;
     let key = (finding.check, kind, finding.kernel.clone(), finding.place());
     let next = ledger.entries.len();
     let index = *ledger.places.entry(key).or_insert(next);
@@ -103,7 +104,7 @@ pub(super) fn enter(
 
 /// Whether `suppress` would hide it.
 pub fn is_suppressed(draft: &Draft) -> bool {
-    ledger().suppressions.hide(&draft.finding)
+    ledger().suppressions.hide(draft)
 }
 
 pub(super) fn level(severity: Severity) -> Level {

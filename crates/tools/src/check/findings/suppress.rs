@@ -1,8 +1,8 @@
 //! The `suppress` key: which findings to hide.
 
-use wildmatch::WildMatch;
+use ocannl_debug_core::glob::{Glob, KernelName};
 
-use super::Finding;
+use super::Draft;
 
 /// Each rule is a check, a kernel or a file; or a check, a colon, and a kernel or a file.
 #[derive(Default)]
@@ -19,23 +19,29 @@ impl Suppressions {
         )
     }
 
-    pub fn hide(&self, finding: &Finding) -> bool {
+    pub fn hide(&self, draft: &Draft) -> bool {
+        let finding = &draft.finding;
         self.0.iter().any(|rule| {
             let is_check = |word: &str| word.trim().eq_ignore_ascii_case(finding.check);
             match rule.split_once(':') {
                 Some((check, rest)) if is_check(check) && !rest.starts_with(':') => {
-                    names(rest.trim(), finding)
+                    names(rest.trim(), draft)
                 }
-                _ => is_check(rule) || names(rule, finding),
+                _ => is_check(rule) || names(rule, draft),
             }
         })
     }
 }
 
 /// Whether a glob matches the kernel, its source line, or the program's.
-fn names(glob: &str, finding: &Finding) -> bool {
-    let glob = WildMatch::new(glob.strip_prefix("./").unwrap_or(glob));
-    let is_kernel = |name: &str| glob.matches(name) || glob.matches(before(name, '<'));
+fn names(
+    glob: &str,
+    Draft {
+        finding, symbol, ..
+    }: &Draft,
+) -> bool {
+    let glob = Glob::new(glob.strip_prefix("./").unwrap_or(glob));
+    let is_kernel = |name: &str| glob.picks(KernelName { name, symbol });
     // A path matches from any directory on, with or without its line.
     let is_place = |place: &str| {
         let starts = place.match_indices('/').map(|(slash, _)| slash + 1);

@@ -5,8 +5,9 @@ use std::fmt;
 use ocannl_debug_layer::call_site::site;
 use ocannl_debug_layer::driver::model;
 use ocannl_debug_layer::driver::model::Buffer;
-use ocannl_debug_layer::execution::{Cause, Execution};
+use ocannl_debug_layer::execution::Execution;
 use ocannl_debug_layer::source::shown_name;
+use ocannl_debug_layer::work::Cause;
 use ocannl_debug_ptx::{Listing, Location, Position, SharedVariable, Site, Space, Waiting};
 use ocannl_debug_sys::host::demangle;
 use ocannl_debug_trace::op::{BufferId, StreamId, Subject};
@@ -227,4 +228,11 @@ pub fn whereabouts(run: &Execution<'_>, positions: &[Position]) -> Vec<String> {
         )
     };
     groups.into_iter().map(describe).collect()
+}
+
+/// Items joined by commas, with `…` for all beyond the first `most`.
+pub fn first_few(most: usize, mut items: impl Iterator<Item = String>) -> String {
+    let mut shown: Vec<_> = items.by_ref().take(most).collect();
+    shown.extend(items.next().map(|_| "…".into()));
+    shown.join(", ")
 }

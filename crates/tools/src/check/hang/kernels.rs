@@ -10,7 +10,7 @@ use ocannl_debug_ptx::{KernelObserver, Outcome, Position, Waiting};
 use rustc_hash::FxHashSet;
 
 use super::loops::{Loops, Trap};
-use super::{CHECK, HELP, Hang, lock};
+use super::{CHECK, HELP, Hang};
 use crate::check::findings::is_suppressed;
 use crate::check::findings::words::{self, Who};
 use crate::check::{Draft, Severity};
@@ -115,7 +115,7 @@ impl Hang {
             ),
         };
         let (name, timeout) = (run.name(), format_duration(self.timeout));
-        let in_flight = lock(&self.state).in_flight();
+        let in_flight = self.state.lock().in_flight();
         Draft::new(
             CHECK,
             "launch",
@@ -134,7 +134,7 @@ impl Hang {
         run: &Execution<'_>,
         work: impl FnOnce(&mut Running) -> T,
     ) -> Option<T> {
-        let running = &mut lock(&self.state).running;
+        let running = &mut self.state.lock().running;
         let own = running.iter_mut().find(|it| it.identity == identity(run));
         own.map(work)
     }
@@ -165,7 +165,7 @@ impl Hang {
 
 impl ExecutionObserver for Hang {
     fn attach<'a>(&'a self, run: &'a Execution<'a>) -> Option<Box<dyn KernelObserver + 'a>> {
-        lock(&self.state).running.push(Running {
+        self.state.lock().running.push(Running {
             identity: identity(run),
             ..Running::default()
         });
@@ -185,7 +185,7 @@ impl ExecutionObserver for Hang {
         if positions.is_empty() || self.judge(run, time, positions) != Some(true) {
             return ControlFlow::Continue(());
         }
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         let own = state
             .running
             .extract_if(.., |it| it.identity == identity(run));
@@ -203,7 +203,7 @@ impl ExecutionObserver for Hang {
     }
 
     fn ended(&self, run: &Execution<'_>, _: &Outcome) {
-        let running = &mut lock(&self.state).running;
+        let running = &mut self.state.lock().running;
         running.retain(|it| it.identity != identity(run));
     }
 }

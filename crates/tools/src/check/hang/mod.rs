@@ -7,15 +7,16 @@ mod kernels;
 mod loops;
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use humantime::format_duration;
 use ocannl_debug_layer::call_site::site;
-use ocannl_debug_layer::driver::order::{StreamOrder, Ticket};
 use ocannl_debug_layer::driver::{Call, CallObserver, Proceed, model};
-use ocannl_debug_layer::execution::{Cause, Stopwatch};
+use ocannl_debug_layer::execution::Stopwatch;
+use ocannl_debug_layer::work::{Cause, Ticket, order};
 use ocannl_debug_trace::op::{Awaited, Op, StreamId, Subject};
+use parking_lot::Mutex;
 
 use super::findings::words;
 use super::{Draft, Setup, not_checked};
@@ -45,7 +46,6 @@ struct Hang {
 
 #[derive(Default)]
 struct State {
-    order: StreamOrder,
     /// The latest work of each stream.
     latest: BTreeMap<StreamId, VecDeque<(Ticket, Arc<Cause>)>>,
     /// The calls that are under way and not yet reported, and how long each has waited.
@@ -54,17 +54,13 @@ struct State {
     running: Vec<kernels::Running>,
 }
 
-fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
-    state.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl State {
     /// One note for each stream with work that the host has not seen finish.
     fn in_flight(&self) -> Vec<String> {
         let describe = |(&stream, latest): (&StreamId, &VecDeque<(Ticket, Arc<Cause>)>)| {
             let pending: Vec<_> = latest
                 .iter()
-                .filter(|(ticket, _)| !self.order.is_done(*ticket))
+                .filter(|(ticket, _)| !order().is_done(*ticket))
                 .collect();
             let mut text = format!("in flight on {}, oldest first:", words::stream(stream));
             if pending.len() > LISTED {
@@ -90,7 +86,7 @@ fn watch(state: &Mutex<State>, timeout: Duration) {
         std::thread::sleep(TICK);
         let now = stopwatch.read();
         let passed = now - std::mem::replace(&mut last, now);
-        let mut state = lock(state);
+        let mut state = state.lock();
         if state.running.is_empty() {
             state
                 .calls
@@ -154,19 +150,13 @@ impl CallObserver for Hang {
             }
         });
         let cause = Cause::of(call);
-        let is_work = matches!(
-            call.op,
-            Op::Launch(_)
-                | Op::LaunchGraph { .. }
-                | Op::Copy(_)
-                | Op::Fill(_)
-                | Op::HostFunction { .. }
-        ) || call.function.name().starts_with("cuStreamWaitValue");
-        let mut guard = lock(&self.state);
+        // An allocation or a free takes no time that is worth listing.
+        let is_listed = !matches!(call.op, Op::Alloc(_) | Op::Free { .. });
+        let mut guard = self.state.lock();
         let state = &mut *guard;
-        if let Some(stream) = call.op.stream().filter(|_| is_work) {
-            let latest = state.latest.entry(stream).or_default();
-            latest.push_back((state.order.submit(call, stream).ticket, cause.clone()));
+        if let Some(position) = cause.position.as_ref().filter(|_| is_listed) {
+            let latest = state.latest.entry(position.ticket.stream).or_default();
+            latest.push_back((position.ticket, cause.clone()));
             if latest.len() > LISTED + 1 {
                 latest.pop_front();
             }
@@ -175,14 +165,13 @@ impl CallObserver for Hang {
         drop(guard);
 
         let status = proceed().status;
-        let state = &mut *lock(&self.state);
+        let state = &mut *self.state.lock();
         state.calls.retain(|(other, _)| !Arc::ptr_eq(other, &cause));
-        if status.is_success() {
-            state.order.note(call);
-        } else if let Some(latest) = call
-            .op
-            .stream()
-            .and_then(|stream| state.latest.get_mut(&stream))
+        if !status.is_success()
+            && let Some(latest) = call
+                .op
+                .stream()
+                .and_then(|stream| state.latest.get_mut(&stream))
         {
             latest.retain(|(_, other)| !Arc::ptr_eq(other, &cause));
         }
@@ -190,7 +179,7 @@ impl CallObserver for Hang {
             state.latest.retain(|_, latest| {
                 latest
                     .back()
-                    .is_some_and(|(ticket, _)| !state.order.is_done(*ticket))
+                    .is_some_and(|(ticket, _)| !order().is_done(*ticket))
             });
         }
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ocannl_debug_layer::driver::model;
-use ocannl_debug_layer::execution::Cause;
+use ocannl_debug_layer::work::Cause;
 use ocannl_debug_ptx::{AccessKind, Certainty, Sampler};
 use ocannl_debug_trace::op::{Arg, BufferId, KernelId, Op, Pitched, Place};
 use rustc_hash::FxHashMap;

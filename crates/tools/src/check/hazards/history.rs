@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use ocannl_debug_layer::driver::order::{Position, StreamOrder, Ticket};
-use ocannl_debug_layer::execution::Cause;
-use ocannl_debug_trace::op::BufferId;
+use ocannl_debug_layer::driver::Call;
+use ocannl_debug_layer::work::{Cause, StreamOrder, StreamPosition, Ticket, order};
+use ocannl_debug_trace::op::{BufferId, StreamId};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -79,7 +79,7 @@ pub struct Hazard {
 pub struct NewWork<'a> {
     pub history: &'a mut History,
     pub cause: &'a Arc<Cause>,
-    pub position: &'a Position,
+    pub position: &'a StreamPosition,
     /// See [`Use::synchronizes`].
     pub synchronizes: bool,
     pub hazards: Vec<Hazard>,
@@ -103,22 +103,54 @@ impl NewWork<'_> {
 
 #[derive(Default)]
 pub struct History {
-    pub order: StreamOrder,
+    /// The order of a capture's streams. Other work has its place in that of the process.
+    branches: Option<StreamOrder>,
     uses: FxHashMap<BufferId, Vec<Use>>,
     samples: Samples,
 }
 
+fn is_done(branches: &Option<StreamOrder>, ticket: Ticket) -> bool {
+    match branches {
+        Some(branches) => branches.is_done(ticket),
+        None => order().may_be_done(ticket),
+    }
+}
+
 impl History {
+    pub fn of_capture() -> Self {
+        Self {
+            branches: Some(StreamOrder::default()),
+            ..Self::default()
+        }
+    }
+
+    /// Puts work on a branch, if this is a capture's history.
+    pub fn submit(&mut self, call: &Call<'_>, stream: StreamId) -> Option<StreamPosition> {
+        Some(self.branches.as_mut()?.submit(call, stream))
+    }
+
+    /// Follows the events that fork and join a capture's branches.
+    pub fn note(&mut self, call: &Call<'_>) {
+        if let Some(branches) = &mut self.branches {
+            branches.note(call, None);
+        }
+    }
+
     /// Adds a use, and gives its worst hazard.
     #[inline(always)]
-    fn enter(&mut self, buffer: BufferId, new: Use, position: &Position) -> Option<Box<Hazard>> {
+    fn enter(
+        &mut self,
+        buffer: BufferId,
+        new: Use,
+        position: &StreamPosition,
+    ) -> Option<Box<Hazard>> {
         let uses = self.uses.entry(buffer).or_default();
         let (mut hazard, mut index) = (None, 0);
         while let Some(old) = uses.get(index) {
             let is_ordered = position.follows(old.ticket);
             let is_over = match is_ordered {
                 true => new.supersedes(old),
-                false => self.order.is_done(old.ticket),
+                false => is_done(&self.branches, old.ticket),
             };
             if is_over {
                 // Removing the last moves nothing, but would still call `memmove`.
@@ -160,14 +192,15 @@ impl History {
 
     /// Drops a buffer's uses, and gives the last that may be under way.
     pub fn forget(&mut self, buffer: BufferId) -> Option<Use> {
-        let is_pending = |old: &Use| old.kind != Kind::Allocate && !self.order.is_done(old.ticket);
+        let is_pending =
+            |old: &Use| old.kind != Kind::Allocate && !is_done(&self.branches, old.ticket);
         self.uses.remove(&buffer)?.into_iter().rfind(is_pending)
     }
 
     /// Drops all that is done, for buffers may have gone without a free.
     pub fn tidy(&mut self) {
         self.uses
-            .retain(|_, uses| uses.iter().any(|old| !self.order.is_done(old.ticket)));
+            .retain(|_, uses| uses.iter().any(|old| !is_done(&self.branches, old.ticket)));
     }
 }
 

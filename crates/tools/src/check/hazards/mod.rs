@@ -9,17 +9,16 @@ mod history;
 mod report;
 mod touched;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use ocannl_debug_layer::call_site::site;
-use ocannl_debug_layer::driver::order::Position;
 use ocannl_debug_layer::driver::{Call, CallObserver, Proceed, model};
-use ocannl_debug_layer::execution::Cause;
+use ocannl_debug_layer::work::{self, Cause, Graphs, StreamPosition};
 use ocannl_debug_trace::op::{BufferId, GraphId, Op, Place, StreamId};
+use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 
 use super::findings::words;
-use super::graphs::{EDITED, Graphs};
 use super::{Draft, Setup, not_checked};
 use history::{Extent, History, Kind, NewWork};
 use report::{describe, report};
@@ -37,7 +36,6 @@ const OPAQUE: [&str; 6] = [
 pub fn install(setup: &mut Setup) {
     let hazards = Arc::new(Hazards {
         on_cpu: setup.on_cpu,
-        graphs: setup.graphs(),
         state: Mutex::default(),
     });
     setup.observe_calls(hazards.clone());
@@ -46,7 +44,6 @@ pub fn install(setup: &mut Setup) {
 
 struct Hazards {
     on_cpu: fn() -> bool,
-    graphs: Arc<Graphs>,
     state: Mutex<State>,
 }
 
@@ -61,7 +58,10 @@ struct State {
 impl State {
     fn history(&mut self, capture: Option<GraphId>) -> &mut History {
         match capture {
-            Some(graph) => self.captures.entry(graph).or_default(),
+            Some(graph) => self
+                .captures
+                .entry(graph)
+                .or_insert_with(History::of_capture),
             None => &mut self.streams,
         }
     }
@@ -69,7 +69,7 @@ impl State {
 
 impl Hazards {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     /// Enters the uses that one piece of work makes, and reports their hazards.
@@ -77,7 +77,7 @@ impl Hazards {
         &self,
         capture: Option<GraphId>,
         cause: &Arc<Cause>,
-        position: &Position,
+        position: &StreamPosition,
         uses: impl FnOnce(&mut NewWork<'_>),
     ) {
         let mut state = self.state();
@@ -99,12 +99,11 @@ impl Hazards {
 
     fn work(&self, call: &Call<'_>, stream: StreamId, proceed: Proceed<'_>) {
         let (cause, capture) = (Cause::of(call), call.captured_in);
-        let position = self.state().history(capture).order.submit(call, stream);
-        let position = &position;
+        let branch = capture.and_then(|_| self.state().history(capture).submit(call, stream));
+        let Some(position) = branch.as_ref().or(cause.position.as_ref()) else {
+            return;
+        };
         let is_predicted = capture.is_some() || !(self.on_cpu)();
-        if !is_predicted {
-            cause.position.get_or_init(|| position.clone());
-        }
         if !proceed().status.is_success() {
             return;
         }
@@ -118,24 +117,18 @@ impl Hazards {
                 place: Place::Buffer { buffer, .. },
                 ..
             } => whole(buffer, Kind::Free),
-            // The function may tell the program that the work before it is done.
-            Op::HostFunction { .. } if capture.is_none() => {
-                self.state().streams.order.finish_before(position)
-            }
-            Op::LaunchGraph { graph, .. } if is_predicted => match self.graphs.work(graph) {
+            Op::HostFunction { .. } => {}
+            Op::LaunchGraph { graph, .. } if is_predicted => match Graphs::work(graph) {
                 Some(work) => self.enter(capture, &cause, position, |entry| {
                     work.iter()
                         .for_each(|node| certain::uses(Some(node), entry));
                 }),
-                None => not_checked("`hazards` in a launch of a graph", EDITED),
+                None => not_checked("`hazards` in a launch of a graph", Graphs::UNKNOWN),
             },
             _ if is_predicted => self.enter(capture, &cause, position, |entry| {
                 certain::uses(None, entry)
             }),
             _ => {}
-        }
-        if let Op::Copy(_) = call.op {
-            self.state().history(capture).order.note(call);
         }
     }
 
@@ -168,16 +161,7 @@ impl Hazards {
 
 impl CallObserver for Hazards {
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
-        let is_work = matches!(
-            call.op,
-            Op::Launch(_)
-                | Op::LaunchGraph { .. }
-                | Op::Copy(_)
-                | Op::Fill(_)
-                | Op::Alloc(_)
-                | Op::Free { .. }
-                | Op::HostFunction { .. }
-        );
+        let is_work = work::is_work(call) && !matches!(call.op, Op::Stream { .. });
         let stream = call.op.stream();
         if let Some(stream) = stream.filter(|&stream| is_work && stream != StreamId::UNKNOWN) {
             return self.work(call, stream, proceed);
@@ -203,7 +187,7 @@ impl CallObserver for Hazards {
             _ => false,
         };
         let mut state = self.state();
-        state.history(call.captured_in).order.note(call);
+        state.history(call.captured_in).note(call);
         if let Op::CloseContext { last: true, .. } | Op::UnloadModule { .. } = call.op {
             state.streams.tidy();
         }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use ocannl_debug_layer::driver::model;
-use ocannl_debug_layer::driver::order::Position;
-use ocannl_debug_layer::execution::{Cause, Execution, ExecutionObserver};
+use ocannl_debug_layer::execution::{Execution, ExecutionObserver};
+use ocannl_debug_layer::work::{Cause, StreamPosition};
 use ocannl_debug_ptx::{self as ptx, AccessKind, Order, Outcome, Scope, Site, Space};
-use ocannl_debug_trace::op::BufferId;
+use ocannl_debug_trace::op::{BufferId, StreamId};
 
 use super::Hazards;
 use super::history::{Extent, Kind, Ranges};
@@ -15,7 +15,7 @@ use crate::check::shadow::{ByteSet, each_range};
 impl ExecutionObserver for Hazards {
     fn attach<'a>(&'a self, run: &'a Execution<'a>) -> Option<Box<dyn ptx::KernelObserver + 'a>> {
         let cause = run.submitted.filter(|_| run.is_real())?;
-        let position = cause.position.get()?;
+        let position = position_of(cause)?;
         Some(Box::new(Footprint {
             check: self,
             run,
@@ -27,7 +27,7 @@ impl ExecutionObserver for Hazards {
     }
 
     fn moved(&self, cause: &Arc<Cause>, from: Option<u64>, to: Option<u64>, bytes: u64) {
-        let Some(position) = cause.position.get() else {
+        let Some(position) = position_of(cause) else {
             return;
         };
         self.enter(None, cause, position, |entry| {
@@ -38,6 +38,10 @@ impl ExecutionObserver for Hazards {
             }
         });
     }
+}
+
+fn position_of(cause: &Cause) -> Option<&StreamPosition> {
+    (cause.position.as_ref()).filter(|it| it.ticket.stream != StreamId::UNKNOWN)
 }
 
 /// Sorts rising ranges of addresses into the buffers that hold them, as offsets.
@@ -66,7 +70,7 @@ struct Footprint<'a> {
     check: &'a Hazards,
     run: &'a Execution<'a>,
     cause: &'a Arc<Cause>,
-    position: &'a Position,
+    position: &'a StreamPosition,
     /// Read, written, and accessed atomically.
     touched: [ByteSet; 3],
     has_fenced: bool,

@@ -1,7 +1,5 @@
 //! Names the pointer or the handle that made a call fail.
 
-use std::sync::PoisonError;
-
 use ocannl_debug_layer::driver::{Call, model};
 use ocannl_debug_sys::abi::Status;
 use ocannl_debug_sys::host::peek;
@@ -101,11 +99,7 @@ impl Lifetime {
             }
             (_, _, Some(launch)) => match &launch.kernel.module {
                 Some(module) => {
-                    let owner = *self
-                        .modules
-                        .lock()
-                        .unwrap_or_else(PoisonError::into_inner)
-                        .get(&module.id)?;
+                    let owner = *self.modules.lock().get(&module.id)?;
                     foreign(format!("kernel `{}`", launch.kernel.name), owner)
                 }
                 None if is_bad_handle => given(

@@ -5,30 +5,29 @@
 
 mod failures;
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 use ocannl_debug_layer::call_site::site;
 use ocannl_debug_layer::driver::model::Buffer;
 use ocannl_debug_layer::driver::{Call, CallObserver, Proceed, model};
-use ocannl_debug_layer::execution::Cause;
+use ocannl_debug_layer::work::{Cause, Graphs};
 use ocannl_debug_ptx::Certainty;
 use ocannl_debug_sys::abi::{DeviceAttribute, Driver, Function};
 use ocannl_debug_sys::host::peek;
 use ocannl_debug_trace::op::{Arg, BufferId, ContextId, MemoryKind, ModuleId, Op, Place};
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::findings::words::{self, counted};
-use super::graphs::{EDITED, Graphs};
 use super::{Draft, Setup, not_checked};
 
 const CHECK: &str = "lifetime";
 
 pub fn install(setup: &mut Setup) {
     let (first_context, has_contexts, has_peers, has_mappings, modules) = Default::default();
-    let graphs = setup.graphs();
     setup.observe_calls(Arc::new(Lifetime {
-        graphs,
         first_context,
         has_contexts,
         has_peers,
@@ -38,7 +37,6 @@ pub fn install(setup: &mut Setup) {
 }
 
 struct Lifetime {
-    graphs: Arc<Graphs>,
     first_context: OnceLock<ContextId>,
     /// Whether there has been a second context, and whether any was given access to another's memory.
     has_contexts: AtomicBool,
@@ -58,9 +56,9 @@ impl CallObserver for Lifetime {
                     .into_iter()
                     .for_each(|draft| draft.caused_by(&cause).report());
             }
-            &Op::LaunchGraph { graph, .. } => match self.graphs.work(graph) {
+            &Op::LaunchGraph { graph, .. } => match Graphs::work(graph) {
                 Some(work) => work.iter().for_each(|node| self.check_node(call, node)),
-                None => not_checked("`lifetime` in a launch of a graph", EDITED),
+                None => not_checked("`lifetime` in a launch of a graph", Graphs::UNKNOWN),
             },
             &Op::Free {
                 place: Place::Freed { buffer, .. },
@@ -94,7 +92,7 @@ impl CallObserver for Lifetime {
 
 impl Lifetime {
     fn note(&self, call: &Call<'_>) {
-        let modules = || self.modules.lock().unwrap_or_else(PoisonError::into_inner);
+        let modules = || self.modules.lock();
         match call.op {
             Op::OpenContext { context, .. } => {
                 self.has_contexts.fetch_or(
@@ -132,7 +130,7 @@ impl Lifetime {
             .filter(|buffer| buffer.freed_at.is_some())?;
         // A pool keeps its memory, and a free in a stream may not have run yet.
         let is_gone = buffer.new.stream.is_some() || driver.allocation(buffer.start).is_none();
-        (is_gone && !self.graphs.is_transient(id)).then_some(buffer)
+        (is_gone && !Graphs::is_transient(id)).then_some(buffer)
     }
 
     /// Mappings that lie end to end are one range to the program.

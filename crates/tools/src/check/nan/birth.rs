@@ -2,12 +2,12 @@
 
 use std::fmt::Write;
 use std::rc::Rc;
-use std::sync::{Mutex, PoisonError};
 
 use ocannl_debug_layer::driver::model;
 use ocannl_debug_layer::execution::Execution;
 use ocannl_debug_ptx::{Listing, Site, Space};
 use ocannl_debug_trace::op::BufferId;
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::Oddity;
@@ -145,10 +145,7 @@ impl Narrator<'_> {
                 .map(|buffer| buffer.new.buffer),
             _ => None,
         };
-        let infinities = self
-            .infinities
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let infinities = self.infinities.lock();
         [note]
             .into_iter()
             .chain(maker.and_then(|buffer| infinities.get(&buffer).cloned()))
@@ -170,10 +167,7 @@ impl Narrator<'_> {
             self.run.name(),
             self.account(origin)
         );
-        let mut infinities = self
-            .infinities
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let mut infinities = self.infinities.lock();
         if infinities.len() >= REMEMBERED {
             infinities.clear();
         }

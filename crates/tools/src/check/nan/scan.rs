@@ -1,12 +1,13 @@
 //! Finds a NaN or an infinity that a launch on a real GPU has stored, by reading its buffers before
 //! and after it. This waits for the launch's stream, twice.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ocannl_debug_layer::driver::model::Buffer;
 use ocannl_debug_layer::driver::{Call, CallObserver, Proceed, model};
-use ocannl_debug_layer::execution::Cause;
 use ocannl_debug_layer::tensor::device;
+use ocannl_debug_layer::work::Cause;
 use ocannl_debug_ptx::Certainty;
 use ocannl_debug_trace::op::{Arg, Element, Op};
 

@@ -8,15 +8,17 @@ mod on_gpu;
 mod reads;
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 use ocannl_debug_layer::driver::{self, Call, Proceed, model};
-use ocannl_debug_layer::execution::{Cause, Execution, ExecutionObserver, Mode};
-use ocannl_debug_ptx::KernelObserver;
-use ocannl_debug_ptx::Outcome;
+use ocannl_debug_layer::execution::{Execution, ExecutionObserver, Mode};
+use ocannl_debug_layer::work::Cause;
+use ocannl_debug_ptx::{KernelObserver, Outcome};
 use ocannl_debug_sys::abi::Function;
 use ocannl_debug_trace::op::{BufferId, MemoryKind, Op, Place};
+use parking_lot::{Mutex, MutexGuard};
 
 use super::findings::words::{self, counted};
 use super::shadow::ByteSet;
@@ -74,9 +76,7 @@ struct Uninit {
 
 impl Uninit {
     fn unwritten(&self) -> MutexGuard<'_, ByteSet> {
-        self.unwritten
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+        self.unwritten.lock()
     }
 }
 

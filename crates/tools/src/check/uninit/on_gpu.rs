@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ocannl_debug_layer::driver::{Call, CallObserver, Proceed};
-use ocannl_debug_layer::execution::Cause;
+use ocannl_debug_layer::work::Cause;
 use ocannl_debug_sys::host::objects;
 use ocannl_debug_trace::op::{Fill, Op, Place, Transfer};
 

@@ -3,8 +3,6 @@
 //! On `cuda` that happens around the launching call. On `cpu` it happens around the execution
 //! itself, which needs no wait and reaches into graphs too.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use ocannl_debug_core::config::{Globs, Key, Settings};
 use ocannl_debug_core::logging;
 use ocannl_debug_cpu::status_of;
@@ -16,6 +14,7 @@ use ocannl_debug_sys::abi::Status;
 use ocannl_debug_sys::host::demangle;
 use ocannl_debug_trace::op::{Op, Size};
 use ocannl_debug_trace::{Journal, RunDir};
+use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::gather::{self, Refusal};
@@ -82,7 +81,7 @@ impl Captures {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     /// Says what was captured, and what was left out.
@@ -124,7 +123,7 @@ impl Captures {
         origin: &dyn OriginalMemory,
         occasion: Occasion,
     ) -> Result<Begun, String> {
-        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = self.turn.lock();
         let (kernel, sources) = (
             demangle(&job.kernel().name).into_owned(),
             save::sources(&job),
@@ -226,7 +225,7 @@ impl Captures {
         Ok(())
     }
 
-    fn on_cpu(&self, run: &Execution<'_>, number: u64) -> Result<Begun, String> {
+    fn on_cpu(&self, run: &Execution<'_>) -> Result<Begun, String> {
         self.may_fit(&run.name())?;
         let job = Job {
             program: run.program,
@@ -234,7 +233,7 @@ impl Captures {
             usage: &Usage::of(run.program.module(), run.kernel()),
         };
         let occasion = Occasion {
-            number,
+            number: run.number,
             device: "cpu".into(),
             call: run.describe(),
             call_site: run.stack().map(site),
@@ -265,11 +264,10 @@ fn identity(run: &Execution<'_>) -> usize {
 
 impl ExecutionObserver for Captures {
     fn attach<'a>(&'a self, run: &'a Execution<'a>) -> Option<Box<dyn KernelObserver + 'a>> {
-        let name = run.is_real().then(|| run.name())?;
-        let number = self.selection.pick(&name, &run.kernel().name)?;
-        match self.on_cpu(run, number) {
+        let is_picked = run.is_real() && run.is_named(|it| self.selection.picks(it, run.number));
+        match is_picked.then(|| self.on_cpu(run))? {
             Ok(begun) => _ = self.state().running.insert(identity(run), begun),
-            Err(why) => self.selection.skip(&name, why),
+            Err(why) => self.selection.skip(&run.name(), why),
         }
         None
     }

@@ -13,7 +13,7 @@ use ocannl_debug_trace::op::{
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::Call;
+use crate::driver::Call;
 
 /// How many streams are kept that were destroyed with work that nobody had waited for. That of an
 /// older one counts as done.
@@ -54,13 +54,13 @@ impl Frontier {
 
 /// A piece of work, and all that its stream has waited for.
 #[derive(Clone)]
-pub struct Position {
+pub struct StreamPosition {
     /// The work.
     pub ticket: Ticket,
     after: Frontier,
 }
 
-impl Position {
+impl StreamPosition {
     /// Whether streams and events put it after `earlier`, or it is that work itself.
     pub fn follows(&self, earlier: Ticket) -> bool {
         let covers = |own: &Ticket| own.stream == earlier.stream && own.number >= earlier.number;
@@ -83,6 +83,8 @@ struct Stream {
     /// The numbers of its last work, and of the last that is known to be done.
     submitted: u64,
     done: u64,
+    /// The last before a host function, which may have told the program that it is done.
+    announced: u64,
     destroyed: bool,
 }
 
@@ -102,7 +104,7 @@ pub struct StreamOrder {
 
 impl StreamOrder {
     /// Puts the work of `call` at the end of `stream`.
-    pub fn submit(&mut self, call: &Call<'_>, stream: StreamId) -> Position {
+    pub fn submit(&mut self, call: &Call<'_>, stream: StreamId) -> StreamPosition {
         self.submitted += 1;
         let ticket = Ticket {
             stream,
@@ -117,7 +119,7 @@ impl StreamOrder {
             }
             _ => self.advance(call, stream, &Frontier::default(), Some(ticket)),
         };
-        Position { ticket, after }
+        StreamPosition { ticket, after }
     }
 
     /// Whether the host has waited for the work, or for something that follows it.
@@ -125,8 +127,19 @@ impl StreamOrder {
         is_done(&self.streams, ticket)
     }
 
-    /// Takes note of a call that succeeded, after any work of its own was submitted.
-    pub fn note(&mut self, call: &Call<'_>) {
+    /// The same, or whether a host function follows it, from which the program may have heard.
+    pub fn may_be_done(&self, ticket: Ticket) -> bool {
+        let stream = self.streams.get(&ticket.stream);
+        stream.is_none_or(|it| ticket.number <= it.done.max(it.announced))
+    }
+
+    /// False for the commonest calls that [`Self::note`] has no use for, to spare them the lock.
+    pub(super) fn may_change_with(op: &Op) -> bool {
+        !matches!(op, Op::Launch(_) | Op::Fill(_) | Op::Plain)
+    }
+
+    /// Takes note of a call that succeeded. Its own work, if any, was submitted at `position`.
+    pub fn note(&mut self, call: &Call<'_>, position: Option<&StreamPosition>) {
         let nothing = Frontier::default();
         match call.op {
             Op::CreateStream {
@@ -174,12 +187,15 @@ impl StreamOrder {
             Op::Copy(copy) if is_complete_on_return(&copy) => {
                 self.finish(call, Awaited::Stream(copy.stream));
             }
+            Op::HostFunction { .. } if let Some(position) = position => {
+                self.announce_before(position)
+            }
             _ => {}
         }
     }
 
     /// Takes note that `call` has waited for something.
-    pub fn finish(&mut self, call: &Call<'_>, awaited: Awaited) {
+    fn finish(&mut self, call: &Call<'_>, awaited: Awaited) {
         let frontier = match awaited {
             Awaited::Event(event) => self.events.get(&event).cloned().unwrap_or_default(),
             Awaited::Stream(stream) => self.advance(call, stream, &Frontier::default(), None),
@@ -204,11 +220,12 @@ impl StreamOrder {
             .retain(|_, last| last.0.iter().any(|&ticket| !is_done(streams, ticket)));
     }
 
-    /// Takes note that everything before `position`'s own work is done.
-    pub fn finish_before(&mut self, position: &Position) {
+    fn announce_before(&mut self, position: &StreamPosition) {
         for &ticket in &position.after.0 {
             let number = ticket.number - u64::from(ticket == position.ticket);
-            self.complete(Ticket { number, ..ticket });
+            if let Some(stream) = self.streams.get_mut(&ticket.stream) {
+                stream.announced = stream.announced.max(number);
+            }
         }
     }
 
@@ -287,6 +304,7 @@ impl Stream {
             frontier: Frontier::default(),
             submitted: 0,
             done: 0,
+            announced: 0,
             destroyed: false,
         }
     }

@@ -1,0 +1,108 @@
+//! The one rule by which a name or a glob picks a kernel.
+
+use std::fmt;
+
+use wildmatch::WildMatch;
+
+/// A name in which `*` and `?` are wildcards.
+#[derive(Clone, Debug)]
+pub struct Glob {
+    text: Box<str>,
+    pattern: WildMatch,
+}
+
+/// What a kernel is called.
+#[derive(Clone, Copy, Debug)]
+pub struct KernelName<'a> {
+    /// Its name in its source, such as `ops::scale<float>`.
+    pub name: &'a str,
+    /// Its name in its module, mangled or not.
+    pub symbol: &'a str,
+}
+
+impl<'a> From<&'a str> for KernelName<'a> {
+    /// For a kernel whose symbol is its name, or is not known.
+    fn from(name: &'a str) -> Self {
+        Self { name, symbol: name }
+    }
+}
+
+impl<'a> KernelName<'a> {
+    /// Its name without template arguments.
+    pub fn bare(self) -> &'a str {
+        self.name
+            .split_once('<')
+            .map_or(self.name, |(bare, _)| bare)
+    }
+
+    /// Each way in which a user may name it.
+    pub fn spellings(self) -> impl Iterator<Item = &'a str> {
+        let others = [self.bare(), self.symbol].into_iter();
+        [self.name]
+            .into_iter()
+            .chain(others.filter(move |&other| other != self.name))
+    }
+}
+
+impl Glob {
+    /// Any text is one.
+    pub fn new(text: &str) -> Self {
+        Self {
+            text: text.into(),
+            pattern: WildMatch::new(text),
+        }
+    }
+
+    /// As it was written.
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    /// Whether it matches the whole of `text`. For a kernel, ask [`Self::picks`].
+    pub fn matches(&self, text: &str) -> bool {
+        self.pattern.matches(text)
+    }
+
+    /// Whether it matches the kernel's name, with or without template arguments, or its symbol.
+    pub fn picks(&self, kernel: KernelName<'_>) -> bool {
+        kernel.spellings().any(|spelling| self.matches(spelling))
+    }
+}
+
+impl PartialEq for Glob {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+impl Eq for Glob {}
+
+impl fmt::Display for Glob {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kernel_is_picked_by_any_of_its_spellings() {
+        let kernel = KernelName {
+            name: "ops::scale<vec<float>>",
+            symbol: "_ZN3ops5scaleI3vecIfEEEvv",
+        };
+        let picks = |glob| Glob::new(glob).picks(kernel);
+        let good = [
+            "ops::scale",
+            "ops::scale<vec<float>>",
+            "*::scal?",
+            "*<*float*",
+            "_ZN3ops*",
+        ];
+        assert_eq!(good.map(picks), [true; 5]);
+        let bad = ["scale", "ops::scale<vec", "ops::scale<float>", "ops", ""];
+        assert_eq!(bad.map(picks), [false; 5]);
+    }
+}
