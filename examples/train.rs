@@ -3,27 +3,53 @@
 //!
 //! It needs NVRTC (`pip install nvidia-cuda-nvrtc`), and no GPU:
 //! `cargo run --example train -- --ocannl_checks=all`.
+//!
+//! It has settings of its own, such as `--ocannl_app_steps=500`, or `app.hidden=64` in an
+//! `ocannl_config`. With `watch_config=true`, an edit to `app.report_every` applies as it runs.
 
 use std::error::Error;
 use std::f32::consts::TAU;
+use std::num::NonZeroU16;
 use std::sync::Arc;
 
 use cudarc::driver::{
     CudaContext, CudaEvent, CudaFunction, CudaSlice, CudaStream, LaunchConfig, PushKernelArg,
 };
 use cudarc::nvrtc::{CompileOptions, compile_ptx_with_opts};
-use ocannl_debug::{Channel, log_function};
+use ocannl_debug::{Channel, config, log_function};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const SAMPLES: i32 = 100;
 const INPUTS: i32 = 2;
-const HIDDEN: i32 = 24;
 const CLASSES: i32 = 3;
-const STEPS: usize = 100;
+
+/// The keys under `app`.
+#[derive(serde::Deserialize)]
+#[serde(default)]
+struct Tuning {
+    steps: usize,
+    /// The width of the hidden layer.
+    hidden: NonZeroU16,
+    report_every: usize,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            steps: 100,
+            hidden: const { NonZeroU16::new(24).unwrap() },
+            report_every: 25,
+        }
+    }
+}
 
 fn main() -> Result<()> {
     ocannl_debug::init()?;
+    let mut tuning: Tuning = config::app()?;
+    let (edits, edited) = std::sync::mpsc::channel();
+    config::on_change(move |_| _ = edits.send(()));
+
     let context = CudaContext::new(0)?;
     // SAFETY: each batch's two events order every use of its buffers, and the other buffers stay
     // on one stream.
@@ -33,17 +59,23 @@ fn main() -> Result<()> {
     ocannl_debug::name(&compute, "compute");
 
     let mut random = Random(1);
-    let mut network = Network::new(&compute, &mut random)?;
+    let mut network = Network::new(&compute, tuning.hidden.get().into(), &mut random)?;
     let mut batches = [Batch::new(&upload)?, Batch::new(&upload)?];
     let mut loss = f32::NAN;
     batches[0].fill(&upload, &mut random)?;
-    for step in 1..=STEPS {
+    for step in 1..=tuning.steps {
         let [current, next] = &mut batches;
         compute.wait(&current.filled)?;
         network.learn(current)?;
         current.used.record(&compute)?;
         next.fill(&upload, &mut random)?;
-        if step % 25 == 0 {
+        if edited.try_recv().is_ok() {
+            match config::app::<Tuning>() {
+                Ok(edited) => tuning.report_every = edited.report_every,
+                Err(error) => eprintln!("{error}"),
+            }
+        }
+        if step.is_multiple_of(tuning.report_every) || step == tuning.steps {
             loss = compute.clone_dtoh(&network.loss)?[0];
             println!("step {step}: loss {loss:.2}");
         }
@@ -126,12 +158,12 @@ struct Network {
 }
 
 impl Network {
-    fn new(stream: &Arc<CudaStream>, random: &mut Random) -> Result<Self> {
+    fn new(stream: &Arc<CudaStream>, hidden: i32, random: &mut Random) -> Result<Self> {
         Ok(Self {
             kernels: Kernels::compile(stream)?,
             layers: [
-                Layer::new(stream, INPUTS, HIDDEN, random)?,
-                Layer::new(stream, HIDDEN, CLASSES, random)?,
+                Layer::new(stream, INPUTS, hidden, random)?,
+                Layer::new(stream, hidden, CLASSES, random)?,
             ],
             loss: stream.alloc_zeros(1)?,
         })

@@ -26,3 +26,5 @@ pub use ocannl_debug_core::config::{
     Fraction, Globs, Key, LaunchStop, LaunchStops, LocationFormat, Origin, Program, Ranges,
     Settings, Sources, StopOn, Terms, TimeTagged,
 };
+
+pub use crate::runtime::app::{app, figment, on_change};

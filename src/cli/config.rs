@@ -1,11 +1,15 @@
 //! `ocannl-debug config`: what is in force, and why.
 
+use std::error::Error;
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use ocannl_debug_core::config::{Name, Settings, Sources, documents, show};
+use ocannl_debug_core::config::{Name, Settings, Sources, documents, show, split_kernel};
+use ocannl_debug_core::glob::KernelName;
 use ocannl_debug_core::logging::Escaped;
+use ocannl_debug_sys::host::demangle;
 
 use super::{MISUSE, Misuse, Outcome, settings};
 
@@ -21,9 +25,9 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Print a key's bare value, for scripts; an empty line if it is unset
-    Get { key: String },
+    Get(Question),
     /// Say what a key does, its value, and each value that it overrode
-    Explain { key: String },
+    Explain(Question),
     /// Exit with 2 if the settings give any error or warning
     Check,
     /// Write an `ocannl_config` here, with every key commented out
@@ -36,6 +40,33 @@ enum Action {
     Schema,
 }
 
+#[derive(clap::Args)]
+struct Question {
+    /// One of our keys, or one of the program's, such as `app.tile`
+    key: String,
+    /// Answer for the launches of this kernel, such as `gemm<float>`
+    #[arg(long, value_name = "NAME")]
+    kernel: Option<String>,
+}
+
+impl Question {
+    /// The key, the settings that it is asked of, and the settings as a whole.
+    fn resolve(&self, sources: &Sources) -> Result<(Name, [Arc<Settings>; 2]), Box<dyn Error>> {
+        let (name, whole) = (known(&self.key)?, Arc::new(settings(sources)?));
+        let kernel = self
+            .kernel
+            .as_deref()
+            .or(split_kernel(&self.key).map(|(kernel, _)| kernel));
+        let own = kernel.map(|symbol| {
+            whole.for_kernel(KernelName {
+                name: &demangle(symbol),
+                symbol,
+            })
+        });
+        Ok((name, [own.unwrap_or_else(|| whole.clone()), whole]))
+    }
+}
+
 impl Args {
     pub fn run(self, sources: &Sources) -> Outcome {
         let out = &mut anstream::stdout().lock();
@@ -46,11 +77,13 @@ impl Args {
                 return Err(Misuse("`--json` goes with `config` alone".into()).into());
             }
             // A script gets the value to the byte, past the stream that would strip escapes from it.
-            Some(Action::Get { key }) => {
-                show::get(&mut io::stdout(), &known(&key)?, &settings(sources)?)?
+            Some(Action::Get(question)) => {
+                let (name, [settings, _]) = question.resolve(sources)?;
+                show::get(&mut io::stdout(), &name, &settings)?;
             }
-            Some(Action::Explain { key }) => {
-                show::explain(out, &known(&key)?, &settings(sources)?)?
+            Some(Action::Explain(question)) => {
+                let (name, [settings, whole]) = question.resolve(sources)?;
+                show::explain(out, &name, &settings, &whole)?;
             }
             Some(Action::Check) => return check(out, &settings(sources)?),
             Some(Action::Init { toml }) => return init(out, toml),

@@ -37,11 +37,16 @@ const MISUSE: u8 = 2;
 #[command(
     name = "ocannl-debug",
     version,
-    after_help = "Every key is also a flag: `--help` lists them all."
+    disable_help_flag = true,
+    after_help = "Every key is also a flag. `ocannl-debug config` lists them all, and \
+        `config explain KEY` describes one."
 )]
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Print help
+    #[arg(short, long, global = true, action = clap::ArgAction::HelpShort)]
+    help: Option<bool>,
 }
 
 #[derive(Subcommand)]

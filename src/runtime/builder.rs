@@ -1,9 +1,12 @@
 //! `init()`, and the builder for programs that need more say.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use log::Log;
 use ocannl_debug_core::config::{Flags, Sources};
+use ocannl_debug_core::logging;
 
 use super::Error;
 
@@ -33,14 +36,25 @@ pub fn init() -> Result<(), Error> {
 pub fn builder() -> Builder {
     Builder {
         sources: Sources::from_process(),
+        logger: None,
     }
 }
 
 /// Where the settings come from. Made by [`builder`].
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[must_use = "nothing happens until `init` is called"]
 pub struct Builder {
     sources: Sources,
+    logger: Option<Arc<dyn Log>>,
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Builder");
+        fields
+            .field("sources", &self.sources)
+            .finish_non_exhaustive()
+    }
 }
 
 impl Builder {
@@ -69,12 +83,37 @@ impl Builder {
         self
     }
 
+    /// Has `logger` format and write all that our settings let through, in place of the console.
+    /// `log`'s own records reach it as they were made.
+    pub fn logger(mut self, logger: impl Log + 'static) -> Self {
+        self.logger = Some(Arc::new(logger));
+        self
+    }
+
+    /// The same with an env_logger, whose own level is lifted so that our settings decide.
+    ///
+    /// ```
+    /// use std::io::Write;
+    ///
+    /// let mut console = env_logger::Builder::new();
+    /// console.format(|out, record| writeln!(out, "{}: {}", record.level(), record.args()));
+    /// ocannl_debug::builder().env_logger(console).init()?;
+    /// # Ok::<(), ocannl_debug::Error>(())
+    /// ```
+    pub fn env_logger(self, mut builder: env_logger::Builder) -> Self {
+        self.logger(builder.filter_level(log::LevelFilter::Trace).build())
+    }
+
     /// Does what [`init`] does.
     pub fn init(self) -> Result<(), Error> {
         #[cfg(feature = "cuda")]
         let attach = super::layer::get_beneath_cudarc;
         #[cfg(not(feature = "cuda"))]
         let attach = |_: &_| Ok(());
+        // A second `init()` changes nothing.
+        if let Some(logger) = self.logger.filter(|_| super::runtime().is_none()) {
+            logging::hand_lines_to(logger);
+        }
         super::start(self.sources, attach)
     }
 }

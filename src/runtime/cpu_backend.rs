@@ -8,6 +8,7 @@ use ocannl_debug_core::logging;
 use ocannl_debug_core::logging::Level;
 use ocannl_debug_cpu::{self as cpu, Embedder, LaunchCause, Notice};
 use ocannl_debug_layer::execution::{self, Execution, Mode};
+use ocannl_debug_layer::settings;
 use ocannl_debug_layer::work::Cause;
 use ocannl_debug_layer::{driver, failures};
 use ocannl_debug_ptx as ptx;
@@ -74,12 +75,22 @@ impl Embedder for LayerEmbedder {
         memory: &dyn ptx::Memory,
     ) -> ptx::Outcome {
         let (described, submitted) = (ours(&origin.described), ours(&origin.submitted));
+        let settings = match described.as_ref().and_then(|cause| cause.kernel.as_deref()) {
+            Some(kernel) => settings::of(Some(kernel)),
+            None => settings::of_symbol(&origin.kernel),
+        };
+        let threads = settings.cpu_threads;
+        let launch = &ptx::Launch {
+            threads: threads.unwrap_or(launch.threads),
+            ..*launch
+        };
         let start = (!ptx::IS_OPTIMIZED).then(Instant::now);
         let outcome = execution::execute(&Execution {
             program,
             launch,
             memory,
             mode: Mode::Real(origin.stream, origin.context),
+            settings: &settings,
             described: described.as_ref(),
             submitted: submitted.as_ref(),
             number: submitted

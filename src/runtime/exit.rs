@@ -21,6 +21,11 @@ fn finish(status: Option<i32>) {
     let _ = std::panic::catch_unwind(|| {
         ocannl_debug_core::callgrind::finish();
         logging::warn_of_unmatched_entries();
+        super::app::warn_of_keys_never_taken();
+        #[cfg(feature = "cuda")]
+        if ocannl_debug_layer::driver::connected().is_some() {
+            ocannl_debug_layer::settings::warn_of_unmatched_tables();
+        }
         #[cfg(feature = "cuda")]
         ocannl_debug_tools::debugger::warn_of_missed_stops();
         #[cfg(feature = "cuda")]
@@ -31,6 +36,7 @@ fn finish(status: Option<i32>) {
         ocannl_debug_tools::check::finish();
         #[cfg(feature = "trace")]
         super::recording::finish(status);
+        logging::flush();
     });
 }
 

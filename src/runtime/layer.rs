@@ -141,6 +141,7 @@ pub(super) fn get_beneath_cudarc(settings: &Settings) -> Result<(), Error> {
 
 pub(super) fn is_debugging(settings: &Settings) -> bool {
     calls::any_wanted()
+        || !settings.kernel_tables().is_empty()
         || !settings.checks.is_empty()
         || settings.output_debug_files_in_build_directory
         || recording::wants_files(settings)
@@ -156,8 +157,10 @@ pub(super) fn attend(settings: &Arc<Settings>) {
     static SUSPECTS: OnceLock<Arc<Suspects>> = OnceLock::new();
     static RECORDER: OnceLock<Arc<Recorder>> = OnceLock::new();
 
-    let stops = debugger::Stops::new(Arc::clone(settings));
-    let profiles_kernels = settings.profile_kernels.is_some() && callgrind::is_on_valgrind();
+    ocannl_debug_layer::settings::set(settings.clone());
+    let stops = debugger::Stops::new(settings);
+    let profiles_kernels =
+        callgrind::is_on_valgrind() && settings.anywhere(|it| it.profile_kernels.is_some());
     let chatter = calls::route(Channel::ALL, true);
     let attention = if chatter.shown || chatter.recorded {
         Attention::Chatter
@@ -175,13 +178,13 @@ pub(super) fn attend(settings: &Arc<Settings>) {
     if !preload::stands_aside() {
         let on_cpu = || backend() == Some(Backend::Cpu);
         observers.extend(replays::attend(settings));
-        let directory = (!settings.checks.is_empty()).then(|| recording::directory(settings));
+        let directory = check::are_wanted(settings).then(|| recording::directory(settings));
         observers.extend_from_slice(check::start(settings, directory.flatten(), on_cpu));
     }
     if attention >= Attention::Calls {
         let suspects = SUSPECTS.get_or_init(|| {
             let suspects = Arc::new(Suspects::new(
-                settings.launch_blocking,
+                settings.anywhere(|it| it.launch_blocking),
                 replays::shadow_command,
             ));
             execution::add_observer(suspects.clone());

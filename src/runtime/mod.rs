@@ -1,5 +1,6 @@
 //! Wires the settings to logging, the trace and the driver layer. There is one runtime in a process.
 
+pub mod app;
 mod builder;
 mod changes;
 #[cfg(feature = "cuda")]
@@ -25,7 +26,9 @@ use std::ffi::OsString;
 use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwapOption;
-use ocannl_debug_core::config::{self, Diagnostic, Live, Settings, Sources, Update, Watcher};
+use ocannl_debug_core::config::{
+    self, Diagnostic, Key, Live, Origin, Settings, Sources, Update, Watcher,
+};
 use ocannl_debug_core::logging::{self, Level};
 use parking_lot::{Mutex, MutexGuard};
 
@@ -141,6 +144,7 @@ fn start(
     exit::register();
     apply(settings.clone());
     warn(settings.warnings());
+    settings.passed_over().inspect(|text| logging::warn(text));
     for line in settings.startup_lines() {
         logging::report(Level::INFO.min(settings.log_level.max(Level::ERROR)), line);
     }
@@ -169,9 +173,13 @@ pub(crate) fn start_for_replay(sources: Sources) -> Result<(), Error> {
 
 fn reload(update: Update) {
     warn(&update.warnings);
+    let is_applied = update.settings.is_some();
     if let Some((settings, runtime)) = update.settings.zip(runtime().as_mut()) {
         runtime.live.reload(settings);
         apply(runtime.live.settings());
+    }
+    if is_applied {
+        app::tell_of_change();
     }
 }
 
@@ -199,12 +207,15 @@ fn warn(warnings: &[Diagnostic]) {
 }
 
 fn logging_options(settings: &Settings) -> logging::Options {
+    let is_shared = |key: Key| matches!(settings.origin(key), Origin::Variable(name) if !name.eq_ignore_ascii_case(&key.variable()));
     logging::Options {
         level: settings.log_level,
         console_level: settings.console_level.unwrap_or(Level::MAX),
         channels: settings.log_channels,
         filter: settings.log_filter.clone(),
         vlog: settings.vlog.clone(),
+        is_filter_shared: is_shared(Key::log_filter),
+        is_vlog_shared: is_shared(Key::vlog),
         verbosity: settings.verbosity.clone(),
         functions: settings.log_functions,
         info: settings.log_info,

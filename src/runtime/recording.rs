@@ -17,14 +17,16 @@ pub fn wants_files(settings: &Settings) -> bool {
         || settings.output_debug_files_in_build_directory
         || settings.is_set(Key::debug_backend)
         || settings.device_times
-        || settings
-            .capture_kernels
-            .as_ref()
-            .is_some_and(|it| !it.is_empty())
-        || !settings.checks.is_empty();
+        || are_captured(settings)
+        || settings.anywhere(|it| !it.checks.is_empty());
     #[cfg(feature = "cuda")]
     let asked = asked || super::routines::are_wanted(settings);
     asked && !settings.debug_backend.is_empty()
+}
+
+/// Whether any kernel's launches are to be captured.
+pub(super) fn are_captured(settings: &Settings) -> bool {
+    settings.anywhere(|it| it.capture_kernels.as_ref().is_some_and(|it| !it.is_empty()))
 }
 
 /// This run's directory, for files beside the trace. With `debug_backend=none`, this creates it.

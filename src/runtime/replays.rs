@@ -9,7 +9,8 @@ use ocannl_debug_tools::replay::Shadows;
 use ocannl_debug_tools::replay::capture::Captures;
 use ocannl_debug_trace::Journal;
 
-use super::{layer, recording};
+use super::layer;
+use super::recording::{self, are_captured};
 
 static SHADOWS: OnceLock<Option<Arc<Shadows>>> = OnceLock::new();
 static CAPTURES: OnceLock<Option<Arc<Captures>>> = OnceLock::new();
@@ -20,21 +21,20 @@ fn is_on_gpu() -> bool {
 
 /// Whether launches may be shadowed or captured.
 pub(super) fn are_wanted(settings: &Settings) -> bool {
-    let keys = [&settings.shadow_kernels, &settings.capture_kernels];
-    keys.into_iter().flatten().any(|globs| !globs.is_empty())
+    are_captured(settings) || are_shadowed(settings)
+}
+
+fn are_shadowed(settings: &Settings) -> bool {
+    settings.anywhere(|it| it.shadow_kernels.as_ref().is_some_and(|it| !it.is_empty()))
 }
 
 /// The observers, outermost first: a launch is saved before its shadow run can go wrong.
 pub(super) fn attend(settings: &Settings) -> Vec<Arc<dyn CallObserver>> {
     let captures = CAPTURES.get_or_init(|| {
-        let kernels = settings
-            .capture_kernels
-            .as_ref()
-            .filter(|it| !it.is_empty())?;
+        are_captured(settings).then_some(())?;
         let directory = recording::directory(settings)?;
         let captures = Arc::new(Captures::new(
             settings,
-            kernels,
             directory,
             Journal::current(),
             is_on_gpu,
@@ -43,11 +43,8 @@ pub(super) fn attend(settings: &Settings) -> Vec<Arc<dyn CallObserver>> {
         Some(captures)
     });
     let shadows = SHADOWS.get_or_init(|| {
-        let kernels = settings
-            .shadow_kernels
-            .as_ref()
-            .filter(|it| !it.is_empty())?;
-        let shadows = Arc::new(Shadows::new(settings, kernels, is_on_gpu));
+        are_shadowed(settings).then_some(())?;
+        let shadows = Arc::new(Shadows::new(is_on_gpu));
         execution::add_observer(shadows.clone());
         Some(shadows)
     });

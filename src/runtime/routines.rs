@@ -6,7 +6,6 @@ use std::sync::{Arc, OnceLock};
 
 use ocannl_debug_core::config::{Backend, Settings};
 use ocannl_debug_layer::driver::CallObserver;
-use ocannl_debug_layer::execution;
 use ocannl_debug_tools::routine::{DeviceLaunches, Output, PrintfCapture, PrintfLimit, Routines};
 use ocannl_debug_trace::Journal;
 
@@ -29,7 +28,7 @@ static HAS_CAPTURED: AtomicBool = AtomicBool::new(false);
 /// ```
 pub fn capture_stdout_logs<T>(scope: impl FnOnce() -> T) -> T {
     if let Some(runtime) = runtime().as_mut()
-        && !super::settings().never_capture_stdout
+        && super::settings().anywhere(|it| !it.never_capture_stdout)
         && !HAS_CAPTURED.swap(true, Relaxed)
     {
         apply(runtime.live.settings());
@@ -40,7 +39,7 @@ pub fn capture_stdout_logs<T>(scope: impl FnOnce() -> T) -> T {
 
 /// Whether there may be routine logs to write.
 pub(super) fn are_wanted(settings: &Settings) -> bool {
-    settings.debug_log_from_routines || HAS_CAPTURED.load(Relaxed)
+    settings.anywhere(|it| it.debug_log_from_routines) || HAS_CAPTURED.load(Relaxed)
 }
 
 /// Has the executor's launches logged, and returns the observers that log a GPU's.
@@ -55,8 +54,9 @@ pub fn attend(settings: &Settings) -> Vec<Arc<dyn CallObserver>> {
         LAUNCHES.get_or_init(|| {
             let backend = || layer::backend().unwrap_or(Backend::Cpu).to_string();
             let output = Output::new(settings, directory, Journal::current(), backend);
-            let routines = ROUTINES.get_or_init(|| Routines::new(settings, output).into());
-            execution::add_observer(routines.clone());
+            let routines = ROUTINES.get_or_init(|| Routines::new(output).into());
+            #[cfg(feature = "driver")]
+            ocannl_debug_layer::execution::add_observer(routines.clone());
             let is_on_gpu = || layer::backend() == Some(Backend::Cuda);
             Arc::new(DeviceLaunches::new(routines.clone(), is_on_gpu))
         })

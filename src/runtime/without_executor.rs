@@ -6,6 +6,9 @@ use super::{Error, layer};
 
 /// Fails if a setting asks for one of them.
 pub fn refuse_what_needs_it(settings: &Settings) -> Result<(), Error> {
+    settings
+        .by_table()
+        .try_for_each(|own| refuse_what_needs_it(&own))?;
     let needs = [
         (Key::backend, settings.backend == Backend::Cpu),
         (

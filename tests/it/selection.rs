@@ -152,3 +152,34 @@ fn a_launch_has_one_number_for_logs_captures_and_stops() {
         }
     }
 }
+
+#[test]
+fn a_table_turns_on_each_tool_for_its_kernel_alone() {
+    let table = "capture_kernels = true\nshadow_kernels = true\ndebug_log_from_routines = true\n\
+        routine_launches = '2'\nstop_before = 2\nverbosity = 4\ntolerance = 0.5";
+    for (glob, is_picked) in [("sc*", true), ("other", false)] {
+        let toml = format!("[kernel.'{glob}']\n{table}");
+        let ran = on("cuda").file("ocannl_config.toml", toml).run(|| {
+            ocannl_debug::builder()
+                .prefixed_flags_only()
+                .init()
+                .unwrap();
+            let _gpu = Gpu::new();
+            let (kernel, out) = (function(load(PTX), SYMBOL), upload(&[0]));
+            (1..=3).for_each(|value| scale(kernel, DEFAULT, 1, out, value));
+        });
+        let ran = ran.success();
+        let said = |text| ran.stderr.contains(text);
+        let log = files(&ran, ".log");
+        let picked = [
+            log.contains("launch 2 of")
+                && !log.contains("launch 1 of")
+                && !log.contains("launch 3 of"),
+            said("captured 1 launch"),
+            said("shadowed 1 launch"),
+            said("`stop_before` names launch 2 of `scale<float>`"),
+            said("cuLaunchKernel scale<float><<<"),
+        ];
+        assert_eq!(picked, [is_picked; 5], "{glob}: {log}{}", ran.stderr);
+    }
+}

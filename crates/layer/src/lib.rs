@@ -9,6 +9,7 @@ pub mod exports;
 pub mod failures;
 pub mod names;
 pub mod nvrtc;
+pub mod settings;
 pub mod source;
 pub mod tensor;
 pub mod work;

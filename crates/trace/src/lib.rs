@@ -19,8 +19,10 @@ mod write;
 pub use directory::{Listing, RunDir, rank_from_env};
 #[cfg(feature = "db")]
 pub use format::db;
+#[cfg(feature = "cli")]
+pub use format::distinct_keys;
 pub use format::line::Printer;
-pub use format::{Format, conclude, distinct_keys};
+pub use format::{Format, conclude};
 pub use options::{Location, Options, Output, Style, TimeTag, Unit};
 pub use read::{Bookmark, Cursor, Event, Kind, Trace};
 pub use store::record::{Body, FunctionId, SiteId, ThreadId, Work};

@@ -5,8 +5,8 @@ use std::process::{Command, ExitCode};
 
 use ocannl_debug_core::config::Settings;
 use ocannl_debug_core::logging::Level;
-use ocannl_debug_tools::check::verdict;
 use ocannl_debug_tools::check::words::counted;
+use ocannl_debug_tools::check::{self, verdict};
 use tempfile::TempDir;
 
 pub struct Gate {
@@ -18,7 +18,7 @@ pub struct Gate {
 impl Gate {
     /// Has `command` report to us, if there are checks.
     pub fn open(settings: &Settings, command: &mut Command) -> Result<Option<Self>, String> {
-        if settings.checks.is_empty() {
+        if !check::are_wanted(settings) {
             return Ok(None);
         }
         let directory = std::path::absolute(std::env::temp_dir())

@@ -9,6 +9,7 @@ macro_rules! launch {
 }
 
 mod kernels;
+mod narrowed;
 mod outputs;
 mod programs;
 

@@ -252,3 +252,54 @@ fn json_has_all_that_version_1_had() {
         .map(|text| serde_json::from_str(text).unwrap());
     assert!(keeps(&new, &old), "{now}");
 }
+
+#[test]
+fn it_knows_the_programs_keys_and_the_tables_of_kernels() {
+    let toml = "checks = 'bounds'\n[app]\ntile = 32\n[kernel.'gemm_*']\nchecks = 'all'";
+    let project = Project::with("ocannl_config.toml", toml);
+    assert_eq!(project.stdout("config get app.tile"), "32\n");
+    assert_eq!(
+        project.stdout("config get checks --kernel gemm_nn<float>"),
+        "all\n"
+    );
+    assert_eq!(
+        project.stdout("config get checks --kernel fill"),
+        "bounds\n"
+    );
+    assert_mentions(
+        &project.stdout("config explain app.tile --ocannl_app_tile=8"),
+        &[
+            "in force   8   flag",
+            "overrides  32  work/app/ocannl_config.toml:3",
+        ],
+    );
+    assert_mentions(
+        &project.stdout("config explain checks --kernel gemm_nn"),
+        &[
+            "all     work/app/ocannl_config.toml:5, for `gemm_*`",
+            "overrides  bounds",
+        ],
+    );
+    let json: Json = serde_json::from_str(&project.stdout("config --json")).unwrap();
+    assert_eq!(json["app"]["app.tile"]["value"], json!("32"));
+    assert_eq!(json["kernels"]["kernel.gemm_*.checks"]["line"], json!(5));
+}
+
+#[test]
+fn a_misspelled_flag_of_run_is_not_taken_for_the_program() {
+    let (status, _, stderr) = Project::new().run("run --cheks=all -- true");
+    assert_eq!(status, 2);
+    assert_mentions(&stderr, &["'--checks'"]);
+}
+
+#[test]
+fn help_fits_a_screen() {
+    for line in ["--help", "-h", "run --help", "config --help"] {
+        let help = Project::new().stdout(line);
+        assert!(help.lines().count() <= 50, "{help}");
+    }
+    assert_mentions(
+        &Project::new().stdout("--help"),
+        &["--checks", "`ocannl-debug config`"],
+    );
+}

@@ -131,7 +131,7 @@ fn a_component_reads_and_logs_under_its_verbosity() {
 fn a_kernels_verbosity_stands_in_for_log_level() {
     fn launch_each() {
         for kernel in ["fit_a", "fit_b", "seed", "other"] {
-            let route = calls::route_kernel(Channel::KERNEL, kernel.into());
+            let route = calls::route_kernel(Channel::KERNEL, kernel.into(), None);
             let _bracket = route
                 .bracketed
                 .then(|| calls::bracket(Channel::KERNEL, "call"));
@@ -202,4 +202,53 @@ fn our_own_gates_warn_only_when_a_filter_names_their_module() {
         lines.contains("rebuild with OCANNL_LOG_LEVEL_DRIVER=4"),
         "{lines}"
     );
+}
+
+#[test]
+fn a_module_that_never_logged_is_reported_unless_another_library_may_have_it() {
+    let said = |setting| console(&[setting], ladder);
+    for setting in [
+        "OCANNL_LOG_FILTER=it::loging=debug",
+        "RUST_LOG=it::loging=debug",
+    ] {
+        assert!(
+            said(setting).contains("did you mean `it::logging`?"),
+            "{}",
+            said(setting)
+        );
+    }
+    assert!(said("OCANNL_LOG_FILTER=hyper=debug").contains("`hyper` matched no module"));
+    for setting in [
+        "RUST_LOG=hyper=debug",
+        "TVM_LOG_DEBUG=ir/transform.cc=1",
+        "OCANNL_LOG_FILTER=it=debug",
+    ] {
+        assert!(
+            !said(setting).contains("ocannl-debug: warning"),
+            "{setting}"
+        );
+    }
+}
+
+#[test]
+fn a_file_that_holds_a_module_back_is_named_once() {
+    let notes = |level| {
+        let child = crate::support::child().file("ocannl_config", "log_filter=it=info");
+        let ran = child
+            .set("log_level", level)
+            .set("debug_backend", "none")
+            .run(|| {
+                ocannl_debug::builder()
+                    .prefixed_flags_only()
+                    .default("backend", "cpu")
+                    .init()
+                    .unwrap();
+                (0..2).for_each(|_| ladder());
+            });
+        ran.success()
+            .stderr
+            .matches("ocannl_config:1) holds `it` at info")
+            .count()
+    };
+    assert_eq!([notes("debug"), notes("info")], [1, 0]);
 }

@@ -2,6 +2,7 @@
 
 mod filters;
 mod guest;
+mod handed;
 mod lines;
 mod recording;
 mod shape_solver;

@@ -122,7 +122,8 @@ pub fn configure(settings: &Arc<Settings>) {
     }
     let mut state = state();
     if state.phase == Phase::Waiting
-        && (settings.profile_scopes.is_some() || settings.profile_kernels.is_some())
+        && (settings.profile_scopes.is_some()
+            || settings.anywhere(|it| it.profile_kernels.is_some()))
     {
         state.phase = Phase::Regions(0);
     }
@@ -160,6 +161,11 @@ fn is_named(key: Key, KernelName { name, symbol }: KernelName<'_>) -> bool {
         let glob = Glob::new(glob);
         tails().any(|tail| glob.picks(KernelName { name: tail, symbol }))
     };
+    let own = |all: &Arc<Settings>| match key {
+        Key::profile_kernels => all.for_kernel(KernelName { name, symbol }),
+        _ => all.clone(),
+    };
+    let settings = settings.as_ref().map(own);
     let found: Vec<_> = settings
         .iter()
         .flat_map(|settings| globs(settings, key))

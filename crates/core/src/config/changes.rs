@@ -6,9 +6,10 @@ use std::path::Path;
 
 use super::diagnostic::{Diagnostic, Error};
 use super::keys::{Key, Settings};
-use super::layer::{Anchor, Layer, RawSetting, merge};
+use super::layer::{Anchor, Layer};
 use super::names::Name;
 use super::origin::Origin;
+use super::raw::RawSetting;
 
 /// Keys and values given from code, written as they would be in a file.
 ///
@@ -113,8 +114,11 @@ impl Live {
     pub fn set(&mut self, values: &Values) -> Result<(), Error> {
         let layer = self.check(values)?;
         // A program may do this on every step, so what can never count again is dropped.
+        for (_, older) in self.changes.iter_mut().filter(|(id, _)| id.is_none()) {
+            *older = older.only(|old| layer.settings.iter().all(|new| new.path() != old.path()));
+        }
         self.changes
-            .retain_mut(|(id, older)| id.is_some() || older.remove_keys_of(&layer));
+            .retain(|(id, older)| id.is_some() || !older.settings.is_empty());
         self.changes.push((None, layer));
         Ok(())
     }
@@ -140,22 +144,9 @@ impl Live {
 
     /// Builds the settings now in force.
     pub fn settings(&self) -> Settings {
-        let layers: Vec<Layer> = self
-            .changes
-            .iter()
-            .rev()
-            .map(|(_, layer)| layer.clone())
-            .collect();
+        let changes = self.changes.iter().rev().map(|(_, layer)| layer.clone());
         let mut provenance = self.resolved.provenance.clone();
-        // Negative ranks put the changes above every resolved source.
-        let top_rank = -layers.len().cast_signed();
-        for (name, changes) in merge(layers, top_rank) {
-            provenance
-                .histories
-                .entry(name)
-                .or_default()
-                .splice(..0, changes);
-        }
+        provenance.layers.splice(..0, changes);
         Settings::new(provenance)
     }
 

@@ -20,6 +20,13 @@ macro_rules! choice {
         }
 
         impl $name {
+            /// How it is written.
+            pub fn word(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word,)+
+                }
+            }
+
             fn from_word(text: &str) -> Result<Self, Invalid> {
                 match normalize(text).as_str() {
                     $($word => Ok(Self::$variant),)+
@@ -30,9 +37,7 @@ macro_rules! choice {
 
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(match self {
-                    $(Self::$variant => $word,)+
-                })
+                f.pad(self.word())
             }
         }
 
@@ -119,11 +124,16 @@ impl Check {
         let each = Self::WORDS
             .iter()
             .filter_map(|word| Self::from_word(word).ok());
-        each.filter(|check| match check {
+        each.filter(|check| check.is_in(asked))
+    }
+
+    /// Whether `asked` turns it on.
+    pub fn is_in(self, asked: &[Self]) -> bool {
+        match self {
             Self::All => false,
-            Self::Inf => asked.contains(check),
-            _ => asked.contains(check) || asked.contains(&Self::All),
-        })
+            Self::Inf => asked.contains(&self),
+            _ => asked.contains(&self) || asked.contains(&Self::All),
+        }
     }
 }
 

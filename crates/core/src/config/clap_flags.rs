@@ -6,11 +6,11 @@ use std::ffi::{OsStr, OsString};
 use clap::builder::{PossibleValue, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
-use super::flags::Flags;
+use super::flags::{Flag, Flags};
 use super::keys::Key;
-use super::layer::RawSetting;
 use super::names::PREFIX;
 use super::origin::Origin;
+use super::raw::RawSetting;
 use super::value::Shape;
 
 /// The id of a key's argument, which no argument of the program's will have.
@@ -52,6 +52,32 @@ fn long_names(command: &Command) -> Vec<String> {
     own.map(str::to_owned)
         .chain(command.get_subcommands().flat_map(long_names))
         .collect()
+}
+
+/// Starts the id of an argument from [`open_ended_flags`].
+const OPEN_ENDED: &str = "ocannl:";
+
+/// clap knows only flags that are listed. So those for the program's own keys and for kernels'
+/// tables are listed as this process was given them.
+fn open_ended_flags() -> impl Iterator<Item = Arg> {
+    let name = |arg: OsString| {
+        let flag = Flag::recognize(&arg).filter(|flag| flag.prefixed && flag.is_open_ended())?;
+        Some(flag.written.strip_prefix("--")?.to_owned())
+    };
+    let names: std::collections::BTreeSet<_> = std::env::args_os().filter_map(name).collect();
+    names.into_iter().map(|name| {
+        let id = format!("{OPEN_ENDED}--{name}");
+        let argument = Arg::new(&id)
+            .long(name)
+            .overrides_with(id)
+            .hide(true)
+            .global(true);
+        let argument = argument
+            .num_args(0..=1)
+            .require_equals(true)
+            .default_missing_value("true");
+        argument.value_parser(clap::value_parser!(OsString))
+    })
 }
 
 fn argument(key: Key) -> Arg {
@@ -122,7 +148,7 @@ impl TypedValueParser for Unchecked {
 
 impl clap::Args for Flags {
     fn augment_args(command: Command) -> Command {
-        add_flags(command, |key| key.spec().takes_unprefixed_flag())
+        add_flags(command, |key| key.spec().takes_unprefixed_flag()).args(open_ended_flags())
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -145,6 +171,14 @@ impl clap::FromArgMatches for Flags {
 
 impl Flags {
     fn read(&mut self, matches: &ArgMatches, is_bare: impl Fn(Key) -> bool) {
+        for id in matches.ids().map(clap::Id::as_str) {
+            if let Some(flag) = id.strip_prefix(OPEN_ENDED)
+                && let Some(value) = matches.get_one::<OsString>(id)
+            {
+                self.0
+                    .push(RawSetting::new(flag, value, Origin::Flag(flag.into())));
+            }
+        }
         for &key in Key::ALL {
             if let Some(value) = matches.get_one::<OsString>(&id(key)) {
                 let flag = format!(
@@ -167,7 +201,10 @@ impl Flags {
 impl Flags {
     #[doc(hidden)]
     pub fn add_all_to(command: Command) -> Command {
-        add_flags(command, |_| true)
+        let command = add_flags(command, |_| true);
+        Key::ALL.iter().fold(command, |command, &key| {
+            command.mut_arg(id(key), |flag| flag.hide_short_help(!key.spec().common))
+        })
     }
 
     /// Parses `args` for a command that [`add_all_to`](Self::add_all_to) gave the flags.
@@ -176,28 +213,39 @@ impl Flags {
         mut command: Command,
         args: &[OsString],
     ) -> Result<(ArgMatches, Self), clap::Error> {
-        let mut flags = Self::default();
-        let matches = match command.try_get_matches_from_mut(args) {
-            Err(error) if error.kind() == clap::error::ErrorKind::UnknownArgument => {
-                command.try_get_matches_from_mut(flags.respell(args))?
+        // No more is respelled than clap trips over, since the rest may be a program's arguments.
+        let last = args
+            .iter()
+            .position(|arg| arg == "--")
+            .unwrap_or(args.len());
+        let mut count = 0;
+        loop {
+            let mut flags = Self::default();
+            match command.try_get_matches_from_mut(flags.respell(args, count)) {
+                Ok(matches) => {
+                    flags.read(&matches, |_| true);
+                    return Ok((matches, flags));
+                }
+                Err(error) if error.kind() != clap::error::ErrorKind::UnknownArgument => {
+                    return Err(error);
+                }
+                Err(error) if count == last => return Err(error),
+                Err(_) => count += 1,
             }
-            result => result?,
-        };
-        flags.read(&matches, |_| true);
-        Ok((matches, flags))
+        }
     }
 
     /// Rewrites the spellings that clap cannot know, and takes over the flags that it has not got.
-    fn respell(&mut self, args: &[OsString]) -> Vec<OsString> {
-        use super::flags::Flag;
+    /// It looks only at the first `count` arguments.
+    fn respell(&mut self, args: &[OsString], count: usize) -> Vec<OsString> {
         use super::names::Name;
 
-        let (ours, rest) = args.split_at(
-            args.iter()
-                .position(|arg| arg == "--")
-                .unwrap_or(args.len()),
-        );
+        let (ours, rest) = args.split_at(count);
         let respelled = ours.iter().filter_map(|arg| match Flag::recognize(arg) {
+            Some(flag) if flag.is_open_ended() => {
+                self.0.push(flag.entry(None));
+                None
+            }
             Some(Flag {
                 name: Name::Key(key),
                 value,

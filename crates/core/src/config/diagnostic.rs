@@ -131,6 +131,10 @@ impl fmt::Display for Diagnostic {
 pub struct Error(Vec<Diagnostic>);
 
 impl Error {
+    pub(super) fn new(diagnostics: Vec<Diagnostic>) -> Self {
+        Self(diagnostics)
+    }
+
     /// Gives back the warnings, unless there is an error among them.
     pub(super) fn check(mut diagnostics: Vec<Diagnostic>) -> Result<Vec<Diagnostic>, Self> {
         // Some other kind of file, named by mistake, is wrong on every line.

@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use super::diagnostic::Diagnostic;
 use super::files::Tables;
-use super::layer::RawSetting;
 use super::limits::ENTRIES;
-use super::names::Name;
+use super::names::{Name, split_kernel};
+use super::raw::RawSetting;
 use super::text::Text;
+use crate::glob::Glob;
 
 pub(super) fn parse(text: &Text, report: &mut Vec<Diagnostic>) -> Tables {
     let mut tables = Tables::default();
@@ -25,7 +26,7 @@ pub(super) fn parse(text: &Text, report: &mut Vec<Diagnostic>) -> Tables {
             return Tables::default();
         }
         match parse_line(text, span, report) {
-            Ok(entry) => tables.main.push(entry),
+            Ok(entry) => tables.settings.push(entry),
             Err(error) => report.push(error),
         }
     }
@@ -46,19 +47,29 @@ fn parse_line(
         );
     }
     // In `log_filter: app=debug` the `=` is not the one that ends the key.
-    let equals = line
-        .find('=')
-        .filter(|&equals| equals > 0 && !line[..equals].contains(':'));
+    let equals = line.find('=').filter(|&equals| {
+        let name = &line[..equals];
+        equals > 0
+            && !split_kernel(name)
+                .map_or(name, |(_, key)| key)
+                .contains(':')
+    });
     let Some(equals) = equals else {
         return Err(error("expected `key=value`", span).help("a comment starts with `#`"));
     };
     let name_span = trim(text, span.start..span.start + equals);
-    let name = Name::new(&text.content[name_span.clone()]);
+    let written = &text.content[name_span.clone()];
+    let name = Name::new(written);
     let mut value_span = trim(text, span.start + equals + 1..span.end);
     let value = &text.content[value_span.clone()];
 
     if let Some(inner) = quoted(value) {
         value_span = value_span.start + 1..value_span.start + 1 + inner.len();
+    } else if let Name::App(_) = name {
+        // A colour such as `#ff0000` is a value.
+        let comment = value.find(" #").into_iter().chain(value.find("\t#")).min();
+        let end = comment.unwrap_or(value.len());
+        value_span = trim(text, value_span.start..value_span.start + end);
     } else if let Name::Key(key) = name {
         if value.starts_with(['“', '‘'])
             || value.starts_with(['"', '\'']) && !key.spec().shape.is_free_text()
@@ -82,7 +93,10 @@ fn parse_line(
         }
     }
     let value = &text.content[value_span.clone()];
-    Ok(text.entry(name, value, [name_span, value_span], None))
+    Ok(RawSetting {
+        kernels: split_kernel(written).map(|(glob, _)| Glob::new(glob)),
+        ..text.entry(name, value, [name_span, value_span], None)
+    })
 }
 
 /// What is between the quotes, if `value` is a quoted string with at most a comment after it.

@@ -119,7 +119,25 @@ pub fn schema() -> String {
             json!({ "$ref": format!("#/definitions/{key}") }),
         )
     };
-    let table = |properties: Map<String, Json>| {
+    let in_tables = Key::ALL.iter().filter(|key| key.spec().per_kernel).map(|key| {
+        let (name, usual) = reference(key);
+        match key.spec().picks_kernels {
+            true => (name, json!({ "description": description(*key), "anyOf": [{ "type": "boolean" }, usual] })),
+            false => (name, usual),
+        }
+    });
+    let in_tables: Map<_, _> = in_tables.collect();
+    let kernels = json!({
+        "description": "Settings for the kernels that a name or a glob picks.",
+        "type": "object",
+        "additionalProperties": { "type": "object", "properties": in_tables, "additionalProperties": false },
+    });
+    let table = |mut properties: Map<String, Json>| {
+        properties.insert(
+            "app".into(),
+            json!({ "description": "The program's own settings.", "type": "object" }),
+        );
+        properties.insert("kernel".into(), json!({ "$ref": "#/definitions/kernel" }));
         let inert = format!(
             "^({}.*|{})$",
             INERT_FAMILIES.join(".*|"),
@@ -147,6 +165,7 @@ pub fn schema() -> String {
         .iter()
         .map(|&key| (key.to_string(), key_schema(key)))
         .collect();
+    schema["definitions"]["kernel"] = kernels;
     format!("{schema:#}\n")
 }
 
@@ -210,7 +229,8 @@ pub fn reference() -> String {
          Each key is a line in a config file, a variable (`OCANNL_LOG_LEVEL`) and a flag\n\
          (`--ocannl_log_level`). [Configuration](configuration.md) says which of them wins.\n\n\
          A key marked *bare* is also a flag of your program without the prefix (`--log-level`). One\n\
-         marked *live* can change while the program runs.\n",
+         marked *live* can change while the program runs. One marked *kernel* can also stand in a\n\
+         [kernel's table](configuration.md#settings-for-some-kernels).\n",
     );
     for keys in sections() {
         page += &format!(
@@ -222,6 +242,7 @@ pub fn reference() -> String {
             let marks = [
                 (spec.takes_unprefixed_flag(), " *bare*"),
                 (spec.live, " *live*"),
+                (spec.per_kernel, " *kernel*"),
             ];
             let marks: String = marks
                 .iter()

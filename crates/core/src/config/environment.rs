@@ -3,14 +3,18 @@
 use std::ffi::{OsStr, OsString};
 
 use super::keys::Key;
-use super::layer::RawSetting;
 use super::names::{Name, PREFIX};
 use super::origin::Origin;
+use super::raw::RawSetting;
+
+/// Cargo sets this for a program that it runs.
+pub(super) const PACKAGE_DIRECTORY: &str = "CARGO_MANIFEST_DIR";
 
 /// Whether the variable is one that the resolver would look at.
 pub(super) fn concerns_us(name: &OsStr) -> bool {
-    name.to_str()
-        .is_some_and(|name| has_prefix(name) || aliased(name).is_some())
+    name.to_str().is_some_and(|name| {
+        has_prefix(name) || aliased(name).is_some() || name == PACKAGE_DIRECTORY
+    })
 }
 
 /// The entries of our own variables, and those of the aliases.

@@ -1,17 +1,18 @@
-//! Presence and reading config files, and deciding how far each is trusted.
+//! Finding and reading config files, and deciding how far each is trusted.
 
+use std::collections::HashMap;
 use std::collections::hash_map::Entry as Slot;
-use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::fs::{self, Metadata};
 use std::path::{Component, Path, PathBuf};
 
 use super::diagnostic::Diagnostic;
 use super::keys::Key;
-use super::layer::{Anchor, Layer, RawSetting};
-use super::names::Name;
+use super::layer::{Anchor, Layer};
+use super::names::{Name, normalize};
 use super::origin::Origin;
 use super::owner::is_a_strangers;
+use super::raw::RawSetting;
 use super::text::Text;
 use super::value::Invalid;
 use super::{dialect, toml_file};
@@ -52,16 +53,16 @@ impl fmt::Display for Presence {
 
 /// What one file says.
 pub(super) struct ConfigFile {
-    pub main: Layer,
-    /// By normalized name.
-    pub profiles: BTreeMap<String, Layer>,
+    pub layer: Layer,
+    pub profiles: Vec<String>,
 }
 
-/// A file's entries as its format's parser found them.
+/// A file as its format's parser found it.
 #[derive(Default)]
 pub(super) struct Tables {
-    pub main: Vec<RawSetting>,
-    pub profiles: BTreeMap<String, Vec<RawSetting>>,
+    pub settings: Vec<RawSetting>,
+    /// The profiles that it defines, even with no setting, in their plain spelling.
+    pub profiles: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -117,7 +118,7 @@ impl<'a> Search<'a> {
             .ancestors()
             .filter(|directory| directory.is_absolute())
         {
-            let found_root = self.files.iter().any(|file| file.main.is_on(Key::root));
+            let found_root = self.files.iter().any(|file| file.layer.is_root());
             if found_root || nearest_only && self.files.len() > before {
                 break;
             }
@@ -184,15 +185,10 @@ impl<'a> Search<'a> {
             directory: path.parent().unwrap_or(&path),
             home: self.home,
         };
-        let mut layer =
-            |entries| Layer::new(admit(entries, trust, &mut report), anchor, &mut report);
+        let admitted = admit(tables.settings, trust, &mut report);
         self.files.push(ConfigFile {
-            main: layer(tables.main),
-            profiles: tables
-                .profiles
-                .into_iter()
-                .map(|(name, entries)| (name, layer(entries)))
-                .collect(),
+            layer: Layer::new(admitted, anchor, &mut report),
+            profiles: tables.profiles,
         });
         report.sort_by_key(|diagnostic| diagnostic.origin().map(line_of));
         self.report.append(&mut report);
@@ -211,7 +207,7 @@ fn line_of(origin: &Origin) -> usize {
     }
 }
 
-/// Keeps the entries of one table that a file may have, and reports the others.
+/// Keeps the entries that a file may have, and reports the others.
 fn admit(
     mut entries: Vec<RawSetting>,
     trust: Trust,
@@ -222,10 +218,14 @@ fn admit(
         if entry.is_unset() || matches!(entry.name, Name::Unknown(_)) {
             return true;
         }
-        match first_lines.entry(entry.name.clone()) {
+        let profile = match &entry.origin {
+            Origin::File { profile, .. } => profile.as_deref().map(normalize),
+            _ => None,
+        };
+        match first_lines.entry((profile, entry.full_name())) {
             Slot::Vacant(slot) => drop(slot.insert(line_of(&entry.origin))),
             Slot::Occupied(first) => {
-                let twice = Diagnostic::error(format!("`{}` is set twice", entry.name.as_str()));
+                let twice = Diagnostic::error(format!("`{}` is set twice", entry.full_name()));
                 report.push(
                     twice
                         .at(entry.at_name())
@@ -234,7 +234,8 @@ fn admit(
                 return false;
             }
         }
-        let Name::Key(key) = entry.name else {
+        // Whatever does not belong in a kernel's table is refused there as such.
+        let (&Name::Key(key), None) = (&entry.name, &entry.kernels) else {
             return true;
         };
         let objection = objection(key, entry, trust);
@@ -290,4 +291,11 @@ fn objection(key: Key, entry: &RawSetting, trust: Trust) -> Option<Diagnostic> {
     } else {
         None
     }
+}
+
+/// The config file of the package that cargo is running, if that lies below `directory`.
+pub(super) fn of_package_below(directory: &Path, package: &Path) -> Option<PathBuf> {
+    let is_below = package != directory && package.starts_with(directory);
+    let files = PROJECT_FILES.map(|name| package.join(name));
+    files.into_iter().find(|file| is_below && file.is_file())
 }

@@ -7,9 +7,9 @@ use std::ffi::{OsStr, OsString};
 
 use super::diagnostic::Diagnostic;
 use super::keys::Key;
-use super::layer::RawSetting;
 use super::names::{Name, PREFIX, known_names, normalize};
 use super::origin::Origin;
+use super::raw::RawSetting;
 use super::value::Shape;
 
 /// Our flags, parsed by clap.
@@ -91,7 +91,7 @@ pub(super) fn scan(args: &[OsString], prefixed_only: bool) -> Scan {
 /// One argument that looks like a flag.
 pub(super) struct Flag<'a> {
     /// The dashes, the prefix and the name, as written.
-    written: String,
+    pub written: String,
     pub name: Name,
     pub prefixed: bool,
     pub value: Option<&'a OsStr>,
@@ -141,11 +141,17 @@ impl<'a> Flag<'a> {
         })
     }
 
+    /// Whether it names one of the program's keys or a kernel's table, which no list of flags has.
+    #[cfg(feature = "clap")]
+    pub fn is_open_ended(&self) -> bool {
+        matches!(self.name, Name::App(_)) || super::names::split_kernel(&self.written).is_some()
+    }
+
     fn may_be_ours(&self) -> bool {
         match &self.name {
             Name::Key(key) => key.spec().takes_unprefixed_flag(),
             Name::Inert(name) => name.contains("debug"),
-            Name::Unknown(_) => false,
+            Name::App(_) | Name::Unknown(_) => false,
         }
     }
 

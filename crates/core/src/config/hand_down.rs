@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::diagnostic::Diagnostic;
 use super::keys::{Key, Settings};
-use super::layer::RawSetting;
+use super::names::Name;
 use super::origin::Origin;
+use super::raw::RawSetting;
 
 const VARIABLE: &str = "OCANNL_TOOL_FLAGS";
 const VERSION: u32 = 1;
@@ -66,6 +67,26 @@ impl Settings {
                 value,
                 origin,
             });
+        }
+        // The program's own keys, and those of kernels' tables, are in no list of ours.
+        let layers = self.provenance.layers.iter().rev();
+        for raw in layers.flat_map(|layer| &layer.settings).map(|it| &it.raw) {
+            let origin = match &raw.origin {
+                Origin::Run(first_origin) => first_origin.clone(),
+                origin @ Origin::Flag(_) => origin.to_string(),
+                _ => continue,
+            };
+            let key = match &raw.name {
+                Name::App(key) => format!("app.{}", key.spelled.join(".")),
+                _ if raw.kernels.is_some() => raw.full_name(),
+                _ => continue,
+            };
+            let value = raw
+                .value
+                .clone()
+                .into_string()
+                .map_or_else(Text::Other, Text::Utf8);
+            flags.push(Flag { key, value, origin });
         }
         let json = serde_json::to_string(&HandedDown {
             version: VERSION,

@@ -6,6 +6,7 @@
 //! `OCANNL_TOOL_BLESS=1 cargo test generated` to rewrite the generated files.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -14,9 +15,11 @@ use super::choices::{
     Backend, Check, DebugBackend, ElapsedTimes, LocationFormat, StopOn, TimeTagged,
 };
 use super::globs::Globs;
+use super::kernels::KernelTables;
 use super::ranges::Ranges;
 use super::settings::Provenance;
 use super::spec::{Spec, keys};
+use super::stack::Merged;
 use super::stops::LaunchStops;
 use super::value::{FileName, Fraction, Program, Terms, Value};
 use crate::logging::{Channel, Detail, Level, LogFilter, Verbosity, VlogSpec};
@@ -24,19 +27,19 @@ use crate::logging::{Channel, Detail, Level, LogFilter, Verbosity, VlogSpec};
 keys! {
     "Levels and channels" {
         /// How much is logged. From `debug` up, every channel shows and a trace is recorded.
-        log_level: Level = "1", live(), unprefixed();
+        log_level: Level = "1", live(), unprefixed(), common();
         /// A limit for the terminal alone, to record much and print little.
         console_level: Option<Level> = "no limit", live();
         /// The channels that show, whatever the level.
         log_channels: Option<Channel> = "all from `debug` up, none below",
-            live(), unprefixed(), alias("ALPAKA_LOG_DYNAMIC_LVL");
+            live(), unprefixed(), alias("ALPAKA_LOG_DYNAMIC_LVL"), common();
         /// Levels for modules. A bare level counts unless `log_level` comes from a higher source. A
         /// filter turns on no channel and writes no file.
         log_filter: LogFilter = "", live(), alias("RUST_LOG");
         /// Levels of `vlog!` for source files.
         vlog: VlogSpec = "", live(), alias("TVM_LOG_DEBUG");
         /// Verbosity for named components, and for kernels by name or glob.
-        verbosity: Verbosity = "", live();
+        verbosity: Verbosity = "", live(), per_kernel();
     }
 
     "The console" {
@@ -60,15 +63,15 @@ keys! {
         /// What answers driver calls. `auto` is `cuda`, or `cpu` with a warning when there is no
         /// driver or no device. OCANNL's `cc`, `sync_cc`, `multicore_cc` and `multidev_cc` mean
         /// `cpu`, the first two on one thread.
-        backend: Backend = "auto", unprefixed();
+        backend: Backend = "auto", unprefixed(), common();
         /// How many devices the `cpu` backend has.
         cpu_devices: usize = "1", within(1, 64);
         /// How many threads run a launch on the `cpu` backend.
-        cpu_threads: Option<usize> = "all cores", within(1, 4096);
+        cpu_threads: Option<usize> = "all cores", within(1, 4096), per_kernel();
         /// The memory of a device on the `cpu` backend.
         cpu_memory: Option<ByteSize> = "half of RAM";
         /// Wait for each launch, so that a fault is reported by the launch that caused it.
-        launch_blocking: bool = "false";
+        launch_blocking: bool = "false", per_kernel();
         /// The real CUDA driver library.
         cuda_driver_path: Option<PathBuf> = "the system's", runs_code();
         /// The NVRTC library, or its directory.
@@ -77,7 +80,7 @@ keys! {
 
     "The trace" {
         /// The formats that the trace is written in. Setting this records a trace at any level.
-        debug_backend: Vec<DebugBackend> = "db";
+        debug_backend: Vec<DebugBackend> = "db", common();
         /// Measure when each kernel and copy runs on the device. This records a trace.
         device_times: bool = "false";
         /// Where each program gets the directory for its run.
@@ -105,13 +108,16 @@ keys! {
 
     "Checks" {
         /// The checks to run. `all` is every one but `inf`.
-        checks: Vec<Check> = "none";
+        checks: Vec<Check> = "none", per_kernel(), common();
+        /// The launches of each kernel that are checked, counting from 1. The others run at full
+        /// speed.
+        check_launches: Option<Ranges> = "all", per_kernel();
         /// Findings to hide: by check, kernel or file, or as `CHECK:KERNEL` or `CHECK:FILE`. Kernels
         /// and files may be globs, and commas part rules too.
-        suppress: Option<Terms> = "none";
+        suppress: Option<Terms> = "none", per_kernel(), common();
         /// How long a launch or a wait may take before the `hang` check reports it, and before a
         /// shadow run gives up.
-        hang_timeout: Duration = "30s";
+        hang_timeout: Duration = "30s", per_kernel();
         /// What `run` and `replay` exit with when a check has found an error.
         error_exitcode: usize = "1", within(0, 255);
     }
@@ -119,32 +125,32 @@ keys! {
     "Shadow runs and captures" {
         /// On `cuda`, the kernels whose launches run on the CPU first, under the checks and routine
         /// logs. `routine_launches` narrows it.
-        shadow_kernels: Option<Globs> = "none";
+        shadow_kernels: Option<Globs> = "none", picks_kernels(), common();
         /// The kernels whose launches are saved for `ocannl-debug replay`. `routine_launches`
         /// narrows it.
-        capture_kernels: Option<Globs> = "none";
+        capture_kernels: Option<Globs> = "none", picks_kernels(), common();
         /// How far apart two floats may be when a shadow run, `replay` or `diff` compares them:
         /// this fraction of the value, plus a tenth of this.
-        tolerance: Option<Fraction> = "1e-4, or 2e-3 for f16 and 1.6e-2 for bf16";
+        tolerance: Option<Fraction> = "1e-4, or 2e-3 for f16 and 1.6e-2 for bf16", per_kernel();
     }
 
     "Routine logs and build files" {
         /// Log what each kernel was given, printed and stored.
-        debug_log_from_routines: bool = "false";
+        debug_log_from_routines: bool = "false", per_kernel(), common();
         /// The kernels whose launches are logged, by name or glob.
-        routine_kernels: Option<Globs> = "all";
+        routine_kernels: Option<Globs> = "all", picks_kernels(), common();
         /// The launches of each kernel that are logged, shadowed and captured, counting from 1.
-        routine_launches: Option<Ranges> = "all";
+        routine_launches: Option<Ranges> = "all", per_kernel();
         /// The threads whose stores are logged, by their number in the grid, counting from 0.
-        routine_threads: Option<Ranges> = "all";
+        routine_threads: Option<Ranges> = "all", per_kernel();
         /// The most stores that one launch logs.
-        routine_stores: usize = "1024";
+        routine_stores: usize = "1024", per_kernel();
         /// How many levels of operations are shown in the expression that fed a store.
-        routine_depth: usize = "4", within(0, 8);
+        routine_depth: usize = "4", within(0, 8), per_kernel();
         /// Write routine logs to `<backend>-<device>-<stream>.log` instead of the main trace.
         debug_log_to_stream_files: bool = "true";
         /// Leave a kernel's `printf` output on stdout.
-        never_capture_stdout: bool = "false";
+        never_capture_stdout: bool = "false", per_kernel();
         /// The size of the device's `printf` buffer, `CU_LIMIT_PRINTF_FIFO_SIZE`.
         cuda_printf_fifo_size: Option<ByteSize> = "the driver's";
         /// How many decimals a tensor's entries are printed with.
@@ -163,15 +169,15 @@ keys! {
         /// The debugger to start a program under.
         debugger: Option<Program> = "cuda-gdb, rust-gdb or gdb", runs_code();
         /// What an attached debugger stops at.
-        stop_on: Vec<StopOn> = "findings,failures", live();
+        stop_on: Vec<StopOn> = "findings,failures", live(), per_kernel();
         /// Launches that an attached debugger stops before. `saxpy:3` is the third launch of that
         /// kernel, and a name or glob alone is every launch.
-        stop_before: Option<LaunchStops> = "none", live();
+        stop_before: Option<LaunchStops> = "none", live(), picks_kernels();
         /// The scopes that callgrind counts, by the name of a `log_scope!` or of the function
         /// around a `log_function!`.
         profile_scopes: Option<Globs> = "none";
         /// The kernels whose launches callgrind counts.
-        profile_kernels: Option<Globs> = "none";
+        profile_kernels: Option<Globs> = "none", picks_kernels();
     }
 
     "Config files" {
@@ -185,7 +191,7 @@ keys! {
         root: bool = "false", outside_profiles();
         /// Apply the `[profile.NAME]` table of each TOML file over the rest of that file.
         profile: Option<String> = "none", outside_profiles(), one_word();
-        /// Apply edits to levels, filters and channels while the program runs.
+        /// Apply edits to levels, filters, channels and the program's own keys while the program runs.
         watch_config: bool = "false";
     }
 }

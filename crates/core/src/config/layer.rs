@@ -1,145 +1,19 @@
-//! A layer is what one source says. Every source is read into entries, which are checked here in
-//! one way; figment then stacks the layers, key by key.
+//! A layer is what one source says. Every source is checked here in one way, and is then a
+//! [`Provider`] for figment, with a profile for each of a file's.
 
-use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
-use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use figment::value::{Dict, Map, Tag, Value as Node};
-use figment::{Figment, Metadata, Profile, Provider};
+use figment::value::{Dict, Map, Value as Node};
+use figment::{Metadata, Profile, Provider};
 
-use super::diagnostic::{Diagnostic, Excerpt, quote};
+use super::diagnostic::Diagnostic;
 use super::keys::Key;
-use super::names::{Name, nearest};
-use super::origin::{Assignment, Origin};
-use super::value::{Invalid, Shape, Value};
-use crate::logging::LogFilter;
-
-/// A name and a value as they were written, not yet checked.
-#[derive(Clone, Debug)]
-pub(super) struct RawSetting {
-    pub name: Name,
-    pub value: OsString,
-    pub origin: Origin,
-    /// The text to show in a diagnostic, and where in it the name and the value are.
-    pub line: String,
-    pub name_span: Range<usize>,
-    pub value_span: Range<usize>,
-}
-
-impl RawSetting {
-    /// An entry from outside any file, to be shown as `written=value`.
-    pub fn new(written: &str, value: &OsStr, origin: Origin) -> Self {
-        let line = format!("{written}={}", value.display());
-        Self {
-            name: Name::new(written),
-            value: value.to_owned(),
-            origin,
-            name_span: 0..written.len(),
-            value_span: written.len() + 1..line.len(),
-            line,
-        }
-    }
-
-    fn excerpt(&self, span: Range<usize>, label: Option<String>) -> Excerpt {
-        let (origin, line) = (self.origin.clone(), self.line.clone());
-        Excerpt {
-            origin,
-            line,
-            span,
-            label,
-        }
-    }
-
-    pub fn at_name(&self) -> Excerpt {
-        self.excerpt(self.name_span.clone(), None)
-    }
-
-    /// Whether the value is empty, which is as if the entry were not there.
-    pub fn is_unset(&self) -> bool {
-        self.value.as_encoded_bytes().trim_ascii().is_empty()
-    }
-
-    /// Whether `key` can have this value.
-    pub fn check(&self, key: Key) -> Result<(), Diagnostic> {
-        match key.spec().parse(&self.value) {
-            Ok(_) => Ok(()),
-            Err(invalid) => Err(self.invalid(key, invalid)),
-        }
-    }
-
-    /// Where `part` of the value is, if the line has the value letter for letter; else all of it.
-    fn locate(&self, part: Option<Range<usize>>) -> Range<usize> {
-        let written = self.line.get(self.value_span.clone()).unwrap_or_default();
-        match (part, written.find(self.value.to_string_lossy().trim())) {
-            (Some(part), Some(offset)) => {
-                let start = self.value_span.start + offset;
-                start + part.start..start + part.end
-            }
-            _ => self.value_span.clone(),
-        }
-    }
-
-    /// Warnings about a value that is valid, but may not mean what was intended.
-    fn doubts(&self) -> Vec<Diagnostic> {
-        let is_filter = self.name == Name::Key(Key::log_filter);
-        let filter = is_filter
-            .then(|| LogFilter::parse_os(&self.value).ok())
-            .flatten();
-        let doubts = filter.iter().flat_map(LogFilter::warnings).map(|doubt| {
-            Diagnostic::warning(doubt.to_string())
-                .at(self.excerpt(self.locate(Some(doubt.span())), None))
-        });
-        doubts.collect()
-    }
-
-    /// Whether this is a `RUST_LOG` with tracing's span filters, which the program may well read.
-    fn is_for_tracing(&self) -> bool {
-        self.line.starts_with("RUST_LOG=") && self.line.contains('[')
-    }
-
-    pub fn invalid(&self, key: Key, invalid: Invalid) -> Diagnostic {
-        let value = self.value.to_string_lossy();
-        let value = value.trim();
-        let span = self.locate(invalid.span.clone());
-        let word = invalid
-            .span
-            .and_then(|part| value.get(part))
-            .unwrap_or(value);
-        let spec = key.spec();
-        let place = match &self.origin {
-            Origin::Code | Origin::Program | Origin::Run(_) => format!(" ({})", self.origin),
-            _ => String::new(),
-        };
-        Diagnostic::error(format!("invalid value {} for `{key}`{place}", quote(value)))
-            .at(self.excerpt(span, invalid.reason))
-            .help(format!("expected {}", spec.expected()))
-            .suggest(nearest(word, spec.words.iter().copied()).filter(|&near| near != word))
-    }
-
-    pub fn unknown(&self) -> Diagnostic {
-        let written = quote(
-            self.line
-                .get(self.name_span.clone())
-                .unwrap_or(self.name.as_str()),
-        );
-        let nearest = self.name.nearest();
-        let (what, nearest) = match self.origin {
-            Origin::Variable(_) => {
-                let nearest = nearest.map(|name| format!("OCANNL_{}", name.to_ascii_uppercase()));
-                ("variable", nearest)
-            }
-            Origin::Flag(_) => ("flag", nearest.map(|name| format!("--ocannl_{name}"))),
-            _ => ("key", nearest.map(str::to_owned)),
-        };
-        let unknown = Diagnostic::warning(format!("unknown {what} {written}")).at(self.at_name());
-        match nearest {
-            Some(_) => unknown.suggest(nearest),
-            None => unknown.help("`ocannl-debug config` lists the keys"),
-        }
-    }
-}
+use super::names::{Name, normalize};
+use super::node;
+use super::origin::Origin;
+use super::raw::RawSetting;
+use super::value::Shape;
 
 /// What a source's relative paths are relative to.
 #[derive(Clone, Copy)]
@@ -159,122 +33,176 @@ impl Anchor<'_> {
     }
 }
 
-/// The checked values of one source, in the order written.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Layer(Vec<(Name, OsString, Origin)>);
+/// A setting that has been checked.
+#[derive(Clone, Debug)]
+pub(super) struct Setting {
+    /// As it was written, except that a path has been made absolute.
+    pub raw: RawSetting,
+    pub value: Node,
+    /// The profile that it is in, in its plain spelling.
+    pub profile: Option<String>,
+}
+
+impl PartialEq for Setting {
+    /// The text decides, since a value may be a NaN.
+    fn eq(&self, other: &Self) -> bool {
+        let (a, b) = (&self.raw, &other.raw);
+        (&a.name, &a.kernels, &a.value, &a.origin) == (&b.name, &b.kernels, &b.value, &b.origin)
+    }
+}
+
+impl Setting {
+    pub fn new(raw: RawSetting, value: Node) -> Arc<Self> {
+        let profile = match &raw.origin {
+            Origin::File { profile, .. } => profile.as_deref().map(normalize),
+            _ => None,
+        };
+        Arc::new(Self {
+            raw,
+            value,
+            profile,
+        })
+    }
+
+    /// Where it stands in figment's tree.
+    pub fn path(&self) -> Vec<&str> {
+        let table = self
+            .raw
+            .kernels
+            .iter()
+            .flat_map(|it| ["kernel", it.as_str()]);
+        match &self.raw.name {
+            Name::App(key) => ["app"]
+                .into_iter()
+                .chain(key.path.iter().map(|it| &**it))
+                .collect(),
+            name => table.chain([name.as_str()]).collect(),
+        }
+    }
+}
+
+/// The settings of one source, in the order written.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Layer {
+    pub settings: Vec<Arc<Setting>>,
+    /// The profile that is laid over the rest, if the source has it.
+    pub chosen: Option<String>,
+}
 
 impl Layer {
-    /// Keeps the entries that are valid, and reports the others.
-    pub fn new(entries: Vec<RawSetting>, anchor: Anchor, report: &mut Vec<Diagnostic>) -> Self {
-        let mut layer = Self::default();
-        for entry in entries {
-            match entry.name {
-                Name::Unknown(_) => report.push(entry.unknown()),
-                _ if entry.is_unset() => {}
-                Name::Inert(_) => layer.0.push((entry.name, entry.value, entry.origin)),
-                Name::Key(key) => match entry.check(key) {
-                    Ok(()) => {
-                        report.extend(entry.doubts());
-                        layer.push(key, anchored(key, entry.value, anchor), entry.origin);
-                    }
-                    Err(error) if entry.is_for_tracing() => {
-                        report.push(
-                            error
-                                .into_warning()
-                                .help("the variable is left to the program"),
-                        );
-                    }
-                    Err(error) => report.push(error),
-                },
-            }
+    /// Keeps the settings that are valid, and reports the others.
+    pub fn new(written: Vec<RawSetting>, anchor: Anchor, report: &mut Vec<Diagnostic>) -> Self {
+        let mut check = |mut raw: RawSetting| {
+            let value = value_of(&mut raw, anchor)
+                .map_err(|it| report.extend(it))
+                .ok()?;
+            report.extend(raw.doubts());
+            Some(Setting::new(raw, value))
+        };
+        Self {
+            settings: written.into_iter().filter_map(&mut check).collect(),
+            chosen: None,
         }
-        layer
     }
 
-    pub fn push(&mut self, key: Key, value: OsString, origin: Origin) {
-        self.0.push((Name::Key(key), value, origin));
+    /// The part of it for which `is_kept` holds.
+    pub fn only(&self, is_kept: impl Fn(&Setting) -> bool) -> Self {
+        Self {
+            settings: self
+                .settings
+                .iter()
+                .filter(|it| is_kept(it))
+                .cloned()
+                .collect(),
+            chosen: self.chosen.clone(),
+        }
     }
 
-    /// The last value that this layer gives to `key`. Some keys are needed before the merge.
-    pub fn get<T: Value>(&self, key: Key) -> Option<(T, &Origin)> {
-        let (_, text, origin) = self.0.iter().rfind(|(name, ..)| *name == Name::Key(key))?;
-        Some((T::parse_os(text).ok()?, origin))
+    /// The settings that count, the weightiest first.
+    pub fn by_weight(&self) -> impl Iterator<Item = &Setting> {
+        let latest_first = || self.settings.iter().rev().map(|it| &**it);
+        let chosen = latest_first().filter(|it| it.profile.is_some() && it.profile == self.chosen);
+        chosen.chain(latest_first().filter(|it| it.profile.is_none()))
     }
 
-    /// Drops the keys that `newer` sets, and says whether any are left.
-    pub fn remove_keys_of(&mut self, newer: &Layer) -> bool {
-        self.0
-            .retain(|(name, ..)| newer.0.iter().all(|(other, ..)| other != name));
-        !self.0.is_empty()
-    }
-
-    pub fn is_on(&self, key: Key) -> bool {
-        matches!(self.get(key), Some((true, _)))
-    }
-}
-
-fn anchored(key: Key, value: OsString, anchor: Anchor) -> OsString {
-    let path = Path::new(&value);
-    match key.spec().shape {
-        Shape::Path => anchor.absolute(path).into(),
-        Shape::Program if path.components().count() > 1 => anchor.absolute(path).into(),
-        _ => value,
+    /// Whether it says `root=true`, which is needed before anything is merged.
+    pub fn is_root(&self) -> bool {
+        let mut settings = self.by_weight();
+        settings.any(|it| it.raw.name == Name::Key(Key::root) && it.value.to_bool() == Some(true))
     }
 }
 
-/// For each name that was set, every value that it was given, the winner first.
-pub(super) type Histories = BTreeMap<String, Vec<Assignment>>;
-
-/// Stacks `layers`, which go from the highest to the lowest. The highest gets `top_rank`.
-pub(super) fn merge(layers: Vec<Layer>, top_rank: isize) -> Histories {
-    let mut figment = Figment::new();
-    let mut assignments = Vec::new();
-    for (rank, layer) in (top_rank..)
-        .zip(layers)
-        .filter(|(_, layer)| !layer.0.is_empty())
-    {
-        figment = figment.adjoin(Positions {
-            layer: &layer,
-            first: assignments.len(),
-        });
-        let ranked = |(_, text, origin)| Some(Assignment { text, origin, rank });
-        assignments.extend(layer.0.into_iter().map(ranked));
-    }
-    let stacks: BTreeMap<String, Vec<usize>> = figment.extract().expect("lists of positions");
-    let mut take = |stack: Vec<usize>| {
-        stack
-            .iter()
-            .filter_map(|&at| assignments[at].take())
-            .collect()
+/// The error is `None` for a value that is only unset.
+fn value_of(raw: &mut RawSetting, anchor: Anchor) -> Result<Node, Option<Diagnostic>> {
+    let is_for_kernels = matches!(raw.name, Name::Key(key) if key.spec().per_kernel);
+    let key = match &raw.name {
+        Name::Unknown(_) => return Err(Some(raw.unknown())),
+        _ if raw.is_unset() => return Err(None),
+        name if raw.kernels.is_some() && !is_for_kernels => {
+            let keys = Key::ALL.iter().filter(|key| key.spec().per_kernel);
+            let keys: Vec<_> = keys.map(|key| key.name()).collect();
+            let text = format!("`{}` is ignored in a kernel's table", name.as_str());
+            let warning = Diagnostic::warning(text).at(raw.at_name());
+            return Err(Some(
+                warning.help(format!("a table takes {}", keys.join(", "))),
+            ));
+        }
+        Name::App(_) | Name::Inert(_) => {
+            let guess = || node::guess(raw.value.to_string_lossy().trim());
+            return Ok(raw.typed.clone().unwrap_or_else(guess));
+        }
+        &Name::Key(key) => key,
     };
-    stacks
-        .into_iter()
-        .map(|(name, stack)| (name, take(stack)))
-        .collect()
+    let value = raw.check(key).map_err(|error| match raw.is_for_tracing() {
+        true => error
+            .into_warning()
+            .help("the variable is left to the program"),
+        false => error,
+    })?;
+    let path = Path::new(&raw.value);
+    if key.spec().shape == Shape::Path || key.spec().is_path() && path.components().count() > 1 {
+        raw.value = anchor.absolute(path).into();
+    }
+    Ok(match key.spec().is_path() {
+        true => node::from_path(raw.value.clone()),
+        false => value,
+    })
 }
 
-/// A layer as figment sees it. Each key has a list, so that adjoining keeps what was overridden.
-/// The lists hold positions among all assignments, since figment's own values have no room for a
-/// line number or for a path that is not UTF-8.
-struct Positions<'a> {
-    layer: &'a Layer,
-    first: usize,
+/// figment gives a meaning of its own to `default` and `global`, which a user's profile must not have.
+pub(super) fn figment_profile(name: Option<&str>) -> Profile {
+    name.map_or(Profile::Default, |name| format!("ocannl.{name}").into())
 }
 
-impl Provider for Positions<'_> {
+impl Provider for Layer {
     fn metadata(&self) -> Metadata {
-        Metadata::named("a layer of settings")
+        let metadata = match self.settings.first().map(|it| &it.raw.origin) {
+            Some(Origin::File { path, .. }) => Metadata::from("config file", &**path),
+            Some(Origin::Flag(_) | Origin::Run(_)) => Metadata::named("flags"),
+            Some(Origin::Variable(_)) => Metadata::named("environment variables"),
+            Some(Origin::Code) => Metadata::named("changes from code"),
+            _ => Metadata::named("defaults"),
+        };
+        // In figment's own errors, a key comes with its line, flag or variable.
+        let layer = self.clone();
+        metadata.interpolater(move |_, keys| {
+            let is_meant = |it: &&Setting| {
+                let path = it.path();
+                (1..=keys.len()).any(|parts| path.ends_with(&keys[..parts]))
+            };
+            match layer.by_weight().find(is_meant) {
+                Some(Setting { raw, .. }) => format!("{} ({})", raw.full_name(), raw.origin),
+                None => keys.join("."),
+            }
+        })
     }
 
     fn data(&self) -> figment::Result<Map<Profile, Dict>> {
-        let mut dict = Dict::new();
-        for (index, (name, ..)) in self.layer.0.iter().enumerate().rev() {
-            let empty = || Node::Array(Tag::Default, Vec::with_capacity(1));
-            if let Node::Array(_, list) = dict.entry(name.as_str().to_owned()).or_insert_with(empty)
-            {
-                list.push((self.first + index).into());
-            }
+        let mut profiles = Map::<_, Dict>::new();
+        for setting in &self.settings {
+            let dict = profiles.entry(figment_profile(setting.profile.as_deref()));
+            node::insert(dict.or_default(), &setting.path(), setting.value.clone());
         }
-        Ok(Profile::Default.collect(dict))
+        Ok(profiles)
     }
 }

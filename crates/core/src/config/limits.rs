@@ -7,3 +7,5 @@ pub const FILE_BYTES: u64 = 1 << 20;
 pub const VALUE_BYTES: usize = 16 << 10;
 /// Keys in a file, in all of its tables. It is also how many bad lines are looked at.
 pub const ENTRIES: usize = 1000;
+/// Parts of one of the program's own keys, after `app`.
+pub const APP_DEPTH: usize = 16;

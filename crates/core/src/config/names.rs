@@ -1,5 +1,6 @@
 //! From a name as someone typed it to the key that they meant.
 
+use super::app_key::AppKey;
 use super::keys::{INERT_FAMILIES, INERT_KEYS, Key};
 
 /// What a name in a file, a flag or a variable refers to.
@@ -9,6 +10,8 @@ pub enum Name {
     Key(Key),
     /// One of OCANNL's keys that has no effect here.
     Inert(String),
+    /// One of the program's own keys.
+    App(AppKey),
     /// Anything else.
     Unknown(String),
 }
@@ -20,8 +23,11 @@ impl Name {
         if let Some(key) = key_named(written) {
             return Self::Key(key);
         }
-        let name = normalize(written.trim().trim_start_matches('-'));
-        let name = name.strip_prefix(PREFIX).unwrap_or(&name);
+        let written = split_kernel(written).map_or(bare(written), |(_, key)| key.trim());
+        if let Some(key) = AppKey::parse(written) {
+            return Self::App(key);
+        }
+        let name = &*normalize(written);
         if let Some(key) = key_named(name) {
             Self::Key(key)
         } else if INERT_KEYS.contains(&name) || INERT_FAMILIES.iter().any(|f| name.starts_with(f)) {
@@ -35,6 +41,7 @@ impl Name {
     pub fn as_str(&self) -> &str {
         match self {
             Self::Key(key) => key.name(),
+            Self::App(key) => key.as_str(),
             Self::Inert(name) | Self::Unknown(name) => name,
         }
     }
@@ -57,6 +64,24 @@ impl Name {
 
 pub(super) const PREFIX: &str = "ocannl_";
 
+/// A name without its dashes and our prefix.
+fn bare(written: &str) -> &str {
+    let name = written.trim().trim_start_matches('-');
+    after(name, PREFIX).unwrap_or(name)
+}
+
+/// What follows `start`, however that is spelled.
+pub(super) fn after<'a>(written: &'a str, start: &str) -> Option<&'a str> {
+    let (head, rest) = written.split_at_checked(start.len())?;
+    (normalize(head) == start).then_some(rest)
+}
+
+/// The glob and the key of `kernel.GLOB.KEY`. The glob keeps its case, and may have dots and quotes.
+pub fn split_kernel(written: &str) -> Option<(&str, &str)> {
+    let (glob, key) = after(bare(written), "kernel.")?.rsplit_once('.')?;
+    Some((glob.trim().trim_matches(['"', '\'']), key))
+}
+
 /// Lower case with underscores. Every byte keeps its offset.
 pub(super) fn normalize(name: &str) -> String {
     let mut name = name.replace('-', "_");
@@ -70,10 +95,7 @@ pub(super) fn known_names() -> impl Iterator<Item = &'static str> {
 }
 
 /// The candidate that is fewest edits away from `word`, if a third of its letters or fewer differ.
-pub(super) fn nearest<'a>(
-    word: &str,
-    candidates: impl Iterator<Item = &'a str>,
-) -> Option<&'a str> {
+pub fn nearest<'a>(word: &str, candidates: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     // The distance takes quadratic time, and nobody types a longer name.
     const LONGEST: usize = 64;
     let word = Some(word)

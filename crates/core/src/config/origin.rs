@@ -62,8 +62,8 @@ impl fmt::Display for Origin {
 pub struct Assignment {
     pub(super) text: OsString,
     pub(super) origin: Origin,
-    /// The position of its source. The least wins.
-    pub(super) rank: isize,
+    /// The position of its source, and whether it is outside the profile. The least wins.
+    pub(super) rank: (usize, bool),
 }
 
 impl Assignment {

@@ -2,23 +2,30 @@
 
 use std::path::Path;
 
+use figment::Figment;
+use figment::providers::Serialized;
 use serde_json::Value as Json;
 
 use super::diagnostic::Diagnostic;
 use super::files::{Place, Presence};
+use super::kernels::KernelTables;
 use super::keys::{Key, Settings};
-use super::layer::Histories;
+use super::layer::Layer;
 use super::names::Name;
+use super::node;
 use super::origin::{Assignment, Origin};
+use super::stack::{self, Merged};
 use super::value::Shape;
-use crate::logging::{Escaped, Level};
 
 /// All that the fields of [`Settings`] were made from.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Provenance {
-    pub histories: Histories,
+    /// From the highest to the lowest.
+    pub layers: Vec<Layer>,
     pub places: Vec<Place>,
     pub warnings: Vec<Diagnostic>,
+    /// A package's config file that the search did not reach.
+    pub passed_over: Option<std::path::PathBuf>,
     /// The profile is one of OCANNL's own, and no file defines it.
     pub inert_profile: bool,
     /// The working directory.
@@ -27,34 +34,42 @@ pub(super) struct Provenance {
 
 impl Settings {
     pub(super) fn new(provenance: Provenance) -> Self {
+        let merged = Merged::of(&provenance.layers);
         let mut settings = Self::default();
         for &key in Key::ALL {
             let spec = key.spec();
-            let stored = match provenance
-                .histories
-                .get(spec.name)
-                .and_then(|all| all.first())
-            {
-                Some(winner) => (spec.store)(&mut settings, &winner.text),
-                None if spec.shape == Shape::Path && !spec.optional => (spec.store)(
-                    &mut settings,
-                    provenance.directory.join(spec.default).as_os_str(),
-                ),
-                None => Ok(()),
-            };
-            debug_assert!(stored.is_ok(), "a layer holds only valid values");
+            let is_default_path = spec.shape == Shape::Path && !spec.optional;
+            let default =
+                || is_default_path.then(|| provenance.directory.join(spec.default).into());
+            if let Some(text) = merged.text(key).or_else(default) {
+                let stored = (spec.store)(&mut settings, &text);
+                debug_assert!(stored.is_ok(), "a layer holds only valid values");
+            }
         }
-        settings.provenance = provenance;
-        let rank = |key| {
-            settings
-                .history(key)
-                .first()
-                .map_or(isize::MAX, |winner| winner.rank)
-        };
-        if rank(Key::log_level) < rank(Key::log_filter) {
+        settings.tables = KernelTables::of(&provenance.layers).into();
+        (settings.provenance, settings.merged) = (provenance, merged.into());
+        if settings.outranks(Key::log_level, Key::log_filter) {
             settings.log_filter.clear_default_level();
         }
         settings
+    }
+
+    /// Whether `key` is set, and by a higher source than `other` is.
+    pub(super) fn outranks(&self, key: Key, other: Key) -> bool {
+        let rank = |key| Some(self.history(key).first()?.rank);
+        rank(key).is_some_and(|own| rank(other).is_none_or(|other| own < other))
+    }
+
+    /// Every setting as a figment: our keys with their defaults, the program's under `app`, and each
+    /// kernel's table under `kernel`.
+    pub fn figment(&self) -> Figment {
+        let defaults = Self::new(Provenance::default());
+        let defaults = Key::ALL.iter().map(|&key| (key.name(), defaults.json(key)));
+        let defaults: Json = defaults.filter(|(_, value)| !value.is_null()).collect();
+        stack::figment(
+            Figment::from(Serialized::defaults(defaults)),
+            &self.provenance.layers,
+        )
     }
 
     /// Every value that `key` was given: the one in force, then those that it overrode.
@@ -63,10 +78,7 @@ impl Settings {
     }
 
     pub(crate) fn history_of(&self, name: &str) -> &[Assignment] {
-        self.provenance
-            .histories
-            .get(name)
-            .map_or(&[], Vec::as_slice)
+        self.merged.histories.get(name).map_or(&[], Vec::as_slice)
     }
 
     /// Where the value of `key` came from.
@@ -83,34 +95,32 @@ impl Settings {
 
     /// The value of `key` as bare text that would set it again. Empty while it is unset.
     pub fn get(&self, key: Key) -> String {
-        fn bare(value: &Json) -> String {
-            match value {
-                Json::Null => String::new(),
-                Json::String(text) => text.clone(),
-                Json::Array(items) if items.is_empty() => "none".to_owned(),
-                Json::Array(items) => items.iter().map(bare).collect::<Vec<_>>().join(","),
-                other => other.to_string(),
-            }
+        match self.json(key) {
+            Json::Null => String::new(),
+            value => node::to_text(&node::from_json(value))
+                .to_string_lossy()
+                .into(),
         }
-        bare(&self.json(key))
     }
 
     pub(crate) fn json(&self, key: Key) -> Json {
         let spec = key.spec();
-        let winner = self.history(key).first().map(Assignment::as_os_str);
-        let text = winner.or((!spec.optional).then_some(spec.default.as_ref()));
-        text.and_then(|text| spec.parse(text).ok())
+        let text = self
+            .merged
+            .text(key)
+            .or((!spec.optional).then(|| spec.default.into()));
+        text.and_then(|text| spec.parse(&text).ok())
             .unwrap_or_default()
     }
 
     /// What was set but has no effect here: OCANNL's other keys, and its built-in profiles.
     #[doc(hidden)]
     pub fn inert(&self) -> impl Iterator<Item = (&str, &Assignment)> {
-        let histories = self.provenance.histories.iter();
+        let histories = self.merged.histories.iter();
         histories
             .filter(|(name, _)| match Name::new(name) {
                 Name::Key(key) => key == Key::profile && self.provenance.inert_profile,
-                _ => true,
+                name => matches!(name, Name::Inert(_)),
             })
             .filter_map(|(name, history)| Some((name.as_str(), history.first()?)))
     }
@@ -133,29 +143,5 @@ impl Settings {
     /// What was ignored while loading, and why.
     pub fn warnings(&self) -> &[Diagnostic] {
         &self.provenance.warnings
-    }
-
-    /// The lines to print at startup: from `debug` up the files read, and with
-    /// `log_config_sourcing` each value that is set and its origin.
-    #[doc(hidden)]
-    pub fn startup_lines(&self) -> Vec<String> {
-        let mut lines = Vec::new();
-        if self.log_level >= Level::DEBUG && !self.suppress_welcome_message {
-            let files: Vec<_> = self.files().map(Path::to_string_lossy).collect();
-            let files = if files.is_empty() {
-                "no config file".to_owned()
-            } else {
-                files.join(", ")
-            };
-            lines.push(format!(
-                "ocannl-debug {} read {files}",
-                env!("CARGO_PKG_VERSION")
-            ));
-        }
-        if self.log_config_sourcing && self.log_level != Level::OFF {
-            let set = Key::ALL.iter().filter(|&&key| self.is_set(key));
-            lines.extend(set.map(|&key| format!("{key}={} ({})", self.get(key), self.origin(key))));
-        }
-        lines.iter().map(|line| Escaped(line).to_string()).collect()
     }
 }

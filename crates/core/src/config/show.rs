@@ -3,9 +3,11 @@
 use std::io::{self, Write};
 
 use env_logger::fmt::style::Style;
+use figment::value::Value as Node;
 use serde_json::{Value as Json, json};
 
-use super::{Assignment, Key, Name, Origin, Presence, Settings, documents};
+use super::layer::Layer;
+use super::{Assignment, Key, Name, Origin, Presence, Settings, documents, node, split_kernel};
 use crate::logging::Escaped;
 
 const BOLD: Style = Style::new().bold();
@@ -20,6 +22,22 @@ pub fn get(out: &mut impl Write, name: &Name, settings: &Settings) -> io::Result
             out.write_all(winner.as_os_str().as_encoded_bytes())?
         }
         (Name::Key(key), _) => out.write_all(settings.get(*key).as_bytes())?,
+        (Name::App(key), _) => {
+            let path: Vec<_> = ["app"]
+                .into_iter()
+                .chain(key.path.iter().map(|it| &**it))
+                .collect();
+            match (node::find(&settings.merged.values, &path), winner) {
+                (Some(Node::String(_, text)), _) => out.write_all(text.as_bytes())?,
+                (Some(Node::Array(..) | Node::Dict(..)), _) | (_, None) => {
+                    let whole = node::find(&settings.merged.values, &path);
+                    whole
+                        .map(|it| serde_json::to_writer(&mut *out, it))
+                        .transpose()?;
+                }
+                (_, Some(winner)) => out.write_all(winner.value().trim().as_bytes())?,
+            }
+        }
         (_, Some(winner)) => out.write_all(winner.value().as_bytes())?,
         (_, None) => {}
     }
@@ -44,6 +62,26 @@ fn shown(key: Key, settings: &Settings) -> String {
     .to_string()
 }
 
+fn is_apps(name: &str) -> bool {
+    matches!(Name::new(name), Name::App(_))
+}
+
+fn is_in_table(name: &str) -> bool {
+    split_kernel(name).is_some()
+}
+
+fn winners(
+    settings: &Settings,
+    is_wanted: fn(&str) -> bool,
+) -> impl Iterator<Item = (&str, &Assignment)> {
+    let wanted = settings
+        .merged
+        .histories
+        .iter()
+        .filter(move |(name, _)| is_wanted(name));
+    wanted.map(|(name, history)| (name.as_str(), &history[0]))
+}
+
 /// Writes every key with its value and origin, and the places where files were looked for.
 pub fn list(out: &mut impl Write, settings: &Settings) -> io::Result<()> {
     let width = Key::ALL
@@ -63,13 +101,15 @@ pub fn list(out: &mut impl Write, settings: &Settings) -> io::Result<()> {
         }
         writeln!(out)?;
     }
-    if settings.inert().next().is_some() {
-        writeln!(out, "{BOLD}OCANNL's, with no effect here{BOLD:#}")?;
-        for (name, winner) in settings.inert() {
-            let (name, value) = (
-                Escaped(name).to_string(),
-                Escaped(&winner.value()).to_string(),
-            );
+    let others: [(_, Vec<_>); 3] = [
+        ("The program's own", winners(settings, is_apps).collect()),
+        ("For some kernels", winners(settings, is_in_table).collect()),
+        ("OCANNL's, with no effect here", settings.inert().collect()),
+    ];
+    for (heading, winners) in others.into_iter().filter(|(_, all)| !all.is_empty()) {
+        writeln!(out, "{BOLD}{heading}{BOLD:#}")?;
+        for (name, winner) in winners {
+            let [name, value] = [name, &winner.value()].map(|text| Escaped(text).to_string());
             writeln!(
                 out,
                 "  {name:width$}  {value:VALUE_WIDTH$}  {}",
@@ -94,16 +134,43 @@ pub fn list(out: &mut impl Write, settings: &Settings) -> io::Result<()> {
     Ok(())
 }
 
-/// Writes what a key does, its value, and each value that it overrode.
-pub fn explain(out: &mut impl Write, name: &Name, settings: &Settings) -> io::Result<()> {
-    let history = settings.history_of(name.as_str());
-    let mut values: Vec<(String, &Origin)> = history
+/// Writes what a key does, its value, and each value that it overrode. `settings` are those of a
+/// kernel, or else `whole` itself.
+pub fn explain(
+    out: &mut impl Write,
+    name: &Name,
+    settings: &Settings,
+    whole: &Settings,
+) -> io::Result<()> {
+    let in_tables: Vec<_> = whole
+        .provenance
+        .layers
         .iter()
-        .map(|given| (Escaped(&given.value()).to_string(), given.origin()))
+        .flat_map(Layer::by_weight)
+        .map(|it| &it.raw)
+        .filter(|raw| raw.kernels.is_some() && raw.name == *name)
+        .collect();
+    let table_of = |given: &Assignment| {
+        let raw = in_tables
+            .iter()
+            .find(|raw| (&raw.origin, &raw.value) == (&given.origin, &given.text))?;
+        raw.kernels.as_ref()
+    };
+    let place = |given: &Assignment| match table_of(given) {
+        Some(kernels) => format!("{}, for `{}`", given.origin(), Escaped(kernels.as_str())),
+        None => given.origin().to_string(),
+    };
+    let history = settings.history_of(name.as_str());
+    let mut values: Vec<(String, String)> = history
+        .iter()
+        .map(|given| (Escaped(&given.value()).to_string(), place(given)))
         .collect();
     let (value, description) = match *name {
         Name::Key(key) => {
-            values.push((shown(key, &Settings::default()), &Origin::Default));
+            values.push((
+                shown(key, &Settings::default()),
+                Origin::Default.to_string(),
+            ));
             let flag = if key.spec().takes_unprefixed_flag() {
                 "--"
             } else {
@@ -123,7 +190,14 @@ pub fn explain(out: &mut impl Write, name: &Name, settings: &Settings) -> io::Re
                 .to_owned();
             (
                 value,
-                "One of OCANNL's keys. It is accepted, and has no effect here.".to_owned(),
+                match name {
+                    Name::App(key) => format!(
+                        "One of the program's own keys. It takes it as --ocannl_{} and as {}.",
+                        Escaped(&key.as_str().replacen('.', "_", 1)),
+                        Escaped(&key.variable())
+                    ),
+                    _ => "One of OCANNL's keys. It is accepted, and has no effect here.".to_owned(),
+                },
             )
         }
     };
@@ -142,6 +216,16 @@ pub fn explain(out: &mut impl Write, name: &Name, settings: &Settings) -> io::Re
         };
         writeln!(out, "  {style}{role:9}  {value:width$}  {origin}{style:#}")?;
     }
+    if std::ptr::eq(settings, whole) && !in_tables.is_empty() {
+        writeln!(
+            out,
+            "\nKernels' tables set it too, and `--kernel NAME` shows what applies to one:\n"
+        )?;
+        for raw in in_tables {
+            let line = format!("{} = {}", raw.full_name(), raw.value.display());
+            writeln!(out, "  {}  {}", Escaped(&line), raw.origin)?;
+        }
+    }
     Ok(())
 }
 
@@ -153,11 +237,26 @@ pub fn to_json(settings: &Settings) -> Json {
         setting["overrides"] = settings.history(key).iter().skip(1).map(given).collect();
         (key.name(), setting)
     };
+    let others = |is_wanted| -> Json {
+        let with_overrides = |(name, winner)| {
+            let mut setting = given(winner);
+            setting["overrides"] = settings
+                .history_of(name)
+                .iter()
+                .skip(1)
+                .map(given)
+                .collect();
+            (name, setting)
+        };
+        winners(settings, is_wanted).map(with_overrides).collect()
+    };
     let places = settings.places().iter();
     let places = places.map(|place| json!({ "path": place.path.to_string_lossy(), "status": place.presence.to_string() }));
     json!({
         "version": 1,
         "settings": Key::ALL.iter().map(setting).collect::<Json>(),
+        "app": others(is_apps),
+        "kernels": others(is_in_table),
         "no_effect": settings.inert().map(|(name, winner)| (name, given(winner))).collect::<Json>(),
         "files": settings.files().map(|file| file.to_string_lossy()).collect::<Json>(),
         "places": places.collect::<Json>(),

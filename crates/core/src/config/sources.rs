@@ -8,14 +8,15 @@ use directories::{BaseDirs, ProjectDirs};
 use super::changes::Values;
 use super::choices::is_single_threaded;
 use super::diagnostic::{Diagnostic, Error, quote};
-use super::files::{ConfigFile, Search};
+use super::files::{self, ConfigFile, Search};
 use super::flags::{self, Flags};
 use super::keys::{INERT_PROFILES, Key, Settings};
-use super::layer::{Anchor, Layer, merge};
+use super::layer::{Anchor, Layer, Setting};
 use super::names::{nearest, normalize};
 use super::origin::Origin;
+use super::raw::RawSetting;
 use super::settings::Provenance;
-use super::value::Value;
+use super::stack::Merged;
 use super::{environment, hand_down};
 
 /// Everything that settings are made from. The default is empty, and resolves to our defaults.
@@ -99,10 +100,10 @@ impl Sources {
             .collect();
         let defaults = self.defaults.layer(&Origin::Program, anchor, &mut report);
 
-        let outside_files = || layers.iter().chain([&defaults]);
-        let is_on = |key| matches!(first(outside_files(), key), Some((true, _)));
+        let outside_files = Merged::of(&[&layers[..], std::slice::from_ref(&defaults)].concat());
+        let is_on = |key| matches!(outside_files.get(key), Some((true, _)));
         let mut search = Search::new(anchor, &mut report);
-        if let Some((path, origin)) = first::<PathBuf>(outside_files(), Key::config) {
+        if let Some((path, origin)) = outside_files.get::<PathBuf>(Key::config) {
             search.named(path, origin);
         }
         if !is_on(Key::no_config_file) {
@@ -113,34 +114,45 @@ impl Sources {
         }
         let (files, places) = search.finish();
 
-        let outside_profiles = layers.iter().chain(files.iter().map(|file| &file.main));
-        let profile = first::<String>(outside_profiles.chain([&defaults]), Key::profile);
-        let inert_profile = profile.as_ref().is_some_and(|(name, origin)| {
-            check_profile(name, origin, &files, &mut report) == ProfileIs::Inert
-        });
-        let profile = profile.map(|(name, _)| normalize(&name));
-        for mut file in files {
-            layers.extend(profile.as_ref().and_then(|name| file.profiles.remove(name)));
-            layers.push(file.main);
-        }
+        layers.extend(files.iter().map(|file| file.layer.clone()));
         layers.push(defaults);
-        imply_one_thread(&mut layers);
-
-        Ok(Settings::new(Provenance {
-            warnings: Error::check(report)?,
-            histories: merge(layers, 0),
+        let is_searched = !is_on(Key::no_config_file) && self.start_directory.is_none();
+        let passed_over = self
+            .package_file()
+            .filter(|file| is_searched && places.iter().all(|it| it.path != *file));
+        let mut settings = Settings::new(Provenance {
+            layers,
             places,
-            inert_profile,
+            passed_over,
             directory: self.directory.clone(),
-        }))
-    }
-}
+            ..Provenance::default()
+        });
 
-fn first<'a, T: Value>(
-    mut layers: impl Iterator<Item = &'a Layer>,
-    key: Key,
-) -> Option<(T, &'a Origin)> {
-    layers.find_map(|layer| layer.get(key))
+        // These two change what the layers say, so where they are set it takes another merge.
+        if let Some(name) = settings.profile.clone() {
+            let found = check_profile(&name, settings.origin(Key::profile), &files, &mut report);
+            let (mut provenance, name) = (settings.provenance, Some(normalize(&name)));
+            provenance.inert_profile = found == ProfileIs::Inert;
+            for layer in &mut provenance.layers {
+                if layer.settings.iter().any(|it| it.profile == name) {
+                    layer.chosen.clone_from(&name);
+                }
+            }
+            settings = Settings::new(provenance);
+        }
+        let mut settings = imply_one_thread(settings);
+        settings.provenance.warnings = Error::check(report)?;
+        Ok(settings)
+    }
+
+    /// `cargo run -p app` leaves the working directory above the package's.
+    fn package_file(&self) -> Option<PathBuf> {
+        let (_, package) = self
+            .env
+            .iter()
+            .find(|(name, _)| name == environment::PACKAGE_DIRECTORY)?;
+        files::of_package_below(&self.directory, package.as_ref())
+    }
 }
 
 #[derive(PartialEq)]
@@ -159,7 +171,7 @@ fn check_profile(
     let normalized = normalize(name);
     let mut defined: Vec<&str> = files
         .iter()
-        .flat_map(|file| file.profiles.keys())
+        .flat_map(|file| &file.profiles)
         .map(String::as_str)
         .collect();
     if defined.contains(&normalized.as_str()) {
@@ -181,14 +193,25 @@ fn check_profile(
 }
 
 /// `backend=sync_cc`, where it wins, also says `cpu_threads=1`, unless its own source says more.
-fn imply_one_thread(layers: &mut [Layer]) {
-    for layer in layers {
-        let Some((backend, origin)) = layer.get::<String>(Key::backend) else {
-            continue;
-        };
-        if is_single_threaded(&backend) && layer.get::<usize>(Key::cpu_threads).is_none() {
-            layer.push(Key::cpu_threads, "1".into(), origin.clone());
-        }
-        return;
+fn imply_one_thread(settings: Settings) -> Settings {
+    let backend = settings.history(Key::backend).first();
+    let Some(backend) = backend
+        .filter(|it| is_single_threaded(&it.value()))
+        .cloned()
+    else {
+        return settings;
+    };
+    if settings
+        .history(Key::cpu_threads)
+        .iter()
+        .any(|it| it.rank == backend.rank)
+    {
+        return settings;
     }
+    let mut provenance = settings.provenance;
+    let implied = RawSetting::new(Key::cpu_threads.name(), "1".as_ref(), backend.origin);
+    provenance.layers[backend.rank.0]
+        .settings
+        .push(Setting::new(implied, 1_u64.into()));
+    Settings::new(provenance)
 }

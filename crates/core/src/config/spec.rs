@@ -45,6 +45,8 @@ macro_rules! keys {
         pub struct Settings {
             $($($(#[doc = $doc])+ pub $name: $type,)+)+
             pub(super) provenance: Provenance,
+            pub(super) merged: Arc<Merged>,
+            pub(super) tables: Arc<KernelTables>,
         }
 
         impl Default for Settings {
@@ -53,6 +55,8 @@ macro_rules! keys {
                 Self {
                     $($($name: Value::initial($default),)+)+
                     provenance: Provenance::default(),
+                    merged: Arc::default(),
+                    tables: Arc::default(),
                 }
             }
         }
@@ -83,6 +87,9 @@ pub(crate) struct Spec {
     pub outside_profiles: bool,
     pub shared_by_run: bool,
     pub unprefixed: bool,
+    pub per_kernel: bool,
+    pub picks_kernels: bool,
+    pub common: bool,
     expected: fn() -> String,
     parse: fn(&OsStr) -> Result<Json, Invalid>,
     pub(super) store: Store,
@@ -112,6 +119,9 @@ impl Spec {
             outside_profiles: false,
             shared_by_run: false,
             unprefixed: false,
+            per_kernel: false,
+            picks_kernels: false,
+            common: false,
             expected: T::expected,
             parse: |text| T::parse_os(text).map(|value| value.to_json()),
             store,
@@ -127,6 +137,24 @@ impl Spec {
     /// A program accepts the flag without `ocannl_`, as it does for any key with `debug` in it.
     pub(super) const fn unprefixed(mut self) -> Self {
         self.unprefixed = true;
+        self
+    }
+
+    /// The key is about a launch, so a kernel's table takes it.
+    pub(super) const fn per_kernel(mut self) -> Self {
+        self.per_kernel = true;
+        self
+    }
+
+    /// The same, for a key whose value picks kernels.
+    pub(super) const fn picks_kernels(mut self) -> Self {
+        self.picks_kernels = true;
+        self.per_kernel()
+    }
+
+    /// The command's help lists the flag.
+    pub(super) const fn common(mut self) -> Self {
+        self.common = true;
         self
     }
 

@@ -7,10 +7,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::diagnostic::{Diagnostic, Excerpt};
-use super::layer::RawSetting;
 use super::limits::{ENTRIES, FILE_BYTES, VALUE_BYTES};
 use super::names::Name;
 use super::origin::Origin;
+use super::raw::RawSetting;
 
 /// A file's text, with `\n` for every line end.
 pub(super) struct Text {
@@ -108,7 +108,9 @@ impl Text {
         let excerpt = self.excerpt(name_span, profile);
         RawSetting {
             name,
+            kernels: None,
             value: value.into(),
+            typed: None,
             origin: excerpt.origin,
             line: excerpt.line,
             name_span: excerpt.span,

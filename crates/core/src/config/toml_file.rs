@@ -6,14 +6,17 @@ use std::collections::BTreeMap;
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
 
+use super::app_key::AppKey;
 use super::diagnostic::Diagnostic;
 use super::files::Tables;
 use super::keys::Key;
-use super::layer::RawSetting;
-use super::limits::ENTRIES;
-use super::names::{Name, normalize};
+use super::limits::{APP_DEPTH, ENTRIES};
+use super::names::{Name, normalize, split_kernel};
+use super::node;
+use super::raw::RawSetting;
 use super::text::Text;
 use super::value::{Invalid, Shape};
+use crate::glob::Glob;
 
 type Pair<'a> = (&'a Spanned<DeString<'a>>, &'a Spanned<DeValue<'a>>);
 
@@ -25,29 +28,28 @@ pub(super) fn parse(text: &Text, report: &mut Vec<Diagnostic>) -> Tables {
     }
     let mut reader = Reader {
         text,
+        tables: Tables::default(),
         report,
         broken_lines: BTreeMap::new(),
     };
     for error in errors.iter().take(ENTRIES) {
         reader.syntax_error(error);
     }
-    let mut tables = Tables::default();
-    for (name, value) in in_order(document.get_ref()) {
-        match (Name::new(name.get_ref()), value.get_ref()) {
+    for pair in in_order(document.get_ref()) {
+        match (Name::new(pair.0.get_ref()), pair.1.get_ref()) {
             (Name::Key(Key::profile), DeValue::Table(profiles)) => {
-                for profile in in_order(profiles) {
-                    reader.profile(profile, &mut tables);
-                }
+                in_order(profiles).for_each(|profile| reader.profile(profile));
             }
-            _ => tables.main.extend(reader.entry((name, value), None)),
+            _ => reader.item(pair, None),
         }
     }
     reader.report.extend(reader.broken_lines.into_values());
-    tables
+    reader.tables
 }
 
 struct Reader<'a> {
     text: &'a Text,
+    tables: Tables,
     report: &'a mut Vec<Diagnostic>,
     /// The first syntax error of each line that has any. What the parser made of those is a guess.
     broken_lines: BTreeMap<usize, Diagnostic>,
@@ -75,25 +77,97 @@ impl Reader<'_> {
         self.broken_lines.entry(line).or_insert(diagnostic);
     }
 
-    fn profile(&mut self, (name, table): Pair, tables: &mut Tables) {
-        let DeValue::Table(table) = table.get_ref() else {
-            let error =
-                Diagnostic::error("a profile's keys go in a table with its name, `[profile.NAME]`");
-            return self
-                .report
-                .push(error.at(self.text.excerpt(name.span(), None)));
-        };
-        let entries = tables
-            .profiles
-            .entry(normalize(name.get_ref()))
-            .or_default();
-        entries.extend(in_order(table).filter_map(|pair| self.entry(pair, Some(name.get_ref()))));
+    /// The table that `pair` should be, or else an error that shows its heading.
+    fn inner<'t>(
+        &mut self,
+        (name, table): Pair<'t>,
+        what: &str,
+        heading: &str,
+    ) -> Option<&'t DeTable<'t>> {
+        let table = table.get_ref().as_table();
+        if table.is_none() {
+            let message = format!("a {what}'s keys go in a table with its name, `[{heading}]`");
+            let excerpt = self.text.excerpt(name.span(), None);
+            self.report.push(Diagnostic::error(message).at(excerpt));
+        }
+        table
     }
 
-    fn entry(&mut self, (name, value): Pair, profile: Option<&str>) -> Option<RawSetting> {
+    fn profile(&mut self, pair: Pair) {
+        if let Some(table) = self.inner(pair, "profile", "profile.NAME") {
+            let name = pair.0.get_ref();
+            self.tables.profiles.push(normalize(name));
+            in_order(table).for_each(|pair| self.item(pair, Some(name)));
+        }
+    }
+
+    /// What stands at the top level, or at that of a profile.
+    fn item(&mut self, pair: Pair, profile: Option<&str>) {
+        let name = Name::new(pair.0.get_ref());
+        match (name.as_str(), pair.1.get_ref()) {
+            ("app", DeValue::Table(table)) => {
+                in_order(table).for_each(|pair| self.app(&[], pair, profile))
+            }
+            ("kernel", DeValue::Table(tables)) => {
+                in_order(tables).for_each(|pair| self.kernel(pair, profile))
+            }
+            _ => {
+                let kernels = split_kernel(pair.0.get_ref()).map(|(glob, _)| Glob::new(glob));
+                let setting = self
+                    .entry(pair, profile)
+                    .map(|it| RawSetting { kernels, ..it });
+                self.tables.settings.extend(setting);
+            }
+        }
+    }
+
+    fn kernel(&mut self, pair: Pair, profile: Option<&str>) {
+        let Some(table) = self.inner(pair, "kernel", "kernel.\"NAME\"") else {
+            return;
+        };
+        let kernels = Some(Glob::new(pair.0.get_ref()));
+        for pair in in_order(table) {
+            let setting = self.entry(pair, profile);
+            let kernels = kernels.clone();
+            self.tables
+                .settings
+                .extend(setting.map(|it| RawSetting { kernels, ..it }));
+        }
+    }
+
+    /// One of the program's keys, or a table of them, inside the tables `outer`.
+    fn app(&mut self, outer: &[String], pair: Pair, profile: Option<&str>) {
+        let path = [outer, &[pair.0.get_ref().to_string()]].concat();
+        match (pair.1.get_ref(), AppKey::new(path.clone())) {
+            (DeValue::Table(table), Some(_)) if !table.is_empty() => {
+                in_order(table).for_each(|pair| self.app(&path, pair, profile));
+            }
+            (_, Some(key)) => {
+                let setting = self.named_entry(Name::App(key), pair, profile);
+                self.tables.settings.extend(setting);
+            }
+            (_, None) => {
+                let message =
+                    format!("a key under `app` has 1 to {APP_DEPTH} parts, and none is empty");
+                let excerpt = self.text.excerpt(pair.0.span(), None);
+                self.report.push(Diagnostic::error(message).at(excerpt));
+            }
+        }
+    }
+
+    fn entry(&mut self, pair: Pair, profile: Option<&str>) -> Option<RawSetting> {
+        self.named_entry(Name::new(pair.0.get_ref()), pair, profile)
+    }
+
+    fn named_entry(
+        &mut self,
+        meant: Name,
+        (name, value): Pair,
+        profile: Option<&str>,
+    ) -> Option<RawSetting> {
         let (line, _) = self.text.line_at(name.span().start);
         if let Some(error) = self.broken_lines.get_mut(&line) {
-            if let Name::Key(key) = Name::new(name.get_ref()) {
+            if let Name::Key(key) = meant {
                 *error = error
                     .clone()
                     .help(format!("`{key}` takes {}", key.spec().expected()));
@@ -102,9 +176,7 @@ impl Reader<'_> {
         }
         let written = &self.text.content[value.span()];
         let spans = [name.span(), value.span()];
-        let entry = self
-            .text
-            .entry(Name::new(name.get_ref()), written, spans, profile);
+        let entry = self.text.entry(meant, written, spans, profile);
         let flat = match (&entry.name, value.get_ref()) {
             (&Name::Key(key), DeValue::Table(table)) if key.spec().shape == Shape::Table => {
                 self.table(key, table, "", profile).join(",")
@@ -118,6 +190,10 @@ impl Reader<'_> {
                     return None;
                 }
             },
+            (Name::App(_), value) => {
+                let typed = Some(node::from_toml(value));
+                return Some(RawSetting { typed, ..entry });
+            }
             (_, value) => scalar(value).unwrap_or_else(|| written.to_owned()),
         };
         Some(RawSetting {
@@ -162,7 +238,7 @@ impl Reader<'_> {
                 );
             }
             match entry.check(key) {
-                Ok(()) => parts.push(part),
+                Ok(_) => parts.push(part),
                 Err(error) => self.report.push(error),
             }
         }

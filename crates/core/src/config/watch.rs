@@ -10,6 +10,8 @@ use std::{io, thread};
 
 use super::diagnostic::{Diagnostic, Error};
 use super::keys::{Key, Settings};
+use super::layer::Setting;
+use super::names::{Name, split_kernel};
 use super::settings::Provenance;
 use super::sources::Sources;
 
@@ -78,19 +80,46 @@ fn accept(at_start: &Provenance, old: &Provenance, new: &Provenance) -> Update {
     let mut warnings: Vec<_> = new.warnings.iter().filter(is_new).cloned().collect();
     let [at_start, old, new] =
         [at_start, old, new].map(|provenance| Settings::new(provenance.clone()));
-    let mut kept = new.provenance.clone();
-    // These two choose the files and tables that were just read, so an edit to them has applied.
-    let is_fixed = |key: &&Key| !key.spec().live && !key.spec().outside_profiles;
-    for &key in Key::ALL.iter().filter(is_fixed) {
+    // `root` and `profile` choose the files and tables that were just read, so an edit has applied.
+    let is_fixed = |key: &Key| !key.spec().live && !key.spec().outside_profiles;
+    let mut changed = Vec::new();
+    for &key in Key::ALL.iter().filter(|key| is_fixed(key)) {
         if new.json(key) != old.json(key) && new.json(key) != at_start.json(key) {
-            let origin = new.origin(key);
-            warnings.push(Diagnostic::warning(format!(
-                "the new `{key}` ({origin}) applies from the next run"
-            )));
+            changed.push((key.to_string(), new.origin(key)));
         }
-        kept.histories
-            .insert(key.to_string(), at_start.history(key).to_vec());
     }
+    for (name, history) in &new.merged.histories {
+        let had = |then: &Settings| {
+            then.history_of(name)
+                .first()
+                .is_some_and(|it| it.text == history[0].text)
+        };
+        let is_fixed_in_table = split_kernel(name).is_some()
+            && matches!(Name::new(name), Name::Key(key) if is_fixed(&key));
+        if is_fixed_in_table && !had(&old) && !had(&at_start) {
+            changed.push((name.clone(), &history[0].origin));
+        }
+    }
+    warnings.extend(changed.iter().map(|(name, origin)| {
+        Diagnostic::warning(format!(
+            "the new `{name}` ({origin}) applies from the next run"
+        ))
+    }));
+
+    let part = |settings: &Settings, fixed: bool| -> Vec<_> {
+        let is_kept =
+            |it: &Setting| fixed == matches!(it.raw.name, Name::Key(key) if is_fixed(&key));
+        settings
+            .provenance
+            .layers
+            .iter()
+            .map(|layer| layer.only(is_kept))
+            .collect()
+    };
+    let kept = Provenance {
+        layers: [part(&new, false), part(&at_start, true)].concat(),
+        ..new.provenance.clone()
+    };
     Update {
         settings: Some(Settings::new(kept)),
         warnings,

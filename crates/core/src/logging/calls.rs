@@ -9,7 +9,7 @@ use super::console::Line;
 use super::layout::Mark;
 use super::message::with_formatted;
 use super::state::{self, ANY_CALL, RECORDED, SHOWN, TRACING};
-use super::{Channel, Level, Options, scope, unmatched};
+use super::{Channel, Level, Options, Verbosity, scope, unmatched};
 use crate::glob::KernelName;
 
 pub use scope::{Scope, recorded_depth};
@@ -49,8 +49,9 @@ pub fn route(channels: Channel, is_chatter: bool) -> Route {
     }
 }
 
-/// Where a launch of `kernel` goes. On the console its `verbosity` stands in for `log_level`.
-pub fn route_kernel(channels: Channel, kernel: KernelName<'_>) -> Route {
+/// Where a launch of `kernel` goes. On the console its `verbosity` stands in for `log_level`. `own`
+/// is that setting where a kernel's table may have changed it.
+pub fn route_kernel(channels: Channel, kernel: KernelName<'_>, own: Option<&Verbosity>) -> Route {
     let options = state::current();
     if !options.verbosity.is_empty() {
         kernel
@@ -58,7 +59,7 @@ pub fn route_kernel(channels: Channel, kernel: KernelName<'_>) -> Route {
             .for_each(|name| unmatched::note_name(&options, name));
     }
     let usual = route(channels, false);
-    match options.verbosity.level_of_kernel(kernel) {
+    match own.unwrap_or(&options.verbosity).level_of_kernel(kernel) {
         Some(level) if options.level != Level::OFF => Route {
             recorded: usual.recorded,
             ..console_route(&options, level, channels, false)

@@ -1,13 +1,11 @@
 //! A line's way to the terminal or to the program's logger.
 
-use std::fmt::Write;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use env_logger::fmt::style::Style;
-
-use super::layout::{self, LABEL_WIDTH, Mark};
-use super::terminal::{Escaped, Stream};
+use super::escaped::Escaped;
+use super::layout::{self, Mark};
+use super::terminal::{Look, Stream};
 use super::{CallSite, Channel, Level, logger, notice, state};
 
 /// One line for the console. Its texts are not yet escaped.
@@ -28,29 +26,25 @@ impl Line<'_> {
     pub(super) fn write(&self) {
         let options = state::current();
         let margin = layout::margin(self.mark, self.depth, options.indent).to_string();
-        if logger::is_foreign() {
+        if logger::programs_own().is_some() {
             return self.forward(&margin);
         }
-        let (label, style) = layout::label(self.level, self.channels);
-        let mut line = format!("{style}[{label:LABEL_WIDTH$}]{style:#}{margin}");
-        // A text's later lines stand under its first, where they cannot pass for lines of ours.
-        for (index, text) in self.text.lines().enumerate() {
-            if index > 0 {
-                let _ = write!(line, "\n{:1$}", "", LABEL_WIDTH + "[]".len() + margin.len());
-            }
-            let _ = write!(line, "{}", Escaped(text));
-        }
-        if !self.source.is_empty() {
-            let dimmed = Style::new().dimmed();
-            let _ = write!(line, "  {dimmed}{}{dimmed:#}", Escaped(self.source));
-        }
         let to_stdout = options.main_thread_to_stdout && is_main_thread();
-        if to_stdout {
+        let stream = if to_stdout {
             Stream::Stdout
         } else {
             Stream::Stderr
-        }
-        .write_line(&line);
+        };
+        let (level, channels, source) = (self.level, self.channels, self.source);
+        stream.write(
+            Look::Line {
+                level,
+                channels,
+                margin: &margin,
+                source,
+            },
+            self.text,
+        );
     }
 
     /// Hands the line to the program's own logger, whose target and level stand for our label.
@@ -84,9 +78,10 @@ pub(super) fn offer(level: Level, target: &str, site: Option<CallSite<'_>>, text
         .to_level()
         .unwrap_or(log::Level::Error);
     let metadata = log::Metadata::builder().level(level).target(target).build();
-    let is_taken = level <= log::max_level() && log::logger().enabled(&metadata);
-    if is_taken {
-        log::logger().log(
+    let is_within_max = logger::handed().is_some() || level <= log::max_level();
+    let taker = logger::programs_own().filter(|it| is_within_max && it.enabled(&metadata));
+    if let Some(logger) = taker {
+        logger.log(
             &log::Record::builder()
                 .metadata(metadata)
                 .module_path(site.map(|site| site.target))
@@ -96,7 +91,7 @@ pub(super) fn offer(level: Level, target: &str, site: Option<CallSite<'_>>, text
                 .build(),
         );
     }
-    is_taken
+    taker.is_some()
 }
 
 /// A preloaded library's copy of std does not know the main thread by name, so ask the kernel.

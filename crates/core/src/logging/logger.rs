@@ -4,7 +4,7 @@
 //! `log`'s macros have no static of their own, so each gets a [`Site`] here when it is first seen.
 
 use std::ptr;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use log::{LevelFilter, Log, Metadata, Record};
 
@@ -17,6 +17,7 @@ const PROBES: usize = 8;
 
 /// An open-addressed table that only grows. A record that finds no slot is filtered afresh.
 static SITES: [OnceLock<&'static Site>; SLOTS] = [const { OnceLock::new() }; SLOTS];
+static HANDED: OnceLock<Arc<dyn Log>> = OnceLock::new();
 static IS_OURS: OnceLock<bool> = OnceLock::new();
 
 /// Becomes the process's logger, unless it has one.
@@ -27,6 +28,26 @@ pub(super) fn claim() {
 /// Whether the program had a logger before us. Our lines then go to that one.
 pub(super) fn is_foreign() -> bool {
     IS_OURS.get() == Some(&false)
+}
+
+/// Has `logger` format and write whatever passes our filters, in place of the console.
+pub fn hand_lines_to(logger: Arc<dyn Log>) {
+    HANDED.get_or_init(|| logger);
+}
+
+/// The logger that the program handed us.
+pub(super) fn handed() -> Option<&'static dyn Log> {
+    HANDED.get().map(|logger| &**logger)
+}
+
+/// The program's logger, if our lines go to one.
+pub(super) fn programs_own() -> Option<&'static dyn Log> {
+    handed().or_else(|| is_foreign().then(log::logger))
+}
+
+/// Flushes the logger that the program handed us. Nothing else holds a line back.
+pub fn flush() {
+    handed().inspect(|logger| logger.flush());
 }
 
 /// Sets the level above which `log`'s macros do not call us. Another logger's is left alone.
@@ -71,7 +92,9 @@ impl Log for Logger {
         }
     }
 
-    fn flush(&self) {}
+    fn flush(&self) {
+        flush();
+    }
 }
 
 #[inline(never)]
@@ -87,6 +110,7 @@ fn filter_and_emit(record: &Record<'_>) {
 fn emit(record: &Record<'_>, site: CallSite<'_>) {
     let message = Message {
         key_values: record.key_values(),
+        record: Some(record),
         ..Message::new(site, record.level().into())
     };
     message.emit(*record.args());

@@ -10,7 +10,7 @@ use super::console::Line;
 use super::layout::Mark;
 use super::sink::NO_KEY_VALUES;
 use super::site::Site;
-use super::{CallSite, Channel, Event, Level, context, scope, state};
+use super::{CallSite, Channel, Event, Level, context, logger, scope, state};
 
 /// A line on its way to the console and the sink.
 pub(super) struct Message<'a> {
@@ -20,6 +20,8 @@ pub(super) struct Message<'a> {
     pub key_values: &'a dyn Source,
     /// What the console names as the source: the target, or an info line's function in full.
     pub source: &'a str,
+    /// What it came as, if it is one of `log`'s.
+    pub record: Option<&'a log::Record<'a>>,
 }
 
 /// The level of `vlog!(n, …)`. A negative `n` counts as 0.
@@ -58,6 +60,7 @@ impl<'a> Message<'a> {
             channels: Channel::NONE,
             key_values: NO_KEY_VALUES,
             source: site.target,
+            record: None,
         }
     }
 
@@ -98,6 +101,9 @@ impl<'a> Message<'a> {
 
     #[inline(never)]
     fn show(&self, text: &str, options: &super::Options) {
+        if let Some((logger, record)) = logger::handed().zip(self.record) {
+            return logger.log(&record.to_builder().args(format_args!("{text}")).build());
+        }
         let mut text = Pairs(text.trim_end_matches(['\r', '\n']).to_owned());
         // A value that fails to format costs only itself and those after it.
         let _ = self.key_values.visit(&mut text);

@@ -9,6 +9,7 @@ pub mod calls;
 mod channel;
 mod console;
 mod context;
+mod escaped;
 mod gate;
 pub mod layout;
 mod level;
@@ -27,15 +28,16 @@ mod terminal;
 mod unmatched;
 
 pub use channel::Channel;
+pub use escaped::Escaped;
 pub use level::Level;
+pub use logger::{flush, hand_lines_to};
 pub use notice::{error, print, report, report_unrecorded, warn, warn_unrecorded};
 pub use options::Options;
 pub use scope::ScopeWatcher;
 pub use sink::{CallSite, Event, Sink, SiteId};
 pub use spec::{Detail, LogFilter, SpecError, Verbosity, VlogSpec};
 pub use state::{install, options, set_sink, verbosity, watch_scopes};
-pub use terminal::Escaped;
-pub use unmatched::warn_of_unmatched_entries;
+pub use unmatched::{suggestion, warn_of_unmatched_entries};
 
 /// What the macros expand to. This is not API.
 #[doc(hidden)]

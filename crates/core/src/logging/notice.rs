@@ -5,10 +5,11 @@
 
 use std::fmt::Display;
 
+use super::escaped::Escaped;
 use super::message::with_formatted;
 use super::sink::NO_KEY_VALUES;
-use super::terminal::{Escaped, Stream};
-use super::{CallSite, Channel, Event, Level, console, layout, logger, scope, state};
+use super::terminal::{Look, Stream};
+use super::{CallSite, Channel, Event, Level, console, scope, state};
 
 /// The target of our own records, and the stem of each channel's.
 pub(super) const TARGET: &str = "ocannl_debug";
@@ -33,7 +34,13 @@ pub fn report(level: Level, text: impl Display) {
 
 /// Shows a text that the program asked for outright, at any level.
 pub fn print(text: &str) {
-    Stream::Stderr.write_line(text);
+    Stream::Stderr.write(
+        Look::Notice {
+            level: Level::DEBUG,
+            heading: "",
+        },
+        text,
+    );
 }
 
 /// A warning that the sink does not hear, for the sink's own troubles.
@@ -79,7 +86,7 @@ fn show(level: Level, heading: &str, text: &str) {
         return;
     }
     let text = Escaped(text.trim_end_matches('\n')).by_line();
-    if logger::is_foreign() && console::offer(level, TARGET, None, &text) {
+    if console::offer(level, TARGET, None, &text) {
         return;
     }
     let (heading, text) = match (
@@ -89,6 +96,5 @@ fn show(level: Level, heading: &str, text: &str) {
         ("", Some(colon)) => text.split_at(colon + 1),
         _ => (heading, text.as_str()),
     };
-    let (_, style) = layout::label(level, Channel::NONE);
-    Stream::Stderr.write_line(&format!("{style}{heading}{style:#}{text}"));
+    Stream::Stderr.write(Look::Notice { level, heading }, text);
 }

@@ -17,6 +17,10 @@ pub struct Options {
     pub filter: LogFilter,
     /// `vlog`.
     pub vlog: VlogSpec,
+    /// Whether `filter` is `RUST_LOG`, which another library in the process may read too.
+    pub is_filter_shared: bool,
+    /// The same for `vlog` and `TVM_LOG_DEBUG`.
+    pub is_vlog_shared: bool,
     /// `verbosity`.
     pub verbosity: Verbosity,
     /// `log_functions`.
@@ -39,6 +43,8 @@ impl Default for Options {
             channels: None,
             filter: LogFilter::default(),
             vlog: VlogSpec::default(),
+            is_filter_shared: false,
+            is_vlog_shared: false,
             verbosity: Verbosity::default(),
             functions: true,
             info: true,

@@ -1,10 +1,12 @@
 //! Settings: where they come from, and what is said about bad ones. And what a build leaves out.
 
+mod app;
 mod builds;
 mod changes;
 mod files;
 mod flags;
 mod formats;
+mod kernels;
 mod project;
 mod sources;
 

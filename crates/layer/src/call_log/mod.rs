@@ -16,7 +16,11 @@ use crate::driver::Call;
 fn route(call: &Call<'_>, failed: bool) -> Route {
     let channels = call.function.channels();
     match call.launch() {
-        Some(launch) => calls::route_kernel(channels, launch.kernel.names()),
+        Some(launch) => {
+            let (all, kernel) = (crate::settings::current(), launch.kernel.names());
+            let own = (!all.kernel_tables().is_empty()).then(|| all.for_kernel(kernel));
+            calls::route_kernel(channels, kernel, own.as_ref().map(|it| &it.verbosity))
+        }
         None => calls::route(channels, call.is_chatter() && !failed),
     }
 }

@@ -7,14 +7,17 @@
 
 #[cfg(feature = "executor")]
 mod fan_out;
+#[cfg(feature = "executor")]
+mod reach;
 mod stopwatch;
 
 use std::borrow::Cow;
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::sync::{Arc, LazyLock, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use ocannl_debug_core::config::Settings;
 use ocannl_debug_core::glob::KernelName;
 use ocannl_debug_ptx::{self as ptx, KernelObserver, Outcome, Position};
 use ocannl_debug_sys::abi::{CUcontext, CUstream};
@@ -48,6 +51,8 @@ pub struct Execution<'a> {
     pub submitted: Option<&'a Arc<Cause>>,
     /// Which of its kernel's launches it is, from 1. A replay is the first.
     pub number: u64,
+    /// What applies to its kernel.
+    pub settings: &'a Settings,
 }
 
 /// What an execution is for.
@@ -75,8 +80,16 @@ pub trait ExecutionObserver: Send + Sync {
         None
     }
 
+    /// Whether it wants [`Self::reached`], which hardly slows a launch down.
+    fn wants_reach(&self, run: &Execution<'_>) -> bool {
+        false
+    }
+
+    /// Hears, after a launch, of all the allocations that it may have read or written.
+    fn reached(&self, allocations: &[Range<u64>]) {}
+
     /// Whether it wants [`Self::running`], which does not slow a launch down.
-    fn watches(&self) -> bool {
+    fn watches(&self, run: &Execution<'_>) -> bool {
         false
     }
 
@@ -119,7 +132,7 @@ pub fn execute(run: &Execution<'_>) -> Outcome {
         .iter()
         .filter_map(|each| each.attach(run))
         .collect();
-    let is_watched = observers.iter().any(|each| each.watches());
+    let is_watched = observers.iter().any(|each| each.watches(run));
     let stopwatch = is_watched.then(|| Mutex::new(Stopwatch::start()));
     let watch = |positions: &[Position]| {
         let Some(stopwatch) = &stopwatch else {
@@ -130,15 +143,26 @@ pub fn execute(run: &Execution<'_>) -> Outcome {
             .iter()
             .try_for_each(|each| each.running(run, time, positions))
     };
+    let curious: Vec<_> = observers
+        .iter()
+        .filter(|each| each.wants_reach(run))
+        .collect();
+    let reach = reach::Reach::new(run.memory);
+    let memory = if curious.is_empty() {
+        run.memory
+    } else {
+        &reach
+    };
     let outcome = if !followers.is_empty() {
         let mut all = fan_out::FanOut::new(followers, &watch);
-        run.program
-            .launch_observed(run.launch, run.memory, &mut all)
+        run.program.launch_observed(run.launch, memory, &mut all)
     } else if is_watched {
-        run.program.launch_watched(run.launch, run.memory, &watch)
+        run.program.launch_watched(run.launch, memory, &watch)
     } else {
-        run.program.launch(run.launch, run.memory)
+        run.program.launch(run.launch, memory)
     };
+    let reached = reach.into_ranges();
+    curious.iter().for_each(|each| each.reached(&reached));
     observers.iter().for_each(|each| each.ended(run, &outcome));
     outcome
 }

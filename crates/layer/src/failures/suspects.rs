@@ -27,8 +27,9 @@ pub type ShadowCommand = fn(&str) -> Option<String>;
 
 /// Follows launches until they are known to have ended well.
 pub struct Suspects {
-    /// `launch_blocking`: wait after each launch, so that there is only ever one.
-    blocking: bool,
+    /// Whether `launch_blocking` is on for any kernel. It waits after a launch, so that there is only
+    /// ever one suspect.
+    may_block: bool,
     shadow_command: ShadowCommand,
     state: Mutex<State>,
 }
@@ -51,10 +52,10 @@ struct Suspect {
 }
 
 impl Suspects {
-    /// With `blocking`, it waits for each launch.
-    pub fn new(blocking: bool, shadow_command: ShadowCommand) -> Self {
+    /// `may_block` spares it asking the settings about each launch.
+    pub fn new(may_block: bool, shadow_command: ShadowCommand) -> Self {
         Self {
-            blocking,
+            may_block,
             shadow_command,
             state: Mutex::default(),
         }
@@ -103,7 +104,7 @@ impl CallObserver for Suspects {
             // A fresh context starts with a clean slate.
             let mut state = self.state();
             (state.reported, state.culprit) = (false, None);
-        } else if !(self.blocking && self.wait_for(call)) {
+        } else if !(self.may_block && is_blocking(&Cause::of(call)) && self.wait_for(call)) {
             self.state().add(Cause::of(call));
         }
     }
@@ -138,6 +139,13 @@ impl CallObserver for UnknownSuspects {
             FIRST.call_once(|| logging::report(Level::ERROR, text));
         }
     }
+}
+
+/// A graph is waited for if any of its kernels is.
+fn is_blocking(cause: &Cause) -> bool {
+    cause
+        .settings()
+        .any(|(settings, _)| settings.launch_blocking)
 }
 
 fn headline(call: &Call<'_>, status: Status) -> String {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::thread::ThreadId;
 
+use ocannl_debug_core::config::Settings;
 use ocannl_debug_core::glob::KernelName;
 use ocannl_debug_sys::abi::Function;
 use ocannl_debug_sys::host::Stack;
@@ -18,6 +19,7 @@ use smallvec::SmallVec;
 use super::{LaunchCounter, StreamPosition, graphs};
 use crate::driver::Call;
 use crate::driver::model::Kernel;
+use crate::settings;
 
 /// What outlives a [`Call`].
 pub struct Cause {
@@ -131,6 +133,19 @@ impl Cause {
                     number,
                 })
             })
+    }
+
+    /// What applies to each launch that it makes, with the launch's number. For a launch that only
+    /// goes into a graph there is no number, and for other work there is the top level.
+    pub fn settings(&self) -> impl Iterator<Item = (Arc<Settings>, Option<u64>)> {
+        let mut launches = self.launches().peekable();
+        let own = launches
+            .peek()
+            .is_none()
+            .then(|| (settings::of(self.kernel.as_deref()), None));
+        launches
+            .map(|it| (settings::of(Some(it.kernel)), Some(it.number)))
+            .chain(own)
     }
 
     /// The number of the launch that the CPU is about to run for this call. Ask once for each. Only

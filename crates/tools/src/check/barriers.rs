@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 
+use ocannl_debug_core::config::Check;
 use ocannl_debug_layer::execution::{Execution, ExecutionObserver};
 use ocannl_debug_ptx::ir::{Action, Collective};
 use ocannl_debug_ptx::{
@@ -18,6 +19,7 @@ use super::findings::words::{self, Who};
 use super::shadow::Marks;
 use super::tally::Tally;
 use super::{Draft, Setup};
+use crate::check::scope;
 
 const CHECK: &str = "barriers";
 
@@ -30,11 +32,9 @@ pub struct Deadlocks;
 
 impl ExecutionObserver for Deadlocks {
     fn ended(&self, run: &Execution<'_>, outcome: &Outcome) {
-        if let Some(fault) = outcome
-            .fault
-            .as_ref()
-            .filter(|fault| fault.kind == FaultKind::Deadlock)
-        {
+        if let Some(fault) = outcome.fault.as_ref().filter(|fault| {
+            fault.kind == FaultKind::Deadlock && !scope::covers(Check::Barriers, run)
+        }) {
             let who = Who {
                 block: fault.block,
                 thread: fault.thread,
@@ -59,6 +59,7 @@ struct Barriers;
 
 impl ExecutionObserver for Barriers {
     fn attach<'a>(&'a self, run: &'a Execution<'a>) -> Option<Box<dyn KernelObserver + 'a>> {
+        scope::covers(Check::Barriers, run).then_some(())?;
         Some(Box::new(BarriersObserver {
             run,
             listing: run.program.listing(run.launch.kernel).ok()?,

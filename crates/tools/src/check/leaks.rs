@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use ocannl_debug_core::config::Check;
 use ocannl_debug_layer::call_site::site;
 use ocannl_debug_layer::driver::model::Buffer;
 use ocannl_debug_layer::driver::{Call, CallObserver, Proceed, model};
@@ -17,6 +18,10 @@ use super::{Draft, Setup, Severity, not_checked};
 const NAMED: usize = 4;
 
 pub fn install(setup: &mut Setup) {
+    // A leak is no launch's, so a kernel's table has no say.
+    if !Check::Leaks.is_in(&setup.settings.checks) {
+        return;
+    }
     let leaks = Arc::new(Leaks::default());
     setup.observe_calls(leaks.clone());
     setup.at_exit(move || leaks.report());

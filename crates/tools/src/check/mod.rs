@@ -16,20 +16,18 @@ mod races;
 #[cfg(feature = "executor")]
 mod uninit;
 
+mod coverage;
 mod findings;
+pub(crate) mod scope;
 mod shadow;
 mod tally;
 
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use ocannl_debug_core::config::{Check, Settings};
-use ocannl_debug_layer::driver::{self, Call, CallObserver, Proceed};
+use ocannl_debug_layer::driver::CallObserver;
 use ocannl_debug_layer::execution::{self, ExecutionObserver};
-use ocannl_debug_layer::work::Cause;
 use ocannl_debug_trace::RunDir;
-use ocannl_debug_trace::op::Op;
 
 pub use findings::{
     Draft, Finding, Severity, count_launch, not_checked, take, take_all, verdict, words,
@@ -56,9 +54,6 @@ const INSTALLERS: &[(Check, Installer)] = &[
     (Check::Nan, nan::install_nan),
     (Check::Inf, nan::install_inf),
 ];
-
-/// The checks that have to see a kernel run.
-const ON_CPU_ONLY: [Check; 4] = [Check::Bounds, Check::Uninit, Check::Races, Check::Barriers];
 
 /// What a check is given when it is turned on, and where it puts its observers.
 struct Setup<'a> {
@@ -90,6 +85,11 @@ impl Setup<'_> {
 
 static INSTALLED: OnceLock<Installed> = OnceLock::new();
 
+/// Whether any check is on, for any kernel.
+pub fn are_wanted(settings: &Settings) -> bool {
+    settings.anywhere(|it| !it.checks.is_empty())
+}
+
 /// Turns the checks on, the first time, and gives their observers of driver calls, outermost first.
 pub fn start(
     settings: &Settings,
@@ -98,29 +98,22 @@ pub fn start(
 ) -> &'static [Arc<dyn CallObserver>] {
     let install = || {
         findings::open(settings, directory);
-        let is_on = |check| Check::among(&settings.checks).any(|other| other == check);
         let mut setup = Setup {
             settings,
             on_cpu,
             installed: Installed::default(),
         };
-        if !settings.checks.is_empty() {
-            setup.observe_calls(Arc::new(Coverage));
-            let asked: Vec<_> = ON_CPU_ONLY
-                .into_iter()
-                .filter(|&check| is_on(check))
-                .collect();
-            setup.at_exit(move || note_gaps(&asked, on_cpu()));
+        if are_wanted(settings) {
+            coverage::install(&mut setup);
         }
-        for (_, install) in INSTALLERS.iter().filter(|(check, _)| is_on(*check)) {
-            install(&mut setup);
+        for &(check, install) in INSTALLERS {
+            if settings.anywhere(|it| check.is_in(&it.checks)) {
+                install(&mut setup);
+            }
         }
         #[cfg(feature = "executor")]
-        setup.observe_executions(Arc::new(bounds::Faults {
-            is_checked: is_on(Check::Bounds),
-        }));
-        #[cfg(feature = "executor")]
-        if !is_on(Check::Barriers) {
+        {
+            setup.observe_executions(Arc::new(bounds::Faults));
             setup.observe_executions(Arc::new(barriers::Deadlocks));
         }
         setup.installed
@@ -139,45 +132,4 @@ pub fn finish() -> bool {
             .for_each(|hook| hook())
     });
     findings::finish()
-}
-
-fn note_gaps(asked: &[Check], on_cpu: bool) {
-    let (launches, shadowed) = (findings::launches(), SHADOWED.load(Relaxed));
-    if driver::connected().is_none() {
-        // A replay has a launch, and no driver.
-        if launches == 0 {
-            not_checked("anything", "no call of the CUDA driver was seen");
-        }
-    } else if !on_cpu && !asked.is_empty() && (shadowed == 0 || shadowed < launches) {
-        let names: Vec<_> = asked.iter().map(|check| format!("`{check}`")).collect();
-        let which = match shadowed {
-            0 => "launches".into(),
-            _ => format!("{} of {launches} launches", launches - shadowed),
-        };
-        let what = format!("{} in {which} on the GPU", names.join(", "));
-        let why = match cfg!(feature = "executor") {
-            true => "these need `backend=cpu` or `shadow_kernels`",
-            false => "these need the executor, which the feature `driver` builds",
-        };
-        not_checked(what, why);
-    }
-}
-
-static SHADOWED: AtomicU64 = AtomicU64::new(0);
-
-/// Counts launches for the summary.
-struct Coverage;
-
-impl CallObserver for Coverage {
-    fn wants(&self, call: &Call<'_>) -> bool {
-        matches!(call.op, Op::Launch(_) | Op::LaunchGraph { .. }) && call.captured_in.is_none()
-    }
-
-    fn observe(&self, _: &Call<'_>, proceed: Proceed<'_>) {
-        if proceed().status.is_success() {
-            findings::count_launch();
-            let is_shadowed = Cause::current().is_some_and(|it| it.is_shadowed.load(Relaxed));
-            SHADOWED.fetch_add(is_shadowed.into(), Relaxed);
-        }
-    }
 }

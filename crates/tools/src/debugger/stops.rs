@@ -11,6 +11,7 @@ use ocannl_debug_core::logging::{self, Level};
 use ocannl_debug_layer::call_site::site;
 use ocannl_debug_layer::driver::model::Kernel;
 use ocannl_debug_layer::driver::{Call, CallObserver, Proceed, current_stack, model};
+use ocannl_debug_layer::settings;
 use ocannl_debug_layer::work::{Cause, launch_counts};
 use ocannl_debug_ptx as ptx;
 use ocannl_debug_sys::abi::{Function, Status};
@@ -53,8 +54,6 @@ pub(super) struct Stop {
 
 #[derive(Default)]
 struct State {
-    /// Empty until the runtime starts.
-    settings: Option<Arc<Settings>>,
     /// The entries of `stop_before` that have come true.
     reached: BTreeSet<String>,
     /// The stacks and statuses of the failures that have stopped.
@@ -96,10 +95,10 @@ pub struct Stops {
 }
 
 impl Stops {
-    /// Puts the stops of `settings` in force.
-    pub fn new(settings: Arc<Settings>) -> Self {
-        let follows_launches = settings.stop_before.is_some() || tracer::is_attached();
-        state().settings = Some(settings);
+    /// For as long as `settings` are in force.
+    pub fn new(settings: &Settings) -> Self {
+        let follows_launches =
+            settings.anywhere(|it| it.stop_before.is_some()) || tracer::is_attached();
         Self { follows_launches }
     }
 
@@ -154,8 +153,8 @@ fn before_launch(
         stack,
     };
     state.latest = Some(launched.clone());
-    let entries = state.launch_stops();
-    let due: Vec<_> = entries
+    let settings = settings::of(Some(kernel));
+    let due: Vec<_> = launch_stops(&settings)
         .filter(|entry| entry.covers(kernel.names(), number))
         .map(ToString::to_string)
         .collect();
@@ -191,8 +190,8 @@ fn after_failure(call: &Call<'_>, status: Status) {
     let is_routine = call.function.name() == Function::cuGetProcAddress.name()
         || call.function == Function::cuGetExportTable
         || status == Status::DEINITIALIZED;
-    let mut state = state();
-    if is_routine || !state.stops_on(StopOn::Failures) {
+    let (settings, mut state) = (settings::of(call.launch().map(|it| &*it.kernel)), state());
+    if is_routine || !settings.stop_on.contains(&StopOn::Failures) {
         return;
     }
     // Every later call returns a sticky error again, and a loop repeats any other.
@@ -214,26 +213,14 @@ fn after_failure(call: &Call<'_>, status: Status) {
 /// Stops at a finding that has just been reported, if a debugger is attached.
 ///
 /// Call it on the thread of the program's driver call, with no lock held.
-pub fn stop_at_finding(headline: &str, place: Option<KernelPlace>) {
-    let is_wanted = state().stops_on(StopOn::Findings);
-    if is_wanted && tracer::is_attached() {
+pub fn stop_at_finding(settings: &Settings, headline: &str, place: Option<KernelPlace>) {
+    if settings.stop_on.contains(&StopOn::Findings) && tracer::is_attached() {
         stop(format!("at {headline}"), place, current_stack());
     }
 }
 
-impl State {
-    fn launch_stops(&self) -> impl Iterator<Item = &LaunchStop> {
-        self.settings
-            .iter()
-            .flat_map(|settings| &settings.stop_before)
-            .flat_map(LaunchStops::iter)
-    }
-
-    fn stops_on(&self, kind: StopOn) -> bool {
-        self.settings
-            .as_ref()
-            .is_some_and(|settings| settings.stop_on.contains(&kind))
-    }
+fn launch_stops(settings: &Settings) -> impl Iterator<Item = &LaunchStop> {
+    settings.stop_before.iter().flat_map(LaunchStops::iter)
 }
 
 fn stop(reason: String, place: Option<KernelPlace>, stack: &Stack) {
@@ -250,13 +237,18 @@ fn stop(reason: String, place: Option<KernelPlace>, stack: &Stack) {
 
 /// Warns of each entry of `stop_before` that never came true. Call it at exit.
 pub fn warn_of_missed_stops() {
-    let state = state();
-    let entries = state.launch_stops();
-    let missed: Vec<_> = entries
-        .map(ToString::to_string)
-        .filter(|entry| !state.reached.contains(entry))
+    let all = settings::of(None);
+    let entries = |settings: Arc<Settings>| {
+        launch_stops(&settings)
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+    };
+    let mut missed: BTreeSet<_> = all
+        .by_table()
+        .chain([all.clone()])
+        .flat_map(entries)
         .collect();
-    drop(state);
+    missed.retain(|entry| !state().reached.contains(entry));
     let counts = launch_counts().into_iter().take(10);
     let counts: Vec<_> = counts
         .map(|it| format!("{}:{}", it.name, it.launches))

@@ -127,7 +127,10 @@ impl<'a> Launches<'a> {
         Self {
             captures,
             leeway: Leeway {
-                relative: settings.tolerance.map(f64::from),
+                relative: captures[0]
+                    .settings_under(settings)
+                    .tolerance
+                    .map(f64::from),
                 floats: captures[0].manifest.floats.clone(),
             },
             buffers: captures.map(|it| {

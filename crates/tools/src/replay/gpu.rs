@@ -9,7 +9,6 @@ use std::ops::Range;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use humantime::format_duration;
 use ocannl_debug_layer::driver::model::{Buffer, Module};
 use ocannl_debug_layer::driver::{Call, LaunchDetail, model};
 use ocannl_debug_layer::execution::Stopwatch;
@@ -90,9 +89,8 @@ pub enum Unfinished {
 }
 
 /// What is kept from launch to launch.
+#[derive(Default)]
 pub struct Gpu {
-    /// What the executor may use.
-    pub limits: Limits,
     state: Mutex<State>,
 }
 
@@ -105,14 +103,6 @@ struct State {
 }
 
 impl Gpu {
-    /// Starts with nothing kept.
-    pub fn new(limits: Limits) -> Self {
-        Self {
-            limits,
-            state: Mutex::default(),
-        }
-    }
-
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock()
     }
@@ -146,7 +136,7 @@ impl Gpu {
             } else {
                 0
             },
-            threads: self.limits.threads,
+            threads: Limits::of(call).threads,
         };
         job::check_shape(&launch)?;
         let driver = call.driver;
@@ -168,7 +158,10 @@ impl Gpu {
         accept(&program, kernel.id)?;
         self.wait(call).map_err(|unfinished| match unfinished {
             Unfinished::Failed(status) => format!("earlier work had failed with {status}"),
-            Unfinished::Busy => format!("earlier work on its stream {}", self.took_too_long()),
+            Unfinished::Busy => format!(
+                "earlier work on its stream {}",
+                Limits::of(call).took_too_long()
+            ),
         })?;
         let device = Device {
             driver,
@@ -182,12 +175,6 @@ impl Gpu {
             launch,
             usage,
         })
-    }
-
-    /// How to say that something ran out of time.
-    pub fn took_too_long(&self) -> String {
-        let time = format_duration(self.limits.time);
-        format!("did not end within `hang_timeout`, {time}")
     }
 
     /// The module, with its variables where the driver has them. It does not tell of all: string
@@ -230,7 +217,7 @@ impl Gpu {
         let patience = if is_stuck {
             WHEN_STUCK
         } else {
-            self.limits.time
+            Limits::of(call).time
         };
         // SAFETY: the event is ours, and the driver checks the stream.
         let wait = || unsafe {

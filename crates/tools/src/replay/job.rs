@@ -3,8 +3,9 @@
 use std::ops::{ControlFlow, Range};
 use std::time::Duration;
 
-use ocannl_debug_layer::driver::model;
+use ocannl_debug_layer::driver::{Call, model};
 use ocannl_debug_layer::execution::Stopwatch;
+use ocannl_debug_layer::settings;
 use ocannl_debug_ptx::{self as ptx, Certainty, Program, Usage};
 use ocannl_debug_trace::op::{Element, Layout};
 use parking_lot::Mutex;
@@ -30,6 +31,19 @@ impl From<&ocannl_debug_core::config::Settings> for Limits {
             memory: (settings.cpu_memory).map_or(defaults.memory, |size| size.as_u64()),
             time: settings.hang_timeout,
         }
+    }
+}
+
+impl Limits {
+    /// Those of the kernel that a call launches.
+    pub fn of(call: &Call<'_>) -> Self {
+        Self::from(&*settings::of(call.launch().map(|it| &*it.kernel)))
+    }
+
+    /// How to say that something ran out of time.
+    pub fn took_too_long(&self) -> String {
+        let time = humantime::format_duration(self.time);
+        format!("did not end within `hang_timeout`, {time}")
     }
 }
 

@@ -82,6 +82,7 @@ impl Replay {
         correction: Option<&Correction>,
         settings: &Settings,
     ) -> Result<Self, Error> {
+        let settings = &*capture.settings_under(settings);
         let (manifest, limits) = (&capture.manifest, Limits::from(settings));
         capture.check_size(limits.memory)?;
         let saved = Code::saved(&capture)?;
@@ -217,6 +218,7 @@ impl Replay {
             described: None,
             submitted: None,
             number: 1,
+            settings: &ocannl_debug_layer::settings::of_symbol(&manifest.kernel),
         });
         let touched = mirror.finish();
         let fault = outcome.fault.as_ref().map(|fault| &fault.kind);

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use ocannl_debug_core::config::{Globs, Key, Ranges};
+use ocannl_debug_core::config::{Globs, Key, Settings};
 use ocannl_debug_core::glob::KernelName;
 use ocannl_debug_core::logging::{self, Level};
 use ocannl_debug_layer::driver::{Call, Proceed};
+use ocannl_debug_layer::settings;
 use ocannl_debug_layer::work::{Cause, launch_counts};
 use ocannl_debug_trace::op::Op;
 use parking_lot::{Mutex, MutexGuard};
@@ -16,13 +17,14 @@ use crate::check::words::{counted, first_few};
 /// How many kernels, and how many reasons, a summary lists.
 const LISTED: usize = 20;
 
+type GlobsOf = fn(&Settings) -> &Option<Globs>;
+
 /// The launches that one key picks.
 pub struct Selection {
     key: Key,
     /// `shadowed` or `captured`.
     verb: &'static str,
-    globs: Globs,
-    launches: Option<Ranges>,
+    globs: GlobsOf,
     state: Mutex<State>,
 }
 
@@ -34,13 +36,12 @@ struct State {
 }
 
 impl Selection {
-    /// `globs` is the value of `key`, and `launches` that of `routine_launches`.
-    pub fn new(key: Key, verb: &'static str, globs: &Globs, launches: Option<Ranges>) -> Self {
+    /// `globs` gives the value of `key`.
+    pub fn new(key: Key, verb: &'static str, globs: GlobsOf) -> Self {
         Self {
             key,
             verb,
-            globs: globs.clone(),
-            launches,
+            globs,
             state: Mutex::default(),
         }
     }
@@ -51,7 +52,16 @@ impl Selection {
 
     /// Whether the kernel's launch of this number is picked.
     pub fn picks(&self, kernel: KernelName<'_>, number: u64) -> bool {
-        self.globs.pick(kernel) && self.launches.as_ref().is_none_or(|it| it.contains(number))
+        let settings = settings::current().for_kernel(kernel);
+        self.names(kernel)
+            && (settings.routine_launches.as_ref()).is_none_or(|it| it.contains(number))
+    }
+
+    fn names(&self, kernel: KernelName<'_>) -> bool {
+        let settings = settings::current().for_kernel(kernel);
+        (self.globs)(&settings)
+            .as_ref()
+            .is_some_and(|globs| globs.pick(kernel))
     }
 
     /// Whether [`Self::pick_call`] has anything to do about a call.
@@ -72,7 +82,7 @@ impl Selection {
             (Op::AddNode { .. }, _) => "it is a node of a graph",
             _ => return None,
         };
-        if self.globs.pick(kernel.names()) && proceed().status.is_success() {
+        if self.names(kernel.names()) && proceed().status.is_success() {
             self.skip(&kernel.name, why);
         }
         None
@@ -116,7 +126,7 @@ impl Selection {
 
     fn why_none(&self) -> String {
         let all = launch_counts();
-        let matching = all.iter().filter(|it| self.globs.pick(it.kernel()));
+        let matching = all.iter().filter(|it| self.names(it.kernel()));
         let counts = first_few(
             LISTED,
             matching.map(|it| format!("{} ×{}", it.name, it.launches)),

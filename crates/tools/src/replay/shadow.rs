@@ -5,20 +5,22 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use ocannl_debug_core::config::{Check, Globs, Key, Settings};
+use ocannl_debug_core::config::{Check, Key, Settings};
 use ocannl_debug_core::logging;
 use ocannl_debug_layer::driver::{Call, CallObserver, Proceed, model};
 use ocannl_debug_layer::execution::{self, Execution, ExecutionObserver, Mode};
+use ocannl_debug_layer::settings;
 use ocannl_debug_layer::work::Cause;
 use ocannl_debug_ptx::{FaultKind, Position};
 use ocannl_debug_trace::op::Size;
 
 use super::compare::{Differences, Leeway, Pair};
 use super::gpu::{Gpu, Ready, Unfinished};
-use super::job::{self, Job};
+use super::job::{self, Job, Limits};
 use super::mirror::{Mirror, Touched};
 use super::original::OriginalMemory;
 use super::selection::Selection;
+use crate::check::scope;
 use crate::check::{Draft, Severity, words};
 
 const CHECK: &str = "shadow";
@@ -28,22 +30,16 @@ pub struct Shadows {
     selection: Selection,
     gpu: Gpu,
     is_on_gpu: fn() -> bool,
-    tolerance: Option<f64>,
-    /// Whether the `hang` check is there to stop a run that does not end.
-    has_hang_check: bool,
     copied: AtomicU64,
 }
 
 impl Shadows {
-    /// `kernels` is the value of `shadow_kernels`. `is_on_gpu` is asked once a call is observed.
-    pub fn new(settings: &Settings, kernels: &Globs, is_on_gpu: fn() -> bool) -> Self {
-        let launches = settings.routine_launches.clone();
+    /// `is_on_gpu` is asked once a call is observed.
+    pub fn new(is_on_gpu: fn() -> bool) -> Self {
         Self {
-            selection: Selection::new(Key::shadow_kernels, "shadowed", kernels, launches),
-            gpu: Gpu::new(settings.into()),
+            selection: Selection::new(Key::shadow_kernels, "shadowed", |it| &it.shadow_kernels),
+            gpu: Gpu::default(),
             is_on_gpu,
-            tolerance: settings.tolerance.map(f64::from),
-            has_hang_check: Check::among(&settings.checks).any(|it| it == Check::Hang),
             copied: AtomicU64::new(0),
         }
     }
@@ -69,7 +65,8 @@ impl Shadows {
             })
         })?;
         let (job, cause) = (ready.job(), Cause::of(call));
-        let mirror = Mirror::new(&ready.memory, self.gpu.limits.memory);
+        let (settings, limits) = (settings::of(cause.kernel.as_deref()), Limits::of(call));
+        let mirror = Mirror::new(&ready.memory, limits.memory);
         // What it prints is dropped: the GPU is about to print the same.
         let outcome = execution::execute(&Execution {
             program: job.program,
@@ -79,6 +76,7 @@ impl Shadows {
             described: Some(&cause),
             submitted: Some(&cause),
             number,
+            settings: &settings,
         });
         let mut touched = mirror.finish();
         self.copied.fetch_add(touched.bytes, Relaxed);
@@ -88,7 +86,7 @@ impl Shadows {
         ) {
             (Some(_), Some((_, why))) => return Err(why),
             (Some(FaultKind::Cancelled), _) => {
-                return Err(format!("on the CPU it {}", self.gpu.took_too_long()));
+                return Err(format!("on the CPU it {}", limits.took_too_long()));
             }
             (Some(FaultKind::BadCall { .. }), _) => {
                 return Err("it calls through a pointer to the GPU's machine code".into());
@@ -106,9 +104,9 @@ impl Shadows {
         }
         let name = words::doer(&cause);
         let drafts = match self.gpu.wait(call) {
-            Ok(()) => self.compare(&ready, &touched, &name)?,
+            Ok(()) => self.compare(&settings, &ready, &touched, &name)?,
             Err(Unfinished::Busy) => {
-                let late = self.gpu.took_too_long();
+                let late = limits.took_too_long();
                 return Err(format!(
                     "on the GPU it {late}, so the results were not compared"
                 ));
@@ -131,13 +129,14 @@ impl Shadows {
     /// A finding for each buffer that the GPU left other than the CPU did.
     fn compare(
         &self,
+        settings: &Settings,
         ready: &Ready<'_>,
         touched: &Touched,
         doer: &str,
     ) -> Result<Vec<Draft>, String> {
         let job = ready.job();
         let leeway = Leeway {
-            relative: self.tolerance,
+            relative: settings.tolerance.map(f64::from),
             floats: job.floats(),
         };
         let mut drafts = Vec::new();
@@ -206,12 +205,12 @@ impl CallObserver for Shadows {
 
 /// A kernel that waits for the host or for another launch would hold the program up for good.
 impl ExecutionObserver for Shadows {
-    fn watches(&self) -> bool {
-        (self.is_on_gpu)()
+    fn watches(&self, run: &Execution<'_>) -> bool {
+        // The `hang` check would stop it itself.
+        matches!(run.mode, Mode::Shadow) && !scope::covers(Check::Hang, run)
     }
 
     fn running(&self, run: &Execution<'_>, time: Duration, _: &[Position]) -> ControlFlow<()> {
-        let is_ours = matches!(run.mode, Mode::Shadow) && !self.has_hang_check;
-        job::stop_if(is_ours && time > self.gpu.limits.time)
+        job::stop_if(self.watches(run) && time > run.settings.hang_timeout)
     }
 }

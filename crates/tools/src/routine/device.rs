@@ -6,6 +6,7 @@ use std::sync::Arc;
 use ocannl_debug_core::logging;
 use ocannl_debug_layer::driver::model::Kernel;
 use ocannl_debug_layer::driver::{Call, CallObserver, Proceed, model};
+use ocannl_debug_layer::settings;
 use ocannl_debug_layer::tensor;
 use ocannl_debug_layer::work::{Cause, NumberedLaunch};
 use ocannl_debug_sys::abi::Status;
@@ -89,8 +90,9 @@ impl DeviceLaunches {
         entry.before(&buffers, &read);
         entry.flush();
 
-        let prints = self.routines.captures_stdout
-            && selected.iter().any(|(_, kernel, _)| may_print(kernel));
+        let is_caught =
+            |kernel| !settings::of(Some(kernel)).never_capture_stdout && may_print(kernel);
+        let prints = selected.iter().any(|&(_, kernel, _)| is_caught(kernel));
         let redirection = prints.then(Redirection::begin);
         let mut status = proceed().status;
         if status.is_success() {
@@ -111,9 +113,13 @@ impl DeviceLaunches {
 
     fn select<'a>(&self, launch: NumberedLaunch<'a>) -> Option<(&'a Cause, &'a Kernel, Selected)> {
         let kernel = &**launch.kernel;
-        let selected = self
-            .routines
-            .select(kernel.names(), launch.number, None, || may_print(kernel))?;
+        let selected = self.routines.select(
+            &settings::of(Some(kernel)),
+            kernel.names(),
+            launch.number,
+            None,
+            || may_print(kernel),
+        )?;
         Some((launch.described, kernel, selected))
     }
 }

@@ -9,6 +9,7 @@ mod expression;
 mod given;
 mod history;
 mod launch_log;
+#[cfg(feature = "executor")]
 mod on_cpu;
 mod output;
 mod pattern;
@@ -21,11 +22,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use ocannl_debug_core::config::{Globs, Ranges, Settings};
+use ocannl_debug_core::config::Settings;
 use ocannl_debug_core::glob::KernelName;
 use ocannl_debug_core::logging;
 use ocannl_debug_layer::execution::Mode;
-use ocannl_debug_layer::work::launch_counts;
+use ocannl_debug_layer::settings;
+use ocannl_debug_layer::work::{LaunchCount, launch_counts};
 
 pub use device::{DeviceLaunches, PrintfLimit};
 pub use output::Output;
@@ -55,13 +57,6 @@ impl Drop for PrintfCapture {
 /// What is logged, and where to.
 pub struct Routines {
     output: Arc<Output>,
-    is_on: bool,
-    kernels: Option<Globs>,
-    launches: Option<Ranges>,
-    threads: Option<Ranges>,
-    max_stores: u64,
-    depth: u8,
-    captures_stdout: bool,
     has_selected: AtomicBool,
 }
 
@@ -75,17 +70,10 @@ struct Selected {
 }
 
 impl Routines {
-    /// Logs what `settings` select to `output`.
-    pub fn new(settings: &Settings, output: Output) -> Self {
+    /// Logs what the settings select to `output`.
+    pub fn new(output: Output) -> Self {
         Self {
             output: Arc::new(output),
-            is_on: settings.debug_log_from_routines,
-            kernels: settings.routine_kernels.clone(),
-            launches: settings.routine_launches.clone(),
-            threads: settings.routine_threads.clone(),
-            max_stores: settings.routine_stores as u64,
-            depth: settings.routine_depth as u8,
-            captures_stdout: !settings.never_capture_stdout,
             has_selected: AtomicBool::new(false),
         }
     }
@@ -93,22 +81,29 @@ impl Routines {
     /// Decides on a launch. There is no `mode` on a GPU.
     fn select(
         &self,
+        settings: &Settings,
         kernel: KernelName<'_>,
         number: u64,
         mode: Option<Mode<'_>>,
         may_print: impl FnOnce() -> bool,
     ) -> Option<Selected> {
         let is_shadow = matches!(mode, Some(Mode::Shadow));
-        let is_whole = self.is_on
-            && self.kernels.as_ref().is_none_or(|globs| globs.pick(kernel))
-            && self
-                .launches
+        let is_whole = settings.debug_log_from_routines
+            && settings
+                .routine_kernels
+                .as_ref()
+                .is_none_or(|globs| globs.pick(kernel))
+            && settings
+                .routine_launches
                 .as_ref()
                 .filter(|_| !matches!(mode, Some(Mode::Replay { .. })))
                 .is_none_or(|launches| launches.contains(number));
         self.has_selected.fetch_or(is_whole, Relaxed);
         let is_wanted = is_whole
-            || (CAPTURES.load(Relaxed) > 0 && !is_shadow && self.captures_stdout && may_print());
+            || (CAPTURES.load(Relaxed) > 0
+                && !is_shadow
+                && !settings.never_capture_stdout
+                && may_print());
         (is_wanted && !self.output.is_full()).then_some(Selected { number, is_whole })
     }
 
@@ -116,7 +111,12 @@ impl Routines {
     pub fn warn_if_none_selected(&self) {
         const NAMED: usize = 8;
         let counts = launch_counts();
-        if !self.is_on || counts.is_empty() || self.has_selected.load(Relaxed) {
+        let is_on = |it: &LaunchCount| {
+            settings::current()
+                .for_kernel(it.kernel())
+                .debug_log_from_routines
+        };
+        if !counts.iter().any(is_on) || self.has_selected.load(Relaxed) {
             return;
         }
         let kernels = counts

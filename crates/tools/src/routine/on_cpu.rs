@@ -25,6 +25,7 @@ impl ExecutionObserver for Routines {
         let analyzed = std::cell::LazyCell::new(|| Usage::of(run.program.module(), run.kernel()));
         let usage = || known.unwrap_or_else(|| &*analyzed);
         let selected = self.select(
+            run.settings,
             KernelName {
                 name: &run.name(),
                 symbol: &run.kernel().name,
@@ -50,7 +51,11 @@ impl ExecutionObserver for Routines {
             entry,
             buffers,
             is_whole: selected.is_whole,
-            writer: StoreWriter::new(run, Writer::new(listing, places, run.kernel()), self.depth),
+            writer: StoreWriter::new(
+                run,
+                Writer::new(listing, places, run.kernel()),
+                run.settings.routine_depth as u8,
+            ),
             warps: FxHashMap::default(),
             store: None,
             last_heading: String::new(),
@@ -83,12 +88,12 @@ struct Warp {
 
 impl StoreLogger<'_> {
     fn has_room(&self) -> bool {
-        self.logged < self.routines.max_stores && !self.routines.output.is_full()
+        self.logged < self.run.settings.routine_stores as u64 && !self.routines.output.is_full()
     }
 
     /// The lanes of a warp that `routine_threads` selects.
     fn selected_lanes(&self, site: Site) -> u32 {
-        let Some(threads) = &self.routines.threads else {
+        let Some(threads) = &self.run.settings.routine_threads else {
             return u32::MAX;
         };
         let block_size: u32 = self.run.launch.block.iter().product();
@@ -113,7 +118,7 @@ impl StoreLogger<'_> {
             let selected = self.selected_lanes(site);
             let warp = || Warp {
                 selected,
-                history: History::new(listing, self.routines.depth),
+                history: History::new(listing, self.run.settings.routine_depth as u8),
             };
             self.warps.insert(key, (selected != 0).then(warp));
         }
@@ -129,7 +134,7 @@ impl StoreLogger<'_> {
         let mut patterns: Vec<(usize, Pattern)> = Vec::new();
         for lane in store.site.each_lane() {
             for index in 0..store.old_and_new.len() {
-                if self.logged == self.routines.max_stores {
+                if self.logged == self.run.settings.routine_stores as u64 {
                     self.left_out += 1;
                     continue;
                 }
@@ -231,7 +236,7 @@ impl ptx::KernelObserver for StoreLogger<'_> {
 
     fn launch_end(&mut self, outcome: &mut ptx::Outcome) {
         if self.left_out > 0 {
-            let (count, limit) = (self.left_out, self.routines.max_stores);
+            let (count, limit) = (self.left_out, self.run.settings.routine_stores);
             self.entry.line(format_args!(
                 "  {count} more stores left out (routine_stores={limit})"
             ));
@@ -246,7 +251,7 @@ impl ptx::KernelObserver for StoreLogger<'_> {
             read(memory, address, bytes)
         });
         self.entry.flush();
-        if self.routines.captures_stdout && !self.routines.output.is_full() {
+        if !self.run.settings.never_capture_stdout && !self.routines.output.is_full() {
             outcome.printed.clear();
         }
     }

@@ -2,9 +2,11 @@
 
 #[cfg(feature = "db")]
 pub mod db;
+#[cfg(feature = "cli")]
 mod dot;
 mod ending;
 mod html;
+#[cfg(feature = "cli")]
 mod jsonl;
 pub mod line;
 mod links;
@@ -16,6 +18,7 @@ use std::io::{self, BufWriter, Write};
 use ocannl_debug_core::logging::Escaped;
 
 pub use self::ending::{conclude, write_chosen};
+#[cfg(feature = "cli")]
 pub use self::jsonl::distinct_keys;
 use super::{Style, Trace};
 
@@ -23,6 +26,7 @@ use super::{Style, Trace};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum Format {
+    #[cfg(feature = "cli")]
     /// A JSON object for each call, scope or message
     Jsonl,
     /// The tree that `show` prints
@@ -33,6 +37,7 @@ pub enum Format {
     Markdown,
     /// A timeline for ui.perfetto.dev
     Perfetto,
+    #[cfg(feature = "cli")]
     /// The flow of data between kernels and copies, for Graphviz
     Dot,
 }
@@ -42,11 +47,13 @@ impl Format {
     pub fn write(self, trace: &Trace, style: &Style, out: &mut dyn Write) -> io::Result<()> {
         let mut out = BufWriter::with_capacity(64 << 10, out);
         match self {
+            #[cfg(feature = "cli")]
             Self::Jsonl => jsonl::write(trace, &mut out),
             Self::Text => write_text(trace, style, &mut out),
             Self::Html => html::write(trace, style, &mut out),
             Self::Markdown => markdown::write(trace, style, &mut out),
             Self::Perfetto => perfetto::write(trace, &mut out),
+            #[cfg(feature = "cli")]
             Self::Dot => dot::write(trace, &mut out),
         }?;
         out.flush()
@@ -54,11 +61,13 @@ impl Format {
 
     fn extension(self) -> &'static str {
         match self {
+            #[cfg(feature = "cli")]
             Self::Jsonl => "jsonl",
             Self::Text => "txt",
             Self::Html => "html",
             Self::Markdown => "md",
             Self::Perfetto => "perfetto.json",
+            #[cfg(feature = "cli")]
             Self::Dot => "dot",
         }
     }

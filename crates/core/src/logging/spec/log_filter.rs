@@ -53,6 +53,13 @@ impl LogFilter {
             .map(|&(_, level)| level)
     }
 
+    /// Each module that is named, with its level.
+    pub(crate) fn modules(&self) -> impl Iterator<Item = (&str, Level)> {
+        self.modules
+            .iter()
+            .map(|(module, level)| (module.as_str(), *level))
+    }
+
     /// The highest level that a module is given.
     pub fn max_module_level(&self) -> Option<Level> {
         self.modules.iter().map(|&(_, level)| level).max()
@@ -100,7 +107,8 @@ impl LogFilter {
     }
 }
 
-fn covers(module: &str, target: &str) -> bool {
+/// Whether `target` is `module`, or lies within it.
+pub(crate) fn covers(module: &str, target: &str) -> bool {
     let Some((head, rest)) = target.split_at_checked(module.len()) else {
         return false;
     };

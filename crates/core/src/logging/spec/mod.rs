@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::str::FromStr;
 
 pub use log_filter::LogFilter;
+pub(super) use log_filter::covers;
 pub use verbosity::Verbosity;
 pub use vlog::VlogSpec;
 pub(super) use vlog::normalize;

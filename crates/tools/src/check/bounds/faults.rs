@@ -1,5 +1,6 @@
 //! Words the faults of a kernel, whether or not any check is on.
 
+use ocannl_debug_core::config::Check;
 use ocannl_debug_cpu::status_of;
 use ocannl_debug_layer::driver::model;
 use ocannl_debug_layer::execution::{Execution, ExecutionObserver, Mode};
@@ -9,20 +10,18 @@ use super::CHECK;
 use super::extent::{Extent, is_host};
 use crate::check::Draft;
 use crate::check::findings::words::{Who, counted};
+use crate::check::scope;
 
 /// A lower address is a null pointer, perhaps with an index added.
 const NEAR_NULL: u64 = 1 << 32;
 
 /// Reports the fault that ends a launch.
-pub struct Faults {
-    /// Whether the check is on, and has reported bad accesses already.
-    pub is_checked: bool,
-}
+pub struct Faults;
 
 impl ExecutionObserver for Faults {
     fn ended(&self, run: &Execution<'_>, outcome: &Outcome) {
         let Some(fault) = &outcome.fault else { return };
-        if !(self.is_checked && bad_access(&fault.kind).is_some()) {
+        if !(scope::covers(Check::Bounds, run) && bad_access(&fault.kind).is_some()) {
             let who = Who {
                 block: fault.block,
                 thread: fault.thread,

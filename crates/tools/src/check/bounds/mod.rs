@@ -12,6 +12,7 @@ use std::mem::{Discriminant, discriminant};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use ocannl_debug_core::config::Check;
 use ocannl_debug_layer::execution::{Execution, ExecutionObserver};
 use ocannl_debug_ptx::{
     Access, AccessKind, BadAccess, Base, FaultKind, InstructionId, KernelObserver, Listing,
@@ -23,6 +24,7 @@ pub use faults::Faults;
 use super::Setup;
 use super::findings::words::Who;
 use super::tally::Tally;
+use crate::check::scope;
 use extent::{Extent, only, shared_range};
 use faults::{overrun, report};
 
@@ -39,6 +41,7 @@ struct Bounds;
 
 impl ExecutionObserver for Bounds {
     fn attach<'a>(&'a self, run: &'a Execution<'a>) -> Option<Box<dyn KernelObserver + 'a>> {
+        scope::covers(Check::Bounds, run).then_some(())?;
         let listing = run.program.listing(run.launch.kernel).ok()?;
         Some(Box::new(BoundsObserver {
             run,

@@ -7,6 +7,7 @@
 
 use std::collections::BTreeMap;
 
+use ocannl_debug_core::config::Check;
 use ocannl_debug_layer::driver::model::Buffer;
 use ocannl_debug_layer::execution::{Execution, ExecutionObserver};
 use ocannl_debug_ptx::{
@@ -16,11 +17,13 @@ use ocannl_debug_ptx::{
 use super::extent::{Extent, Targets};
 use super::faults::overrun;
 use crate::check::findings::words::Who;
+use crate::check::scope;
 
 pub struct Spills;
 
 impl ExecutionObserver for Spills {
     fn attach<'a>(&'a self, run: &'a Execution<'a>) -> Option<Box<dyn KernelObserver + 'a>> {
+        scope::covers(Check::Bounds, run).then_some(())?;
         (!run.is_real()).then_some(())?;
         let listing = run.program.listing(run.launch.kernel).ok()?;
         Some(Box::new(SpillsObserver {

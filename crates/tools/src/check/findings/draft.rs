@@ -1,9 +1,12 @@
 //! Puts a finding together.
 
+use std::sync::Arc;
 use std::thread::ThreadId;
 
+use ocannl_debug_core::config::Settings;
 use ocannl_debug_layer::call_site::site;
 use ocannl_debug_layer::execution::Execution;
+use ocannl_debug_layer::settings;
 use ocannl_debug_layer::work::Cause;
 use ocannl_debug_layer::{driver, source};
 use ocannl_debug_ptx::Location;
@@ -154,6 +157,14 @@ impl Draft {
         self.closing
             .extend(location.source.is_none().then(|| NO_LINES.into()));
         self
+    }
+
+    /// What applies to its kernel, or else the top level.
+    pub(super) fn settings(&self) -> Arc<Settings> {
+        match self.finding.kernel {
+            Some(_) => settings::of_symbol(&self.symbol),
+            None => settings::of(None),
+        }
     }
 
     /// Shows and records it, unless it is suppressed or only repeats one.

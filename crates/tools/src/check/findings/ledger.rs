@@ -13,7 +13,7 @@ use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 
 use super::outputs::FindingsFile;
-use super::suppress::Suppressions;
+use super::suppress;
 use super::verdict::Verdict;
 use super::{Draft, Finding, Severity, summary};
 use crate::debugger;
@@ -21,12 +21,15 @@ use crate::debugger;
 #[derive(Default)]
 pub(super) struct Ledger {
     pub checks: Vec<Check>,
+    /// Those that are on only for some kernels.
+    pub for_some: Vec<Check>,
     pub entries: Vec<Occurrences>,
     pub suppressed: u64,
+    /// The launches that no check was on for.
+    pub left_out: u64,
     /// How often each thing went unchecked, by what and why.
     pub unchecked: BTreeMap<(String, String), u64>,
     places: FxHashMap<Place, usize>,
-    suppressions: Suppressions,
     file: FindingsFile,
     verdict: Option<Verdict>,
     is_finished: bool,
@@ -52,8 +55,13 @@ fn ledger() -> MutexGuard<'static, Ledger> {
 /// Starts the books. With checks, `findings.jsonl` goes into `directory`, even if it stays empty.
 pub fn open(settings: &Settings, directory: Option<&RunDir>) {
     let mut ledger = ledger();
-    ledger.checks = Check::among(&settings.checks).collect();
-    ledger.suppressions = Suppressions::new(settings.suppress.as_deref().unwrap_or_default());
+    let mut asked = settings.checks.clone();
+    settings
+        .by_table()
+        .for_each(|own| asked.extend(&own.checks));
+    ledger.checks = Check::among(&asked).collect();
+    let is_off_for_some = |check: &Check| settings.anywhere(|it| !check.is_in(&it.checks));
+    ledger.for_some = Check::among(&asked).filter(is_off_for_some).collect();
     if !ledger.checks.is_empty() {
         ledger.file = directory.map(FindingsFile::create).unwrap_or_default();
         ledger.verdict = Verdict::create();
@@ -61,8 +69,8 @@ pub fn open(settings: &Settings, directory: Option<&RunDir>) {
 }
 
 pub(super) fn enter(draft: Draft) {
-    let mut ledger = ledger();
-    if ledger.suppressions.hide(&draft) {
+    let (settings, mut ledger) = (draft.settings(), ledger());
+    if suppress::hides(&settings, &draft) {
         ledger.suppressed += draft.finding.count;
         return;
     }
@@ -98,13 +106,13 @@ pub(super) fn enter(draft: Draft) {
     logging::report(level(finding.severity), &finding);
     // A leak is found when the program has ended, and there is nothing left to look at.
     if finding.check != "leaks" {
-        debugger::stop_at_finding(&finding.headline(), place);
+        debugger::stop_at_finding(&settings, &finding.headline(), place);
     }
 }
 
 /// Whether `suppress` would hide it.
 pub fn is_suppressed(draft: &Draft) -> bool {
-    ledger().suppressions.hide(draft)
+    suppress::hides(&draft.settings(), draft)
 }
 
 pub(super) fn level(severity: Severity) -> Level {
@@ -119,7 +127,12 @@ pub fn count_launch() {
     LAUNCHES.fetch_add(1, Relaxed);
 }
 
-/// How many have been counted.
+/// Counts one that no check is on for.
+pub fn count_left_out() {
+    ledger().left_out += 1;
+}
+
+/// How many have been checked.
 pub fn launches() -> u64 {
     LAUNCHES.load(Relaxed)
 }

@@ -14,7 +14,8 @@ use serde::Serialize;
 
 pub use draft::Draft;
 pub use ledger::{
-    count_launch, finish, is_suppressed, launches, not_checked, open, take, take_all,
+    count_launch, count_left_out, finish, is_suppressed, launches, not_checked, open, take,
+    take_all,
 };
 
 /// The version of the objects in `findings.jsonl`.

@@ -3,6 +3,7 @@
 
 use std::fmt::Write;
 
+use ocannl_debug_core::config::Check;
 use ocannl_debug_core::logging::Level;
 
 use super::Severity;
@@ -11,6 +12,7 @@ use super::words::counted;
 
 /// How many findings are listed, and how many things that were not checked.
 const LISTED: usize = 20;
+const NARROWING: &str = "`check_launches` and kernels' tables";
 
 /// There is none when nothing was asked for.
 pub fn of(ledger: &Ledger, launches: u64) -> Option<(Level, String)> {
@@ -25,13 +27,29 @@ pub fn of(ledger: &Ledger, launches: u64) -> Option<(Level, String)> {
         counted(warnings, "warning")
     );
     if !ledger.checks.is_empty() {
-        let names: Vec<_> = ledger.checks.iter().map(ToString::to_string).collect();
-        let _ = write!(
-            text,
-            " in {}\n  = checks: {}",
-            counted(launches, "launch"),
-            names.join(", ")
-        );
+        _ = write!(text, " in {}", counted(launches, "launch"));
+        let (for_some, for_all) = ledger
+            .checks
+            .iter()
+            .partition(|it| ledger.for_some.contains(it));
+        for (heading, checks) in [("checks", for_all), ("checks for some kernels", for_some)] {
+            let names: Vec<_> = Vec::into_iter(checks)
+                .map(|check: &Check| check.word())
+                .collect();
+            if !names.is_empty() {
+                _ = write!(text, "\n  = {heading}: {}", names.join(", "));
+            }
+        }
+        let left_out = counted(ledger.left_out, "launch");
+        _ = match (launches, ledger.left_out) {
+            (0, 0) => write!(text, "\n  = no kernel was checked, as none was launched"),
+            (0, _) => write!(
+                text,
+                "\n  = no kernel was checked, as {NARROWING} left out all of {left_out}"
+            ),
+            (_, 0) => Ok(()),
+            _ => write!(text, "\n  = {NARROWING} left out {left_out}"),
+        };
     }
 
     let standing = ledger
@@ -70,7 +88,8 @@ pub fn of(ledger: &Ledger, launches: u64) -> Option<(Level, String)> {
         });
     list(&mut text, unchecked);
 
-    let level = match (errors, warnings + ledger.unchecked.len() as u64) {
+    let gaps = ledger.unchecked.len() as u64 + u64::from(launches == 0);
+    let level = match (errors, warnings + gaps) {
         (0, 0) => Level::INFO,
         (0, _) => level(Severity::Warning),
         _ => level(Severity::Error),

@@ -1,36 +1,23 @@
 //! The `suppress` key: which findings to hide.
 
+use ocannl_debug_core::config::Settings;
 use ocannl_debug_core::glob::{Glob, KernelName};
 
 use super::Draft;
 
 /// Each rule is a check, a kernel or a file; or a check, a colon, and a kernel or a file.
-#[derive(Default)]
-pub struct Suppressions(Vec<String>);
-
-impl Suppressions {
-    pub fn new(terms: &[String]) -> Self {
-        let rules = terms.iter().flat_map(|term| term.split(',')).map(str::trim);
-        Self(
-            rules
-                .filter(|rule| !rule.is_empty())
-                .map(Into::into)
-                .collect(),
-        )
-    }
-
-    pub fn hide(&self, draft: &Draft) -> bool {
-        let finding = &draft.finding;
-        self.0.iter().any(|rule| {
-            let is_check = |word: &str| word.trim().eq_ignore_ascii_case(finding.check);
-            match rule.split_once(':') {
-                Some((check, rest)) if is_check(check) && !rest.starts_with(':') => {
-                    names(rest.trim(), draft)
-                }
-                _ => is_check(rule) || names(rule, draft),
+pub fn hides(settings: &Settings, draft: &Draft) -> bool {
+    let terms = settings.suppress.as_deref().unwrap_or_default();
+    let rules = terms.iter().flat_map(|term| term.split(',')).map(str::trim);
+    let is_check = |word: &str| word.trim().eq_ignore_ascii_case(draft.finding.check);
+    rules
+        .filter(|rule| !rule.is_empty())
+        .any(|rule| match rule.split_once(':') {
+            Some((check, rest)) if is_check(check) && !rest.starts_with(':') => {
+                names(rest.trim(), draft)
             }
+            _ => is_check(rule) || names(rule, draft),
         })
-    }
 }
 
 /// Whether a glob matches the kernel, its source line, or the program's.

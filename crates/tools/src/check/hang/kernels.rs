@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use humantime::format_duration;
+use ocannl_debug_core::config::Check;
 use ocannl_debug_core::logging::{self, Level};
 use ocannl_debug_layer::execution::{Execution, ExecutionObserver, Mode};
 use ocannl_debug_ptx::{KernelObserver, Outcome, Position, Waiting};
@@ -13,6 +14,7 @@ use super::loops::{Loops, Trap};
 use super::{CHECK, HELP, Hang};
 use crate::check::findings::is_suppressed;
 use crate::check::findings::words::{self, Who};
+use crate::check::scope;
 use crate::check::{Draft, Severity};
 
 /// A kernel is stopped once it has been stuck for half of the timeout, and at least for this long.
@@ -114,7 +116,7 @@ impl Hang {
                 "it goes on, unless it turns out that it cannot end",
             ),
         };
-        let (name, timeout) = (run.name(), format_duration(self.timeout));
+        let (name, timeout) = (run.name(), format_duration(run.settings.hang_timeout));
         let in_flight = self.state.lock().in_flight();
         Draft::new(
             CHECK,
@@ -142,7 +144,8 @@ impl Hang {
     /// Whether to stop a launch that has run for `time`.
     fn judge(&self, run: &Execution<'_>, time: Duration, positions: &[Position]) -> Option<bool> {
         let (is_stuck, is_due) = self.with_running(run, |own| {
-            let is_due = time > self.timeout && !std::mem::replace(&mut own.is_reported, true);
+            let is_due =
+                time > run.settings.hang_timeout && !std::mem::replace(&mut own.is_reported, true);
             (own.note(run, time, positions), is_due)
         })?;
         if is_due {
@@ -155,7 +158,7 @@ impl Hang {
                 return Some(true);
             }
         }
-        let patience = SHORTEST_PATIENCE.max(self.timeout / 2);
+        let patience = SHORTEST_PATIENCE.max(run.settings.hang_timeout / 2);
         let is_hopeless = self.with_running(run, |own| {
             own.is_reported && !own.is_suppressed && time > own.last_sign_of_life + patience
         })?;
@@ -172,8 +175,8 @@ impl ExecutionObserver for Hang {
         None
     }
 
-    fn watches(&self) -> bool {
-        true
+    fn watches(&self, run: &Execution<'_>) -> bool {
+        scope::covers(Check::Hang, run)
     }
 
     fn running(
@@ -182,7 +185,10 @@ impl ExecutionObserver for Hang {
         time: Duration,
         positions: &[Position],
     ) -> ControlFlow<()> {
-        if positions.is_empty() || self.judge(run, time, positions) != Some(true) {
+        if positions.is_empty()
+            || !self.watches(run)
+            || self.judge(run, time, positions) != Some(true)
+        {
             return ControlFlow::Continue(());
         }
         let mut state = self.state.lock();

@@ -11,15 +11,18 @@ use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use humantime::format_duration;
+use ocannl_debug_core::config::{Check, Settings};
 use ocannl_debug_layer::call_site::site;
 use ocannl_debug_layer::driver::{Call, CallObserver, Proceed, model};
 use ocannl_debug_layer::execution::Stopwatch;
+use ocannl_debug_layer::settings;
 use ocannl_debug_layer::work::{Cause, Ticket, order};
 use ocannl_debug_trace::op::{Awaited, Op, StreamId, Subject};
 use parking_lot::Mutex;
 
 use super::findings::words;
 use super::{Draft, Setup, not_checked};
+use crate::check::scope;
 
 const CHECK: &str = "hang";
 const TICK: Duration = Duration::from_millis(100);
@@ -29,7 +32,6 @@ const HELP: &str = "if it is only slow, raise `hang_timeout`";
 
 pub fn install(setup: &mut Setup) {
     let hang = Hang {
-        timeout: setup.settings.hang_timeout,
         state: Arc::default(),
         watchdog: Once::new(),
     };
@@ -39,7 +41,6 @@ pub fn install(setup: &mut Setup) {
 }
 
 struct Hang {
-    timeout: Duration,
     state: Arc<Mutex<State>>,
     watchdog: Once,
 }
@@ -55,6 +56,26 @@ struct State {
 }
 
 impl State {
+    /// How long a wait may take: as long as the slowest launch in flight may. There is no limit while
+    /// the check is off for one of those.
+    fn timeout(&self) -> Option<Duration> {
+        let limit = |(settings, number): (Arc<Settings>, _)| {
+            scope::is_on(Check::Hang, &settings, number).then_some(settings.hang_timeout)
+        };
+        let all = self.latest.values().flatten();
+        let launches = all.filter(|(ticket, cause)| {
+            cause.launches().next().is_some() && !order().is_done(*ticket)
+        });
+        let limits: Option<Vec<_>> = launches
+            .flat_map(|(_, cause)| cause.settings())
+            .map(limit)
+            .collect();
+        limits?
+            .into_iter()
+            .max()
+            .or_else(|| limit((settings::of(None), None)))
+    }
+
     /// One note for each stream with work that the host has not seen finish.
     fn in_flight(&self) -> Vec<String> {
         let describe = |(&stream, latest): (&StreamId, &VecDeque<(Ticket, Arc<Cause>)>)| {
@@ -80,7 +101,7 @@ impl State {
     }
 }
 
-fn watch(state: &Mutex<State>, timeout: Duration) {
+fn watch(state: &Mutex<State>) {
     let (mut stopwatch, mut last) = (Stopwatch::start(), Duration::ZERO);
     loop {
         std::thread::sleep(TICK);
@@ -93,6 +114,12 @@ fn watch(state: &Mutex<State>, timeout: Duration) {
                 .iter_mut()
                 .for_each(|(_, waited)| *waited += passed);
         }
+        let timeout = if state.calls.is_empty() {
+            None
+        } else {
+            state.timeout()
+        };
+        let Some(timeout) = timeout else { continue };
         // A call may have begun just before its first tick.
         let overdue: Vec<_> = state
             .calls
@@ -140,9 +167,9 @@ impl CallObserver for Hang {
             return;
         }
         self.watchdog.call_once(|| {
-            let (state, timeout) = (self.state.clone(), self.timeout);
+            let state = self.state.clone();
             let thread = std::thread::Builder::new().name("ocannl-hang".into());
-            if let Err(error) = thread.spawn(move || watch(&state, timeout)) {
+            if let Err(error) = thread.spawn(move || watch(&state)) {
                 not_checked(
                     "`hang` in waits",
                     format!("no thread could be started: {error}"),

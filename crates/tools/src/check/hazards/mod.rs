@@ -11,6 +11,7 @@ mod touched;
 
 use std::sync::Arc;
 
+use ocannl_debug_core::config::Check;
 use ocannl_debug_layer::call_site::site;
 use ocannl_debug_layer::driver::{Call, CallObserver, Proceed, model};
 use ocannl_debug_layer::work::{self, Cause, Graphs, StreamPosition};
@@ -20,7 +21,8 @@ use rustc_hash::FxHashMap;
 
 use super::findings::words;
 use super::{Draft, Setup, not_checked};
-use history::{Extent, History, Kind, NewWork};
+use crate::check::scope;
+use history::{Extent, Hazard, History, Kind, NewWork};
 use report::{describe, report};
 
 /// After one of these, streams may be ordered in ways that we cannot follow.
@@ -36,6 +38,7 @@ const OPAQUE: [&str; 6] = [
 pub fn install(setup: &mut Setup) {
     let hazards = Arc::new(Hazards {
         on_cpu: setup.on_cpu,
+        is_on_for_all: scope::covers_all(Check::Hazards, setup.settings),
         state: Mutex::default(),
     });
     setup.observe_calls(hazards.clone());
@@ -44,6 +47,7 @@ pub fn install(setup: &mut Setup) {
 
 struct Hazards {
     on_cpu: fn() -> bool,
+    is_on_for_all: bool,
     state: Mutex<State>,
 }
 
@@ -72,6 +76,10 @@ impl Hazards {
         self.state.lock()
     }
 
+    fn covers(&self, cause: &Cause) -> bool {
+        self.is_on_for_all || scope::covers_call(Check::Hazards, cause)
+    }
+
     /// Enters the uses that one piece of work makes, and reports their hazards.
     fn enter(
         &self,
@@ -94,7 +102,13 @@ impl Hazards {
         uses(&mut entry);
         let hazards = entry.hazards;
         drop(state);
-        hazards.iter().for_each(|hazard| report(hazard, capture));
+        let is_wanted = |hazard: &&Hazard| {
+            self.covers(&hazard.earlier.cause) || self.covers(&hazard.later.cause)
+        };
+        hazards
+            .iter()
+            .filter(is_wanted)
+            .for_each(|hazard| report(hazard, capture));
     }
 
     fn work(&self, call: &Call<'_>, stream: StreamId, proceed: Proceed<'_>) {
@@ -118,6 +132,7 @@ impl Hazards {
                 ..
             } => whole(buffer, Kind::Free),
             Op::HostFunction { .. } => {}
+            Op::Launch(_) | Op::LaunchGraph { .. } if !self.covers(&cause) => {}
             Op::LaunchGraph { graph, .. } if is_predicted => match Graphs::work(graph) {
                 Some(work) => self.enter(capture, &cause, position, |entry| {
                     work.iter()
@@ -144,7 +159,7 @@ impl Hazards {
             .forget(buffer)
             .filter(|_| is_pooled && !state.is_lost);
         drop(state);
-        if let Some(pending) = pending {
+        if let Some(pending) = pending.filter(|it| self.covers(&it.cause)) {
             let message = format!(
                 "{} is freed while {} may still use it",
                 words::buffer(buffer),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ocannl_debug_core::config::Check;
 use ocannl_debug_layer::driver::model;
 use ocannl_debug_layer::execution::{Execution, ExecutionObserver};
 use ocannl_debug_layer::work::{Cause, StreamPosition};
@@ -10,10 +11,12 @@ use ocannl_debug_trace::op::{BufferId, StreamId};
 
 use super::Hazards;
 use super::history::{Extent, Kind, Ranges};
+use crate::check::scope;
 use crate::check::shadow::{ByteSet, each_range};
 
 impl ExecutionObserver for Hazards {
     fn attach<'a>(&'a self, run: &'a Execution<'a>) -> Option<Box<dyn ptx::KernelObserver + 'a>> {
+        scope::covers(Check::Hazards, run).then_some(())?;
         let cause = run.submitted.filter(|_| run.is_real())?;
         let position = position_of(cause)?;
         Some(Box::new(Footprint {

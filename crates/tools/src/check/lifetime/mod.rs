@@ -9,6 +9,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
+use ocannl_debug_core::config::Check;
 use ocannl_debug_layer::call_site::site;
 use ocannl_debug_layer::driver::model::Buffer;
 use ocannl_debug_layer::driver::{Call, CallObserver, Proceed, model};
@@ -22,12 +23,14 @@ use rustc_hash::FxHashMap;
 
 use super::findings::words::{self, counted};
 use super::{Draft, Setup, not_checked};
+use crate::check::scope;
 
 const CHECK: &str = "lifetime";
 
 pub fn install(setup: &mut Setup) {
     let (first_context, has_contexts, has_peers, has_mappings, modules) = Default::default();
     setup.observe_calls(Arc::new(Lifetime {
+        is_on_for_all: scope::covers_all(Check::Lifetime, setup.settings),
         first_context,
         has_contexts,
         has_peers,
@@ -37,6 +40,7 @@ pub fn install(setup: &mut Setup) {
 }
 
 struct Lifetime {
+    is_on_for_all: bool,
     first_context: OnceLock<ContextId>,
     /// Whether there has been a second context, and whether any was given access to another's memory.
     has_contexts: AtomicBool,
@@ -48,8 +52,10 @@ struct Lifetime {
 
 impl CallObserver for Lifetime {
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
+        let is_on = self.is_on_for_all || scope::covers_call(Check::Lifetime, &Cause::of(call));
         // These come first, as the call may well crash.
         match &call.op {
+            _ if !is_on => {}
             Op::Launch(_) | Op::Copy(_) | Op::Fill(_) | Op::AddNode { .. } => {
                 let cause = Cause::of(call);
                 self.faults(call, &cause)
@@ -81,7 +87,7 @@ impl CallObserver for Lifetime {
         let status = proceed().status;
         if status.is_success() {
             self.note(call);
-        } else if let Some(draft) = self.explain(call, status) {
+        } else if let Some(draft) = self.explain(call, status).filter(|_| is_on) {
             draft
                 .note(format!("the call returned {status}"))
                 .caused_by(&Cause::of(call))

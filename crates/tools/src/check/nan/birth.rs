@@ -58,7 +58,7 @@ impl Narrator<'_> {
         let (who, noun) = (Who::first(run, origin.site), origin.oddity.noun());
         let stored = words::line(&self.listing.location(store.instruction));
         Draft::new(
-            origin.oddity.check(),
+            origin.oddity.check().word(),
             "made",
             format!(
                 "kernel `{}` made {noun}, and stored it in {name}",

@@ -17,6 +17,7 @@ use rustc_hash::FxHashMap;
 use super::Oddity;
 use super::birth::{Birth, How, Infinities, Narrator};
 use super::bits::{any_odd, as_float, exponents, input_oddity, may_be_odd, number, oddity};
+use crate::check::scope;
 use crate::check::shadow::Marks;
 use crate::check::tally::Tally;
 
@@ -36,6 +37,7 @@ impl Oddities {
 
 impl ExecutionObserver for Oddities {
     fn attach<'a>(&'a self, run: &'a Execution<'a>) -> Option<Box<dyn KernelObserver + 'a>> {
+        scope::covers(self.sought.check(), run).then_some(())?;
         let listing = run.program.listing(run.launch.kernel).ok()?;
         let (marks, memory, has_read_nan, stores) = Default::default();
         Some(Box::new(OddityFollower {

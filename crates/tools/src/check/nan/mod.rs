@@ -10,6 +10,8 @@ mod scan;
 
 use std::sync::Arc;
 
+use ocannl_debug_core::config::Check;
+
 use super::Setup;
 
 /// A number that is not finite.
@@ -28,10 +30,10 @@ impl Oddity {
         })
     }
 
-    fn check(self) -> &'static str {
+    fn check(self) -> Check {
         match self {
-            Self::Nan => "nan",
-            Self::Infinity => "inf",
+            Self::Nan => Check::Nan,
+            Self::Infinity => Check::Inf,
         }
     }
 

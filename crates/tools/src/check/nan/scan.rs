@@ -13,6 +13,7 @@ use ocannl_debug_trace::op::{Arg, Element, Op};
 
 use super::Oddity;
 use crate::check::findings::words::{self, counted};
+use crate::check::scope;
 use crate::check::{Draft, not_checked};
 
 pub struct Scan {
@@ -195,7 +196,7 @@ impl Scan {
             );
             let index = (region.start - region.buffer.start) as usize / size + first;
             Draft::new(
-                self.sought.check(),
+                self.sought.check().word(),
                 "scan",
                 format!(
                     "{} stored {} in {name}",
@@ -222,6 +223,8 @@ impl CallObserver for Scan {
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
         match call.op {
             _ if (self.on_cpu)() || call.captured_in.is_some() => {}
+            Op::Launch(_) | Op::LaunchGraph { .. }
+                if !scope::covers_call(self.sought.check(), &Cause::of(call)) => {}
             Op::Launch(_) => _ = self.launch(call, proceed),
             Op::HostFunction { .. } => self.may_wait_for_host.store(true, Relaxed),
             Op::Stream { .. } if call.function.name().starts_with("cuStreamWaitValue") => {

@@ -14,6 +14,7 @@ mod report;
 
 use std::sync::Arc;
 
+use ocannl_debug_core::config::Check;
 use ocannl_debug_layer::execution::{Execution, ExecutionObserver};
 use ocannl_debug_ptx::{
     Access, AccessKind, Arrival, BlockId, KernelObserver, Order, Outcome, Scope, Site, Space,
@@ -23,6 +24,7 @@ use rustc_hash::FxHashMap;
 
 use super::Setup;
 use super::shadow::{ByteSet, each_range};
+use crate::check::scope;
 use cells::Cells;
 use clocks::Clocks;
 use judge::{Current, Judge};
@@ -37,6 +39,7 @@ struct Races;
 
 impl ExecutionObserver for Races {
     fn attach<'a>(&'a self, run: &'a Execution<'a>) -> Option<Box<dyn KernelObserver + 'a>> {
+        scope::covers(Check::Races, run).then_some(())?;
         Some(Box::new(RacesObserver {
             run,
             clocks: Clocks::default(),

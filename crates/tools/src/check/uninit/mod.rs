@@ -12,8 +12,10 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
+use ocannl_debug_core::config::Check;
 use ocannl_debug_layer::driver::{self, Call, Proceed, model};
 use ocannl_debug_layer::execution::{Execution, ExecutionObserver, Mode};
+use ocannl_debug_layer::settings;
 use ocannl_debug_layer::work::Cause;
 use ocannl_debug_ptx::{KernelObserver, Outcome};
 use ocannl_debug_sys::abi::Function;
@@ -23,6 +25,7 @@ use parking_lot::{Mutex, MutexGuard};
 use super::findings::words::{self, counted};
 use super::shadow::ByteSet;
 use super::{Draft, Setup, Severity, not_checked};
+use crate::check::scope;
 use reads::UninitObserver;
 
 const CHECK: &str = "uninit";
@@ -34,7 +37,7 @@ static INSTALLED: OnceLock<Arc<Uninit>> = OnceLock::new();
 pub fn install(setup: &mut Setup) {
     let check = Arc::new(Uninit {
         on_cpu: setup.on_cpu,
-        follows_gpu: setup.settings.shadow_kernels.is_some(),
+        follows_gpu: setup.settings.anywhere(|it| it.shadow_kernels.is_some()),
         is_restored: false.into(),
         unwritten: Mutex::default(),
     });
@@ -120,6 +123,7 @@ impl driver::CallObserver for Uninit {
 
 impl ExecutionObserver for Uninit {
     fn attach<'a>(&'a self, run: &'a Execution<'a>) -> Option<Box<dyn KernelObserver + 'a>> {
+        scope::covers(Check::Uninit, run).then_some(())?;
         let why_not = match run.mode {
             Mode::Shadow if on_gpu::has_unseen_writers() => {
                 Some("NVIDIA's libraries may write it unseen")
@@ -137,6 +141,18 @@ impl ExecutionObserver for Uninit {
         let shared_bytes = listing.shared_bytes(run.launch.dynamic_shared);
         (shared_bytes > 0 || !self.unwritten().is_empty())
             .then(|| Box::new(UninitObserver::new(self, run, listing)) as _)
+    }
+
+    fn wants_reach(&self, run: &Execution<'_>) -> bool {
+        !scope::covers(Check::Uninit, run) && !self.unwritten().is_empty()
+    }
+
+    /// A launch that was not followed may have written any byte of these.
+    fn reached(&self, allocations: &[Range<u64>]) {
+        let mut unwritten = self.unwritten();
+        allocations
+            .iter()
+            .for_each(|range| unwritten.remove(range.clone()));
     }
 
     /// The GPU may well go on where its shadow stopped.
@@ -174,6 +190,7 @@ impl ExecutionObserver for Uninit {
         } else if let Some(gap) = gaps
             .iter()
             .find(|gap| gap.end - gap.start >= PADDING.min(bytes))
+            && scope::is_on(Check::Uninit, &settings::current(), None)
         {
             drop(unwritten);
             report_download(

@@ -3,7 +3,9 @@
 //! On `cuda` that happens around the launching call. On `cpu` it happens around the execution
 //! itself, which needs no wait and reaches into graphs too.
 
-use ocannl_debug_core::config::{Globs, Key, Settings};
+use std::time::Duration;
+
+use ocannl_debug_core::config::{Key, Settings};
 use ocannl_debug_core::logging;
 use ocannl_debug_cpu::status_of;
 use ocannl_debug_layer::call_site::site;
@@ -20,7 +22,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::gather::{self, Refusal};
 use super::save::{self, Occasion, Pending};
 use crate::replay::gpu::{Gpu, Unfinished};
-use crate::replay::job::Job;
+use crate::replay::job::{Job, Limits};
 use crate::replay::original::{InPlace, OriginalMemory};
 use crate::replay::selection::Selection;
 
@@ -59,18 +61,16 @@ struct Begun {
 }
 
 impl Captures {
-    /// `kernels` is the value of `capture_kernels`. `is_on_gpu` is asked once a call is observed.
+    /// `is_on_gpu` is asked once a call is observed.
     pub fn new(
         settings: &Settings,
-        kernels: &Globs,
         directory: &'static RunDir,
         journal: Option<&'static Journal>,
         is_on_gpu: fn() -> bool,
     ) -> Self {
-        let launches = settings.routine_launches.clone();
         Self {
-            selection: Selection::new(Key::capture_kernels, "captured", kernels, launches),
-            gpu: Gpu::new(settings.into()),
+            selection: Selection::new(Key::capture_kernels, "captured", |it| &it.capture_kernels),
+            gpu: Gpu::default(),
             is_on_gpu,
             directory,
             journal,
@@ -122,6 +122,7 @@ impl Captures {
         job: Job<'_>,
         origin: &dyn OriginalMemory,
         occasion: Occasion,
+        time: Duration,
     ) -> Result<Begun, String> {
         let _turn = self.turn.lock();
         let (kernel, sources) = (
@@ -135,7 +136,7 @@ impl Captures {
         let fixed = (texts + 4 * job.launch.params.len()) as u64 + MANIFEST_BYTES;
         let room = self.limit.checked_sub(self.share_limit() + fixed);
         let gathered = (room.ok_or(Refusal::TooLarge))
-            .and_then(|room| gather::gather(job, origin, room, self.gpu.limits.time));
+            .and_then(|room| gather::gather(job, origin, room, time));
         let gathered = gathered.map_err(|refusal| match refusal {
             Refusal::Because(why) => why,
             Refusal::TooLarge => {
@@ -214,12 +215,12 @@ impl Captures {
             },
             call_site: Some(site(call.stack)),
         };
-        let begun = self.begin(ready.job(), &ready.memory, occasion)?;
+        let begun = self.begin(ready.job(), &ready.memory, occasion, Limits::of(call).time)?;
         let launched = proceed().status.result().map_err(Unfinished::Failed);
         let ending = match launched.and_then(|()| self.gpu.wait(call)) {
             Ok(()) => Ok(Status::SUCCESS),
             Err(Unfinished::Failed(status)) => Ok(status),
-            Err(Unfinished::Busy) => Err(format!("it {}", self.gpu.took_too_long())),
+            Err(Unfinished::Busy) => Err(format!("it {}", Limits::of(call).took_too_long())),
         };
         self.finish(begun, ending, &ready.memory);
         Ok(())
@@ -238,7 +239,12 @@ impl Captures {
             call: run.describe(),
             call_site: run.stack().map(site),
         };
-        self.begin(job, &InPlace(run.memory), occasion)
+        self.begin(
+            job,
+            &InPlace(run.memory),
+            occasion,
+            run.settings.hang_timeout,
+        )
     }
 }
 

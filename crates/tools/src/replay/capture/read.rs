@@ -8,10 +8,14 @@ use std::io::{self, Read};
 use std::ops::Range;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
+use ocannl_debug_core::config::Settings;
+use ocannl_debug_core::glob::KernelName;
 use ocannl_debug_core::logging::Escaped;
 use ocannl_debug_layer::tensor::Tensor;
 use ocannl_debug_sys::abi::Status;
+use ocannl_debug_sys::host::demangle;
 use ocannl_debug_trace::op::Size;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -118,6 +122,15 @@ pub fn read_text(directory: &Path, name: &str) -> io::Result<String> {
 }
 
 impl Capture {
+    /// What applies to its kernel.
+    pub fn settings_under(&self, settings: &Settings) -> Arc<Settings> {
+        let symbol = &self.manifest.kernel;
+        Arc::new(settings.clone()).for_kernel(KernelName {
+            name: &demangle(symbol),
+            symbol,
+        })
+    }
+
     /// Opens the capture at `path`: its directory, or its `capture.json`.
     pub fn open(path: &Path) -> Result<Self, Error> {
         #[derive(Deserialize)]

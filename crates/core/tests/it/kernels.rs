@@ -1,0 +1,71 @@
+//! Settings for some kernels.
+
+use std::sync::Arc;
+
+use ocannl_debug_core::config::Key;
+use ocannl_debug_core::glob::KernelName;
+
+use super::*;
+
+fn get(sources: &Sources, name: &str, key: Key) -> String {
+    let settings = Arc::new(quiet(sources));
+    settings
+        .for_kernel(KernelName { name, symbol: name })
+        .get(key)
+        .to_string()
+}
+
+#[test]
+fn a_table_beats_its_top_level_and_a_later_one_an_earlier() {
+    let toml = "routine_depth = 1\n[kernel.gemm_nn]\nroutine_depth = 2\nroutine_stores = 7\n\
+        [kernel.'gemm_*']\nroutine_depth = 3\n[kernel.gemm_tt]\nroutine_depth = 5";
+    let plain = "kernel.gemm_nn.routine_depth=2\nkernel.gemm_nn.routine_stores=7\n\
+        kernel.gemm_*.routine_depth=3\nkernel.gemm_tt.routine_depth=5\nroutine_depth=1";
+    for (file, text) in [("ocannl_config.toml", toml), ("ocannl_config", plain)] {
+        let project = Project::with(file, text);
+        let sources = project.sources(&[], &[]);
+        let depths = ["fill", "gemm_nn", "gemm_tt<float>", "Gemm_nn"];
+        let depths = depths.map(|name| get(&sources, name, Key::routine_depth));
+        assert_eq!(depths, ["1", "3", "5", "1"], "{file}");
+        assert_eq!(get(&sources, "gemm_nn", Key::routine_stores), "7");
+    }
+}
+
+#[test]
+fn a_higher_source_beats_a_table() {
+    let project = Project::with(
+        "ocannl_config.toml",
+        "routine_stores = 1\n[kernel.gemm]\nroutine_depth = 2\n[profile.deep]\nroutine_depth = 6\n\
+         [profile.deeper.kernel.gemm]\nroutine_depth = 8",
+    );
+    project.write("work/ocannl_config", "kernel.gemm.routine_stores=9");
+    let depth = |args, env| get(&project.sources(args, env), "gemm", Key::routine_depth);
+    assert_eq!(
+        get(&project.sources(&[], &[]), "gemm", Key::routine_stores),
+        "1"
+    );
+    assert_eq!(depth(&[], &[]), "2");
+    assert_eq!(depth(&[], &[("OCANNL_ROUTINE_DEPTH", "3")]), "3");
+    assert_eq!(depth(&[], &[("OCANNL_PROFILE", "deep")]), "2");
+    assert_eq!(depth(&[], &[("OCANNL_PROFILE", "deeper")]), "8");
+    let flags = [
+        "--ocannl_kernel.ge*.routine_depth=7",
+        "--ocannl_routine_depth=0",
+    ];
+    assert_eq!(depth(&flags, &[]), "7");
+}
+
+#[test]
+fn a_table_takes_only_the_keys_of_a_launch_and_judges_their_values() {
+    let toml = "[kernel.gemm]\ncheks = 'all'\nbackend = 'cpu'\nchecks = 'bonds'";
+    assert_mentions(
+        &Project::with("ocannl_config.toml", toml).report(&[], &[]),
+        &[
+            "ocannl_config.toml:2:1",
+            "did you mean `checks`?",
+            "ocannl_config.toml:3:1",
+            "ocannl_config.toml:4:11",
+            "did you mean `bounds`?",
+        ],
+    );
+}

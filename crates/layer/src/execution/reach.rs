@@ -1,0 +1,37 @@
+//! Notes which allocations a launch gets to. The executor asks for each only now and then, so this
+//! costs next to nothing.
+
+use std::ops::Range;
+
+use ocannl_debug_ptx::{Memory, Region};
+use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
+
+pub struct Reach<'a> {
+    memory: &'a dyn Memory,
+    reached: Mutex<FxHashSet<Range<u64>>>,
+}
+
+impl<'a> Reach<'a> {
+    pub fn new(memory: &'a dyn Memory) -> Self {
+        Self {
+            memory,
+            reached: Mutex::default(),
+        }
+    }
+
+    pub fn into_ranges(self) -> Vec<Range<u64>> {
+        self.reached.into_inner().into_iter().collect()
+    }
+}
+
+// SAFETY: it gives only the regions of another `Memory`, which outlives it.
+unsafe impl Memory for Reach<'_> {
+    fn region(&self, address: u64) -> Option<Region> {
+        let region = self.memory.region(address)?;
+        self.reached
+            .lock()
+            .insert(region.start..region.start + region.len);
+        Some(region)
+    }
+}

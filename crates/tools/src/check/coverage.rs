@@ -1,0 +1,82 @@
+//! Counts the launches that were checked, and tells the summary what was not.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use ocannl_debug_core::config::Check;
+use ocannl_debug_layer::driver::{self, Call, CallObserver, Proceed};
+use ocannl_debug_layer::work::Cause;
+use ocannl_debug_trace::op::Op;
+
+use super::{Setup, findings, not_checked, scope};
+
+/// The checks that have to see a kernel run.
+const ON_CPU_ONLY: [Check; 4] = [Check::Bounds, Check::Uninit, Check::Races, Check::Barriers];
+
+pub fn install(setup: &mut Setup) {
+    let Setup {
+        settings, on_cpu, ..
+    } = *setup;
+    let coverage = Arc::new(Coverage {
+        is_narrowed: settings.anywhere(|it| it.checks.is_empty() || it.check_launches.is_some()),
+        shadowed: AtomicU64::new(0),
+    });
+    let is_asked = |check: &Check| settings.anywhere(|it| check.is_in(&it.checks));
+    let asked: Vec<_> = ON_CPU_ONLY.into_iter().filter(is_asked).collect();
+    setup.observe_calls(coverage.clone());
+    setup.at_exit(move || coverage.note_gaps(&asked, on_cpu()));
+}
+
+struct Coverage {
+    /// Whether some launches may have no check at all.
+    is_narrowed: bool,
+    shadowed: AtomicU64,
+}
+
+impl Coverage {
+    fn note_gaps(&self, asked: &[Check], on_cpu: bool) {
+        let (launches, shadowed) = (findings::launches(), self.shadowed.load(Relaxed));
+        if driver::connected().is_none() {
+            // A replay has a launch, and no driver.
+            if launches == 0 {
+                not_checked("anything", "no call of the CUDA driver was seen");
+            }
+        } else if !on_cpu && !asked.is_empty() && shadowed < launches {
+            let names: Vec<_> = asked.iter().map(|check| format!("`{check}`")).collect();
+            let which = match shadowed {
+                0 => "launches".into(),
+                _ => format!("{} of {launches} launches", launches - shadowed),
+            };
+            let what = format!("{} in {which} on the GPU", names.join(", "));
+            let why = match cfg!(feature = "executor") {
+                true => "these need `backend=cpu` or `shadow_kernels`",
+                false => "these need the executor, which the feature `driver` builds",
+            };
+            not_checked(what, why);
+        }
+    }
+}
+
+impl CallObserver for Coverage {
+    fn wants(&self, call: &Call<'_>) -> bool {
+        matches!(call.op, Op::Launch(_) | Op::LaunchGraph { .. }) && call.captured_in.is_none()
+    }
+
+    fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
+        if !proceed().status.is_success() {
+            return;
+        }
+        let cause = Cause::of(call);
+        let is_checked = !self.is_narrowed
+            || cause.settings().any(|(settings, number)| {
+                Check::among(&settings.checks).any(|check| scope::is_on(check, &settings, number))
+            });
+        if is_checked {
+            findings::count_launch();
+            self.shadowed
+                .fetch_add(cause.is_shadowed.load(Relaxed).into(), Relaxed);
+        } else {
+            findings::count_left_out();
+        }
+    }
+}
