@@ -13,7 +13,7 @@ suite=$PWD/target/gpu-suite
 pack() {
     local tests cuda
     cargo build --bins --examples
-    tests=$(cargo test --test it --no-run 2>&1 | sed -n '0,/.*Executable.*/s/.*Executable.*(\(.*\))/\1/p')
+    tests=$(cargo test -p ocannl-debug --test it --no-run 2>&1 | sed -n 's/.*Executable.*(\(.*\))/\1/p')
     rm -rf "$suite"
     mkdir -p "$suite"/{deps,examples}
     # The tests find the command and the examples by this layout.

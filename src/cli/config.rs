@@ -49,9 +49,11 @@ struct Question {
     kernel: Option<String>,
 }
 
+type Asked = (Name, [Arc<Settings>; 2]);
+
 impl Question {
     /// The key, the settings that it is asked of, and the settings as a whole.
-    fn resolve(&self, sources: &Sources) -> Result<(Name, [Arc<Settings>; 2]), Box<dyn Error>> {
+    fn resolve(&self, sources: &Sources) -> Result<Asked, Box<dyn Error>> {
         let (name, whole) = (known(&self.key)?, Arc::new(settings(sources)?));
         let kernel = self
             .kernel

@@ -13,7 +13,7 @@ use ocannl_debug_trace::{Listing, Printer, Style, Trace};
 use super::Misuse;
 
 /// Work that takes less shows no progress.
-const PATIENCE: Duration = Duration::from_millis(400);
+const PROGRESS_DELAY: Duration = Duration::from_millis(400);
 
 /// One command's surroundings.
 pub struct Reader {
@@ -52,7 +52,7 @@ impl Reader {
         let (bar, start) = (self.bar.clone(), Instant::now());
         if io::stderr().is_terminal() {
             trace.report_progress(move |done, total| {
-                if start.elapsed() > PATIENCE && !bar.is_finished() {
+                if start.elapsed() > PROGRESS_DELAY && !bar.is_finished() {
                     if bar.is_hidden() {
                         bar.set_draw_target(ProgressDrawTarget::stderr());
                     }

@@ -29,7 +29,8 @@ pub(super) fn are_captured(settings: &Settings) -> bool {
     settings.anywhere(|it| it.capture_kernels.as_ref().is_some_and(|it| !it.is_empty()))
 }
 
-/// This run's directory, for files beside the trace. With `debug_backend=none`, this creates it.
+#[cfg_attr(not(feature = "cuda"), allow(dead_code))]
+#[cfg(feature = "cuda")]
 pub fn directory(settings: &Settings) -> Option<&'static RunDir> {
     if !settings.debug_backend.is_empty() {
         return Journal::current().map(Journal::directory);

@@ -72,7 +72,7 @@ impl<W: Write> Report<W> {
         writeln!(
             self.out,
             "  {style}{mark:8}{style:#} {}",
-            Escaped(&text.to_string()).to_string()
+            Escaped(&text.to_string())
         )
     }
 

@@ -73,7 +73,14 @@ fn bare(written: &str) -> &str {
 /// What follows `start`, however that is spelled.
 pub(super) fn after<'a>(written: &'a str, start: &str) -> Option<&'a str> {
     let (head, rest) = written.split_at_checked(start.len())?;
-    (normalize(head) == start).then_some(rest)
+    let plain = |byte: u8| {
+        if byte == b'-' {
+            b'_'
+        } else {
+            byte.to_ascii_lowercase()
+        }
+    };
+    head.bytes().map(plain).eq(start.bytes()).then_some(rest)
 }
 
 /// The glob and the key of `kernel.GLOB.KEY`. The glob keeps its case, and may have dots and quotes.

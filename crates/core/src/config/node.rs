@@ -80,9 +80,3 @@ pub fn insert(dict: &mut Dict, path: &[&str], value: Node) {
         }
     }
 }
-
-pub fn find<'a>(dict: &'a Dict, path: &[&str]) -> Option<&'a Node> {
-    let (first, rest) = path.split_first()?;
-    rest.iter()
-        .try_fold(dict.get(*first)?, |node, part| node.as_dict()?.get(*part))
-}

@@ -7,7 +7,7 @@ use figment::value::Value as Node;
 use serde_json::{Value as Json, json};
 
 use super::layer::Layer;
-use super::{Assignment, Key, Name, Origin, Presence, Settings, documents, node, split_kernel};
+use super::{Assignment, Key, Name, Origin, Presence, Settings, documents, split_kernel};
 use crate::logging::Escaped;
 
 const BOLD: Style = Style::new().bold();
@@ -23,14 +23,13 @@ pub fn get(out: &mut impl Write, name: &Name, settings: &Settings) -> io::Result
         }
         (Name::Key(key), _) => out.write_all(settings.get(*key).as_bytes())?,
         (Name::App(key), _) => {
-            let path: Vec<_> = ["app"]
-                .into_iter()
-                .chain(key.path.iter().map(|it| &**it))
-                .collect();
-            match (node::find(&settings.merged.values, &path), winner) {
+            let whole = settings.merged.values.get("app").and_then(|app| {
+                let mut path = key.path.iter();
+                path.try_fold(app, |node, part| node.as_dict()?.get(part))
+            });
+            match (whole, winner) {
                 (Some(Node::String(_, text)), _) => out.write_all(text.as_bytes())?,
                 (Some(Node::Array(..) | Node::Dict(..)), _) | (_, None) => {
-                    let whole = node::find(&settings.merged.values, &path);
                     whole
                         .map(|it| serde_json::to_writer(&mut *out, it))
                         .transpose()?;

@@ -8,6 +8,7 @@ mod float;
 mod integer;
 mod softfloat;
 
+#[cfg(feature = "executor")]
 pub(crate) use float::exp2;
 pub(crate) use integer::mbarrier;
 

@@ -31,6 +31,7 @@ use super::types::{Space, Type};
 use modifiers::Modifiers;
 use scopes::{Binding, Scopes};
 
+#[cfg(feature = "executor")]
 pub use calls::argument_offsets;
 
 /// Every frame starts at a multiple of this.

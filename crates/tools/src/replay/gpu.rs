@@ -98,7 +98,7 @@ pub struct Gpu {
 struct State {
     /// Each module's code, which is lowered for the addresses of its variables.
     programs: FxHashMap<CUmodule, (Weak<Module>, Arc<Program>)>,
-    /// The streams that a wait has given up on. They get little patience until one succeeds.
+    /// The streams that a wait has given up on. Their waits are short until one succeeds.
     stuck: FxHashSet<Option<StreamId>>,
 }
 
@@ -214,7 +214,7 @@ impl Gpu {
         const WHEN_STUCK: Duration = Duration::from_millis(10);
         let (driver, stream) = (call.driver, call.op.stream());
         let is_stuck = self.state().stuck.contains(&stream);
-        let patience = if is_stuck {
+        let timeout = if is_stuck {
             WHEN_STUCK
         } else {
             Limits::of(call).time
@@ -224,7 +224,7 @@ impl Gpu {
             let mut event = CUevent(0);
             driver.cuEventCreate(&mut event, DISABLE_TIMING).result()?;
             let recorded = driver.cuEventRecord(event, call.stream).result();
-            let waited = recorded.and_then(|()| poll(patience, || driver.cuEventQuery(event)));
+            let waited = recorded.and_then(|()| poll(timeout, || driver.cuEventQuery(event)));
             driver.cuEventDestroy_v2(event);
             waited
         };
@@ -244,12 +244,12 @@ impl Gpu {
     }
 }
 
-fn poll(patience: Duration, query: impl Fn() -> Status) -> Result<(), Status> {
+fn poll(timeout: Duration, query: impl Fn() -> Status) -> Result<(), Status> {
     const PAUSES: Range<Duration> = Duration::from_micros(10)..Duration::from_millis(5);
     let mut stopwatch = Stopwatch::start();
     loop {
         let (status, waited) = (query(), stopwatch.read());
-        if status != Status::NOT_READY || waited > patience {
+        if status != Status::NOT_READY || waited > timeout {
             return status.result();
         }
         std::thread::sleep((waited / 8).clamp(PAUSES.start, PAUSES.end));

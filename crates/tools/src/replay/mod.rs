@@ -1,7 +1,7 @@
 //! Runs one launch of a program on the CPU, away from the program's own memory.
 //!
 //! A shadow run does so at once, on copies of a GPU's memory, and a replay does so later, from a
-//! capture. Both execute on a `mirror`, which fetches bytes from an `origin` as the kernel touches
+//! capture. Both execute on a `mirror`, which fetches bytes from an `original` as the kernel touches
 //! them, and both then `compare` what they got with what the real launch gave.
 //!
 //! ```text

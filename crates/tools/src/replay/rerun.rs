@@ -200,7 +200,7 @@ impl Replay {
         }
     }
 
-    /// Runs it under every inspector. This puts its buffers in the model, so it is for a process
+    /// Runs it under every observer. This puts its buffers in the model, so it is for a process
     /// that has none of its own.
     pub fn run(&self) -> Result<Replayed, Error> {
         let manifest = &self.capture.manifest;

@@ -1,11 +1,10 @@
 //! JSON Lines: an object for each call, scope or message, in order of time.
 
-use std::borrow::Cow;
 use std::io::{self, Write};
 
-use rustc_hash::FxHashMap;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
+use super::fields::Fields;
 use crate::Trace;
 use crate::read::{Kind, ScopeEnds};
 
@@ -26,8 +25,8 @@ struct Object<'a> {
     site: Option<Frame<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     stack: Vec<Frame<'a>>,
-    #[serde(skip_serializing_if = "Fields::is_empty")]
-    fields: Fields<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fields: Option<Fields<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     result: Option<&'a str>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -53,39 +52,6 @@ struct Frame<'a> {
 struct Stream {
     device: u16,
     stream: u32,
-}
-
-/// A message's key-values, as a JSON object.
-pub struct Fields<'a>(pub &'a [(&'a str, &'a str)]);
-
-impl Fields<'_> {
-    fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-}
-
-impl Serialize for Fields<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let keys = distinct_keys(self.0.iter().map(|pair| pair.0));
-        serializer.collect_map(keys.zip(self.0.iter().map(|pair| pair.1)))
-    }
-}
-
-/// `names` as the keys of a JSON object. A reader would keep only one of several that are alike,
-/// so the second `id` is `id:1`, as it is in SQLite.
-pub fn distinct_keys<'a>(
-    names: impl Iterator<Item = &'a str>,
-) -> impl Iterator<Item = Cow<'a, str>> {
-    let mut repeats = FxHashMap::<Cow<'a, str>, usize>::default();
-    names.map(move |name| {
-        let mut key = Cow::from(name);
-        while let Some(count) = repeats.get_mut(&key) {
-            *count += 1;
-            key = format!("{key}:{count}").into();
-        }
-        repeats.insert(key.clone(), 0);
-        key
-    })
 }
 
 pub fn write(trace: &Trace, out: &mut impl Write) -> io::Result<()> {
@@ -127,7 +93,7 @@ pub fn write(trace: &Trace, out: &mut impl Write) -> io::Result<()> {
                     line: it.line,
                 })
                 .collect(),
-            fields: Fields(event.fields()),
+            fields: Some(Fields(event.fields())).filter(|it| !it.0.is_empty()),
             result: ends.result(event),
             failed: event.is_failure() || end.is_some_and(|end| end.panicked),
             in_flight: kind != Kind::Message && duration_ns.is_none(),

@@ -5,6 +5,7 @@ pub mod db;
 #[cfg(feature = "cli")]
 mod dot;
 mod ending;
+mod fields;
 mod html;
 #[cfg(feature = "cli")]
 mod jsonl;
@@ -19,7 +20,7 @@ use ocannl_debug_core::logging::Escaped;
 
 pub use self::ending::{conclude, write_chosen};
 #[cfg(feature = "cli")]
-pub use self::jsonl::distinct_keys;
+pub use self::fields::distinct_keys;
 use super::{Style, Trace};
 
 /// A format that is written as a stream of text.

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 use serde_json::json;
 
-use super::jsonl::Fields;
+use super::fields::Fields;
 use crate::op::StreamId;
 use crate::read::{Kind, Memory, ScopeEnds, Streams};
 use crate::store::record::{Span, ThreadId};

@@ -48,6 +48,7 @@ impl Memory {
     }
 
     /// One of them.
+    #[cfg(feature = "cli")]
     pub fn get(&self, id: BufferId) -> Option<&Buffer> {
         self.live.get(&id)
     }

@@ -32,6 +32,7 @@ impl Streams {
     }
 
     /// The graph that it goes into then.
+    #[cfg(feature = "cli")]
     pub fn capture_of(&self, stream: StreamId) -> Option<GraphId> {
         self.capturing.get(&stream).copied()
     }

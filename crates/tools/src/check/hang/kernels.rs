@@ -18,7 +18,7 @@ use crate::check::scope;
 use crate::check::{Draft, Severity};
 
 /// A kernel is stopped once it has been stuck for half of the timeout, and at least for this long.
-const SHORTEST_PATIENCE: Duration = Duration::from_secs(1);
+const SHORTEST_GRACE: Duration = Duration::from_secs(1);
 /// How many states of warps are remembered.
 const REMEMBERED: usize = 1 << 16;
 
@@ -158,9 +158,9 @@ impl Hang {
                 return Some(true);
             }
         }
-        let patience = SHORTEST_PATIENCE.max(run.settings.hang_timeout / 2);
+        let grace = SHORTEST_GRACE.max(run.settings.hang_timeout / 2);
         let is_hopeless = self.with_running(run, |own| {
-            own.is_reported && !own.is_suppressed && time > own.last_sign_of_life + patience
+            own.is_reported && !own.is_suppressed && time > own.last_sign_of_life + grace
         })?;
         Some(is_hopeless && is_stuck)
     }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::batch::{self, Batch, row};
 use super::int;
-use crate::format::jsonl::Fields;
+use crate::format::fields::Fields;
 use crate::op::{Direction, KernelId, Op, StreamId};
 use crate::read::direction_name;
 use crate::{Body, Event, FunctionId, Kind, SiteId, ThreadId};
