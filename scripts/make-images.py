@@ -1,10 +1,12 @@
 #!/usr/bin/env python3
 """Regenerate the cubin and fatbins in crates/sys/tests/data with NVIDIA's own tools.
 
-Needs `pip install cuda-bindings nvidia-cuda-nvrtc nvidia-nvfatbin`.
+Needs `pip install cuda-bindings nvidia-cuda-nvrtc nvidia-nvfatbin`, and nvcc on PATH.
 """
 
 import importlib
+import subprocess
+import tempfile
 from pathlib import Path
 
 nvfatbin = importlib.import_module("cuda.bindings.nvfatbin")
@@ -26,9 +28,21 @@ PTX = """.version 7.8
 """
 
 
+SOURCE = b'extern "C" __global__ void architecture(int *out) { *out = __CUDA_ARCH__ / 10; }'
+
+
+def concatenated() -> bytes:
+    """Only nvcc compresses several entries together. Line information lengthens their headers."""
+    with tempfile.TemporaryDirectory() as directory:
+        (Path(directory) / "a.cu").write_bytes(SOURCE)
+        targets = [f"-gencode=arch=compute_{n},code=[sm_{n},compute_{n}]" for n in (75, 80, 90)]
+        options = ["--fatbin", "--concat", "-lineinfo", "-Xptxas=-O1", *targets]
+        subprocess.run(["nvcc", *options, "a.cu"], cwd=directory, check=True)
+        return (Path(directory) / "a.fatbin").read_bytes()
+
+
 def cubin(architecture: int) -> bytes:
-    source = b'extern "C" __global__ void architecture(int *out) { *out = __CUDA_ARCH__ / 10; }'
-    _, program = nvrtc.nvrtcCreateProgram(source, b"architecture.cu", 0, [], [])
+    _, program = nvrtc.nvrtcCreateProgram(SOURCE, b"architecture.cu", 0, [], [])
     (status,) = nvrtc.nvrtcCompileProgram(program, 1, [b"-arch=sm_%d" % architecture])
     if status:
         raise SystemExit(f"NVRTC failed for sm_{architecture}: {status}")
@@ -59,6 +73,8 @@ def main() -> None:
         "lz4.fatbin": fatbin(["-compress-all", "-compress-mode=speed"], ptx, [75]),
         "zstd.fatbin": fatbin(["-compress-all", "-compress-mode=size"], ptx, [75]),
         "machine-code.fatbin": fatbin(["-compress-all"], [], [90, 75]),
+        "other-target.fatbin": fatbin(["-compress-all"], [75], [80]),
+        "concat.fatbin": concatenated(),
     }
     for name, image in images.items():
         (DIRECTORY / name).write_bytes(image)

@@ -51,6 +51,6 @@ pub use runtime::{Builder, Error, Scoped, args, builder, init, scoped, set, sett
 /// `src/main.rs` has a use for these.
 #[cfg(feature = "cli")]
 pub mod command {
-    pub use crate::cli::main;
-    pub use crate::runtime::preload::{Resolve, arm, hand_over};
+    pub use crate::cli::{main, on_load};
+    pub use crate::runtime::preload::{Resolve, hand_over};
 }

@@ -24,7 +24,7 @@ static INTERPRETER: [u8; include_bytes!(concat!(env!("OUT_DIR"), "/interpreter")
 #[unsafe(link_section = ".init_array")]
 static ON_LOAD: extern "C" fn() = {
     extern "C" fn on_load() {
-        command::arm();
+        command::on_load();
     }
     on_load
 };

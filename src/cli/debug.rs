@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
 use ocannl_debug_core::config::{Backend, Settings, Sources};
 use ocannl_debug_sys::cuda;
@@ -61,7 +61,7 @@ impl Args {
         let program = tools::find_program(&self.command[0])?;
         let family = Family::of(&debugger);
 
-        let mut command = Command::new(&debugger);
+        let mut command = run::command(&debugger);
         if let Family::Gdb = family {
             command
                 .args(["-quiet", "-x"])

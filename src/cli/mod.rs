@@ -113,6 +113,12 @@ type Outcome = Result<ExitCode, Box<dyn Error>>;
 #[error("{0}")]
 struct Misuse(String);
 
+/// Call it when the command's file is loaded, as a program or into one.
+pub fn on_load() {
+    run::note_inherited_signals();
+    crate::runtime::preload::arm();
+}
+
 /// Runs the command on this process's arguments.
 pub fn main() -> ExitCode {
     let mut sources = Sources::from_process();

@@ -1,5 +1,6 @@
 //! `ocannl-debug show`: a run as a tree, whole or in part, or as it happens.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -10,10 +11,9 @@ use ocannl_debug_core::config::Sources;
 use ocannl_debug_core::glob::Glob;
 use ocannl_debug_core::logging::{Channel, Escaped, Level};
 use ocannl_debug_trace::{Body, Bookmark, Event, ThreadId, Trace};
-use rustc_hash::FxHashSet;
 
 use super::reading::{Reader, Stretch};
-use super::{Outcome, settings};
+use super::{Misuse, Outcome, settings};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -50,7 +50,9 @@ struct Filter<'a> {
     args: &'a Args,
     stretch: RangeInclusive<u64>,
     kernels: Vec<Glob>,
-    threads: FxHashSet<ThreadId>,
+    /// Each thread so far with its name, and whether it is wanted.
+    threads: BTreeMap<ThreadId, (String, bool)>,
+    has_admitted: bool,
 }
 
 impl Args {
@@ -62,7 +64,8 @@ impl Args {
             args: &self,
             stretch: self.stretch.range()?,
             kernels,
-            threads: FxHashSet::default(),
+            threads: BTreeMap::new(),
+            has_admitted: false,
         };
         let mut out = reader.stdout();
 
@@ -83,6 +86,7 @@ impl Args {
         }
         out.flush()?;
         reader.warn_of_gaps(&trace);
+        filter.complain(&reader)?;
         if !self.is_whole() && !trace.ended_well() {
             reader.note("ending", &trace.ending());
         }
@@ -158,15 +162,14 @@ impl Filter<'_> {
     fn admits(&mut self, event: &Event<'_>) -> bool {
         let args = self.args;
         if let Body::Thread { thread, name } = event.body {
-            let is_meant = |it: &String| {
-                it.trim_start_matches(['T', 't']).parse() == Ok(thread.get())
-                    || Glob::new(it).matches(name)
-            };
-            self.threads
-                .extend(args.thread.iter().any(is_meant).then_some(thread));
+            let is_wanted = args
+                .thread
+                .iter()
+                .any(|word| names_thread(word, thread, name));
+            self.threads.insert(thread, (name.into(), is_wanted));
         }
         let is_wanted_kernel = |name: &str| self.kernels.iter().any(|glob| glob.picks(name.into()));
-        event.has_line()
+        let is_admitted = event.has_line()
             && self.stretch.contains(&event.time)
             && args.depth.is_none_or(|depth| event.depth() <= depth)
             && args.level.is_none_or(|level| {
@@ -180,7 +183,39 @@ impl Filter<'_> {
             && args
                 .channel
                 .is_none_or(|channels| channels.intersects(event.channels()))
-            && (args.thread.is_empty() || self.threads.contains(&event.thread))
-            && (self.kernels.is_empty() || event.kernel().is_some_and(is_wanted_kernel))
+            && (args.thread.is_empty() || self.threads.get(&event.thread).is_some_and(|it| it.1))
+            && (self.kernels.is_empty() || event.kernel().is_some_and(is_wanted_kernel));
+        self.has_admitted |= is_admitted;
+        is_admitted
     }
+
+    /// Says why there was nothing to show.
+    fn complain(&self, reader: &Reader) -> Result<(), Misuse> {
+        const LISTED: usize = 10;
+        let is_known = |word: &&String| {
+            self.threads
+                .iter()
+                .any(|(&id, it)| names_thread(word, id, &it.0))
+        };
+        if let Some(word) = self.args.thread.iter().find(|word| !is_known(word)) {
+            let listed = self.threads.iter().take(LISTED);
+            let mut all: Vec<_> = listed
+                .map(|(id, it)| format!("{} ({})", id.get(), Escaped(&it.0)))
+                .collect();
+            all.extend((self.threads.len() > LISTED).then(|| "and more".into()));
+            return Err(Misuse(format!(
+                "the run has no thread `{}`; it has {}",
+                Escaped(word),
+                all.join(", ")
+            )));
+        }
+        if !self.has_admitted && !self.args.is_whole() {
+            reader.note("note", "no line of the run matches");
+        }
+        Ok(())
+    }
+}
+
+fn names_thread(word: &str, thread: ThreadId, name: &str) -> bool {
+    word.trim_start_matches(['T', 't']).parse() == Ok(thread.get()) || Glob::new(word).matches(name)
 }

@@ -53,9 +53,17 @@ impl Args {
             db
         } else {
             let trace = reader.open(self.run.as_deref())?;
-            match open(&trace.journal().with_extension("db")) {
+            let saved = trace.journal().with_extension("db");
+            match open(&saved) {
                 Some(db) => db,
                 None => {
+                    if saved.exists() {
+                        let text = format!(
+                            "{} is damaged or of another version, so the journal is read instead",
+                            saved.display()
+                        );
+                        reader.note("warning", &text);
+                    }
                     temporary = tempfile::NamedTempFile::new()?.into_temp_path();
                     db::write(&trace, &temporary)?;
                     open(&temporary).ok_or("the database that was just written cannot be read")?
@@ -117,10 +125,13 @@ impl Args {
     }
 }
 
-/// The database at `path`, if there is one and it has our schema.
+/// The database at `path`, if there is one, it has our schema, and its pages are sound. That is asked
+/// first, since rows that are printed cannot be taken back.
 fn open(path: &Path) -> Option<Connection> {
     let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).ok()?;
-    (db.pragma_query_value(None, "user_version", |row| row.get(0)) == Ok(db::VERSION)).then_some(db)
+    let is_ours = db.pragma_query_value(None, "user_version", |row| row.get(0)) == Ok(db::VERSION);
+    (is_ours && db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0)) == Ok("ok".to_owned()))
+        .then_some(db)
 }
 
 fn to_json(value: ValueRef<'_>) -> Json {

@@ -14,8 +14,12 @@ pub fn register() {
 /// `status` is the exit status, where the C library tells it.
 #[cfg_attr(not(feature = "trace"), allow(unused_variables))]
 fn finish(status: Option<i32>) {
-    // A forked child inherits the hook, but the run is its parent's.
+    // A forked child inherits the hook, but the run is its parent's. Only its findings are its own.
     if PROCESS.get() != Some(&std::process::id()) {
+        #[cfg(feature = "cuda")]
+        if ocannl_debug_layer::driver::was_initialized_here() {
+            _ = std::panic::catch_unwind(ocannl_debug_tools::check::finish);
+        }
         return;
     }
     let _ = std::panic::catch_unwind(|| {

@@ -6,11 +6,11 @@ use ocannl_debug_core::callgrind;
 use ocannl_debug_core::config::{Backend, Key, Settings};
 use ocannl_debug_core::logging::{self, Channel, calls};
 use ocannl_debug_layer::call_log::{ChannelLines, Recorder};
-use ocannl_debug_layer::driver::{self, Attention, CallObserver, entry};
+use ocannl_debug_layer::driver::{self, Attention, CallObserver, Chooser, entry};
 use ocannl_debug_layer::execution;
 use ocannl_debug_layer::failures::{Failures, Suspects, UnknownSuspects};
 use ocannl_debug_layer::work::WorkTracker;
-use ocannl_debug_sys::abi::{Driver, Function};
+use ocannl_debug_sys::abi::{Driver, Function, Status};
 use ocannl_debug_sys::cuda::{self, Library, LoadError};
 use ocannl_debug_sys::host::alias::Alias;
 use ocannl_debug_sys::host::objects::{self, address_of};
@@ -217,10 +217,28 @@ pub(super) fn attend(settings: &Arc<Settings>) {
         observers.push(Arc::new(ProfiledKernels));
     }
     driver::attend(attention, observers);
-    driver::connect_with(connect);
+    driver::connect_with(Chooser {
+        for_now,
+        choose: connect,
+    });
 }
 
-/// Picks the backend, at the program's first driver call.
+/// The real driver, while `auto` cannot choose yet.
+///
+/// Only `cuInit` tells whether there is a device. But a program that has not called it yet may still
+/// mean to fork, or to set `CUDA_VISIBLE_DEVICES`.
+pub(super) fn for_now(function: Function) -> Option<&'static Driver> {
+    static REAL: OnceLock<Driver> = OnceLock::new();
+    let library = REAL_DRIVER.get()?.as_ref().ok()?;
+    let is_decisive = matches!(function, Function::cuInit | Function::cuGetExportTable);
+    if is_decisive || super::settings().backend != Backend::Auto {
+        return None;
+    }
+    let driver = REAL.get_or_init(|| library.driver());
+    (driver.devices() == Err(Status::NOT_INITIALIZED)).then_some(driver)
+}
+
+/// Picks the backend, at the first call that needs one.
 pub(super) fn connect(first_call: Function) -> Driver {
     ocannl_debug_core::log_scope!(4, "connect", [first_call]);
     debugger::publish(|key, value| Ok(super::set(key, value)?));
@@ -229,10 +247,9 @@ pub(super) fn connect(first_call: Function) -> Driver {
     let why_not_cuda = match REAL_DRIVER.get() {
         Some(Ok(library)) => {
             let driver = library.driver();
-            // Only `cuInit` tells for sure. But a program that has not called it yet may still
-            // mean to fork, or to set `CUDA_VISIBLE_DEVICES`.
+            // Whoever has the real driver's private tables cannot be moved to another.
             let trust = settings.backend == Backend::Cuda
-                || (first_call != Function::cuInit && cuda::device_is_likely());
+                || (first_call == Function::cuGetExportTable && cuda::device_is_likely());
             if trust || !cuda::lacks_devices(&driver) {
                 CHOSEN.get_or_init(|| Backend::Cuda);
                 return driver;

@@ -10,10 +10,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use libloading::os::unix::Library as Loaded;
 use ocannl_debug_core::config::Sources;
 use ocannl_debug_core::logging;
+use ocannl_debug_layer::driver::Chooser;
 use ocannl_debug_layer::{driver, exports, nvrtc};
 use ocannl_debug_sys::abi::{Driver, Function, Status};
 use ocannl_debug_sys::cuda::{Library, LoadError};
-use ocannl_debug_sys::host::objects::address_of;
+use ocannl_debug_sys::host::objects::{self, address_of};
 use ocannl_debug_sys::libraries::DRIVER;
 
 use super::{Error, compiler, layer};
@@ -29,18 +30,30 @@ static STANDS_ASIDE: AtomicBool = AtomicBool::new(false);
 
 /// The driver that the program would have found by name.
 pub fn system_driver() -> Result<Library, LoadError> {
-    match std::env::var_os(DRIVER.path_variable) {
-        None => Library::open(None),
-        Some(path) if path.is_empty() => {
+    let Some(found_by_run) = std::env::var_os(DRIVER.path_variable) else {
+        return Library::open(None);
+    };
+    // `run` cannot know the program's RUNPATH, or what a script between the two has set.
+    let files = objects::search_path()
+        .into_iter()
+        .map(|it| it.join(DRIVER.sonames[0]));
+    let own = files.filter_map(|file| Library::open(Some(&file)).ok());
+    match own.into_iter().find(|library| !library.exports(HAND_OVER)) {
+        Some(library) => Ok(library),
+        None if found_by_run.is_empty() => {
             Err(LoadError("`ocannl-debug run` did not load one".into()))
         }
-        Some(path) => Library::open(Some(Path::new(&path))),
+        None => Library::open(Some(Path::new(&found_by_run))),
     }
 }
 
 /// Arms the preloaded copy. It does nothing else, as it runs in every process under `run`.
 pub fn arm() {
-    driver::connect_with(wake);
+    let for_now = |function| start().ok().and_then(|()| layer::for_now(function));
+    driver::connect_with(Chooser {
+        for_now,
+        choose: wake,
+    });
     nvrtc::observe_with(|compilation| {
         // The first driver call reports bad settings.
         if start().is_ok() {

@@ -7,17 +7,17 @@ mod config;
 mod conformance;
 mod debuggers;
 mod inside;
-mod layer;
 mod logging;
 mod manual;
 mod promises;
 mod support;
 mod trace;
 
-// The tests of checks, load, replay and selection use the macros that those of the driver define.
+// The tests below use the macros that those of the driver define.
 #[macro_use]
 mod driver;
 mod checks;
+mod layer;
 mod load;
 mod replay;
 mod selection;

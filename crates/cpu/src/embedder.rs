@@ -107,6 +107,12 @@ pub enum Notice {
     /// A copy or fill that was valid when it was queued or put in a graph no longer is.
     #[error("{0} touched memory that had been freed by the time that it ran")]
     BadCopy(String),
+    /// A kernel used the registered memory at this address.
+    #[error(
+        "a kernel used the host memory that was registered at {0:#x}, which the program has freed \
+         since. Call cuMemHostUnregister first"
+    )]
+    Unmapped(u64),
 }
 
 impl Notice {

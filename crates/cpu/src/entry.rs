@@ -9,7 +9,7 @@ use ocannl_debug_sys::abi::*;
 
 use super::Result;
 use super::args::FromC;
-use super::state::Cpu;
+use super::state::{Cpu, INITIALIZED_IN};
 
 macro_rules! entry_points {
     ($($symbol:ident = $plain:ident($($name:ident: $type:ty),*),
@@ -43,6 +43,10 @@ driver_functions!(entry_points);
 
 #[inline(never)]
 fn enter(function: Function, body: &dyn Fn(&mut Cpu) -> Result) -> Status {
+    // As with a GPU, a child has no use of the driver that its parent had initialized.
+    if INITIALIZED_IN.get().is_some_and(|it| !it.is_current()) && !function.works_before_init() {
+        return Status::NOT_INITIALIZED;
+    }
     catch_unwind(AssertUnwindSafe(|| body(&mut Cpu::lock(function))))
         .map_or(Status::UNKNOWN, Status::from)
 }

@@ -105,11 +105,12 @@ fn read_arguments(
     };
     let Some(mut packed) = packed else {
         let mut arguments = vec![0; size];
+        let reader = peek::Reader::default();
         // The array has no length, so a caller that passed too few leaves wild pointers in it.
         for (index, param) in kernel.params.iter().enumerate() {
             let place = &mut arguments[param.offset as usize..][..param.size as usize];
-            let pointer = peek::word(request.kernel_params.wrapping_add(index) as usize);
-            if !pointer.is_some_and(|pointer| peek::read(pointer, place)) {
+            let pointer = reader.word(request.kernel_params.wrapping_add(index) as usize);
+            if !pointer.is_some_and(|pointer| reader.read(pointer, place)) {
                 return invalid(format!(
                     "it takes {} arguments, and only {index} were passed",
                     kernel.params.len()

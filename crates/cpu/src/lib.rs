@@ -32,7 +32,7 @@ pub use device::Options;
 pub use embedder::{Cause, Embedder, LaunchCause, Notice};
 pub use entry::{symbol, table};
 pub use launch::status_of;
-pub use memory::inspect;
+pub use memory::{inspect, pack_allocations};
 
 use ocannl_debug_sys::abi::Status;
 

@@ -106,9 +106,9 @@ pub struct LibraryKernel {
 }
 
 pub fn find_kernel(ptx: &ptx::Module, name: &[u8]) -> Result<usize> {
-    let mut kernels = ptx.kernels().iter();
-    kernels
-        .position(|kernel| kernel.name.as_bytes() == name)
+    let kernel = str::from_utf8(name).ok().and_then(|name| ptx.kernel(name));
+    kernel
+        .map(|kernel| kernel.id.index())
         .ok_or(Status::NOT_FOUND)
 }
 

@@ -5,9 +5,10 @@
 
 use std::cell::Cell;
 use std::ops::{Deref, DerefMut};
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{LazyLock, OnceLock};
 
+use ocannl_debug_core::guest::Process;
 use ocannl_debug_sys::abi::*;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
@@ -52,6 +53,9 @@ pub struct State {
 }
 
 static STATE: LazyLock<Mutex<State>> = LazyLock::new(Mutex::default);
+
+/// The process that called `cuInit`.
+pub static INITIALIZED_IN: OnceLock<Process> = OnceLock::new();
 
 /// A panic is reported as one failed call, and does not take the other calls with it.
 fn lock() -> MutexGuard<'static, State> {

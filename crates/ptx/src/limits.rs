@@ -27,3 +27,5 @@ pub const STACK_BYTES: u64 = 512 << 10;
 pub const RESIDENT_BLOCKS: usize = 256;
 /// Bytes of `printf` output that one host thread keeps of a launch.
 pub const PRINTED_BYTES: usize = 256 << 20;
+/// The variables or labels that one `name<N>` stands for, and all such variables outside functions.
+pub const NUMBERED: u32 = 4096;

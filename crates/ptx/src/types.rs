@@ -44,6 +44,7 @@ types! {
     S8 "s8" 1, S16 "s16" 2, S32 "s32" 4, S64 "s64" 8,
     F16 "f16" 2, BF16 "bf16" 2, TF32 "tf32" 4, F32 "f32" 4, F64 "f64" 8,
     U16x2 "u16x2" 4, S16x2 "s16x2" 4, F16x2 "f16x2" 4, BF16x2 "bf16x2" 4, F32x2 "f32x2" 8,
+    U8x4 "u8x4" 4, S8x4 "s8x4" 4,
     E4M3x2 "e4m3x2" 2, E5M2x2 "e5m2x2" 2, E2M3x2 "e2m3x2" 2, E3M2x2 "e3m2x2" 2,
     E2M1x2 "e2m1x2" 1, UE8M0x2 "ue8m0x2" 2,
 }
@@ -58,7 +59,7 @@ impl Type {
     pub fn is_signed(self) -> bool {
         matches!(
             self,
-            Type::S8 | Type::S16 | Type::S32 | Type::S64 | Type::S16x2
+            Type::S8 | Type::S16 | Type::S32 | Type::S64 | Type::S16x2 | Type::S8x4
         )
     }
 
@@ -67,7 +68,7 @@ impl Type {
         self.is_signed()
             || matches!(
                 self,
-                Type::U8 | Type::U16 | Type::U32 | Type::U64 | Type::U16x2
+                Type::U8 | Type::U16 | Type::U32 | Type::U64 | Type::U16x2 | Type::U8x4
             )
     }
 
@@ -80,13 +81,15 @@ impl Type {
     /// Whether it packs two numbers into one value.
     pub fn is_pair(self) -> bool {
         use Type::*;
-        self.element() != self
+        self.element().bytes() * 2 == self.bytes()
             || matches!(self, E4M3x2 | E5M2x2 | E2M3x2 | E3M2x2 | E2M1x2 | UE8M0x2)
     }
 
-    /// The type of each half of a pair, where PTX has a name for it; else the type itself.
+    /// The type of each part of a packed value, where PTX has a name for it; else the type itself.
     pub fn element(self) -> Type {
         match self {
+            Type::U8x4 => Type::U8,
+            Type::S8x4 => Type::S8,
             Type::U16x2 => Type::U16,
             Type::S16x2 => Type::S16,
             Type::F16x2 => Type::F16,

@@ -47,6 +47,11 @@ impl Library {
         &self.path
     }
 
+    /// Whether it has `symbol`, or needs a library that has.
+    pub fn exports(&self, symbol: &str) -> bool {
+        address_of(&self.handle, symbol).is_some()
+    }
+
     /// Its functions.
     pub fn driver(&self) -> Driver {
         // SAFETY: a driver's symbols have the signatures in `cuda.h`, and it is never unloaded.
@@ -67,8 +72,12 @@ pub fn lacks_devices(driver: &Driver) -> bool {
 pub fn device_is_likely() -> bool {
     let hidden = std::env::var_os("CUDA_VISIBLE_DEVICES")
         .is_some_and(|list| list.is_empty() || list == "-1");
-    !hidden
-        && ["/dev/nvidiactl", "/dev/dxg"]
-            .iter()
-            .any(|node| Path::new(node).exists())
+    // `nvidiactl` is there with no device too. The last three are those of WSL and of Jetson.
+    let is_device = |name: &str| {
+        let number = name.strip_prefix("nvidia");
+        number.is_some_and(|it| it.parse::<u32>().is_ok())
+            || ["dxg", "nvgpu", "nvhost-gpu"].contains(&name)
+    };
+    let mut nodes = std::fs::read_dir("/dev").into_iter().flatten().flatten();
+    !hidden && nodes.any(|node| node.file_name().to_str().is_some_and(is_device))
 }

@@ -7,7 +7,6 @@ use std::fs::File;
 use std::io::{self, BufReader, Write};
 use std::os::fd::AsFd;
 use std::path::Path;
-use std::process::Command;
 
 use ocannl_debug_core::config::Sources;
 use ocannl_debug_core::logging::{self, Escaped};
@@ -39,7 +38,7 @@ impl Args {
             settings,
             variables,
         } = run::prepare(sources, &self.command)?;
-        let mut command = Command::new(tools::find("valgrind")?);
+        let mut command = run::command(tools::find("valgrind")?);
         command
             .args(["--tool=callgrind", "--instr-atstart=no", "--quiet"])
             .args(&self.valgrind_arg);

@@ -3,6 +3,7 @@
 mod environment;
 mod gate;
 mod supervise;
+mod witness;
 
 use std::error::Error;
 use std::ffi::OsString;
@@ -16,6 +17,7 @@ use ocannl_debug_trace::{self as trace, Ending};
 
 pub(super) use environment::private_file;
 use supervise::Ended;
+pub use supervise::{command, note_inherited_signals};
 
 use super::{Misuse, Outcome};
 use crate::runtime::recording;
@@ -33,7 +35,7 @@ impl Args {
             settings,
             variables,
         } = prepare(sources, &self.command)?;
-        let mut command = Command::new(&self.command[0]);
+        let mut command = command(&self.command[0]);
         command.args(&self.command[1..]).envs(variables);
         // A debugger that has started us would not follow the program into a child.
         if debugger::is_attached() {

@@ -1,10 +1,37 @@
 //! Runs a program as a child, in such a way that whoever started us cannot tell.
 
+use std::ffi::OsStr;
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode, ExitStatus};
 use std::ptr::null_mut;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::witness::Witness;
+
+static SIGPIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
+
+/// Call it before `main`. From then on Rust ignores SIGPIPE, and resets it in every child.
+pub fn note_inherited_signals() {
+    SIGPIPE_WAS_IGNORED.store(ocannl_debug_core::guest::ignores_sigpipe(), Relaxed);
+}
+
+/// A command that gets the signal dispositions that we were started with.
+pub fn command(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    if SIGPIPE_WAS_IGNORED.load(Relaxed) {
+        // SAFETY: `signal` is async-signal-safe.
+        unsafe {
+            command.pre_exec(|| {
+                libc::signal(libc::SIGPIPE, libc::SIG_IGN);
+                Ok(())
+            })
+        };
+    }
+    command
+}
 
 /// How the program ended.
 pub struct Ended {
@@ -39,6 +66,7 @@ pub fn run(mut command: Command) -> io::Result<Ended> {
             Ok(())
         });
     }
+    let mut witness = Witness::start();
     let mut child = command.spawn()?;
     // Whoever is at the other end of a pipe sees it close when the program closes it.
     // SAFETY: we read no input and write no output from here on.
@@ -58,9 +86,14 @@ pub fn run(mut command: Command) -> io::Result<Ended> {
         unsafe {
             let signal = libc::sigwaitinfo(&awaited, info.as_mut_ptr());
             let info = info.assume_init();
-            // What the kernel sends, from the terminal say, goes to the program by itself.
-            if signal > 0 && info.si_code <= libc::SI_USER && info.si_pid() as u32 != child.id() {
-                libc::kill(child.id() as libc::pid_t, signal);
+            if signal <= 0 || (signal == libc::SIGCHLD && info.si_code > libc::SI_USER) {
+                continue;
+            }
+            let program = child.id() as libc::pid_t;
+            // What is sent to our whole group, or by the terminal, gets to the program by itself.
+            let has_it = witness.had(signal) && libc::getpgid(program) == libc::getpgrp();
+            if !has_it && info.si_code <= libc::SI_USER && info.si_pid() != program {
+                libc::kill(program, signal);
             }
         }
     }

@@ -7,11 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NO_DEVICE = 100, INVALID_PTX = 218, NEWER_PTX = 222, FAULT = 700 };
+enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_INITIALIZED = 3, NO_DEVICE = 100, INVALID_PTX = 218, NEWER_PTX = 222, FAULT = 700 };
 enum { MEMORY = 1 << 20 };
 
 static void *current;
-static int context, sticky, capturing;
+static int context, initialized, sticky, capturing;
 static size_t used;
 
 static void note(const char *format, ...) {
@@ -28,7 +28,7 @@ static void note(const char *format, ...) {
 
 // Questions are not written down.
 int cuDriverGetVersion(int *version) { *version = 12040; return 0; }
-int cuDeviceGetCount(int *count) { *count = 1; return 0; }
+int cuDeviceGetCount(int *count) { *count = 1; return initialized ? 0 : NOT_INITIALIZED; }
 int cuDeviceGet(int *device, int ordinal) { *device = ordinal; return 0; }
 int cuDeviceGetName(char *name, int size, int device) { snprintf(name, size, "Stand-in"); return 0; }
 int cuCtxGetCurrent(void **out) { *out = current; return 0; }
@@ -61,7 +61,7 @@ int cuFuncGetParamInfo(void *kernel, size_t index, size_t *offset, size_t *size)
     return 0;
 }
 
-int cuInit(unsigned flags) { note("cuInit %u", flags); return getenv("STAND_IN_HAS_NO_DEVICE") ? NO_DEVICE : 0; }
+int cuInit(unsigned flags) { note("cuInit %u", flags); initialized = 1; return getenv("STAND_IN_HAS_NO_DEVICE") ? NO_DEVICE : 0; }
 int cuDevicePrimaryCtxRetain(void **out, int device) { note("cuDevicePrimaryCtxRetain %d", device); *out = &context; return 0; }
 int cuDevicePrimaryCtxRelease_v2(int device) { note("cuDevicePrimaryCtxRelease %d", device); return 0; }
 int cuCtxSynchronize(void) { note("cuCtxSynchronize"); return sticky; }
@@ -101,6 +101,7 @@ int cuMemcpyDtoHAsync_v2(void *to, const void *from, size_t bytes, void *stream)
 
 static int load(void **out, const char *image) {
     *out = malloc(1);
+    if (getenv("STAND_IN_IS_FULL")) return OUT_OF_MEMORY;
     return strstr(image, ".version 9") ? NEWER_PTX : strstr(image, "nonsense") ? INVALID_PTX : 0;
 }
 

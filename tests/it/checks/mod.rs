@@ -11,6 +11,7 @@ macro_rules! launch {
 mod kernels;
 mod narrowed;
 mod outputs;
+mod packed;
 mod programs;
 
 use ocannl_debug::check::Finding;

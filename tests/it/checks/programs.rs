@@ -325,7 +325,7 @@ fn complaints(&(check, piece, _, program): &Case) -> Vec<String> {
 }
 
 /// A child on `cuda`, with the CPU backend as the real driver.
-fn on_cuda(checks: &str) -> Child {
+pub fn on_cuda(checks: &str) -> Child {
     let driver = support::example_path("libcpu_driver.so");
     checked(checks)
         .set("backend", "cuda")

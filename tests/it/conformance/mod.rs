@@ -7,4 +7,6 @@ mod candle;
 mod device;
 mod instructions;
 mod kernels;
+mod open_questions;
 mod real;
+mod valid;

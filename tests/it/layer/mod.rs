@@ -3,9 +3,12 @@
 mod channels;
 mod clients;
 mod failures;
+mod harmless;
 mod invisible;
+mod lazy;
 mod main_job;
 mod process;
+mod real_driver;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -1,12 +1,13 @@
 //! Under `run`, a program's input, output, arguments, signals and exit status stay its own.
 
 use std::io::{BufRead, BufReader, Write};
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::Stdio;
 
 use tempfile::TempDir;
 
 use super::{Workshop, compile, labels, run_command};
+use crate::driver::harness::*;
 use crate::support::{self, run};
 
 /// `run` gives its process to the program, unless it has a trace to finish.
@@ -166,4 +167,103 @@ fn init_points_to_run_when_the_driver_was_opened_before_it() {
     });
     ran.success()
         .assert_logged(&["used it before `init()`", "ocannl-debug run"]);
+}
+
+#[test]
+fn a_signal_arrives_once_whether_it_is_sent_to_the_group_or_to_us() {
+    let directory = TempDir::new().unwrap();
+    let program = compile(directory.path(), "signals.c", "signals", &[]);
+    for to_group in [true, false] {
+        let mut command = run_command(directory.path(), BOTH_WAYS[1]);
+        let mut child = command
+            .arg(&program)
+            .process_group(0)
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+        let mut next = || lines.next().unwrap().unwrap();
+        assert_eq!(next(), "ready");
+        let id = child.id() as i32;
+        // SAFETY: the process is our child, leads its group, and has not been waited for.
+        let send = |to, signal| unsafe { libc::kill(to, signal) };
+        // Unlike SIGTERM, these are queued, so that none can hide behind another.
+        for _ in 0..5 {
+            send(if to_group { -id } else { id }, libc::SIGRTMIN());
+        }
+        send(id, libc::SIGRTMIN() + 1);
+        assert_eq!(next(), "5");
+        child.wait().unwrap();
+    }
+}
+
+#[test]
+fn sigpipe_stays_ignored_or_not_as_it_was() {
+    let directory = TempDir::new().unwrap();
+    for flags in BOTH_WAYS {
+        for (trap, survives) in [("trap '' PIPE", true), (":", false)] {
+            let mut command = support::isolated("sh", directory.path());
+            command
+                .args(["-c", &format!("{trap}; exec \"$@\""), "sh"])
+                .arg(support::command_path());
+            command
+                .arg("run")
+                .args(flags)
+                .args(["--", "sh", "-c", "kill -PIPE $$"]);
+            assert_eq!(
+                run(&mut command).status().success(),
+                survives,
+                "{trap} {flags:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_driver_that_only_the_program_would_find_is_used() {
+    let workshop = Workshop::new();
+    let (here, runpath) = (
+        workshop.path(),
+        format!("-Wl,-rpath,{}", workshop.path().display()),
+    );
+    let plain = compile(here, "saxpy.c", "plain", &["-L.", "-lcuda"]);
+    let with_runpath = compile(
+        here,
+        "saxpy.c",
+        "with_runpath",
+        &["-L.", "-lcuda", &runpath],
+    );
+    let script = format!(
+        "LD_LIBRARY_PATH={} exec {}",
+        here.display(),
+        plain.display()
+    );
+    for program in [
+        &[with_runpath.to_str().unwrap()][..],
+        &["sh", "-c", &script],
+    ] {
+        let ran = run(run_command(here, &["--log-channels=kernel"]).args(program)).success();
+        assert!(
+            super::reached(&ran).contains("cuLaunchKernel saxpy"),
+            "{ran:?}"
+        );
+        ran.assert_logged(&["cuLaunchKernel saxpy<<<"]);
+    }
+}
+
+#[test]
+fn auto_waits_for_cu_init_to_choose() {
+    let workshop = Workshop::new();
+    let child = workshop
+        .child()
+        .set("backend", "auto")
+        .env("STAND_IN_HAS_NO_DEVICE", "1");
+    let ran = child.run(|| {
+        support::init();
+        assert_eq!(get!(|out| cuDriverGetVersion(out)), 12040);
+        assert!(!std::path::Path::new("stand-in.log").exists());
+        let _gpu = Gpu::new();
+    });
+    ran.success()
+        .assert_logged(&["has no device, so kernels run on the CPU"]);
 }

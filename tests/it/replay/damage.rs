@@ -97,6 +97,27 @@ fn an_edited_argument_or_input_changes_the_results() {
 }
 
 #[test]
+fn an_edited_input_of_another_type_is_refused() {
+    for (descr, name) in [("<i4", "i32"), ("<u4", "u32")] {
+        let ran = replay_after(|capture| {
+            set(
+                capture.join("capture.json"),
+                "/buffers/0/before/checksum",
+                Value::Null,
+            );
+            edit(capture.join("x.before.npy"), |bytes| {
+                let at = bytes.windows(3).position(|it| it == b"<f4").unwrap();
+                bytes[at..at + 3].copy_from_slice(descr.as_bytes());
+            });
+        });
+        assert_refused(
+            ran,
+            &format!("x.before.npy holds {name}, but x was saved as f32"),
+        );
+    }
+}
+
+#[test]
 fn a_manifest_that_lies_is_refused_with_the_reason() {
     #[rustfmt::skip]
     let cases = [

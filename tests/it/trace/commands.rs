@@ -73,6 +73,31 @@ fn show_picks_a_thread_by_number_or_name() {
         project.lines(&["show", "--thread", "1", "--thread", "T3"]),
         ["|- from the first", "|- saver"]
     );
+    let missing = project.command(&["show", "--thread", "99"]);
+    assert_eq!(missing.status().code(), Some(2));
+    missing.assert_logged(&["no thread `99`", "2 (loader), 3 (saver)"]);
+    project
+        .command(&["show", "--kernel", "gemm"])
+        .success()
+        .assert_logged(&["no line of the run matches"]);
+}
+
+#[test]
+fn sql_reads_the_journal_when_the_database_is_damaged() {
+    let project = Project::new();
+    let run = project.start_with(|options| options.formats = vec![ocannl_debug_trace::Output::Db]);
+    (0..5000).for_each(|n| run.say(&format!("step {n}")));
+    run.finish();
+    let file = run.path().join("debug.db");
+    let mut bytes = std::fs::read(&file).unwrap();
+    let middle = bytes.len() / 2;
+    bytes[middle..][..40_000].fill(0x55);
+    std::fs::write(&file, bytes).unwrap();
+    let ran = project
+        .command(&["sql", "--no-header", "SELECT count(text) FROM messages"])
+        .success();
+    assert_eq!(ran.stdout, "5000\n");
+    ran.assert_logged(&["debug.db is damaged"]);
 }
 
 #[test]

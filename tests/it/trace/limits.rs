@@ -84,6 +84,24 @@ fn a_busy_thread_does_not_push_out_a_quiet_threads_newest_record() {
 }
 
 #[test]
+fn nor_does_it_push_out_that_of_a_thread_that_has_ended() {
+    let project = Project::new();
+    let run = project.start_with(|options| options.max_size = 64 << 10);
+    for round in 0..6 {
+        let work =
+            move || (0..300 * round + 1).for_each(|n| run.say(&format!("ended {round} {n}")));
+        std::thread::spawn(work).join().unwrap();
+        (0..5000).for_each(|n| run.say(&format!("busy {n}")));
+    }
+    let (kept, trace) = contents(run.path());
+    assert!((0..6).all(|round| kept.contains(&format!("ended {round} {}", 300 * round))));
+    assert_eq!(
+        kept.len() as u64 + trace.catalog.dropped.records,
+        6 * 5000 + 300 * 15 + 6
+    );
+}
+
+#[test]
 fn a_call_returns_after_its_piece_has_filled() {
     let project = Project::new();
     let run = project.start();

@@ -31,7 +31,7 @@ pub use channel::Channel;
 pub use escaped::Escaped;
 pub use level::Level;
 pub use logger::{flush, hand_lines_to};
-pub use notice::{error, print, report, report_unrecorded, warn, warn_unrecorded};
+pub use notice::{error, print, record, report, report_unrecorded, warn, warn_unrecorded};
 pub use options::Options;
 pub use scope::ScopeWatcher;
 pub use sink::{CallSite, Event, Sink, SiteId};

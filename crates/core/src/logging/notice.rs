@@ -55,29 +55,38 @@ pub fn report_unrecorded(level: Level, text: &str) {
     show(level, "", text);
 }
 
+/// A report that only the sink hears, when the console has had enough of its kind.
+pub fn record(level: Level, text: impl Display) {
+    with_formatted(format_args!("{text}"), |text| tell_sink(level, text));
+}
+
 fn announce(level: Level, heading: &str, text: &dyn Display) {
     if level > state::current().level {
         return;
     }
     with_formatted(format_args!("{text}"), |text| {
-        if let Some(sink) = state::sink() {
-            sink.message(&Event {
-                site: CallSite {
-                    function: "",
-                    target: TARGET,
-                    file: "",
-                    line: 0,
-                    id: None,
-                },
-                level,
-                channels: Channel::NONE,
-                depth: scope::recorded_depth(),
-                text,
-                key_values: NO_KEY_VALUES,
-            });
-        }
+        tell_sink(level, text);
         show(level, heading, text);
     });
+}
+
+fn tell_sink(level: Level, text: &str) {
+    if let Some(sink) = state::sink() {
+        sink.message(&Event {
+            site: CallSite {
+                function: "",
+                target: TARGET,
+                file: "",
+                line: 0,
+                id: None,
+            },
+            level,
+            channels: Channel::NONE,
+            depth: scope::recorded_depth(),
+            text,
+            key_values: NO_KEY_VALUES,
+        });
+    }
 }
 
 fn show(level: Level, heading: &str, text: &str) {

@@ -58,7 +58,7 @@ impl Package {
         let module = |(name, file)| format!("#[path = {:?}]\npub mod {name};\n", root.join(file));
         let modules = [
             ("glob", "src/glob.rs"),
-            ("guest", "src/guest.rs"),
+            ("guest", "src/guest/mod.rs"),
             ("logging", "src/logging/mod.rs"),
             ("own_crates", "src/own_crates.rs"),
         ];

@@ -9,6 +9,7 @@ use crate::{Notice, symbol};
 
 pub fn cuInit(cpu: &mut Cpu, flags: u32) -> Result {
     valid(flags == 0)?;
+    crate::state::INITIALIZED_IN.get_or_init(ocannl_debug_core::guest::Process::current);
     if cpu.devices.is_empty() {
         for ordinal in 0..cpu.options.devices.clamp(1, MAX_DEVICES) {
             let device = Device::new(ordinal as CUdevice, cpu.options.memory);

@@ -135,6 +135,11 @@ impl Allocation {
         self.live.load(Relaxed)
     }
 
+    /// False for registered memory that the program has unmapped. A GPU would go on with the old pages.
+    pub(super) fn is_there(&self) -> bool {
+        self.storage.is_there()
+    }
+
     pub fn set_live(&self, live: bool) {
         self.live.store(live, Relaxed);
     }

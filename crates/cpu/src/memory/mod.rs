@@ -17,7 +17,9 @@ mod word;
 pub use allocation::{Allocation, DeviceSet, Kind, Owner, Pool};
 pub use budget::Budget;
 pub use fill::Fill;
-pub use space::{GraphAllocation, allocate, find, free, free_all_of, inspect, register};
+pub use space::{
+    GraphAllocation, allocate, find, free, free_all_of, inspect, pack_allocations, register,
+};
 pub use span::Row;
 pub use transfer::Transfer;
 pub use view::View;

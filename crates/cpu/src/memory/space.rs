@@ -19,6 +19,8 @@ use crate::{Result, valid};
 pub(super) const DEVICE_ADDRESSES: Range<u64> = 1 << 49..1 << 53;
 /// A part of the host's addresses that Linux leaves alone unless it is asked.
 const SHARED_ADDRESSES: Range<u64> = 0x2000_0000_0000..0x5000_0000_0000;
+const PACKED_ADDRESSES: Range<u64> = DEVICE_ADDRESSES.end..1 << 54;
+const PACKED_ALIGNMENT: u64 = 512;
 const ALIGNMENT: u64 = 2 << 20;
 // Not round numbers, so that an index with one wrong high bit still lands in a gap.
 const DEVICE_GAP: u64 = 1074 << 20;
@@ -72,6 +74,13 @@ pub(super) struct Space {
     pub reserved: BTreeMap<u64, u64>,
     device: Cursor,
     shared: Cursor,
+    is_packed: bool,
+}
+
+/// Has allocations lie as a real driver's do from now on: end to end, each at the lowest free address.
+/// That hides overruns and uses after a free, so it is only for standing in for a real driver in tests.
+pub fn pack_allocations() {
+    space().is_packed = true;
 }
 
 pub(super) fn space() -> MutexGuard<'static, Space> {
@@ -80,6 +89,7 @@ pub(super) fn space() -> MutexGuard<'static, Space> {
         reserved: BTreeMap::new(),
         device: Cursor::new(DEVICE_ADDRESSES, DEVICE_GAP),
         shared: Cursor::new(SHARED_ADDRESSES, SHARED_GAP),
+        is_packed: false,
     });
     SPACE.lock()
 }
@@ -104,6 +114,17 @@ impl Space {
             let reserved = reserved.filter(|&end| end > range.start);
             reserved.max(last_in(&self.allocations, range).map(|last| last.end()))
         })
+    }
+
+    fn packed_address(&self, len: u64) -> u64 {
+        let mut start = PACKED_ADDRESSES.start;
+        for (_, next) in self.allocations.range(PACKED_ADDRESSES) {
+            if start + len <= next.start {
+                break;
+            }
+            start = next.end().next_multiple_of(PACKED_ALIGNMENT);
+        }
+        start
     }
 
     fn shared_address(&mut self, len: u64) -> Result<u64> {
@@ -139,6 +160,8 @@ pub fn allocate(
     let (start, storage) = if kind.is_shared() {
         let storage = Storage::near(space.shared_address(len)?, len as usize)?;
         (storage.start() as u64, storage)
+    } else if space.is_packed {
+        (space.packed_address(len), Storage::on_heap(len as usize)?)
     } else {
         (
             space.device_address(len, ALIGNMENT)?,
@@ -165,7 +188,7 @@ pub fn register(start: u64, len: u64, flags: u32, owner: Owner) -> Result {
         Some(_) => return Err(Status::INVALID_VALUE),
         None => {}
     }
-    let storage = Arc::new(Storage::of_program(start));
+    let storage = Arc::new(Storage::of_program(start, len as usize)?);
     space.insert(Allocation::new(
         start,
         len,
@@ -184,7 +207,8 @@ pub fn find(address: u64) -> Option<Arc<Allocation>> {
 
 /// A copy of some of one allocation, for a debugger: whatever its streams and contexts are doing.
 pub fn inspect(address: u64, len: u64) -> Option<Vec<u8>> {
-    let allocation = find(address).filter(|allocation| len <= allocation.end() - address)?;
+    let allocation = find(address)
+        .filter(|allocation| len <= allocation.end() - address && allocation.is_there())?;
     // SAFETY: the bytes lie in the allocation, whose storage lasts as long as we hold it.
     Some(unsafe { std::slice::from_raw_parts(allocation.host(address), len as usize) }.to_vec())
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use ocannl_debug_sys::abi::*;
+use ocannl_debug_sys::host::peek;
 
 use super::allocation::{Allocation, Kind};
 use super::space::{self, DEVICE_ADDRESSES};
@@ -30,8 +31,8 @@ impl Span {
         let Some(first) = space::find(address) else {
             valid(
                 memory_type != memory_type::DEVICE
-                    && address >= 4096
-                    && end <= DEVICE_ADDRESSES.start,
+                    && end <= DEVICE_ADDRESSES.start
+                    && peek::has_ends(address as usize, len),
             )?;
             return Ok(Self {
                 host: ptr::with_exposed_provenance_mut(address as usize),
@@ -55,7 +56,7 @@ impl Span {
         valid(
             self.allocation
                 .as_ref()
-                .is_none_or(|allocation| allocation.is_live()),
+                .is_none_or(|allocation| allocation.is_live() && allocation.is_there()),
         )
         .map(|()| self)
     }

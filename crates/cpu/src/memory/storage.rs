@@ -6,8 +6,9 @@ use libc::{
     MAP_ANONYMOUS, MAP_FIXED, MAP_NORESERVE, MAP_PRIVATE, MAP_SHARED, PROT_READ, PROT_WRITE,
 };
 use ocannl_debug_sys::abi::Status;
+use ocannl_debug_sys::host::peek;
 
-use crate::Result;
+use crate::{Result, valid};
 
 const CACHE_LINE: usize = 64;
 
@@ -18,8 +19,14 @@ pub struct Storage {
 
 enum Source {
     Heap(*mut libc::c_void),
-    Mapping { len: usize },
-    Program,
+    Mapping {
+        len: usize,
+    },
+    /// If it `is_marked`, its first page is locked by us. Pages that take its place will not be.
+    Program {
+        len: usize,
+        is_marked: bool,
+    },
 }
 
 // SAFETY: this is only an address and the duty to free it. Ordering the accesses is the
@@ -77,12 +84,25 @@ impl Storage {
         })
     }
 
-    /// Memory that the program registered, and keeps alive until it unregisters it.
-    pub fn of_program(address: u64) -> Self {
-        Self {
-            start: ptr::with_exposed_provenance_mut(address as usize),
-            source: Source::Program,
-        }
+    /// Memory that the program registered, and should keep until it unregisters it.
+    pub fn of_program(address: u64, len: usize) -> Result<Self> {
+        valid(peek::has_ends(address as usize, len))?;
+        let start = ptr::with_exposed_provenance_mut::<u8>(address as usize);
+        // SAFETY: locking a page changes nothing in it.
+        let is_marked = !is_locked(start) && unsafe { libc::mlock(start.cast(), 1) } == 0;
+        Ok(Self {
+            start,
+            source: Source::Program { len, is_marked },
+        })
+    }
+
+    /// False if the program has unmapped it.
+    pub fn is_there(&self) -> bool {
+        let Source::Program { len, is_marked } = self.source else {
+            return true;
+        };
+        sync(self.start, len, libc::MS_ASYNC) != Some(libc::ENOMEM)
+            && (!is_marked || is_locked(self.start))
     }
 
     pub fn start(&self) -> *mut u8 {
@@ -123,6 +143,21 @@ impl Storage {
     }
 }
 
+/// The error of an `msync` that writes nothing, which tells how the pages are mapped.
+fn sync(start: *mut u8, len: usize, flags: i32) -> Option<i32> {
+    // SAFETY: it has no precondition.
+    let before = start.addr() % unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+    // SAFETY: the kernel checks the range, and on Linux these flags do nothing to it.
+    let result = unsafe { libc::msync(start.wrapping_sub(before).cast(), before + len, flags) };
+    std::io::Error::last_os_error()
+        .raw_os_error()
+        .filter(|_| result != 0)
+}
+
+fn is_locked(address: *mut u8) -> bool {
+    sync(address, 1, libc::MS_INVALIDATE) == Some(libc::EBUSY)
+}
+
 fn mapped(start: *mut libc::c_void) -> Result<*mut u8> {
     if start == libc::MAP_FAILED {
         Err(Status::OUT_OF_MEMORY)
@@ -138,7 +173,11 @@ impl Drop for Storage {
             Source::Heap(block) => unsafe { libc::free(block) },
             // SAFETY: likewise for the mapping.
             Source::Mapping { len } => _ = unsafe { libc::munmap(self.start.cast(), len) },
-            Source::Program => {}
+            // SAFETY: unlocking a page changes nothing in it.
+            Source::Program {
+                is_marked: true, ..
+            } => _ = unsafe { libc::munlock(self.start.cast(), 1) },
+            Source::Program { .. } => {}
         }
     }
 }

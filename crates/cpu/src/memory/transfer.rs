@@ -5,7 +5,7 @@ use std::ptr;
 use ocannl_debug_sys::abi::*;
 
 use super::span::{Layout, Place, Row, Span};
-use crate::Result;
+use crate::{Result, valid};
 
 #[derive(Clone)]
 pub struct Transfer {
@@ -151,6 +151,11 @@ impl Transfer {
             return Ok(());
         }
         let ([mut from, to], extent @ [width, height, _]) = (self.layouts()?, self.extent());
+        // Whatever has the address of freed pinned memory now is not what the program meant.
+        let find = |layout: Layout, place| {
+            let span = layout.locate()?.live()?;
+            valid(place == Place::Pageable || span.allocation.is_some()).map(|()| span)
+        };
         let source = match &self.staged {
             Some(staged) => {
                 (from.pitch, from.slice_pitch) = (width, width * height);
@@ -159,9 +164,9 @@ impl Transfer {
                     allocation: None,
                 }
             }
-            None => from.locate()?.live()?,
+            None => find(from, self.places[0])?,
         };
-        let target = to.locate()?.live()?;
+        let target = find(to, self.places[1])?;
         for (from_row, to_row) in from.rows(extent).zip(to.rows(extent)) {
             // SAFETY: each row is within its span: checked for an allocation, and the program's
             // promise for pageable memory. The two may overlap.

@@ -1,6 +1,6 @@
 //! Memory as one launch sees it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use ocannl_debug_ptx as ptx;
 use ocannl_debug_sys::abi::{CUcontext, CUdevice};
@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::allocation::Allocation;
 use super::space;
+use crate::embedder::{self, Notice};
 
 pub struct View<'a> {
     context: CUcontext,
@@ -37,13 +38,19 @@ unsafe impl ptx::Memory for View<'_> {
         if !allocation.is_live() || !allocation.is_visible(self.context, self.device, self.peers) {
             return None;
         }
+        let mut kept = self.kept.lock();
+        if !kept.contains_key(&allocation.id) && !allocation.is_there() {
+            static ONCE: Once = Once::new();
+            ONCE.call_once(|| embedder::current().notice(&Notice::Unmapped(allocation.start)));
+            return None;
+        }
         let (start, len) = (allocation.start, allocation.len);
         let region = ptx::Region {
             start,
             len,
             host: allocation.host(start),
         };
-        self.kept.lock().insert(allocation.id, allocation);
+        kept.insert(allocation.id, allocation);
         Some(region)
     }
 }

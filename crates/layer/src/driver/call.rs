@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ocannl_debug_sys::abi::{CUfunction, CUstream, Driver, Function, Status};
+use ocannl_debug_sys::abi::{CUstream, Driver, Function, KernelHandle, Status};
 use ocannl_debug_sys::host::Stack;
 use ocannl_debug_trace::op::{BufferId, ContextId, GraphId, Layout, Op, Subject};
 use smallvec::SmallVec;
@@ -65,14 +65,16 @@ pub enum Detail<'a> {
     None,
     /// A module is loaded from these bytes, which are empty when they could not be had.
     Image(Arc<Module>, std::borrow::Cow<'a, [u8]>),
+    /// A module is used, other than by a launch.
+    Code(Arc<Module>),
     /// A kernel is launched, or added to a graph.
     Launch(LaunchDetail),
 }
 
 /// All that it takes to repeat a launch.
 pub struct LaunchDetail {
-    /// The handle that the program gave.
-    pub handle: CUfunction,
+    /// The handle that the program gave, unless it may be a stale one.
+    pub handle: Option<KernelHandle>,
     /// What we know of the kernel.
     pub kernel: Arc<Kernel>,
     /// The arguments, laid out as the kernel's parameters. Those that are missing are zero.

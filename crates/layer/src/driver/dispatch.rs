@@ -12,6 +12,7 @@ use ocannl_debug_trace::op::{BufferId, Layout, Op, Subject};
 use super::decode::{Decoder, Named};
 use super::model::Buffer;
 use super::{Call, CallObserver, Outcome, Proceed, model, routes};
+use crate::failures;
 
 thread_local! {
     /// The stack of the call in progress. While there is one, the calls which a driver makes of
@@ -49,6 +50,16 @@ pub(super) fn observed(
         result
     };
     if CURRENT.get().is_some() {
+        return call_once();
+    }
+    // In a forked child, a lock of ours may be held by a thread that is not there.
+    if routes::INITIALIZED_IN
+        .get()
+        .is_some_and(|it| !it.is_current())
+    {
+        if call_once() == Status::NOT_INITIALIZED {
+            _ = catch_unwind(|| failures::explain_fork(function));
+        }
         return call_once();
     }
     // A panic of ours has been reported by the hook. The program's call goes ahead regardless.

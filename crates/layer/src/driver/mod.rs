@@ -17,6 +17,8 @@ pub use call::{Call, CallObserver, Detail, LaunchDetail, Outcome, Proceed};
 pub use decode::Named;
 pub use dispatch::{buffer_at, current_stack, declare, identify, name, without_waits};
 pub use model::{Model, model};
+pub(crate) use routes::is_debugging;
 pub use routes::{
-    Attention, attend, connect_with, connected, follow_lifetimes, follows_lifetimes, hand_over,
+    Attention, Chooser, attend, connect_with, connected, follow_lifetimes, follows_lifetimes,
+    gave_private_table, hand_over, was_initialized_here,
 };

@@ -21,18 +21,13 @@ pub(super) fn substitute(
         0 => DefaultStream::Legacy,
         _ => DefaultStream::PerThread,
     };
-    let exported = |stream| {
-        let function = Function::offered(name, version, stream).ok()?;
-        Some((function, driver.find(function)?))
-    };
-    // A driver that lacks a per-thread variant offers the plain function.
-    let plain = exported(DefaultStream::Legacy).filter(|&(_, address)| address == offered);
-    match exported(stream).or(plain) {
-        Some((function, address))
-            if offered != 0 && (version <= TABLE_VERSION || address == offered) =>
-        {
-            entry::address(function)
-        }
-        _ => offered,
-    }
+    let expected = Function::offered(name, version, stream).ok();
+    // A driver that lacks the variant for this version or stream offers an older or a plain one.
+    let mut variants = expected
+        .into_iter()
+        .chain(Function::variants(name).iter().rev().copied());
+    let same = variants.find(|&it| driver.find(it) == Some(offered));
+    let by_signature = expected
+        .filter(|&it| offered != 0 && version <= TABLE_VERSION && driver.find(it).is_some());
+    same.or(by_signature).map_or(offered, entry::address)
 }

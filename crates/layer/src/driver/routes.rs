@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use arc_swap::{ArcSwap, Guard};
+use ocannl_debug_core::guest::Process;
 use ocannl_debug_sys::abi::{Driver, Function};
 use parking_lot::{Mutex, MutexGuard};
 
@@ -29,7 +30,7 @@ pub enum Attention {
 /// For each function, the backend's address when calls go straight there, and else 0.
 static DIRECT: [AtomicUsize; Function::COUNT] = [const { AtomicUsize::new(0) }; Function::COUNT];
 static OBSERVERS: LazyLock<ArcSwap<Vec<Arc<dyn CallObserver>>>> = LazyLock::new(ArcSwap::default);
-static CONNECT: OnceLock<fn(Function) -> Driver> = OnceLock::new();
+static CHOOSER: OnceLock<Chooser> = OnceLock::new();
 static DRIVER: OnceLock<Driver> = OnceLock::new();
 static ATTENTION: Mutex<Attention> = Mutex::new(Attention::Modules);
 static MISSED_LIFETIMES: AtomicBool = AtomicBool::new(false);
@@ -40,9 +41,17 @@ pub(super) fn direct(function: Function) -> Option<usize> {
     Some(DIRECT[function as usize].load(Ordering::Acquire)).filter(|&target| target != 0)
 }
 
-/// Says how to get the backend, which is chosen at the program's first driver call, given here.
-pub fn connect_with(connect: fn(Function) -> Driver) {
-    CONNECT.get_or_init(|| connect);
+/// How to get the backend.
+pub struct Chooser {
+    /// What answers this call, if it comes too early to choose.
+    pub for_now: fn(Function) -> Option<&'static Driver>,
+    /// Chooses for good, at this call.
+    pub choose: fn(Function) -> Driver,
+}
+
+/// Says how to get the backend, once the program makes a call.
+pub fn connect_with(chooser: Chooser) {
+    CHOOSER.get_or_init(|| chooser);
 }
 
 /// The backend, once the program has made a call.
@@ -50,10 +59,13 @@ pub fn connected() -> Option<&'static Driver> {
     DRIVER.get()
 }
 
-pub(super) fn connect(first_call: Function) -> Option<&'static Driver> {
+pub(super) fn connect(function: Function) -> Option<&'static Driver> {
     connected().or_else(|| {
-        let connect = CONNECT.get()?;
-        let driver = DRIVER.get_or_init(|| connect(first_call));
+        let chooser = CHOOSER.get()?;
+        if let Some(driver) = (chooser.for_now)(function) {
+            return Some(driver);
+        }
+        let driver = DRIVER.get_or_init(|| (chooser.choose)(function));
         reroute(attention());
         Some(driver)
     })
@@ -99,6 +111,20 @@ pub(super) fn observers() -> Guard<Arc<Vec<Arc<dyn CallObserver>>>> {
     OBSERVERS.load()
 }
 
+/// The process in which `cuInit` first succeeded.
+pub(super) static INITIALIZED_IN: OnceLock<Process> = OnceLock::new();
+pub(super) static GAVE_PRIVATE_TABLE: AtomicBool = AtomicBool::new(false);
+
+/// Whether `cuInit` first succeeded in this process, and not in one that forked it.
+pub fn was_initialized_here() -> bool {
+    INITIALIZED_IN.get().is_some_and(|it| it.is_current())
+}
+
+/// Whether some library has got one of the driver's private tables, through which it can work unseen.
+pub fn gave_private_table() -> bool {
+    GAVE_PRIVATE_TABLE.load(Ordering::Relaxed)
+}
+
 /// Whether the program may hold objects that we did not see being made.
 pub(super) fn missed_lifetimes() -> bool {
     MISSED_LIFETIMES.load(Ordering::Relaxed)
@@ -110,7 +136,7 @@ pub fn follows_lifetimes() -> bool {
 }
 
 /// Whether anyone listens to ordinary calls.
-pub(super) fn is_debugging() -> bool {
+pub(crate) fn is_debugging() -> bool {
     *attention() >= Attention::Calls
 }
 
@@ -134,9 +160,12 @@ fn needs(function: Function) -> Attention {
     let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
     let is_loading = name.starts_with("cuModule") || name.starts_with("cuLibrary");
     match name {
-        "cuGetProcAddress" | "cuKernelGetFunction" | "cuLibraryGetModule" | "cuLinkAddData" => {
-            Attention::Modules
-        }
+        "cuInit"
+        | "cuGetExportTable"
+        | "cuGetProcAddress"
+        | "cuKernelGetFunction"
+        | "cuLibraryGetModule"
+        | "cuLinkAddData" => Attention::Modules,
         // A successful query tells the host that work is done, as a wait does.
         "cuEventQuery" | "cuStreamQuery" => Attention::Calls,
         // These spread a capture from stream to stream.

@@ -49,7 +49,7 @@ fn broken_limit(call: &Call<'_>, launch: &Launch, detail: &LaunchDetail) -> Opti
     let driver = call.driver;
     let ordinal = driver.current_device()?;
     let device = |attribute| driver.device_attribute(ordinal, attribute);
-    let kernel = |attribute| driver.kernel_attribute(detail.handle, attribute);
+    let kernel = |attribute| driver.kernel_attribute(detail.handle?, attribute);
     let exceeded = |value: u64, limit: Option<u32>| limit.filter(|&limit| value > limit.into());
     let product = |sizes: [u32; 3]| {
         sizes
@@ -132,7 +132,7 @@ fn broken_limit(call: &Call<'_>, launch: &Launch, detail: &LaunchDetail) -> Opti
     }
 
     let resident = || {
-        let each = driver.resident_blocks(detail.handle, threads as u32, launch.shared)?;
+        let each = driver.resident_blocks(detail.handle?, threads as u32, launch.shared)?;
         each.checked_mul(device(Device::Multiprocessors)?)
     };
     let blocks = product(launch.grid);

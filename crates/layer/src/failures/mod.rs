@@ -9,9 +9,11 @@ mod suspects;
 pub use suspects::{Suspects, UnknownSuspects};
 
 use std::cell::Cell;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ocannl_debug_core::logging::{self, Level};
-use ocannl_debug_sys::abi::Status;
+use ocannl_debug_sys::abi::{Function, Status};
 use ocannl_debug_trace::op::Op;
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
@@ -27,6 +29,9 @@ thread_local! {
 pub fn backend_says(reason: String) {
     let _ = REASON.try_with(|slot| slot.set(Some(reason)));
 }
+
+/// How many failures are explained.
+const EXPLAINED: usize = 100;
 
 /// Explains failed module loads, launches and allocations.
 #[derive(Default)]
@@ -51,9 +56,33 @@ impl CallObserver for Failures {
             return;
         }
         let reason = REASON.try_with(Cell::take).ok().flatten();
+        let is_new = |headline: &str| {
+            let mut explained = self.explained.lock();
+            explained.len() < EXPLAINED
+                && explained.insert((call.stack.index, status, headline.into()))
+        };
+        let loading = match &call.detail {
+            Detail::Image(module, image) => Some((module, Some(&**image))),
+            _ if !module::is_from_loading(status) => None,
+            Detail::Code(module) => Some((module, None)),
+            Detail::Launch(launch) => launch.kernel.module.as_ref().map(|it| (it, None)),
+            Detail::None => None,
+        };
         let explanation = match (&call.op, &call.detail) {
             _ if status.is_sticky() => None,
-            (_, Detail::Image(_, image)) => module::explain(call, status, image, reason),
+            _ if let Some((module, image)) = loading => {
+                let failure = module::Failure {
+                    call,
+                    status,
+                    module,
+                    image,
+                    log: reason,
+                };
+                return failure
+                    .explain(is_new)
+                    .into_iter()
+                    .for_each(|it| it.report(call, status));
+            }
             (_, Detail::Launch(launch)) => launch::explain(call, status, launch, reason),
             (Op::Alloc(wanted), _) if status == Status::OUT_OF_MEMORY => {
                 memory::explain(call, wanted)
@@ -63,16 +92,39 @@ impl CallObserver for Failures {
                 notes: Vec::new(),
             }),
         };
-        let Some(Explanation { headline, notes }) = explanation else {
-            return;
-        };
-        let key = (call.stack.index, status, headline.clone());
-        if self.explained.lock().insert(key) {
-            let (function, place) = (call.function.name(), site(call.stack));
-            let notes: String = notes.iter().map(|note| format!("\n  = {note}")).collect();
-            let text =
-                format!("error: {headline}\n  = {function} at {place} returned {status}{notes}");
-            logging::report(Level::ERROR, text);
+        if let Some(explanation) = explanation.filter(|it| is_new(&it.headline)) {
+            explanation.report(call, status);
         }
+    }
+}
+
+impl Explanation {
+    fn report(self, call: &Call<'_>, status: Status) {
+        let (function, place) = (call.function.name(), site(call.stack));
+        let notes: String = self
+            .notes
+            .iter()
+            .map(|note| format!("\n  = {note}"))
+            .collect();
+        let text = format!(
+            "error: {}\n  = {function} at {place} returned {status}{notes}",
+            self.headline
+        );
+        logging::report(Level::ERROR, text);
+    }
+}
+
+/// Explains, once, why a forked child is refused. Nothing else of the layer may run there.
+pub(crate) fn explain_fork(function: Function) {
+    static ONCE: AtomicBool = AtomicBool::new(false);
+    if !ONCE.swap(true, Relaxed) {
+        let text = format!(
+            "error: this process was forked after its parent had initialized CUDA, so it cannot use it\n  \
+             = {} returned {}\n  \
+             = help: fork before the first use of CUDA, or start a new program; in Python, use the start method `spawn`",
+            function.name(),
+            Status::NOT_INITIALIZED
+        );
+        logging::report_unrecorded(Level::ERROR, &text);
     }
 }

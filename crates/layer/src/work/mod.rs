@@ -4,6 +4,7 @@
 //! [`WorkTracker`] follows all this once, and every other observer asks here.
 
 mod cause;
+mod clock;
 mod graphs;
 mod numbers;
 mod order;

@@ -1,22 +1,23 @@
 //! Works out, from the calls that succeed, which work comes before which, and which the host knows
 //! to be done.
 //!
-//! Each stream has a vector clock: for every stream, the last of its work that comes first. Entries
-//! for finished work are dropped, so nothing here grows with the length of a run.
+//! Each stream has a [`Clock`], and so has the host. Streams that are over give their lanes back, so
+//! nothing here grows with the length of a run.
 
 use std::collections::VecDeque;
+use std::mem;
 
 use ocannl_debug_sys::abi::CUstream;
 use ocannl_debug_trace::op::{
     Awaited, ContextId, Direction, EventId, GraphId, Op, Place, StreamId, Transfer,
 };
-use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::clock::{Clock, Step};
 use crate::driver::Call;
 
 /// How many streams are kept that were destroyed with work that nobody had waited for. That of an
-/// older one counts as done.
+/// older one counts as done, with all that it had waited for.
 const ABANDONED: usize = 1024;
 
 /// A piece of work.
@@ -24,32 +25,7 @@ const ABANDONED: usize = 1024;
 pub struct Ticket {
     /// The stream that it was put on.
     pub stream: StreamId,
-    /// Counts all work that was submitted.
-    number: u64,
-}
-
-/// For each stream, the last piece of its work that comes before some point.
-#[derive(Default)]
-struct Frontier(SmallVec<[Ticket; 3]>);
-
-impl Clone for Frontier {
-    /// `SmallVec` itself would clone ticket by ticket.
-    fn clone(&self) -> Self {
-        Self(SmallVec::from_slice(&self.0))
-    }
-}
-
-impl Frontier {
-    fn add(&mut self, ticket: Ticket) {
-        match self.0.iter_mut().find(|own| own.stream == ticket.stream) {
-            Some(own) => own.number = own.number.max(ticket.number),
-            None => self.0.push(ticket),
-        }
-    }
-
-    fn include(&mut self, other: &Self) {
-        other.0.iter().for_each(|&ticket| self.add(ticket));
-    }
+    step: Step,
 }
 
 /// A piece of work, and all that its stream has waited for.
@@ -57,14 +33,14 @@ impl Frontier {
 pub struct StreamPosition {
     /// The work.
     pub ticket: Ticket,
-    after: Frontier,
+    clock: Clock,
 }
 
 impl StreamPosition {
-    /// Whether streams and events put it after `earlier`, or it is that work itself.
+    /// Whether streams and events put it after `earlier`, or it is that work itself. Of work that is
+    /// done, the answer may be yes in any case.
     pub fn follows(&self, earlier: Ticket) -> bool {
-        let covers = |own: &Ticket| own.stream == earlier.stream && own.number >= earlier.number;
-        self.after.0.iter().any(covers)
+        self.clock.covers(earlier.step)
     }
 }
 
@@ -79,58 +55,85 @@ enum Kind {
 struct Stream {
     context: ContextId,
     kind: Kind,
-    frontier: Frontier,
-    /// The numbers of its last work, and of the last that is known to be done.
-    submitted: u64,
-    done: u64,
-    /// The last before a host function, which may have told the program that it is done.
-    announced: u64,
-    destroyed: bool,
+    clock: Clock,
+}
+
+#[derive(Default)]
+struct Context {
+    legacy: Clock,
+    /// The blocking streams that have moved since the legacy stream last did.
+    ahead_of_legacy: FxHashSet<StreamId>,
+    /// The streams that have moved since the host last waited for them all.
+    ahead_of_host: FxHashSet<StreamId>,
 }
 
 /// The order of work on all streams.
-#[derive(Default)]
 pub struct StreamOrder {
-    submitted: u64,
+    steps: u64,
     streams: FxHashMap<StreamId, Stream>,
+    free_lanes: Vec<u32>,
     /// The latest streams that were destroyed before their work was known to be done, oldest first.
     abandoned: VecDeque<StreamId>,
-    events: FxHashMap<EventId, Frontier>,
+    contexts: FxHashMap<ContextId, Context>,
+    events: FxHashMap<EventId, Clock>,
     /// The last launch of each graph, which its next one waits for on whatever stream.
-    graphs: FxHashMap<GraphId, Frontier>,
-    /// The last of what the blocking streams of each context, and its legacy stream, were given.
-    implicit: FxHashMap<ContextId, [Frontier; 2]>,
+    graphs: FxHashMap<GraphId, Clock>,
+    /// What the host has waited for.
+    done: Clock,
+    /// What stands before a host function, which may have told the program that it is done.
+    announced: Clock,
+}
+
+impl Default for StreamOrder {
+    fn default() -> Self {
+        // No stream has this lane.
+        let host = Clock::on(u32::MAX);
+        Self {
+            steps: 0,
+            streams: FxHashMap::default(),
+            free_lanes: Vec::new(),
+            abandoned: VecDeque::new(),
+            contexts: FxHashMap::default(),
+            events: FxHashMap::default(),
+            graphs: FxHashMap::default(),
+            done: host.clone(),
+            announced: host,
+        }
+    }
 }
 
 impl StreamOrder {
     /// Puts the work of `call` at the end of `stream`.
     pub fn submit(&mut self, call: &Call<'_>, stream: StreamId) -> StreamPosition {
-        self.submitted += 1;
-        let ticket = Ticket {
-            stream,
-            number: self.submitted,
-        };
-        let after = match call.op {
+        let clock = match call.op {
             Op::LaunchGraph { graph, .. } => {
-                let last = self.graphs.remove(&graph).unwrap_or_default();
-                let after = self.advance(call, stream, &last, Some(ticket));
-                self.graphs.insert(graph, after.clone());
-                after
+                let last = self.graphs.remove(&graph);
+                let clock = self.advance(call, stream, last.as_ref(), true);
+                // Only before the table would grow, so that this costs little on average.
+                if self.graphs.len() == self.graphs.capacity() {
+                    self.graphs.retain(|_, it| !self.done.covers(it.last));
+                    self.graphs.reserve(self.graphs.len());
+                }
+                self.graphs.insert(graph, clock.clone());
+                clock
             }
-            _ => self.advance(call, stream, &Frontier::default(), Some(ticket)),
+            _ => self.advance(call, stream, None, true),
         };
-        StreamPosition { ticket, after }
+        let step = clock.last;
+        StreamPosition {
+            ticket: Ticket { stream, step },
+            clock,
+        }
     }
 
     /// Whether the host has waited for the work, or for something that follows it.
     pub fn is_done(&self, ticket: Ticket) -> bool {
-        is_done(&self.streams, ticket)
+        self.done.covers(ticket.step)
     }
 
     /// The same, or whether a host function follows it, from which the program may have heard.
     pub fn may_be_done(&self, ticket: Ticket) -> bool {
-        let stream = self.streams.get(&ticket.stream);
-        stream.is_none_or(|it| ticket.number <= it.done.max(it.announced))
+        self.is_done(ticket) || self.announced.covers(ticket.step)
     }
 
     /// False for the commonest calls that [`Self::note`] has no use for, to spare them the lock.
@@ -140,7 +143,6 @@ impl StreamOrder {
 
     /// Takes note of a call that succeeded. Its own work, if any, was submitted at `position`.
     pub fn note(&mut self, call: &Call<'_>, position: Option<&StreamPosition>) {
-        let nothing = Frontier::default();
         match call.op {
             Op::CreateStream {
                 stream,
@@ -151,29 +153,16 @@ impl StreamOrder {
                 } else {
                     Kind::Blocking
                 };
-                self.streams.insert(stream, Stream::new(call.context, kind));
+                self.add(stream, call.context, kind);
             }
-            Op::DestroyStream { stream } => {
-                self.streams
-                    .entry(stream)
-                    .and_modify(|stream| stream.destroyed = true);
-                self.forget_if_over(stream);
-                if self.streams.contains_key(&stream) {
-                    self.abandoned.push_back(stream);
-                }
-                if self.abandoned.len() > ABANDONED
-                    && let Some(oldest) = self.abandoned.pop_front()
-                {
-                    self.streams.remove(&oldest);
-                }
-            }
+            Op::DestroyStream { stream } => self.destroy(stream),
             Op::RecordEvent { event, stream } => {
-                let frontier = self.advance(call, stream, &nothing, None);
-                self.events.insert(event, frontier);
+                let clock = self.advance(call, stream, None, false);
+                self.events.insert(event, clock);
             }
             Op::WaitEvent { event, stream } => {
-                let frontier = self.events.get(&event).cloned().unwrap_or_default();
-                self.advance(call, stream, &frontier, None);
+                let recorded = self.events.get(&event).cloned();
+                self.advance(call, stream, recorded.as_ref(), false);
             }
             Op::DestroyEvent { event } => drop(self.events.remove(&event)),
             Op::Synchronize(awaited) | Op::Query(awaited) => self.finish(call, awaited),
@@ -188,132 +177,134 @@ impl StreamOrder {
                 self.finish(call, Awaited::Stream(copy.stream));
             }
             Op::HostFunction { .. } if let Some(position) = position => {
-                self.announce_before(position)
+                self.announced.join(&position.clock, &mut self.steps);
             }
             _ => {}
         }
     }
 
+    fn add(&mut self, id: StreamId, context: ContextId, kind: Kind) {
+        let lane = self.free_lanes.pop().unwrap_or(self.streams.len() as u32);
+        let clock = Clock::on(lane);
+        self.streams.insert(
+            id,
+            Stream {
+                context,
+                kind,
+                clock,
+            },
+        );
+    }
+
+    fn destroy(&mut self, id: StreamId) {
+        if !self.forget_if_done(id) {
+            self.abandoned.push_back(id);
+        }
+        while let Some(&oldest) = self.abandoned.front() {
+            if self.abandoned.len() > ABANDONED {
+                self.finish_stream(oldest);
+            }
+            if !self.forget_if_done(oldest) {
+                break;
+            }
+            self.abandoned.pop_front();
+        }
+    }
+
+    /// Whether it is gone.
+    fn forget_if_done(&mut self, id: StreamId) -> bool {
+        let Some(Stream { context, clock, .. }) = self.streams.get(&id) else {
+            return true;
+        };
+        if !self.done.covers(clock.last) {
+            return false;
+        }
+        self.free_lanes.push(clock.last.lane);
+        if let Some(context) = self.contexts.get_mut(context) {
+            context.ahead_of_legacy.remove(&id);
+            context.ahead_of_host.remove(&id);
+        }
+        self.streams.remove(&id);
+        true
+    }
+
     /// Takes note that `call` has waited for something.
     fn finish(&mut self, call: &Call<'_>, awaited: Awaited) {
-        let frontier = match awaited {
-            Awaited::Event(event) => self.events.get(&event).cloned().unwrap_or_default(),
-            Awaited::Stream(stream) => self.advance(call, stream, &Frontier::default(), None),
+        match awaited {
+            Awaited::Event(event) => {
+                let recorded = self.events.get(&event).into_iter();
+                recorded.for_each(|clock| self.done.join(clock, &mut self.steps));
+            }
+            Awaited::Stream(stream) => {
+                self.advance(call, stream, None, false);
+                self.finish_stream(stream);
+            }
             Awaited::Context(context) => {
-                let streams = self
-                    .streams
-                    .values()
-                    .filter(|stream| stream.context == context);
-                Frontier(
-                    streams
-                        .flat_map(|stream| stream.frontier.0.clone())
-                        .collect(),
-                )
-            }
-        };
-        frontier
-            .0
-            .into_iter()
-            .for_each(|ticket| self.complete(ticket));
-        let streams = &self.streams;
-        self.graphs
-            .retain(|_, last| last.0.iter().any(|&ticket| !is_done(streams, ticket)));
-    }
-
-    fn announce_before(&mut self, position: &StreamPosition) {
-        for &ticket in &position.after.0 {
-            let number = ticket.number - u64::from(ticket == position.ticket);
-            if let Some(stream) = self.streams.get_mut(&ticket.stream) {
-                stream.announced = stream.announced.max(number);
+                let context = self.contexts.entry(context).or_default();
+                for stream in mem::take(&mut context.ahead_of_host) {
+                    self.finish_stream(stream);
+                }
             }
         }
     }
 
-    fn complete(&mut self, ticket: Ticket) {
-        if let Some(stream) = self.streams.get_mut(&ticket.stream) {
-            stream.done = stream.done.max(ticket.number);
-            if stream.destroyed {
-                self.forget_if_over(ticket.stream);
-            }
+    fn finish_stream(&mut self, id: StreamId) {
+        if let Some(stream) = self.streams.get(&id) {
+            self.done.join(&stream.clock, &mut self.steps);
         }
     }
 
-    fn forget_if_over(&mut self, id: StreamId) {
-        if self
-            .streams
-            .get(&id)
-            .is_some_and(|stream| stream.done >= stream.submitted)
-        {
-            self.streams.remove(&id);
-        }
-    }
-
-    /// Puts a stream after `added`, its `own` new work and whatever it waits for unasked, and gives its frontier.
+    /// Puts a stream after `awaited`, whatever it waits for unasked, and perhaps new work of its own.
     fn advance(
         &mut self,
         call: &Call<'_>,
         id: StreamId,
-        added: &Frontier,
-        own: Option<Ticket>,
-    ) -> Frontier {
-        let stream = self.streams.entry(id).or_insert_with(|| {
+        awaited: Option<&Clock>,
+        is_work: bool,
+    ) -> Clock {
+        if !self.streams.contains_key(&id) {
             let kind = match call.stream {
                 _ if call.captured_in.is_some() => Kind::NonBlocking,
                 CUstream::LEGACY => Kind::Legacy,
                 _ => Kind::Blocking,
             };
-            Stream::new(call.context, kind)
-        });
-        stream.frontier.include(added);
-        let (kind, context) = (stream.kind, stream.context);
-        if let Some(ticket) = own {
-            stream.submitted = ticket.number;
-            stream.frontier.add(ticket);
-            if kind == Kind::NonBlocking && stream.frontier.0.len() == 1 {
-                return stream.frontier.clone();
+            self.add(id, call.context, kind);
+        }
+        let (
+            Stream {
+                context,
+                kind,
+                clock,
+            },
+            steps,
+        ) = (&self.streams[&id], &mut self.steps);
+        let (context, mut clock) = (self.contexts.entry(*context).or_default(), clock.clone());
+        awaited.inspect(|other| clock.join(other, steps));
+        match kind {
+            Kind::NonBlocking => {}
+            Kind::Blocking => {
+                clock.join(&context.legacy, steps);
+                context.ahead_of_legacy.insert(id);
+            }
+            Kind::Legacy => {
+                for other in mem::take(&mut context.ahead_of_legacy) {
+                    clock.join(&self.streams[&other].clock, steps);
+                }
             }
         }
-        let mut frontier = std::mem::take(&mut stream.frontier);
-        let streams = &self.streams;
-        let prune =
-            |frontier: &mut Frontier| frontier.0.retain(|ticket| !is_done(streams, *ticket));
-        if kind != Kind::NonBlocking {
-            let [blocking, legacy] = self.implicit.entry(context).or_default();
-            let (own, other) = if kind == Kind::Legacy {
-                (legacy, blocking)
-            } else {
-                (blocking, legacy)
-            };
-            frontier.include(other);
-            own.include(&frontier);
-            prune(own);
+        if is_work {
+            *steps += 1;
+            clock.last.number = *steps;
         }
-        prune(&mut frontier);
+        if *kind == Kind::Legacy {
+            context.legacy = clock.clone();
+        }
+        context.ahead_of_host.insert(id);
         self.streams
             .entry(id)
-            .and_modify(|stream| stream.frontier.clone_from(&frontier));
-        frontier
+            .and_modify(|stream| stream.clock = clock.clone());
+        clock
     }
-}
-
-impl Stream {
-    fn new(context: ContextId, kind: Kind) -> Self {
-        Self {
-            context,
-            kind,
-            frontier: Frontier::default(),
-            submitted: 0,
-            done: 0,
-            announced: 0,
-            destroyed: false,
-        }
-    }
-}
-
-fn is_done(streams: &FxHashMap<StreamId, Stream>, ticket: Ticket) -> bool {
-    streams
-        .get(&ticket.stream)
-        .is_none_or(|stream| ticket.number <= stream.done)
 }
 
 /// Even an `Async` copy returns only when it is done, if it goes to pageable memory. One that comes

@@ -283,15 +283,16 @@ impl Function {
                 predicate(home == space || (home, space) == (Space::Param, Space::Global))
             }
             Operation::Convert | Operation::ConvertIntegral => convert::apply(self, a, b),
-            _ if self.ty.is_pair() => {
-                let each = Function {
-                    ty: self.ty.element(),
-                    ..*self
+            _ if self.ty.element() != self.ty => {
+                let ty = self.ty.element();
+                let part = |shift| {
+                    ty.truncate(Function { ty, ..*self }.apply(operands.map(|it| it >> shift)))
+                        << shift
                 };
-                join(
-                    each.apply(operands),
-                    each.apply(operands.map(|operand| operand >> half)),
-                )
+                (0..self.ty.bits())
+                    .step_by(ty.bits() as usize)
+                    .map(part)
+                    .sum()
             }
             _ if self.ty.is_float() => float::apply(self, a, b, c),
             _ => integer::apply(self, operands),

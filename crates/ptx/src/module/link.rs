@@ -109,6 +109,13 @@ impl Linker {
             }
             let symbol = match (self.exported.get(&name), &mut item) {
                 (Some(&symbol), _) => symbol,
+                // In a text on its own, ptxas takes it for a definition.
+                (None, Item::Variable(declared))
+                    if self.pending.len() == 1
+                        && declared.storage != Storage::Memory(Space::Shared) =>
+                {
+                    module.add_item(input, item)
+                }
                 (None, Item::Variable(declared))
                     if declared.storage != Storage::Memory(Space::Shared) =>
                 {

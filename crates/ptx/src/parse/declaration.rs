@@ -21,13 +21,26 @@ pub struct Declaration {
     pub ty: Type,
     /// The elements of `.v2`, `.v4` or `.v8`, else 1.
     pub vector: u32,
-    /// How many registers `name<N>` declares.
+    /// How many `name<N>` declares.
     pub range: Option<u32>,
     /// Zero for an array of unstated length.
     pub size: u64,
     pub align: u32,
     pub managed: bool,
     pub initializer: Initializer,
+}
+
+impl Declaration {
+    /// Itself, or for `name<N>` one for each of `name0`, `name1` and so on.
+    pub fn each(self) -> impl Iterator<Item = Self> {
+        let (range, count) = (self.range, self.range.unwrap_or(1));
+        std::iter::repeat_n(self, count as usize)
+            .enumerate()
+            .map(move |(number, mut it)| {
+                it.name.extend(range.map(|_| number.to_string()));
+                Self { range: None, ..it }
+            })
+    }
 }
 
 /// The first bytes of a variable, with holes for addresses.
@@ -184,15 +197,23 @@ impl Cursor<'_> {
         Ok(managed)
     }
 
+    /// The `<N>` after a name, if there is one.
+    pub fn range(&mut self, what: &str, limit: u32) -> Result<Option<u32>> {
+        if !self.eat(b'<') {
+            return Ok(None);
+        }
+        let count = self.literal(what, limit.into())? as u32;
+        self.expect(b'>').map(|()| Some(count))
+    }
+
     fn declarator(&mut self, mut declared: Declaration) -> Result<Declaration> {
         let name = self.expect_kind(Kind::Name, "a name")?;
         (declared.name, declared.at) = (name.text.to_owned(), name.at);
-        if declared.storage == Storage::Register {
-            if self.eat(b'<') {
-                declared.range =
-                    Some(self.literal("a number of registers", limits::REGISTERS as u64)? as u32);
-                self.expect(b'>')?;
-            }
+        declared.range = match declared.storage {
+            Storage::Register => self.range("a number of registers", limits::REGISTERS as u32)?,
+            _ => self.range("a number of variables", limits::NUMBERED)?,
+        };
+        if declared.storage == Storage::Register || declared.range.is_some() {
             return Ok(declared);
         }
 

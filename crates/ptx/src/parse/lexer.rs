@@ -95,19 +95,27 @@ impl<'a> Cursor<'a> {
                 .unwrap_or(rest.len())
     }
 
+    /// Whether a preprocessor has left `#line 5 "a.cu"` or `# 5 "a.cu"` here.
+    #[cold]
+    fn is_line_marker(&self, offset: usize) -> bool {
+        let rest = self.text[offset + 1..].trim_start_matches([' ', '\t']);
+        rest.starts_with("line") || rest.starts_with(|first: char| first.is_ascii_digit())
+    }
+
     /// Where the next token starts.
     #[inline(always)]
     fn skip_blanks(&mut self) -> usize {
         let mut offset = self.offset;
         loop {
             let byte = self.byte(offset);
-            if byte > b' ' && byte != b'/' {
+            if byte > b' ' && byte != b'/' && byte != b'#' {
                 return offset;
             }
             match (byte, self.byte(offset + 1)) {
                 (b' ' | b'\t' | 0x0b | 0x0c, _) | (b'\r', b'\n') => offset += 1,
                 (b'\n' | b'\r', _) => (offset, self.line) = (offset + 1, self.line + 1),
                 (b'/', b'/') => offset = self.line_end(offset),
+                (b'#', _) if self.is_line_marker(offset) => offset = self.line_end(offset),
                 (b'/', b'*') => {
                     let Some((comment, _)) = self.text[offset + 2..].split_once("*/") else {
                         return offset;

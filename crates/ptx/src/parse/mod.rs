@@ -9,7 +9,7 @@ mod outline;
 pub use declaration::{Declaration, Storage};
 pub use expression::Number;
 pub use lexer::{Cursor, Kind, Position, Token};
-pub use outline::{Item, Linkage, Outline, Signature};
+pub use outline::{Item, Linkage, Outline, Signature, signature};
 
 use super::error::{ParseError, ParseErrorKind};
 

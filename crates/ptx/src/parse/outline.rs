@@ -20,6 +20,8 @@ pub struct Outline {
     pub items: Vec<(Linkage, Item)>,
     /// Each `.alias`, the function that it stands for, and where it says so.
     pub aliases: Vec<(String, String, Position)>,
+    /// How many variables were declared as `name<N>`.
+    numbered: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -176,7 +178,16 @@ impl Outline {
                         format!("`{}` can only be declared inside a function", declared.name),
                     );
                 }
-                self.items.push((linkage, Item::Variable(declared)));
+                self.numbered += declared.range.unwrap_or(0);
+                if self.numbered > limits::NUMBERED {
+                    let message = format!(
+                        "more variables are declared with `< >` than the limit of {}",
+                        limits::NUMBERED
+                    );
+                    return invalid(declared.at, message);
+                }
+                self.items
+                    .extend(declared.each().map(|it| (linkage, Item::Variable(it))));
             }
             return Ok(());
         }
@@ -209,7 +220,7 @@ fn version(cursor: &mut Cursor<'_>) -> Result<(u32, u32)> {
     Ok((major, minor))
 }
 
-fn signature(cursor: &mut Cursor<'_>, is_kernel: bool) -> Result<Signature> {
+pub fn signature(cursor: &mut Cursor<'_>, is_kernel: bool) -> Result<Signature> {
     if cursor.eat_dotted("attribute") {
         cursor.attribute()?;
     }
@@ -235,6 +246,7 @@ fn signature(cursor: &mut Cursor<'_>, is_kernel: bool) -> Result<Signature> {
             "reqntid" => bounds.required_block = Some(extents(cursor)?),
             "reqnctapercluster" => bounds.required_cluster = Some(extents(cursor)?),
             "maxnreg"
+            | "local_maxnreg"
             | "minnctapersm"
             | "maxnctapersm"
             | "maxclusterrank"
@@ -242,6 +254,15 @@ fn signature(cursor: &mut Cursor<'_>, is_kernel: bool) -> Result<Signature> {
             | "abi_preserve_control" => {
                 cursor.literal_u32("a count")?;
             }
+            "language" => loop {
+                if !matches!(cursor.token.kind, Kind::String | Kind::Number) {
+                    return cursor.expected("a language");
+                }
+                cursor.advance();
+                if !cursor.eat(b',') {
+                    break;
+                }
+            },
             "explicitcluster" => bounds.is_clustered = true,
             "noreturn" | "blocksareclusters" => {}
             "pragma" => cursor.pragma()?,

@@ -7,7 +7,7 @@ use crate::parse::{Kind, Result, Token, invalid};
 use crate::types::Type::{self, *};
 
 const INTEGERS: &[Type] = &[S32, U32, S64, U64, S16, U16];
-const INTEGERS_AND_PAIRS: &[Type] = &[S32, U32, S64, U64, S16, U16, S16x2, U16x2];
+const INTEGERS_AND_PACKED: &[Type] = &[S32, U32, S64, U64, S16, U16, S16x2, U16x2, S8x4, U8x4];
 const WORDS: &[Type] = &[S32, U32];
 const LONG_INTEGERS: &[Type] = &[S32, U32, S64, U64];
 const LOGICAL: &[Type] = &[B32, B64, B16, Pred];
@@ -38,9 +38,9 @@ impl<'a> Translator<'a> {
             "div" => (Div, INTEGERS, 2),
             "rem" => (Rem, INTEGERS, 2),
             "abs" => (Abs, &[S32, S64, S16], 1),
-            "neg" => (Neg, &[S32, S64, S16], 1),
-            "min" => (Min, INTEGERS_AND_PAIRS, 2),
-            "max" => (Max, INTEGERS_AND_PAIRS, 2),
+            "neg" => (Neg, &[S32, S64, S16, S8x4], 1),
+            "min" => (Min, INTEGERS_AND_PACKED, 2),
+            "max" => (Max, INTEGERS_AND_PACKED, 2),
             "sad" => (Sad, INTEGERS, 3),
             "and" => (And, LOGICAL, 2),
             "or" => (Or, LOGICAL, 2),
@@ -71,7 +71,9 @@ impl<'a> Translator<'a> {
         };
         let mut function = Function::new(operation, self.modifiers.ty(types)?);
         function.flags = match operation {
-            Min | Max if matches!(function.ty, S32 | S16x2) => self.modifiers.flags(&[Flags::RELU]),
+            Min | Max if matches!(function.ty, S32 | S16x2 | S8x4) => {
+                self.modifiers.flags(&[Flags::RELU])
+            }
             FindHighest => self.modifiers.flags(&[Flags::SHIFT_AMOUNT]),
             FunnelLeft | FunnelRight | FieldMask | ExtendField => self
                 .modifiers
@@ -205,10 +207,12 @@ impl<'a> Translator<'a> {
         if !carry_in && !carry_out {
             let ty = self
                 .modifiers
-                .ty(if adds { INTEGERS_AND_PAIRS } else { INTEGERS })?;
+                .ty_if(|ty| INTEGERS_AND_PACKED.contains(&ty) && (adds || !ty.is_pair()))?;
+            let saturates =
+                ty == S32 || ty.bytes() == 4 && self.module.version() > super::NEWEST_KNOWN;
             let flags = self
                 .modifiers
-                .flags(if ty == S32 { &[Flags::SAT] } else { &[] });
+                .flags(if saturates { &[Flags::SAT] } else { &[] });
             return self.apply(
                 Function {
                     flags,

@@ -35,17 +35,33 @@ fn local(ty: Type, offset: u64) -> Access {
 /// An argument or a result, as the caller holds it.
 #[derive(Clone, Copy)]
 enum Passed {
-    Value(Reg, Type),
-    Variable { offset: u64, size: u64 },
+    /// So many registers in a row.
+    Values(Reg, Type, u32),
+    /// `_`, for a result of this size.
+    Dropped(u64),
+    Variable {
+        offset: u64,
+        size: u64,
+    },
 }
 
 impl Passed {
     fn size(&self) -> u64 {
         match *self {
-            Passed::Value(_, ty) => ty.bytes().into(),
-            Passed::Variable { size, .. } => size,
+            Passed::Values(_, ty, count) => (ty.bytes() * count).into(),
+            Passed::Variable { size, .. } | Passed::Dropped(size) => size,
         }
     }
+}
+
+/// Each of `count` registers from `first` on, with its place in a slot.
+fn spread(first: Reg, ty: Type, count: u32, slot: u64) -> impl Iterator<Item = (Reg, Access)> {
+    (0..count).map(move |at| {
+        (
+            Reg::new(first.index() + at as usize),
+            local(ty, slot + u64::from(at * ty.bytes())),
+        )
+    })
 }
 
 impl Translator<'_> {
@@ -86,21 +102,18 @@ impl Translator<'_> {
                 _ => Binding::Frame {
                     offset,
                     size: param.size,
+                    stride: 0,
                     ty: param.ty,
                     space: Space::Param,
                 },
             };
-            match binding {
-                Binding::Register { vector: 2.., .. } => {
-                    return invalid(param.at, "a vector must be passed as a `.param`");
+            if let Binding::Register { first, ty, vector } = binding {
+                for (register, access) in spread(first, ty, vector, offset) {
+                    match index < signature.results.len() {
+                        true => self.results.push((register, access)),
+                        false => self.emit(Action::Load(access), &[register], &[self.frame]),
+                    }
                 }
-                Binding::Register { first, ty, .. } if index >= signature.results.len() => {
-                    self.emit(Action::Load(local(ty, offset)), &[first], &[self.frame]);
-                }
-                Binding::Register { first, ty, .. } => {
-                    self.results.push((first, local(ty, offset)))
-                }
-                _ => {}
             }
             self.declare(param, binding)?;
         }
@@ -114,10 +127,18 @@ impl Translator<'_> {
             .scopes
             .frame_top
             .next_multiple_of(unit.max(declared.align.into()));
-        self.grow_frame(offset + declared.size.next_multiple_of(unit), declared.at)?;
+        let stride = declared
+            .size
+            .next_multiple_of(unit.max(declared.align.into()));
+        let others = u64::from(declared.range.unwrap_or(1).saturating_sub(1));
+        self.grow_frame(
+            offset + others * stride + declared.size.next_multiple_of(unit),
+            declared.at,
+        )?;
         Ok(Binding::Frame {
             offset,
             size: declared.size,
+            stride,
             ty: declared.ty,
             space,
         })
@@ -173,9 +194,23 @@ impl Translator<'_> {
                 (Some(id), None)
             }
             (Some(_), _) => (None, Some(self.named_register(Type::U64, false)?.0)),
+            (None, _) if self.prototypes.iter().any(|it| it == name.text) => {
+                self.lacking = true;
+                return Ok(());
+            }
             (None, _) => return self.cursor.expected("a declared function"),
         };
         let signature = callee.map(|id| &self.module.function(id).signature);
+        for (result, formal) in results
+            .iter_mut()
+            .zip(signature.iter().flat_map(|it| &it.results))
+        {
+            if let Passed::Dropped(size) = result {
+                *size = formal.size;
+            }
+        }
+        // Only the prototype could tell where the arguments go.
+        self.lacking |= results.iter().any(|it| matches!(it, Passed::Dropped(0)));
         let mut arguments = Vec::new();
         let mut more = self.cursor.eat(b',');
         if more && self.cursor.at(b'(') {
@@ -212,7 +247,9 @@ impl Translator<'_> {
         let (frame, top) = (self.frame, self.stack_top);
         for (&argument, &slot) in arguments.iter().zip(&offsets[results.len()..]) {
             match argument {
-                Passed::Value(value, ty) => self.emit_store(local(ty, slot), top, &[value]),
+                Passed::Values(first, ty, count) => spread(first, ty, count, slot)
+                    .for_each(|(value, access)| self.emit_store(access, top, &[value])),
+                Passed::Dropped(_) => {}
                 Passed::Variable { offset, size } => self.copy((frame, offset), (top, slot), size),
             }
         }
@@ -220,7 +257,9 @@ impl Translator<'_> {
         self.emit(Action::Call(callee), &[], pointer.as_slice());
         for (&result, &slot) in results.iter().zip(&offsets) {
             match result {
-                Passed::Value(dst, ty) => self.emit(Action::Load(local(ty, slot)), &[dst], &[top]),
+                Passed::Values(first, ty, count) => spread(first, ty, count, slot)
+                    .for_each(|(dst, access)| self.emit(Action::Load(access), &[dst], &[top])),
+                Passed::Dropped(_) => {}
                 Passed::Variable { offset, size } => self.copy((top, slot), (frame, offset), size),
             }
         }
@@ -258,8 +297,18 @@ impl Translator<'_> {
                     self.cursor.advance();
                     Passed::Variable { offset, size }
                 }
+                (Some(Binding::Register { first, ty, vector }), _)
+                    if self.cursor.following() != b'.' =>
+                {
+                    self.cursor.advance();
+                    Passed::Values(first, ty, vector)
+                }
                 (Some(Binding::Register { ty, .. }), _) => {
-                    Passed::Value(self.named_register(ty, false)?.0, ty)
+                    Passed::Values(self.named_register(ty, false)?.0, ty, 1)
+                }
+                (_, None) if token.text == "_" => {
+                    self.cursor.advance();
+                    Passed::Dropped(0)
                 }
                 (_, Some(formals)) => {
                     let single = matches!(self.cursor.clone().expression(), Ok(Number::Single(_)));
@@ -269,7 +318,7 @@ impl Translator<'_> {
                             formal.ty
                         });
                     let ty = if ty == Type::B128 { Type::B64 } else { ty };
-                    Passed::Value(self.read(ty, false)?, ty)
+                    Passed::Values(self.read(ty, false)?, ty, 1)
                 }
                 (_, None) => return self.cursor.expected("a register or a `.param` variable"),
             });

@@ -3,6 +3,7 @@
 use super::Translator;
 use super::scopes::Binding;
 use crate::ir::{Action, Reg, Target};
+use crate::limits;
 use crate::math::{Comparison, Operation};
 use crate::parse::{Kind, Result, Token, invalid};
 use crate::types::Type;
@@ -36,7 +37,25 @@ impl<'a> Translator<'a> {
             let mut targets = Vec::new();
             self.operands_read = 0;
             while !self.cursor.eat(b';') {
-                targets.push(self.label_operand()?);
+                self.next_operand()?;
+                let label = self.cursor.expect_kind(Kind::Name, "a label")?;
+                let range = self.cursor.range("a number of labels", limits::NUMBERED)?;
+                self.body.summary.registers += range.unwrap_or(0) as usize;
+                if self.body.labels > limits::OPERATIONS {
+                    return invalid(
+                        label.at,
+                        format!(
+                            "there are more labels than the limit of {}",
+                            limits::OPERATIONS
+                        ),
+                    );
+                }
+                for number in 0..range.unwrap_or(1) {
+                    let placeholder = self.label();
+                    self.scopes
+                        .use_label(label, range.map(|_| number), placeholder);
+                    targets.push(placeholder);
+                }
             }
             self.target_lists.push(targets);
             return self.scopes.declare(
@@ -59,7 +78,7 @@ impl<'a> Translator<'a> {
         self.next_operand()?;
         let name = self.cursor.expect_kind(Kind::Name, "a label")?;
         let placeholder = self.label();
-        self.scopes.use_label(name, placeholder);
+        self.scopes.use_label(name, None, placeholder);
         Ok(placeholder)
     }
 

@@ -16,6 +16,9 @@ fn bits_of_size(bytes: u32) -> Option<Type> {
 impl Translator<'_> {
     pub(super) fn mov(&mut self) -> Result<()> {
         let (count, ty) = (self.modifiers.vector(), self.modifiers.ty_if(|_| true)?);
+        if ty == B128 && (self.vector_length(0) == 4 || self.vector_length(1) == 4) {
+            return self.mov_words();
+        }
         if count > 1 || ty == B128 {
             let (count, ty) = if ty == B128 { (2, B64) } else { (count, ty) };
             let dst = self.destinations(ty, count, false)?;
@@ -70,11 +73,46 @@ impl Translator<'_> {
         Ok(())
     }
 
+    /// `mov.b128` to or from four words. Such a register is a vector of two here.
+    fn mov_words(&mut self) -> Result<()> {
+        if self.vector_length(0) == 4 {
+            let (words, halves) = (
+                self.destinations(B32, 4, false)?,
+                self.sources(B64, 2, false)?,
+            );
+            for (index, &word) in words.iter().enumerate() {
+                let extract = Function::new(Operation::Extract(index as u8 % 2 * 32), B32);
+                self.emit(
+                    Action::Compute(Function {
+                        from: B64,
+                        ..extract
+                    }),
+                    &[word],
+                    &[halves[index / 2]],
+                );
+            }
+        } else {
+            let (halves, words) = (
+                self.destinations(B64, 2, false)?,
+                self.sources(B32, 4, false)?,
+            );
+            let pack = Function {
+                from: B32,
+                ..Function::new(Operation::Pack, B64)
+            };
+            for (&half, words) in halves.iter().zip(words.chunks(2)) {
+                self.emit(Action::Compute(pack), &[half], words);
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn cvt(&mut self) -> Result<()> {
         if self.modifiers.take("pack") {
             return self.cvt_pack();
         }
-        let is_number = |ty: Type| ty.is_float() && ty != F32x2 || ty.is_integer() && !ty.is_pair();
+        let is_number =
+            |ty: Type| ty.is_float() && ty != F32x2 || ty.is_integer() && ty.element() == ty;
         let ty = self.modifiers.ty_if(is_number)?;
         let from = self.modifiers.ty_if(|from| match (ty, from) {
             (_, TF32) => false,

@@ -25,7 +25,7 @@ use super::limits;
 use super::math::{Function, Operation};
 use super::module::{Input, Module};
 use super::parse::{
-    Cursor, Declaration, Kind, Position, Result, Signature, Storage, Token, invalid,
+    self, Cursor, Declaration, Kind, Position, Result, Signature, Storage, Token, invalid,
 };
 use super::types::{Space, Type};
 use modifiers::Modifiers;
@@ -33,6 +33,9 @@ use scopes::{Binding, Scopes};
 
 #[cfg(feature = "executor")]
 pub use calls::argument_offsets;
+
+/// The newest version of the PTX ISA whose instructions we know in full.
+const NEWEST_KNOWN: (u32, u32) = (9, 1);
 
 /// Every frame starts at a multiple of this.
 pub const FRAME_ALIGNMENT: u64 = 64;
@@ -91,6 +94,7 @@ pub fn body(module: &Module, id: FunctionId) -> Result<Option<Body>> {
         source: None,
         inlined: FxHashMap::default(),
         target_lists: Vec::new(),
+        prototypes: Vec::new(),
         frame: Reg::FRAME,
         stack_top: Reg::FRAME,
         carry: Reg::FRAME,
@@ -119,6 +123,8 @@ struct Translator<'a> {
     inlined: FxHashMap<SourcePlace, SourcePlace>,
     /// The labels of each `.branchtargets`.
     target_lists: Vec<Vec<Target>>,
+    /// The functions that are declared inside this one.
+    prototypes: Vec<String>,
     /// The local address of this function's frame.
     frame: Reg,
     /// Where the frames of its callees start.
@@ -177,7 +183,9 @@ impl<'a> Translator<'a> {
                 Kind::Dotted => self.directive()?,
                 _ => self.statement()?,
             }
-            if self.body.ops.len() > limits::OPERATIONS {
+            if self.body.ops.len() + self.body.labels + 64 * self.body.own_variables.len()
+                > limits::OPERATIONS
+            {
                 return invalid(
                     at,
                     format!(
@@ -215,7 +223,19 @@ impl<'a> Translator<'a> {
         if self.cursor.eat_dotted("pragma") {
             return self.cursor.pragma();
         }
+        if self.cursor.eat_dotted("target") {
+            self.cursor.advance();
+            while self.cursor.eat(b',') {
+                self.cursor.advance();
+            }
+            return Ok(());
+        }
         let is_extern = self.cursor.eat_dotted("extern");
+        if self.cursor.eat_dotted("func") {
+            self.prototypes
+                .push(parse::signature(&mut self.cursor, false)?.name);
+            return Ok(());
+        }
         if !self.cursor.at_declaration() {
             return self.cursor.expected("a declaration or an instruction");
         }
@@ -230,7 +250,9 @@ impl<'a> Translator<'a> {
             self.declare(&declared, binding)?;
             if let Binding::Own(_) = binding {
                 declared.size = if is_extern { 0 } else { declared.size };
-                self.body.own_variables.push(declared);
+                // They count as registers, for the limit on what a short text may declare.
+                self.body.summary.registers += 64 * declared.range.unwrap_or(0) as usize;
+                self.body.own_variables.extend(declared.each());
             }
         }
         Ok(())
@@ -304,7 +326,7 @@ impl<'a> Translator<'a> {
                 skip = Some(after);
             }
             if !self.lacking {
-                self.instruction(name)?;
+                self.instruction_or_novelty(name)?;
             }
         }
         if self.lacking {
@@ -324,6 +346,16 @@ impl<'a> Translator<'a> {
             );
         }
         self.cursor.expect(b';')
+    }
+
+    /// In a newer PTX than we know, a word that we cannot place is taken for a new feature, which fails
+    /// only the kernels that use it. In any other, it is a mistake.
+    fn instruction_or_novelty(&mut self, opcode: Token<'a>) -> Result<()> {
+        let result = self.instruction(opcode);
+        let is_novel = self.module.version() > NEWEST_KNOWN
+            && (self.modifiers.finish().is_err() || result.is_err() && self.operands_read == 0);
+        self.lacking |= is_novel;
+        if is_novel { Ok(()) } else { result }
     }
 
     fn instruction(&mut self, opcode: Token<'a>) -> Result<()> {

@@ -249,13 +249,13 @@ impl<'a> Translator<'a> {
         {
             check_fit(token, declared, ty, wider)?;
             let reg = self.component(token, first, vector)?;
-            return Ok(self.narrowed(reg, declared, ty));
+            return self.displaced(reg, declared, ty);
         }
         if binding.is_none()
             && let Some((reg, held)) = self.special(token)
         {
             check_fit(token, held, ty, true)?;
-            return Ok(self.narrowed(reg, held, ty));
+            return self.displaced(reg, held, ty);
         }
 
         let address = self.symbol(token, binding)?;
@@ -271,6 +271,21 @@ impl<'a> Translator<'a> {
         let offset = self.bits(offset, Type::U64);
         let sum = self.value(Operation::Add, Type::U64, &[address.base, offset]);
         Ok(self.narrowed(sum, Type::U64, ty))
+    }
+
+    /// A register as a `ty`, with any `+ 4` after it.
+    #[inline]
+    fn displaced(&mut self, reg: Reg, held: Type, ty: Type) -> Result<Reg> {
+        let reg = self.narrowed(reg, held, ty);
+        if !self.cursor.at(b'+') {
+            return Ok(reg);
+        }
+        // The ISA does not say what this means for a float.
+        self.lacking |= ty.is_float() || ty.is_pair() || ty == Type::Pred;
+        let ty = if ty.is_wide() { Type::U64 } else { Type::U32 };
+        let offset = self.cursor.displacement()?;
+        let offset = self.bits(offset, ty);
+        Ok(self.value(Operation::Add, ty, &[reg, offset]))
     }
 
     fn read_unnegated(&mut self, ty: Type) -> Result<Reg> {
@@ -400,9 +415,17 @@ impl<'a> Translator<'a> {
         } else if let Some(Binding::Register { ty, .. }) = binding {
             let short =
                 !ty.is_wide() && matches!(space, Some(Space::Shared | Space::Local | Space::Const));
-            let base = self
-                .named_register(if short { Type::U32 } else { Type::U64 }, false)?
-                .0;
+            let base = if space.is_none() && ty.bytes() == 4 {
+                // Generic addresses of 32 bits belong to a 32-bit host.
+                self.lacking = true;
+                self.named_register(Type::U32, false)?.0
+            } else if short && ty.bytes() == 2 {
+                let half = self.named_register(Type::U16, false)?.0;
+                self.value_of(Function::convert(Type::U32, Type::U16), &[half])
+            } else {
+                self.named_register(if short { Type::U32 } else { Type::U64 }, false)?
+                    .0
+            };
             // The address of a function's own parameter is a local one.
             let space = if space == Some(Space::Param) && !self.signature.is_kernel {
                 Some(Space::Local)

@@ -1,6 +1,8 @@
 //! What names mean inside a function. `{ }` opens a scope for registers, variables and labels alike,
 //! which is how inline assembly can be pasted many times with the same names.
 
+use std::borrow::Cow;
+
 use rustc_hash::FxHashMap;
 
 use crate::ir::{Reg, Target};
@@ -20,6 +22,8 @@ pub enum Binding {
     Frame {
         offset: u64,
         size: u64,
+        /// How far apart those of `name<N>` lie.
+        stride: u64,
         ty: Type,
         space: Space,
     },
@@ -31,6 +35,22 @@ pub enum Binding {
     /// The function's n-th shared, global or constant variable.
     Own(u32),
     Targets(usize),
+}
+
+impl Binding {
+    /// That of one of the names that `name<N>` declares, given that of the first.
+    #[inline(always)]
+    fn nth(mut self, number: u32) -> Self {
+        match &mut self {
+            Self::Register { first, vector, .. } => {
+                *first = Reg::new(first.index() + (number * *vector) as usize)
+            }
+            Self::Frame { offset, stride, .. } => *offset += u64::from(number) * *stride,
+            Self::Own(index) => *index += number,
+            Self::KernelParam { .. } | Self::Targets(_) => {}
+        }
+        self
+    }
 }
 
 struct Declared<'a> {
@@ -57,7 +77,7 @@ pub struct Scopes<'a> {
     /// The enclosing scope of every scope so far.
     parents: Vec<Option<usize>>,
     labels: FxHashMap<(usize, &'a str), Target>,
-    label_uses: Vec<(usize, Token<'a>, Target)>,
+    label_uses: Vec<(usize, Token<'a>, Option<u32>, Target)>,
     /// How much of the frame the open scopes take.
     pub frame_top: u64,
 }
@@ -171,11 +191,8 @@ impl<'a> Scopes<'a> {
                 .iter()
                 .fold(0, |number, digit| number * 10 + u32::from(digit - b'0'));
             for (index, entry) in self.named(&name[..split]) {
-                if let Binding::Register { first, ty, vector } = entry.binding
-                    && entry.range.is_some_and(|count| number < count)
-                {
-                    let first = Reg::new(first.index() + (number * vector) as usize);
-                    return Some((index, Binding::Register { first, ty, vector }));
+                if entry.range.is_some_and(|count| number < count) {
+                    return Some((index, entry.binding.nth(number)));
                 }
             }
         }
@@ -192,20 +209,24 @@ impl<'a> Scopes<'a> {
         }
     }
 
-    /// Notes that `placeholder` stands for a label, which may be defined further on.
-    pub fn use_label(&mut self, name: Token<'a>, placeholder: Target) {
-        self.label_uses.push((self.current(), name, placeholder));
+    /// Notes that `placeholder` stands for a label, which may be defined further on. A `number` ends its name.
+    pub fn use_label(&mut self, name: Token<'a>, number: Option<u32>, placeholder: Target) {
+        self.label_uses
+            .push((self.current(), name, number, placeholder));
     }
 
     /// The label that each of `count` labels and placeholders stands for.
     pub fn resolve_labels(&self, count: usize) -> Result<Vec<Target>> {
         let mut meanings: Vec<Target> = (0..count).map(Target::new).collect();
-        for &(scope, name, placeholder) in &self.label_uses {
+        for &(scope, name, number, placeholder) in &self.label_uses {
+            let text = number.map_or(Cow::from(name.text), |it| {
+                format!("{}{it}", name.text).into()
+            });
             let mut outward = std::iter::successors(Some(scope), |&scope| self.parents[scope]);
-            match outward.find_map(|scope| self.labels.get(&(scope, name.text))) {
+            match outward.find_map(|scope| self.labels.get(&(scope, &*text))) {
                 Some(&label) => meanings[placeholder.index()] = label,
                 None => {
-                    return invalid(name.at, format!("the label `{}` is not defined", name.text));
+                    return invalid(name.at, format!("the label `{text}` is not defined"));
                 }
             }
         }

@@ -108,6 +108,17 @@ impl Function {
         self.row().importance == Importance::Chatter
     }
 
+    /// Whether a driver answers it without `cuInit`.
+    pub fn works_before_init(self) -> bool {
+        let names = [
+            "cuDriverGetVersion",
+            "cuGetErrorName",
+            "cuGetErrorString",
+            "cuGetProcAddress",
+        ];
+        names.contains(&self.name())
+    }
+
     /// The function that is exported as `symbol`.
     pub fn from_symbol(symbol: &str) -> Option<Self> {
         let name = symbol.split('_').next()?;
@@ -117,8 +128,8 @@ impl Function {
             .find(|f| f.symbol() == symbol)
     }
 
-    /// The table is sorted by name, then by version, with per-thread variants last.
-    fn variants(name: &str) -> &'static [Self] {
+    /// The functions of that name, by version, with per-thread variants last.
+    pub fn variants(name: &str) -> &'static [Self] {
         let from = &Self::ALL[Self::ALL.partition_point(|f| f.name() < name)..];
         &from[..from.partition_point(|f| f.name() == name)]
     }

@@ -17,7 +17,7 @@ pub use crate::__driver_functions as driver_functions;
 pub use dispatch::Driver;
 pub use extra::Extra;
 pub use function::{DefaultStream, Function, NotOffered, signature};
-pub use query::{DeviceAttribute, KernelAttribute, MAX_PARAMETER_BYTES};
+pub use query::{DeviceAttribute, KernelAttribute, KernelHandle, MAX_PARAMETER_BYTES};
 pub use status::Status;
 pub use table::TABLE_VERSION;
 pub use types::*;

@@ -30,7 +30,25 @@ pub enum KernelAttribute {
     MaxThreadsPerBlock = 0,
     StaticShared = 1,
     Registers = 4,
+    PtxTarget = 5,
     MaxDynamicShared = 8,
+}
+
+/// What a launch takes for its kernel.
+#[derive(Clone, Copy, Debug)]
+pub enum KernelHandle {
+    /// The driver checks one of these as the launch itself does.
+    Function(CUfunction),
+    /// The driver follows one of these unchecked, so it must be known to be alive.
+    OfLibrary(CUkernel),
+}
+
+impl KernelHandle {
+    /// The handle itself.
+    pub fn address(self) -> usize {
+        let (Self::Function(CUfunction(address)) | Self::OfLibrary(CUkernel(address))) = self;
+        address
+    }
 }
 
 /// Calls a function that answers through the pointer where `_` stands.
@@ -139,26 +157,40 @@ impl Driver {
         Some((start, size as u64))
     }
 
-    /// A number that describes a kernel. A launch may be given a `CUkernel` for a `CUfunction`,
-    /// so this and the like try the handle as each.
-    pub fn kernel_attribute(&self, kernel: CUfunction, which: KernelAttribute) -> Option<u32> {
-        let value: i32 = ask!(self.cuFuncGetAttribute(_, which as u32, kernel))
-            .or_else(|_| {
+    /// A number that describes a kernel.
+    pub fn kernel_attribute(&self, kernel: KernelHandle, which: KernelAttribute) -> Option<u32> {
+        let value: Result<i32, _> = match kernel {
+            KernelHandle::Function(it) => ask!(self.cuFuncGetAttribute(_, which as u32, it)),
+            KernelHandle::OfLibrary(it) => {
                 let device = self.current_device().unwrap_or(0);
-                ask!(self.cuKernelGetAttribute(_, which as u32, CUkernel(kernel.0), device))
-            })
-            .ok()?;
-        value.try_into().ok()
+                ask!(self.cuKernelGetAttribute(_, which as u32, it, device))
+            }
+        };
+        value.ok()?.try_into().ok()
     }
 
-    /// A kernel's module; for a library's kernel, that in the calling thread's context.
-    pub fn kernel_module(&self, kernel: CUfunction) -> Option<CUmodule> {
-        let of_library = |_| {
-            let function = ask!(self.cuKernelGetFunction(_, CUkernel(kernel.0)))?;
-            ask!(self.cuFuncGetModule(_, function))
-        };
-        let module = ask!(self.cuFuncGetModule(_, kernel));
-        module.or_else(of_library).ok()
+    /// A kernel's function; for a library's kernel, that in the calling thread's context.
+    fn function_of(&self, kernel: KernelHandle) -> Option<CUfunction> {
+        match kernel {
+            KernelHandle::Function(function) => Some(function),
+            KernelHandle::OfLibrary(it) => ask!(self.cuKernelGetFunction(_, it)).ok(),
+        }
+    }
+
+    /// The module of that function.
+    pub fn kernel_module(&self, kernel: KernelHandle) -> Option<CUmodule> {
+        let function = self.function_of(kernel)?;
+        ask!(self.cuFuncGetModule(_, function)).ok()
+    }
+
+    /// How many kernels a module has.
+    pub fn functions_in(&self, module: CUmodule) -> Option<u32> {
+        ask!(self.cuModuleGetFunctionCount(_, module)).ok()
+    }
+
+    /// How many a library has.
+    pub fn kernels_in(&self, library: CUlibrary) -> Option<u32> {
+        ask!(self.cuLibraryGetKernelCount(_, library)).ok()
     }
 
     /// The address and the size of a module's variable.
@@ -169,10 +201,12 @@ impl Driver {
     }
 
     /// A kernel's symbol. Drivers before CUDA 12.3 do not tell.
-    pub fn kernel_symbol(&self, kernel: CUfunction) -> Option<String> {
-        let name: *const c_char = ask!(self.cuFuncGetName(_, kernel))
-            .or_else(|_| ask!(self.cuKernelGetName(_, CUkernel(kernel.0))))
-            .ok()?;
+    pub fn kernel_symbol(&self, kernel: KernelHandle) -> Option<String> {
+        let name: *const c_char = match kernel {
+            KernelHandle::Function(it) => ask!(self.cuFuncGetName(_, it)),
+            KernelHandle::OfLibrary(it) => ask!(self.cuKernelGetName(_, it)),
+        }
+        .ok()?;
         (!name.is_null()).then(|| {
             // SAFETY: the driver gave a NUL-terminated string, which lives as long as the kernel.
             unsafe { CStr::from_ptr(name) }
@@ -182,37 +216,30 @@ impl Driver {
     }
 
     /// The offset and size of each of a kernel's parameters. Drivers before CUDA 12.4 do not tell.
-    pub fn kernel_parameters(&self, kernel: CUfunction) -> Option<Vec<(usize, usize)>> {
-        let as_kernel = CUkernel(kernel.0);
-        let probe = |is_kernel: bool, index: usize| {
-            let mut size = 0;
-            let offset = match is_kernel {
-                false => ask!(self.cuFuncGetParamInfo(kernel, index, _, &mut size)),
-                true => ask!(self.cuKernelGetParamInfo(as_kernel, index, _, &mut size)),
-            };
-            offset.map(|offset| (offset, size))
-        };
+    pub fn kernel_parameters(&self, kernel: KernelHandle) -> Option<Vec<(usize, usize)>> {
+        let mut parameters = Vec::new();
         // Only the newest drivers have a count. An index past the end is an invalid value.
-        let list = |is_kernel| {
-            let mut parameters = Vec::new();
-            loop {
-                match probe(is_kernel, parameters.len()) {
-                    Ok(parameter) if parameters.len() < MAX_PARAMETER_BYTES => {
-                        parameters.push(parameter)
-                    }
-                    Err(Status::INVALID_VALUE) => return Some(parameters),
-                    _ => return None,
+        while parameters.len() <= MAX_PARAMETER_BYTES {
+            let (index, mut size) = (parameters.len(), 0);
+            let offset = match kernel {
+                KernelHandle::Function(it) => {
+                    ask!(self.cuFuncGetParamInfo(it, index, _, &mut size))
                 }
+                KernelHandle::OfLibrary(it) => {
+                    ask!(self.cuKernelGetParamInfo(it, index, _, &mut size))
+                }
+            };
+            match offset {
+                Ok(offset) => parameters.push((offset, size)),
+                Err(status) => return (status == Status::INVALID_VALUE).then_some(parameters),
             }
-        };
-        match list(false) {
-            Some(parameters) if !parameters.is_empty() => Some(parameters),
-            none => list(true).or(none),
         }
+        None
     }
 
     /// How many blocks of a kernel one multiprocessor holds at a time.
-    pub fn resident_blocks(&self, kernel: CUfunction, threads: u32, shared: u32) -> Option<u32> {
+    pub fn resident_blocks(&self, kernel: KernelHandle, threads: u32, shared: u32) -> Option<u32> {
+        let kernel = self.function_of(kernel)?;
         let blocks: i32 = ask!(self.cuOccupancyMaxActiveBlocksPerMultiprocessor(
             _,
             kernel,

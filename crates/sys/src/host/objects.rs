@@ -2,9 +2,12 @@
 
 use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use libloading::os::unix::{Library, RTLD_LAZY};
+use object::Endianness;
+use object::elf::FileHeader64;
+use object::read::elf::FileHeader;
 
 /// The program or a shared library.
 pub struct Object {
@@ -48,6 +51,54 @@ impl Object {
             .find(|object| object.segment_end(address).is_some())
     }
 
+    /// Whether its file has a section of that name.
+    pub fn has_section(&self, name: &str) -> bool {
+        let path = if self.path == Path::new("") {
+            Path::new("/proc/self/exe")
+        } else {
+            &self.path
+        };
+        let look = || {
+            let file = &object::ReadCache::new(std::fs::File::open(path).ok()?);
+            let header = FileHeader64::<Endianness>::parse(file).ok()?;
+            let endian = header.endian().ok()?;
+            header
+                .sections(endian, file)
+                .ok()?
+                .section_by_name(endian, name.as_bytes())
+                .map(drop)
+        };
+        look().is_some()
+    }
+
+    /// Where the loader looks for the libraries that it asks for, in order.
+    fn directories(&self) -> Option<Vec<PathBuf>> {
+        /// `Dl_serinfo`, whose first entry has the place of its header.
+        #[repr(C)]
+        #[derive(Clone, Copy, Default)]
+        struct Entry(usize, u32);
+
+        let name = Some(&self.path).filter(|it| *it != Path::new(""));
+        // SAFETY: with `RTLD_NOLOAD` nothing is loaded, so no initializer runs.
+        let handle = unsafe { Library::open(name, RTLD_LAZY | libc::RTLD_NOLOAD) }
+            .ok()?
+            .into_raw();
+        // SAFETY: the first call gives the size and the count, with which the second fills a buffer of
+        // that size. The names lie in that buffer.
+        unsafe {
+            let _closed = Library::from_raw(handle);
+            let mut sizes = [Entry::default(); 2];
+            (libc::dlinfo(handle, libc::RTLD_DI_SERINFOSIZE, sizes.as_mut_ptr().cast()) == 0)
+                .then_some(())?;
+            let Entry(bytes, count) = sizes[0];
+            let mut list = vec![sizes[0]; bytes.div_ceil(size_of::<Entry>()) + 1];
+            (libc::dlinfo(handle, libc::RTLD_DI_SERINFO, list.as_mut_ptr().cast()) == 0)
+                .then_some(())?;
+            let name = |it: &Entry| OsStr::from_bytes(CStr::from_ptr(it.0 as _).to_bytes()).into();
+            Some(list[1..=count as usize].iter().map(name).collect())
+        }
+    }
+
     /// The address of its first segment of type `kind`.
     pub(super) fn segment(&self, kind: u32) -> Option<usize> {
         let segment = self.segments.iter().find(|s| s.p_type == kind)?;
@@ -67,6 +118,26 @@ impl Object {
             .find(|&(start, size)| address.wrapping_sub(start) < size)
             .map(|(start, size)| start + size)
     }
+}
+
+/// The directories that come before the system's when some loaded object asks for a library: those of
+/// its RPATH, of `LD_LIBRARY_PATH` and of its RUNPATH.
+pub fn search_path() -> Vec<PathBuf> {
+    let lists: Vec<_> = Object::all()
+        .iter()
+        .filter_map(Object::directories)
+        .collect();
+    let mut found = Vec::new();
+    for list in &lists {
+        // Each list ends in the system's, which start with where the C library is.
+        let system = list.iter().position(|it| it.join("libc.so.6").exists());
+        for directory in &list[..system.unwrap_or(list.len())] {
+            if !found.contains(directory) {
+                found.push(directory.clone());
+            }
+        }
+    }
+    found
 }
 
 /// Whether a library is loaded whose file's name starts with `prefix`.

@@ -7,77 +7,111 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-/// Fills `out` from `address`, or returns false if some of it is not readable.
+/// No page is smaller.
+const PAGE: usize = 4096;
+
+/// Reads for the length of one driver call, during which a page that was there is there still.
+#[derive(Default)]
+pub struct Reader {
+    /// The last two pages that were found readable.
+    pages: Cell<[Option<usize>; 2]>,
+}
+
+impl Reader {
+    /// Fills `out` from `address`, or returns false if some of it is not readable.
+    #[inline]
+    pub fn read(&self, address: usize, out: &mut [u8]) -> bool {
+        let Some(end) = address.checked_add(out.len()) else {
+            return false;
+        };
+        let mut pages = address / PAGE..end.div_ceil(PAGE);
+        if !out.is_empty() && !pages.all(|page| self.has_page(page, address)) {
+            return false;
+        }
+        let (from, to) = (address as *const u8, out.as_mut_ptr());
+        // SAFETY: each page of the source is readable, and `out` has room.
+        unsafe {
+            // A copy of a known length needs no call.
+            match out.len() {
+                4 => std::ptr::copy(from, to, 4),
+                8 => std::ptr::copy(from, to, 8),
+                length => std::ptr::copy(from, to, length),
+            }
+        }
+        true
+    }
+
+    /// The pointer or size at `address`, if it is readable.
+    #[inline]
+    pub fn word(&self, address: usize) -> Option<usize> {
+        let mut bytes = [0; size_of::<usize>()];
+        self.read(address, &mut bytes)
+            .then(|| usize::from_ne_bytes(bytes))
+    }
+
+    #[inline]
+    fn has_page(&self, page: usize, first_address: usize) -> bool {
+        let known = self.pages.get();
+        known.contains(&Some(page))
+            || is_readable(first_address.max(page * PAGE)) && {
+                self.pages.set([Some(page), known[0]]);
+                true
+            }
+    }
+}
+
+/// [`Reader::read`], once.
 pub fn read(address: usize, out: &mut [u8]) -> bool {
-    let Some(end) = address.checked_add(out.len()) else {
-        return false;
-    };
-    let holds = |range: Range<usize>| range.start <= address && end <= range.end;
-    let here = &raw const end as usize;
-    if live_stack(here).is_some_and(holds) || holds(main_heap()) {
-        // SAFETY: both ranges are mapped and readable, and `out` has room.
-        unsafe { std::ptr::copy(address as *const u8, out.as_mut_ptr(), out.len()) };
+    Reader::default().read(address, out)
+}
+
+/// [`Reader::word`], once.
+pub fn word(address: usize) -> Option<usize> {
+    Reader::default().word(address)
+}
+
+/// Whether the byte at `address` can be read.
+pub fn is_readable(address: usize) -> bool {
+    let here = &raw const address as usize;
+    if live_stack(here).is_some_and(|it| it.contains(&address)) || main_heap().contains(&address) {
         return true;
     }
-    let span = |start: usize| libc::iovec {
-        iov_base: start as *mut _,
-        iov_len: end - address,
-    };
-    let (to, from) = (span(out.as_mut_ptr() as usize), span(address));
-    // SAFETY: the kernel checks the source, and `to` describes `out`.
-    let copied = unsafe { libc::process_vm_readv(libc::getpid(), &to, 1, &from, 1, 0) };
-    usize::try_from(copied) == Ok(out.len())
+    // Moving no waiters from a futex has the kernel read its word, and do nothing else. That is several
+    // times cheaper than `process_vm_readv`, which sandboxes forbid.
+    let (word, operation) = (
+        address & !3,
+        libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG,
+    );
+    // SAFETY: the kernel checks the address, and writes nothing.
+    let result = unsafe { libc::syscall(libc::SYS_futex, word, operation, 0, 0_usize, word, 0) };
+    address >= PAGE
+        && (result >= 0 || std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT))
 }
 
-/// The pointer or size at `address`, if it is readable.
-pub fn word(address: usize) -> Option<usize> {
-    let mut bytes = [0; size_of::<usize>()];
-    read(address, &mut bytes).then(|| usize::from_ne_bytes(bytes))
+/// Whether the first and the last of `length` bytes can be read, for a range too long to try each page.
+pub fn has_ends(address: usize, length: usize) -> bool {
+    let last = address.checked_add(length.saturating_sub(1));
+    is_readable(address)
+        && last.is_some_and(|last| last / PAGE == address / PAGE || is_readable(last))
 }
 
-/// Like [`read`], for bytes that the driver is about to read unguarded, such as a launch's arguments.
+/// The C string at `address` without its NUL, if all of it is readable.
 ///
-/// Asking the kernel takes a microsecond or two, so a page that once held such bytes is taken to be
-/// there still. If it is not, the program faults here, a moment before it would in the driver.
-#[inline]
-pub fn passed(address: usize, out: &mut [u8]) -> bool {
-    /// No page is smaller.
-    const PAGE: usize = 4096;
-    thread_local! {
-        /// Newest first.
-        static READABLE: Cell<[usize; 16]> = const { Cell::new([usize::MAX; _]) };
-    }
-    let page = address / PAGE;
-    let is_known =
-        READABLE.with(|pages| pages.as_array_of_cells().iter().any(|it| it.get() == page));
-    if !is_known || address % PAGE + out.len() > PAGE {
-        let is_read = read(address, out);
-        if is_read && !is_known && !out.is_empty() {
-            let mut pages = READABLE.get();
-            pages.rotate_right(1);
-            pages[0] = page;
-            READABLE.set(pages);
-        }
-        return is_read;
-    }
-    let (from, to) = (address as *const u8, out.as_mut_ptr());
-    // SAFETY: the bytes lie in a page that was readable, and that the driver is about to read.
-    unsafe {
-        // A copy of a known length needs no call.
-        match out.len() {
-            4 => std::ptr::copy(from, to, 4),
-            8 => std::ptr::copy(from, to, 8),
-            length => std::ptr::copy(from, to, length),
+/// # Safety
+/// Whatever is there stays unchanged for `'a`.
+pub unsafe fn c_string<'a>(address: usize) -> Option<&'a [u8]> {
+    let mut end = address;
+    while is_readable(end) {
+        let room = PAGE - end % PAGE;
+        // SAFETY: the rest of the page is readable.
+        let length = unsafe { libc::strnlen(end as _, room) };
+        end += length;
+        if length < room {
+            // SAFETY: so were the pages before it.
+            return Some(unsafe { std::slice::from_raw_parts(address as _, end - address) });
         }
     }
-    true
-}
-
-/// Like [`word`], on the terms of [`passed`].
-#[inline]
-pub fn passed_word(address: usize) -> Option<usize> {
-    let mut bytes = [0; size_of::<usize>()];
-    passed(address, &mut bytes).then(|| usize::from_ne_bytes(bytes))
+    None
 }
 
 /// This thread's stack from `pointer` up, or `None` when that is on some other stack, such as a
@@ -138,12 +172,12 @@ mod tests {
     #[test]
     fn refuses_wild_addresses() {
         for address in [0, 8, 0xdead_0000_0000_0000, usize::MAX - 3] {
-            assert_eq!((word(address), passed_word(address)), (None, None));
+            assert_eq!(word(address), None);
         }
     }
 
     #[test]
-    fn a_remembered_page_does_not_vouch_for_the_next() {
+    fn a_page_vouches_neither_for_the_next_nor_for_a_later_call() {
         // SAFETY: it has no precondition.
         let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
         let mut mapping = memmap2::MmapMut::map_anon(2 * page).unwrap();
@@ -152,9 +186,18 @@ mod tests {
         // SAFETY: nothing refers to the mapping's second page.
         let status = unsafe { libc::mprotect(end as _, page, libc::PROT_NONE) };
         assert_eq!(status, 0);
+        let reader = Reader::default();
         for _asked_then_remembered in 0..2 {
-            assert_eq!(passed_word(end - 8), Some(0x0101_0101_0101_0101));
-            assert_eq!((passed_word(end - 4), passed_word(end)), (None, None));
+            assert_eq!(reader.word(end - 8), Some(0x0101_0101_0101_0101));
+            assert_eq!((reader.word(end - 4), reader.word(end)), (None, None));
         }
+        // SAFETY: the mapping outlives the answer.
+        assert_eq!(unsafe { c_string(end - 8) }, None);
+        // SAFETY: nothing refers to its first page either.
+        assert_eq!(
+            unsafe { libc::mprotect((end - page) as _, page, libc::PROT_NONE) },
+            0
+        );
+        assert_eq!(word(end - 8), None);
     }
 }

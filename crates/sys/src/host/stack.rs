@@ -11,6 +11,7 @@ use ocannl_debug_core::own_crates;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use super::objects::Object;
 use super::symbols::{Frame, SourceLine, Symbolizer};
 use super::unwind::{Start, Walker};
 use crate::libraries;
@@ -82,6 +83,23 @@ impl Stack {
     /// The return addresses, innermost first.
     pub fn addresses(&self) -> &[usize] {
         &self.addresses
+    }
+
+    /// Whether a shared library made the call, rather than the program's own file.
+    pub fn is_from_library(&self) -> bool {
+        let objects = Object::all();
+        let holder = |&address: &usize| objects.iter().find(|it| it.segment_end(address).is_some());
+        let mut files = self.addresses.iter().filter_map(holder).map(|it| &it.path);
+        // The innermost frames are ours, and the outermost are the C library's.
+        let ours = files.next();
+        let caller = files
+            .find(|&file| Some(file) != ours)
+            .and_then(|file| file.file_name());
+        caller.is_some_and(|name| {
+            !["libc.so", "libpthread"]
+                .iter()
+                .any(|it| name.to_string_lossy().starts_with(it))
+        })
     }
 
     /// The first frame in the user's own workspace, else the first outside std and cudarc.

@@ -11,6 +11,8 @@ use std::borrow::Cow;
 use std::ffi::{CStr, c_void};
 use std::{fmt, slice};
 
+use crate::host::peek;
+
 /// How the bytecode of CUDA Tile starts.
 const TILE_IR_MAGIC: &[u8] = b"\x7fTileIR";
 
@@ -61,33 +63,41 @@ fn in_parentheses(architectures: &[Architecture]) -> String {
 }
 
 impl<'a> Image<'a> {
-    /// Finds the image at `start`, following a fatbin wrapper. `None` for a null pointer.
+    /// Finds the image at `start`, following a fatbin wrapper. `None` if it is not readable.
     ///
     /// # Safety
-    /// `start` is null or points to what `cuModuleLoadData` accepts: NUL-terminated text, or a
-    /// binary image that is as long as its header says. It stays unchanged for `'a`.
+    /// What `start` points to, if anything, stays unchanged for `'a`.
     pub unsafe fn from_ptr(start: *const c_void) -> Option<Self> {
-        if start.is_null() {
-            return None;
+        // Text ends in a NUL, and every binary header has one right after its magic number, so this
+        // never reads past a short text as a fixed-size read would.
+        // SAFETY: by the caller's promise.
+        let text = |start| unsafe { peek::c_string(start) };
+        let mut start = start as usize;
+        if text(start)?.starts_with(fatbin::WRAPPER_MAGIC) {
+            // A wrapper is two 32-bit words, and then the address of its fatbin.
+            start = peek::word(start + 8)?;
         }
-        // SAFETY: text ends in a NUL, and every binary header has one right after its magic
-        // number, so this never reads past a short text as a fixed-size read would.
-        let text = unsafe { CStr::from_ptr(start.cast()) }.to_bytes();
-        // SAFETY: called below only for a header whose magic number was seen, or for the length
-        // that this header states.
-        let first = |length| unsafe { slice::from_raw_parts(start.cast::<u8>(), length) };
-        if text.starts_with(fatbin::WRAPPER_MAGIC) {
-            // SAFETY: a wrapper is two 32-bit words, and then the address of its fatbin.
-            unsafe { Self::from_ptr(start.byte_add(8).cast::<*const c_void>().read_unaligned()) }
-        } else if text.starts_with(fatbin::MAGIC) {
-            let header = first(fatbin::HEADER_SIZE);
-            Some(Self::Fatbin(fatbin::length(header).map_or(header, first)))
-        } else if text.starts_with(cubin::MAGIC) {
-            let header = first(cubin::HEADER_SIZE);
-            Some(Self::Cubin(cubin::length(header).map_or(header, first)))
-        } else {
-            Some(Self::Ptx(text))
-        }
+        let first = |length| {
+            // SAFETY: the image has the length that its header states, as far as can be told.
+            peek::has_ends(start, length)
+                .then(|| unsafe { slice::from_raw_parts(start as _, length) })
+        };
+        Some(match text(start)? {
+            text if text.starts_with(fatbin::MAGIC) => {
+                let header = first(fatbin::HEADER_SIZE)?;
+                Self::Fatbin(
+                    fatbin::length(header)
+                        .ok()
+                        .and_then(first)
+                        .unwrap_or(header),
+                )
+            }
+            text if text.starts_with(cubin::MAGIC) => {
+                let header = first(cubin::HEADER_SIZE)?;
+                Self::Cubin(cubin::length(header).ok().and_then(first).unwrap_or(header))
+            }
+            text => Self::Ptx(text),
+        })
     }
 
     /// Classifies an image whose length is known, such as a file's contents.
@@ -107,8 +117,16 @@ impl<'a> Image<'a> {
         bytes
     }
 
-    /// The PTX that suits `device` best. Of a fatbin's entries that is the newest one that the
-    /// device can run, or failing that the oldest.
+    /// The target of the machine code that `device` would choose from a fatbin.
+    pub fn machine_code(self, device: Architecture) -> Option<Architecture> {
+        let Self::Fatbin(bytes) = self else {
+            return None;
+        };
+        fatbin::machine_code(bytes, device)
+    }
+
+    /// The PTX that suits `device` best. Of a fatbin's entries, that is the one for the same target as
+    /// the machine code that the device would run; or the newest that it can run; or the oldest.
     pub fn ptx(self, device: Architecture) -> Result<Cow<'a, str>, Error> {
         match self {
             Self::Ptx(bytes) if bytes.starts_with(TILE_IR_MAGIC) => Err(Error::TileIr),

@@ -86,3 +86,18 @@ fn a_linked_image_of_format_1_splits_into_its_units() {
     assert_eq!(units(stored), ["first", "second"]);
     assert_eq!(join_units(&["first", "second"]), stored);
 }
+
+#[test]
+fn entries_that_were_compressed_together_are_told_apart() {
+    let image = Image::from_bytes(sample!("concat.fatbin"));
+    for (device, target) in [(75, 75), (86, 80), (120, 90)] {
+        let ptx = image.ptx(Architecture(device)).unwrap();
+        assert_eq!(ptx.matches(".target").count(), 1, "{ptx}");
+        assert!(
+            ptx.contains(&format!(".target sm_{target}")) && ptx.contains(".entry"),
+            "{ptx}"
+        );
+    }
+    assert_eq!(image.machine_code(Architecture(86)), Some(SM_80));
+    assert_eq!(image.machine_code(Architecture(120)), None);
+}

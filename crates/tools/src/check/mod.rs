@@ -18,6 +18,7 @@ mod uninit;
 
 mod coverage;
 mod findings;
+mod samples;
 pub(crate) mod scope;
 mod shadow;
 mod tally;
@@ -93,7 +94,7 @@ pub fn are_wanted(settings: &Settings) -> bool {
 /// Turns the checks on, the first time, and gives their observers of driver calls, outermost first.
 pub fn start(
     settings: &Settings,
-    directory: Option<&RunDir>,
+    directory: Option<&'static RunDir>,
     on_cpu: fn() -> bool,
 ) -> &'static [Arc<dyn CallObserver>] {
     let install = || {

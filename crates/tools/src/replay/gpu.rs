@@ -44,7 +44,7 @@ impl OriginalMemory for Device {
         let ask = || self.driver.allocation(address);
         let Some((start, bytes)) = self.driver.in_context(self.context, ask) else {
             let page = address / PAGE * PAGE;
-            let is_host = self.reaches_host && peek::read(address as usize, &mut [0]);
+            let is_host = self.reaches_host && peek::is_readable(address as usize);
             return is_host.then(|| page..page + PAGE);
         };
         // What we did not see being allocated counts, unless it is the padding around what we did.
@@ -119,6 +119,7 @@ impl Gpu {
         let module =
             (detail.kernel.module.as_ref()).ok_or("its module was not seen being loaded")?;
         let parsed = module.parsed_or_why()?;
+        detail.kernel.other_code().map_or(Ok(()), Err)?;
         let (kernel, usage) = (detail.kernel.declaration().zip(detail.kernel.usage()))
             .ok_or("its module has it only as machine code")?;
         if (shape.args.as_ref()).is_none_or(|args| args.contains(&Arg::Missing)) {
@@ -186,7 +187,7 @@ impl Gpu {
         module: &Arc<Module>,
         parsed: &Arc<ptx::Module>,
     ) -> Arc<Program> {
-        let handle = driver.kernel_module(detail.handle);
+        let handle = detail.handle.and_then(|it| driver.kernel_module(it));
         let mut names = FxHashSet::default();
         let addresses = original::place_variables(parsed, |variable| {
             let name = CString::new(variable.name.as_str()).ok()?;

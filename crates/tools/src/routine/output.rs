@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ocannl_debug_core::config::Settings;
-use ocannl_debug_core::guest::survive_size_limit;
+use ocannl_debug_core::guest::{KeptFile, survive_size_limit};
 use ocannl_debug_core::logging::{self, CallSite, Channel, Event, Level, Sink, calls};
 use ocannl_debug_trace::op::{Size, StreamId};
 use ocannl_debug_trace::{Journal, RunDir};
@@ -32,7 +32,7 @@ pub struct Output {
 #[derive(Default)]
 struct Files {
     /// `None` for one that was closed to make room.
-    by_stream: FxHashMap<StreamId, Option<File>>,
+    by_stream: FxHashMap<StreamId, Option<KeptFile>>,
     opened: usize,
     bytes: u64,
 }
@@ -110,7 +110,7 @@ impl Output {
 
     fn append(&self, files: &mut Files, stream: StreamId, text: &str) -> io::Result<()> {
         if let Some(Some(file)) = files.by_stream.get_mut(&stream) {
-            return survive_size_limit(|| file.write_all(text.as_bytes()));
+            return survive_size_limit(|| file.get()?.write_all(text.as_bytes()));
         }
         files.opened += 1;
         if files.opened.is_multiple_of(MAX_OPEN) {
@@ -119,12 +119,13 @@ impl Output {
         let (directory, name) = (self.directory, self.file_name(stream));
         let slot = files.by_stream.entry(stream);
         let mut file = match slot {
-            Entry::Vacant(_) => directory.create(&name),
-            Entry::Occupied(_) => File::options()
-                .append(true)
-                .open(directory.path().join(name)),
+            Entry::Vacant(_) => directory.keep(&name),
+            Entry::Occupied(_) => {
+                let path = directory.path().join(name);
+                KeptFile::new(File::options().append(true).open(&path)?, path)
+            }
         }?;
-        survive_size_limit(|| file.write_all(text.as_bytes()))?;
+        survive_size_limit(|| file.get()?.write_all(text.as_bytes()))?;
         slot.insert_entry(Some(file));
         Ok(())
     }

@@ -131,10 +131,10 @@ impl Listing {
     /// Moves the listed files, and leaves any others where their owner put them.
     fn move_to(&self, destination: &Path) -> io::Result<()> {
         fs::create_dir_all(destination)?;
-        let manifest = begin_manifest(destination, &self.owner)?;
+        begin_manifest(destination, &self.owner)?;
         let destination = RunDir {
             path: destination.into(),
-            lock: manifest,
+            lock: Mutex::default(),
             files: Mutex::default(),
         };
         for (name, path) in self.files() {

@@ -8,7 +8,8 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
 
-use ocannl_debug_core::guest::{occupy_closed_streams, survive_size_limit};
+use memmap2::{Advice, Mmap, MmapOptions};
+use ocannl_debug_core::guest::{KeptFile, occupy_closed_streams, survive_size_limit};
 use parking_lot::{Mutex, MutexGuard};
 
 pub use self::claim::rank_from_env;
@@ -23,7 +24,7 @@ ocannl_debug_core::log_gate!("OCANNL_LOG_LEVEL_TRACE", 1);
 #[derive(Debug)]
 pub struct RunDir {
     path: PathBuf,
-    lock: File,
+    lock: Mutex<Option<Mmap>>,
     files: Mutex<HashSet<String>>,
 }
 
@@ -31,19 +32,24 @@ impl RunDir {
     /// Takes over the directory of a run that has ended, to add files to it.
     pub(super) fn resume(listing: &Listing) -> io::Result<Self> {
         let manifest = File::options()
-            .append(true)
+            .read(true)
             .open(listing.path.join(MANIFEST))?;
         let directory = Self::lock(listing.path.clone(), manifest);
         directory.files().extend(listing.files.iter().cloned());
         Ok(directory)
     }
 
-    fn lock(path: PathBuf, lock: File) -> Self {
+    fn lock(path: PathBuf, manifest: File) -> Self {
         // This waits only for a reader's glance. A file system without locks still gets a trace.
-        _ = lock.lock();
+        _ = manifest.lock();
+        // The lock lasts as long as a mapping of the file. Unlike a descriptor, the program will not
+        // close that, and its children need not inherit it.
+        // SAFETY: the mapping is never read.
+        let lock = unsafe { MmapOptions::new().len(1).map(&manifest) }.ok();
+        lock.iter().for_each(|it| _ = it.advise(Advice::DontFork));
         Self {
             path,
-            lock,
+            lock: lock.into(),
             files: Mutex::default(),
         }
     }
@@ -82,6 +88,11 @@ impl RunDir {
             .open(path)
     }
 
+    /// The same, for a file that stays open while the program runs.
+    pub fn keep(&self, name: &str) -> io::Result<KeptFile> {
+        KeptFile::new(self.create(name)?, self.path.join(name))
+    }
+
     fn files(&self) -> MutexGuard<'_, HashSet<String>> {
         self.files.lock()
     }
@@ -112,7 +123,7 @@ impl RunDir {
 
     /// Lets other runs have the directory.
     pub fn release(&self) {
-        _ = self.lock.unlock();
+        *self.lock.lock() = None;
     }
 
     /// Removes all that was written, and lets other runs have the directory.
@@ -121,10 +132,6 @@ impl RunDir {
             listing.remove();
         }
         self.release();
-    }
-
-    pub(super) fn lock_file(&self) -> &File {
-        &self.lock
     }
 }
 

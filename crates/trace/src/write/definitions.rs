@@ -6,6 +6,7 @@ use std::hash::Hash;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::Path;
 
+use ocannl_debug_core::guest::KeptFile;
 use rustc_hash::FxHashMap;
 
 use crate::store::catalog::{Catalog, Fact, Function, Site, Status};
@@ -18,7 +19,7 @@ const SLACK: u64 = 64 << 10;
 
 pub struct Definitions {
     name: String,
-    file: File,
+    file: KeptFile,
     length: u64,
     rewrite_at: u64,
     functions: FxHashMap<Function, FunctionId>,
@@ -37,8 +38,8 @@ impl Definitions {
             ..Catalog::default()
         }
         .save();
-        let mut file = directory.create(&name)?;
-        file.write_all(&bytes)?;
+        let mut file = directory.keep(&name)?;
+        file.get()?.write_all(&bytes)?;
         Ok(Self {
             name,
             file,
@@ -89,10 +90,11 @@ impl Definitions {
         facts
             .iter()
             .for_each(|fact| frame::append(&mut bytes, fact));
-        if let Err(error) = self.file.write_all(&bytes) {
+        let mut file = self.file.get()?;
+        if let Err(error) = file.write_all(&bytes) {
             // Half a frame would put all later ones out of step.
-            self.file.set_len(self.length)?;
-            self.file.seek(SeekFrom::End(0))?;
+            file.set_len(self.length)?;
+            file.seek(SeekFrom::End(0))?;
             return Err(error);
         }
         self.length += bytes.len() as u64;
@@ -105,11 +107,11 @@ impl Definitions {
     }
 
     fn rewrite(&mut self, directory: &RunDir) -> io::Result<()> {
-        let bytes = Catalog::load(&fs::read(directory.path().join(&self.name))?)
-            .0
-            .save();
+        let path = directory.path().join(&self.name);
+        let bytes = Catalog::load(&fs::read(&path)?).0.save();
         self.file = directory.replace(&self.name, |mut file, _| {
-            file.write_all(&bytes).map(|()| file)
+            file.write_all(&bytes)?;
+            KeptFile::new(file, path)
         })?;
         self.length = bytes.len() as u64;
         Ok(())

@@ -4,9 +4,10 @@
 //! words, so each call is one line, and a log that stops short shows what was going on.
 
 use std::fmt::Write as _;
-use std::fs::File;
-use std::io::{self, Seek, SeekFrom, Write};
+use std::io;
+use std::os::unix::fs::FileExt;
 
+use ocannl_debug_core::guest::KeptFile;
 use ocannl_debug_core::logging::Escaped;
 
 use super::{NewRecord, Written};
@@ -21,7 +22,7 @@ use crate::{Ending, Options, RunDir, RunInfo, Style, Unit};
 const SLOT: usize = 13;
 
 pub struct Flushing {
-    file: File,
+    file: KeptFile,
     length: u64,
     catalog: Catalog,
     tree: Tree,
@@ -40,7 +41,7 @@ struct InFlight {
 impl Flushing {
     pub fn create(directory: &RunDir, options: &Options, run: &RunInfo) -> io::Result<Self> {
         let mut log = Self {
-            file: directory.create(&format!("{}.log", options.stem))?,
+            file: directory.keep(&format!("{}.log", options.stem))?,
             length: 0,
             catalog: Catalog {
                 run: run.clone(),
@@ -141,7 +142,6 @@ impl Flushing {
     }
 
     fn write_at(&mut self, offset: u64, text: &str) -> io::Result<()> {
-        self.file.seek(SeekFrom::Start(offset))?;
-        self.file.write_all(text.as_bytes())
+        self.file.get()?.write_all_at(text.as_bytes(), offset)
     }
 }

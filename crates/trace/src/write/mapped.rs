@@ -45,13 +45,24 @@ impl Piece {
         })
     }
 
-    /// The committed frames, and the number of records among them.
-    pub fn contents(&self) -> (&[u8], u32) {
+    /// How much is committed.
+    pub fn fill(&self) -> Fill {
+        self.fill
+    }
+
+    /// Forgets what was written since it had `earlier`.
+    pub fn cut_back(&mut self, earlier: Fill) {
+        self.fill = earlier;
+        self.store(FILL_AT, earlier.word(self.opened));
+    }
+
+    /// The frames committed since it had `earlier`, and the number of records among them.
+    pub fn contents(&self, earlier: Fill) -> (&[u8], u32) {
         (
             self.map
-                .get(HEADER..HEADER + self.fill.bytes)
+                .get(HEADER + earlier.bytes..HEADER + self.fill.bytes)
                 .unwrap_or_default(),
-            self.fill.records,
+            self.fill.records.saturating_sub(earlier.records),
         )
     }
 

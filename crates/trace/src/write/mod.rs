@@ -18,7 +18,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use ocannl_debug_core::guest::survive_size_limit;
+use ocannl_debug_core::guest::{Process, survive_size_limit};
 use ocannl_debug_core::logging::{self, Channel, Detail, Level};
 use parking_lot::Mutex;
 
@@ -28,7 +28,6 @@ pub(super) use self::definitions::append_fact;
 use self::flushing::Flushing;
 use self::new_record::{NewRecord, Written};
 use self::ring::Ring;
-use self::system::Process;
 use super::store::JOURNAL;
 use super::store::catalog::{Buffer, Fact, Function, Site, Status};
 use super::store::record::{Head, Outcome, Span, StatusId};
@@ -118,7 +117,7 @@ impl Journal {
             io::Result::Ok((
                 flushing,
                 definitions,
-                directory.create(&format!("{}.{JOURNAL}", options.stem))?,
+                directory.keep(&format!("{}.{JOURNAL}", options.stem))?,
             ))
         };
         let (flushing, definitions, file) = open().inspect_err(|_| directory.vacate())?;
@@ -128,7 +127,7 @@ impl Journal {
             ring: Ring::new(file, options.max_size),
             options,
             directory,
-            process: Process::holding(directory.lock_file()),
+            process: Process::current(),
             stopped: AtomicBool::new(false),
             warned: AtomicBool::new(false),
             timed: AtomicBool::new(false),

@@ -2,23 +2,25 @@
 //! oldest full ones again.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::fs::File;
+use std::collections::{BinaryHeap, VecDeque};
 use std::os::unix::fs::FileExt;
 
-use ocannl_debug_core::guest::survive_size_limit;
+use ocannl_debug_core::guest::{KeptFile, survive_size_limit};
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 
 use super::mapped::Piece;
 use super::{Journal, system};
 use crate::op::{Op, Subject};
 use crate::store::catalog::{Buffer, Dropped, Fact};
 use crate::store::frame::{Frame, HAS_LEGACY};
-use crate::store::piece::{LARGEST, SMALLEST};
+use crate::store::piece::{Fill, LARGEST, SMALLEST};
 use crate::store::record::{Body, Record};
 
+/// How many full pieces are spared because they hold the last record of a thread that has ended.
+const KEPT: usize = 8;
+
 pub struct Ring {
-    file: File,
     pub piece_size: usize,
     /// A piece of them.
     zeros: Box<[u8]>,
@@ -26,31 +28,38 @@ pub struct Ring {
 }
 
 struct State {
+    file: KeptFile,
     length: u64,
-    /// The file grows past this only while every piece is some thread's.
+    /// The file grows past this only while every piece holds some thread's newest record.
     limit: u64,
     /// Whether the disk has refused to let it grow.
     stuck: bool,
     /// The newest time and the offset of each full piece.
     full: BinaryHeap<Reverse<(u64, u64)>>,
+    /// By offset, how much a piece had when a thread last ended on it.
+    last_records: FxHashMap<u64, Fill>,
+    /// Like `full`, for the pieces that are spared for that much, oldest first.
+    kept: VecDeque<(u64, u64)>,
     /// Pieces with room, left by threads that have ended.
     spare: Vec<Piece>,
 }
 
 impl Ring {
-    pub fn new(file: File, max_size: u64) -> Self {
+    pub fn new(file: KeptFile, max_size: u64) -> Self {
         // Small pieces for a small journal, so that little of it goes at once.
         let wanted = (max_size / 32).clamp(SMALLEST as u64, LARGEST as u64);
         let state = State {
+            file,
             length: 0,
             limit: max_size,
             stuck: false,
             full: BinaryHeap::new(),
+            last_records: FxHashMap::default(),
+            kept: VecDeque::new(),
             spare: Vec::new(),
         };
         let piece_size = 1 << wanted.ilog2();
         Self {
-            file,
             piece_size,
             zeros: vec![0; piece_size].into(),
             state: Mutex::new(state),
@@ -64,9 +73,11 @@ impl Ring {
         state.length
     }
 
-    /// Takes back a piece that still has room.
+    /// Takes back a piece that still has room, from a thread that has ended.
     pub fn give_back(&self, piece: Piece) {
-        self.state.lock().spare.push(piece);
+        let mut state = self.state.lock();
+        state.last_records.insert(piece.offset, piece.fill());
+        state.spare.push(piece);
     }
 
     /// Takes back a full piece, whose records may go from now on.
@@ -77,6 +88,14 @@ impl Ring {
             .push(Reverse((piece.latest, piece.offset)));
     }
 
+    fn keep(&self, latest: u64, offset: u64) {
+        let state = &mut *self.state.lock();
+        state.kept.push_back((latest, offset));
+        if state.kept.len() > KEPT {
+            state.full.extend(state.kept.pop_front().map(Reverse));
+        }
+    }
+
     /// Finds a piece for a thread to write to.
     pub fn take(&self, journal: &Journal) -> Option<Piece> {
         let size = self.piece_size as u64;
@@ -85,33 +104,43 @@ impl Ring {
             return Some(piece);
         }
 
+        // A copy of the descriptor serves the slow steps, which other threads do not wait for.
+        let file = match state.file.get().and_then(std::fs::File::try_clone) {
+            Ok(file) => file,
+            Err(error) => {
+                drop(state);
+                journal.out_of_room(&error);
+                return None;
+            }
+        };
         let may_grow =
             !state.stuck && (state.length + size <= state.limit || state.full.is_empty());
-        let grown = may_grow.then(|| {
-            survive_size_limit(|| system::reserve(&self.file, state.length, self.piece_size))
-        });
+        let grown = may_grow
+            .then(|| survive_size_limit(|| system::reserve(&file, state.length, self.piece_size)));
         let place = if let Some(Ok(())) = grown {
             state.length += size;
             Some((state.length - size, None))
         } else {
             state.stuck |= may_grow;
-            state
+            let oldest = state
                 .full
                 .pop()
-                .map(|Reverse((latest, offset))| (offset, Some(latest)))
+                .map(|it| it.0)
+                .or_else(|| state.kept.pop_front());
+            oldest.map(|(latest, offset)| (offset, Some(latest)))
         };
+        let spared = place.and_then(|(offset, _)| state.last_records.remove(&offset));
         drop(state);
         if let Some(Err(error)) = grown {
             journal.out_of_room(&error);
         }
 
-        // The slow steps come after the so that threads do not wait for each other.
         let (offset, latest) = place?;
         if latest.is_none() {
             // A write gets the pages in a few large blocks, at half the cost of faulting them in.
-            _ = survive_size_limit(|| self.file.write_all_at(&self.zeros, offset));
+            _ = survive_size_limit(|| file.write_all_at(&self.zeros, offset));
         }
-        let mut piece = Piece::map(&self.file, offset, self.piece_size)
+        let mut piece = Piece::map(&file, offset, self.piece_size)
             .inspect_err(|error| {
                 self.state.lock().stuck = true;
                 journal.out_of_room(error);
@@ -119,16 +148,21 @@ impl Ring {
             .ok()?;
         journal.note(latest.map_or_else(
             || vec![Fact::Length(offset + size)],
-            |until| legacy(&piece, until),
+            |until| legacy(&piece, spared.unwrap_or_default(), until),
         ));
+        if let Some((spared, latest)) = spared.zip(latest) {
+            piece.cut_back(spared);
+            self.keep(latest, offset);
+            return self.take(journal);
+        }
         piece.reopen(journal.now());
         Some(piece)
     }
 }
 
-/// What the catalog must keep of a piece that is about to be emptied.
-fn legacy(piece: &Piece, until: u64) -> Vec<Fact> {
-    let (mut bytes, records) = piece.contents();
+/// What the catalog must keep of a piece that is about to lose all but `spared`.
+fn legacy(piece: &Piece, spared: Fill, until: u64) -> Vec<Fact> {
+    let (mut bytes, records) = piece.contents(spared);
     let mut facts = vec![Fact::Dropped(Dropped {
         records: records.into(),
         until,

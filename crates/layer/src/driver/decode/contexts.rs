@@ -1,11 +1,24 @@
 //! Devices, contexts, and questions to the driver itself.
 
+use std::sync::atomic::Ordering::Relaxed;
+
+use ocannl_debug_core::guest::Process;
 use ocannl_debug_sys::abi::*;
 use ocannl_debug_trace::op::{Awaited, ContextId, Op};
 
 use super::{Decoder, raw};
 use crate::driver::model::{Context, Primary};
-use crate::driver::{model, proc_address};
+use crate::driver::{model, proc_address, routes};
+
+pub fn cuInit(d: &mut Decoder, _: u32) -> Op {
+    d.on_success(|_| _ = routes::INITIALIZED_IN.get_or_init(Process::current));
+    Op::Plain
+}
+
+pub fn cuGetExportTable(d: &mut Decoder, _: *mut *const c_void, _: *const CUuuid) -> Op {
+    d.on_success(|_| routes::GAVE_PRIVATE_TABLE.store(true, Relaxed));
+    Op::Plain
+}
 
 pub fn cuDeviceGet(_: &mut Decoder, _: *mut CUdevice, device: i32) -> Op {
     Op::Device { device }

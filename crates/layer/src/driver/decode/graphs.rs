@@ -1,7 +1,7 @@
 //! Stream capture and graphs.
 
 use ocannl_debug_sys::abi::*;
-use ocannl_debug_trace::op::{GraphId, Op, StreamId};
+use ocannl_debug_trace::op::{GraphId, Op, StreamId, Subject};
 
 use super::launches::{self, Arguments};
 use super::{Decoder, copies, raw};
@@ -14,14 +14,14 @@ fn new_graph() -> GraphId {
 /// The handle that the driver writes to `out` stands for `graph`.
 fn answer_is<T>(d: &mut Decoder, out: *mut T, graph: GraphId) -> Op {
     d.on_answer(out, move |model, handle| {
-        model.graphs.insert(handle, graph);
+        model.set_graph(handle, Some(graph));
     });
     Op::Graph { graph }
 }
 
 fn begin_capture(d: &mut Decoder, stream: CUstream, graph: GraphId) -> Op {
     let stream = d.stream(stream);
-    d.on_success(move |model| model.set_capture(stream, graph));
+    d.on_success(move |model| _ = model.captures.insert(Subject::Stream(stream), graph));
     Op::BeginCapture { stream, graph }
 }
 
@@ -49,7 +49,7 @@ pub fn cuStreamEndCapture(d: &mut Decoder, stream: CUstream, out: *mut CUgraph) 
     let stream = d.stream(stream);
     let graph = d.call.captured_in.take().unwrap_or(GraphId::UNKNOWN);
     // A capture that was spoiled ends with an error, so this cannot wait for success.
-    model().end_capture(graph);
+    model().captures.retain(|_, it| *it != graph);
     answer_is(d, out, graph);
     Op::EndCapture { stream, graph }
 }
@@ -99,7 +99,7 @@ pub fn cuGraphExecUpdate_v2(
 ) -> Op {
     let graph = d.graph(graph.0);
     d.on_success(move |model| {
-        model.graphs.insert(executable.0, graph);
+        model.set_graph(executable.0, Some(graph));
     });
     Op::Graph { graph }
 }
@@ -118,7 +118,7 @@ fn destroy(d: &mut Decoder, handle: usize) -> Op {
     let graph = d.graph(handle);
     d.on_success(move |model| {
         if model.graphs.get(&handle) == Some(&graph) {
-            model.graphs.remove(&handle);
+            model.set_graph(handle, None);
         }
     });
     Op::Graph { graph }

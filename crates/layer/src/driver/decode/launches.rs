@@ -1,7 +1,5 @@
 //! Kernel launches and their arguments.
 
-use std::sync::Arc;
-
 use ocannl_debug_ptx::Type;
 use ocannl_debug_sys::abi::*;
 use ocannl_debug_sys::host::peek;
@@ -9,7 +7,7 @@ use ocannl_debug_trace::op::{Arg, Launch, Op, Place, StreamId};
 use smallvec::{SmallVec, smallvec};
 
 use super::{Decoder, raw};
-use crate::driver::model::{Kernel, Parameter};
+use crate::driver::model::Parameter;
 use crate::driver::{Detail, LaunchDetail, model};
 
 const WORD: usize = size_of::<usize>();
@@ -28,30 +26,25 @@ pub(super) struct Arguments {
 impl Arguments {
     /// Copies one argument to `out`, if the caller passed it.
     #[inline]
-    fn read(self, index: usize, parameter: &Parameter, out: &mut [u8]) -> bool {
+    fn read(
+        self,
+        reader: &peek::Reader,
+        index: usize,
+        parameter: &Parameter,
+        out: &mut [u8],
+    ) -> bool {
         let address = if self.list.is_null() {
-            match Extra::read(self.extra as usize, peek::passed_word) {
+            match Extra::read(self.extra as usize, |at| reader.word(at)) {
                 Extra::Packed { start, size } if parameter.offset + parameter.size <= size => {
                     Some(start.wrapping_add(parameter.offset))
                 }
                 _ => None,
             }
         } else {
-            peek::passed_word((self.list as usize).wrapping_add(index * WORD))
+            reader.word((self.list as usize).wrapping_add(index * WORD))
         };
-        address.is_some_and(|address| peek::passed(address, out))
+        address.is_some_and(|address| reader.read(address, out))
     }
-}
-
-fn kernel(d: &mut Decoder, handle: CUfunction) -> Arc<Kernel> {
-    if let Some(known) = model().kernels.get(&handle.0) {
-        return known.clone();
-    }
-    let symbol = (handle.0 != 0)
-        .then(|| d.call.driver.kernel_symbol(handle))
-        .flatten();
-    let kernel = super::modules::new_kernel(d, &symbol.unwrap_or_default(), None);
-    model().kernels.entry(handle.0).or_insert(kernel).clone()
 }
 
 /// What an address among the arguments points to. One past a buffer's end still counts as its.
@@ -113,7 +106,8 @@ pub(super) fn launch(
     stream: StreamId,
     arguments: Arguments,
 ) -> Op {
-    let kernel = kernel(d, handle);
+    let (kernel, handle) = super::kernels::launched(d, handle);
+    handle.inspect(|&handle| kernel.learn_target(d.call.driver, handle));
     let parameters = kernel.parameters(d.call.driver, handle);
     let end = |p: &Parameter| p.offset.saturating_add(p.size);
     let size = parameters.into_iter().flatten().map(end).max().unwrap_or(0);
@@ -124,9 +118,10 @@ pub(super) fn launch(
     };
     let mut args = parameters.map(|parameters| SmallVec::with_capacity(parameters.len()));
     if let (Some(args), Some(parameters)) = (&mut args, parameters) {
+        let reader = peek::Reader::default();
         for (index, parameter) in parameters.iter().enumerate() {
             let bytes = &mut params[parameter.offset..end(parameter)];
-            args.push(match arguments.read(index, parameter, bytes) {
+            args.push(match arguments.read(&reader, index, parameter, bytes) {
                 true => argument(d, parameter.ty, bytes),
                 false => Arg::Missing,
             });

@@ -8,6 +8,7 @@
 mod contexts;
 mod copies;
 mod graphs;
+mod kernels;
 mod launches;
 mod memory;
 mod modules;
@@ -30,7 +31,7 @@ macro_rules! decoders {
             // Without a decoder, a function's name is all that is logged.
             $(fn $symbol(_: &mut Decoder<'_> $(, _: $type)*) -> Op { Op::Plain })*
             {
-                use {contexts::*, copies::*, graphs::*, launches::*, memory::*, modules::*, streams::*};
+                use {contexts::*, copies::*, graphs::*, kernels::*, launches::*, memory::*, modules::*, streams::*};
                 impl Decoder<'_> {$(
                     #[inline]
                     pub unsafe fn $symbol(&mut self, $($name: $type),*) -> Op {
@@ -104,7 +105,7 @@ impl<'a> Decoder<'a> {
     fn on_answer<T>(&mut self, out: *mut T, update: impl FnOnce(&mut Model, usize) + 'static) {
         let out = out as usize;
         self.on_success(move |model| {
-            if let Some(answer) = peek::passed_word(out) {
+            if let Some(answer) = peek::word(out) {
                 update(model, answer);
             }
         });
@@ -152,7 +153,7 @@ impl<'a> Decoder<'a> {
             return StreamId::UNKNOWN;
         };
         self.call.context = stream.context;
-        self.call.captured_in = stream.capture;
+        self.call.captured_in = model().capture_of(Subject::Stream(stream.id));
         stream.id
     }
 
@@ -196,11 +197,7 @@ impl<'a> Decoder<'a> {
     fn new_event(&self) -> Event {
         let context = self.context_id();
         let id = EventId(model().counts.events.next());
-        Event {
-            id,
-            context,
-            capture: None,
-        }
+        Event { id, context }
     }
 
     fn new_buffer(&self, bytes: u64, kind: MemoryKind, stream: Option<StreamId>) -> Allocation {

@@ -1,4 +1,4 @@
-//! Modules and libraries, and what is looked up in them.
+//! Modules and libraries, and their variables.
 
 use std::borrow::Cow;
 use std::ffi::OsStr;
@@ -9,10 +9,10 @@ use std::sync::Arc;
 use ocannl_debug_sys::abi::*;
 use ocannl_debug_sys::host::peek;
 use ocannl_debug_sys::image::{Architecture, Image};
-use ocannl_debug_trace::op::{Allocation, ImageKind, KernelId, MemoryKind, ModuleId, Op, Subject};
+use ocannl_debug_trace::op::{Allocation, ImageKind, MemoryKind, ModuleId, Op, Subject};
 
 use super::{Decoder, memory, raw};
-use crate::driver::model::{Kernel, Module};
+use crate::driver::model::Module;
 use crate::driver::{Detail, model, routes};
 
 type Options = *mut u32;
@@ -28,15 +28,16 @@ fn describe<'a>(d: &mut Decoder<'a>, id: ModuleId, bytes: Cow<'a, [u8]>) -> (Op,
     };
     let driver = d.call.driver;
     let ptx = match kind {
-        ImageKind::Ptx => image.ptx(Architecture(0)).ok(),
+        ImageKind::Ptx => Some(image.ptx(Architecture(0))),
         // A framework's fatbins unpack to hundreds of megabytes.
         ImageKind::Fatbin if routes::is_debugging() => {
             let capability = driver.capability(driver.current_device().unwrap_or(0));
-            image.ptx(Architecture(capability.unwrap_or(u32::MAX))).ok()
+            Some(image.ptx(Architecture(capability.unwrap_or(u32::MAX))))
         }
+        ImageKind::Cubin => Some(image.ptx(Architecture(0))),
         _ => None,
     };
-    let module = Arc::new(Module::new(id, ptx.map(Into::into)));
+    let module = Arc::new(Module::new(id, kind, ptx.map(|it| it.map(Into::into))));
     let op = Op::LoadModule {
         module: id,
         image: kind,
@@ -50,7 +51,7 @@ fn load<'a, T>(d: &mut Decoder<'a>, out: *mut T, bytes: Cow<'a, [u8]>) -> Op {
     let id = ModuleId(model().counts.modules.next());
     let (op, module) = describe(d, id, bytes);
     d.on_answer(out, move |model, handle| {
-        model.modules.insert(handle, module);
+        model.add_module(handle, module);
     });
     op
 }
@@ -123,7 +124,7 @@ pub unsafe fn cuLinkAddData(
     _: Values,
 ) -> Op {
     const PTX: u32 = 1;
-    if kind != PTX || data.is_null() {
+    if kind != PTX || !peek::has_ends(data as usize, size) {
         return Op::Plain;
     }
     // SAFETY: the caller says that there are so many bytes, and the driver reads them too.
@@ -131,8 +132,10 @@ pub unsafe fn cuLinkAddData(
     describe(d, ModuleId::UNKNOWN, bytes.into()).0
 }
 
-fn module(handle: usize) -> (ModuleId, Option<Arc<Module>>) {
+/// The module that a call uses, which the driver may load only now.
+pub(super) fn module(d: &mut Decoder, handle: usize) -> (ModuleId, Option<Arc<Module>>) {
     let module = model().modules.get(&handle).cloned();
+    d.call.detail = module.clone().map_or(Detail::None, Detail::Code);
     (
         module
             .as_ref()
@@ -142,7 +145,7 @@ fn module(handle: usize) -> (ModuleId, Option<Arc<Module>>) {
 }
 
 fn unload(d: &mut Decoder, handle: usize) -> Op {
-    let (id, stack) = (module(handle).0, d.call.stack);
+    let (id, stack) = (module(d, handle).0, d.call.stack);
     d.on_success(move |model| model.unload(id, stack));
     Op::UnloadModule { module: id }
 }
@@ -156,76 +159,11 @@ pub fn cuLibraryUnload(d: &mut Decoder, library: CUlibrary) -> Op {
 }
 
 pub fn cuLibraryGetModule(d: &mut Decoder, out: *mut CUmodule, library: CUlibrary) -> Op {
-    if let (_, Some(module)) = module(library.0) {
+    if let (_, Some(module)) = module(d, library.0) {
         d.on_answer(out, move |model, handle| {
-            model.modules.insert(handle, module);
+            model.add_module(handle, module);
         });
     }
-    Op::Plain
-}
-
-pub(super) fn new_kernel(
-    d: &mut Decoder,
-    symbol: &str,
-    module: Option<Arc<Module>>,
-) -> Arc<Kernel> {
-    let id = KernelId(model().counts.kernels.next());
-    let kernel = Kernel::new(id, symbol, module);
-    d.give_name(Subject::Kernel(id), &kernel.name);
-    Arc::new(kernel)
-}
-
-fn get_kernel<T>(d: &mut Decoder, out: *mut T, handle: usize, symbol: &str) -> Op {
-    let (id, module) = module(handle);
-    // Some clients look a kernel up anew for every launch.
-    let known = model()
-        .lookups
-        .get(&id)
-        .and_then(|found| found.kernels.get(symbol).cloned());
-    let kernel = known.unwrap_or_else(|| new_kernel(d, symbol, module));
-    let op = Op::GetKernel {
-        kernel: kernel.id,
-        module: id,
-    };
-    if id != ModuleId::UNKNOWN {
-        let mut model = model();
-        let kernels = &mut model.lookups.entry(id).or_default().kernels;
-        kernels
-            .entry(kernel.symbol.clone())
-            .or_insert(kernel.clone());
-    }
-    d.on_answer(out, move |model, handle| {
-        model.kernels.insert(handle, kernel);
-    });
-    op
-}
-
-pub unsafe fn cuModuleGetFunction(
-    d: &mut Decoder,
-    out: *mut CUfunction,
-    module: CUmodule,
-    name: *const c_char,
-) -> Op {
-    // SAFETY: the driver takes it as a C string too.
-    get_kernel(d, out, module.0, &unsafe { raw::text(name) })
-}
-
-pub unsafe fn cuLibraryGetKernel(
-    d: &mut Decoder,
-    out: *mut CUkernel,
-    library: CUlibrary,
-    name: *const c_char,
-) -> Op {
-    // SAFETY: the driver takes it as a C string too.
-    get_kernel(d, out, library.0, &unsafe { raw::text(name) })
-}
-
-pub fn cuKernelGetFunction(d: &mut Decoder, out: *mut CUfunction, kernel: CUkernel) -> Op {
-    d.on_answer(out, move |model, handle| {
-        if let Some(known) = model.kernels.get(&kernel.0).cloned() {
-            model.kernels.insert(handle, known);
-        }
-    });
     Op::Plain
 }
 
@@ -236,7 +174,7 @@ fn get_global(
     handle: usize,
     name: &str,
 ) -> Op {
-    let (id, module) = module(handle);
+    let (id, module) = module(d, handle);
     let known = model()
         .lookups
         .get(&id)

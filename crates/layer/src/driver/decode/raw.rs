@@ -1,7 +1,6 @@
 //! Reads what a call's pointers point to.
 
 use std::borrow::Cow;
-use std::ffi::CStr;
 use std::mem::MaybeUninit;
 
 use ocannl_debug_sys::abi::*;
@@ -38,19 +37,16 @@ pub fn read<T: Plain>(pointer: *const T) -> Option<T> {
     let bytes =
         unsafe { std::slice::from_raw_parts_mut(value.as_mut_ptr().cast(), size_of::<T>()) };
     // SAFETY: whatever was read is a valid `T`.
-    peek::passed(pointer as usize, bytes).then(|| unsafe { value.assume_init() })
+    peek::read(pointer as usize, bytes).then(|| unsafe { value.assume_init() })
 }
 
-/// The bytes of a C string; none for a null pointer.
+/// The bytes of a C string; none if it is not readable.
 ///
 /// # Safety
-/// `pointer` is null or points to a NUL-terminated string that lives for `'a`.
+/// What `pointer` points to, if anything, lives for `'a`.
 pub unsafe fn bytes<'a>(pointer: *const c_char) -> &'a [u8] {
-    if pointer.is_null() {
-        return &[];
-    }
     // SAFETY: by the caller's promise.
-    unsafe { CStr::from_ptr(pointer) }.to_bytes()
+    unsafe { peek::c_string(pointer as usize) }.unwrap_or_default()
 }
 
 /// A C string as text.

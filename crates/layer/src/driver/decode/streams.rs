@@ -18,7 +18,6 @@ pub fn cuStreamCreate(d: &mut Decoder, out: *mut CUstream, flags: u32) -> Op {
         let stream = Stream {
             id,
             context: context.id,
-            capture: None,
         };
         model
             .streams
@@ -69,15 +68,13 @@ pub fn cuStreamQuery(d: &mut Decoder, stream: CUstream) -> Op {
 }
 
 pub fn cuStreamWaitEvent(d: &mut Decoder, stream: CUstream, event: CUevent, _: u32) -> Op {
-    let stream = d.stream(stream);
-    if let Some(graph) = d.event(event).and_then(|event| event.capture) {
+    let (stream, event) = (d.stream(stream), d.event_id(event));
+    let capture = model().capture_of(Subject::Event(event));
+    if let Some(graph) = capture {
         d.call.captured_in = Some(graph);
-        d.on_success(move |model| model.set_capture(stream, graph));
+        d.on_success(move |model| _ = model.captures.insert(Subject::Stream(stream), graph));
     }
-    Op::WaitEvent {
-        event: d.event_id(event),
-        stream,
-    }
+    Op::WaitEvent { event, stream }
 }
 
 pub fn cuStreamWaitValue32(
@@ -162,20 +159,15 @@ pub fn cuEventDestroy(d: &mut Decoder, handle: CUevent) -> Op {
 }
 
 pub fn cuEventRecord(d: &mut Decoder, handle: CUevent, stream: CUstream) -> Op {
-    let (stream, event) = (d.stream(stream), d.event(handle));
-    let capture = d.call.captured_in;
-    if event.is_some_and(|event| event.capture != capture) {
-        d.on_success(move |model| {
-            model
-                .events
-                .entry(handle)
-                .and_modify(|event| event.capture = capture);
+    let (stream, event) = (d.stream(stream), d.event_id(handle));
+    let (subject, capture) = (Subject::Event(event), d.call.captured_in);
+    if model().capture_of(subject) != capture {
+        d.on_success(move |model| match capture {
+            Some(graph) => _ = model.captures.insert(subject, graph),
+            None => _ = model.captures.remove(&subject),
         });
     }
-    Op::RecordEvent {
-        event: d.event_id(handle),
-        stream,
-    }
+    Op::RecordEvent { event, stream }
 }
 
 pub fn cuEventRecordWithFlags(d: &mut Decoder, event: CUevent, stream: CUstream, _: u32) -> Op {

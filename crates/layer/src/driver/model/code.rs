@@ -4,9 +4,9 @@ use std::sync::{Arc, OnceLock};
 
 use ocannl_debug_core::glob::KernelName;
 use ocannl_debug_ptx as ptx;
-use ocannl_debug_sys::abi::{CUfunction, Driver};
+use ocannl_debug_sys::abi::{Driver, KernelAttribute, KernelHandle};
 use ocannl_debug_sys::image;
-use ocannl_debug_trace::op::{KernelId, ModuleId};
+use ocannl_debug_trace::op::{ImageKind, KernelId, ModuleId};
 
 use crate::work::LaunchCounter;
 
@@ -14,16 +14,26 @@ use crate::work::LaunchCounter;
 pub struct Module {
     /// Its number.
     pub id: ModuleId,
+    /// What it was loaded from.
+    pub image: ImageKind,
     /// Its PTX. There is none in machine code, and a fatbin's is kept only while debugging is on.
     pub ptx: Option<Box<str>>,
+    /// Why it has no PTX, if we looked for that.
+    pub lack: Option<image::Error>,
     parsed: OnceLock<Result<Arc<ptx::Module>, String>>,
 }
 
 impl Module {
-    pub(in crate::driver) fn new(id: ModuleId, ptx: Option<Box<str>>) -> Self {
+    pub(in crate::driver) fn new(
+        id: ModuleId,
+        image: ImageKind,
+        ptx: Option<Result<Box<str>, image::Error>>,
+    ) -> Self {
         Self {
             id,
-            ptx,
+            image,
+            lack: ptx.as_ref().and_then(|it| it.as_ref().err().cloned()),
+            ptx: ptx.and_then(Result::ok),
             parsed: OnceLock::new(),
         }
     }
@@ -60,6 +70,8 @@ pub struct Kernel {
     pub module: Option<Arc<Module>>,
     parameters: OnceLock<Option<Box<[Parameter]>>>,
     usage: OnceLock<Option<ptx::Usage>>,
+    /// For one from a fatbin, the target that the code which runs was compiled for.
+    target: OnceLock<Option<u32>>,
     launches: OnceLock<LaunchCounter>,
 }
 
@@ -86,6 +98,7 @@ impl Kernel {
             module,
             parameters: OnceLock::new(),
             usage: OnceLock::new(),
+            target: OnceLock::new(),
             launches: OnceLock::new(),
         }
     }
@@ -110,17 +123,48 @@ impl Kernel {
         self.module.as_ref()?.parsed()?.kernel(&self.symbol)
     }
 
-    /// What its PTX does through its pointers.
+    /// Asks which of a fatbin's entries the driver has chosen, the first time.
+    pub(in crate::driver) fn learn_target(&self, driver: &Driver, handle: KernelHandle) {
+        let has_choice = |it: &Arc<Module>| it.image == ImageKind::Fatbin && it.ptx.is_some();
+        if self.module.as_ref().is_some_and(has_choice) {
+            let ask = || {
+                driver
+                    .beside_captures(|| driver.kernel_attribute(handle, KernelAttribute::PtxTarget))
+            };
+            self.target.get_or_init(ask);
+        }
+    }
+
+    /// Why its PTX may not be the code that runs, since `__CUDA_ARCH__` differs. That can follow "as".
+    pub fn other_code(&self) -> Option<String> {
+        let (runs, have) = (*self.target.get()?, self.module.as_ref()?.parsed()?.sm());
+        let Some(runs) = runs else {
+            return Some("the driver does not say which of its fatbin's entries runs".into());
+        };
+        (runs != have).then(|| {
+            format!(
+                "the GPU runs code for sm_{runs}, and its PTX is for sm_{have}; build it with \
+                 `-gencode arch=compute_{runs},code=compute_{runs}` too"
+            )
+        })
+    }
+
+    /// What it does through its pointers, if we have the PTX of the code that runs.
     pub fn usage(&self) -> Option<&ptx::Usage> {
         let analyze = || {
             let module = self.module.as_ref()?.parsed()?;
-            Some(ptx::Usage::of(module, self.declaration()?))
+            let declared = self.declaration().filter(|_| self.other_code().is_none());
+            Some(ptx::Usage::of(module, declared?))
         };
         self.usage.get_or_init(analyze).as_ref()
     }
 
     /// Its parameters, from its PTX, or else by size from the driver, which knows it as `handle`.
-    pub fn parameters(&self, driver: &Driver, handle: CUfunction) -> Option<&[Parameter]> {
+    pub fn parameters(
+        &self,
+        driver: &Driver,
+        handle: Option<KernelHandle>,
+    ) -> Option<&[Parameter]> {
         let find = || match self.declaration() {
             Some(kernel) => {
                 let parameter = |p: &ptx::Param| Parameter {
@@ -130,9 +174,8 @@ impl Kernel {
                 };
                 Some(kernel.params.iter().map(parameter).collect())
             }
-            None if handle.0 == 0 => None,
             None => {
-                let parameters = driver.kernel_parameters(handle)?.into_iter();
+                let parameters = driver.kernel_parameters(handle?)?.into_iter();
                 Some(
                     parameters
                         .map(|(offset, size)| Parameter {

@@ -9,13 +9,13 @@ use std::collections::VecDeque;
 use std::sync::{Arc, LazyLock};
 use std::thread::ThreadId;
 
-use ocannl_debug_sys::abi::{CUcontext, CUdevice, CUevent, CUstream};
+use ocannl_debug_sys::abi::{CUcontext, CUdevice, CUevent, CUstream, KernelHandle};
 use ocannl_debug_sys::host::Stack;
 use ocannl_debug_trace::op::{
     BufferId, ContextId, EventId, GraphId, Layout, ModuleId, Names, StreamId, Subject,
 };
 use parking_lot::{Mutex, MutexGuard};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use buffers::{Buffer, Buffers};
 pub use code::{Kernel, Module, Parameter};
@@ -41,10 +41,18 @@ pub struct Model {
     /// By `CUmodule` or `CUlibrary`.
     pub(super) modules: FxHashMap<usize, Arc<Module>>,
     /// By `CUfunction` or `CUkernel`.
-    pub(super) kernels: FxHashMap<usize, Arc<Kernel>>,
+    pub(super) kernels: FxHashMap<usize, (Arc<Kernel>, KernelHandle)>,
+    /// The same for those that have only been listed, each with the handle of its module.
+    pub(super) listed: FxHashMap<usize, (usize, KernelHandle)>,
+    /// The handles of kernels that were unloaded, about which the driver must not be asked.
+    pub(super) stale: FxHashSet<usize>,
     pub(super) lookups: FxHashMap<ModuleId, Lookups>,
     /// By `CUgraph` or `CUgraphExec`.
     pub(super) graphs: FxHashMap<usize, GraphId>,
+    /// How many of those stand for each graph.
+    graph_handles: FxHashMap<GraphId, usize>,
+    /// The capture that each stream is in, or in which each event was last recorded.
+    pub(super) captures: FxHashMap<Subject, GraphId>,
     pub(super) counts: Counts,
     names: FxHashMap<Subject, Box<str>>,
     retired: VecDeque<Subject>,
@@ -56,6 +64,9 @@ pub struct Model {
 pub(super) struct Lookups {
     pub kernels: FxHashMap<Box<str>, Arc<Kernel>>,
     pub globals: FxHashMap<Box<str>, BufferId>,
+    /// Its own handles, and those of its kernels.
+    pub modules: FxHashSet<usize>,
+    pub handles: FxHashSet<usize>,
 }
 
 /// The numbers given out so far.
@@ -114,15 +125,12 @@ pub(super) enum StreamKey {
 pub(super) struct Stream {
     pub id: StreamId,
     pub context: ContextId,
-    pub capture: Option<GraphId>,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Event {
     pub id: EventId,
     pub context: ContextId,
-    /// The capture in which it was last recorded, which a stream joins by waiting for it.
-    pub capture: Option<GraphId>,
 }
 
 impl Model {
@@ -160,7 +168,43 @@ impl Model {
 
     /// Whether the program still has a graph, or an executable one made from it.
     pub fn holds_graph(&self, id: GraphId) -> bool {
-        self.graphs.values().any(|&graph| graph == id)
+        self.graph_handles.contains_key(&id)
+    }
+
+    /// Has `handle` stand for a graph, or for none.
+    pub(super) fn set_graph(&mut self, handle: usize, graph: Option<GraphId>) {
+        if let Some(old) = self.graphs.remove(&handle)
+            && let Some(count @ 2..) = self.graph_handles.remove(&old)
+        {
+            self.graph_handles.insert(old, count - 1);
+        }
+        if let Some(graph) = graph {
+            self.graphs.insert(handle, graph);
+            *self.graph_handles.entry(graph).or_default() += 1;
+        }
+    }
+
+    pub(super) fn capture_of(&self, subject: Subject) -> Option<GraphId> {
+        self.captures.get(&subject).copied()
+    }
+
+    pub(super) fn add_module(&mut self, handle: usize, module: Arc<Module>) {
+        self.lookups
+            .entry(module.id)
+            .or_default()
+            .modules
+            .insert(handle);
+        self.modules.insert(handle, module);
+    }
+
+    pub(super) fn add_kernel(&mut self, handle: KernelHandle, kernel: Arc<Kernel>) {
+        let module = kernel.module.as_ref().map_or(ModuleId::UNKNOWN, |it| it.id);
+        self.lookups
+            .entry(module)
+            .or_default()
+            .handles
+            .insert(handle.address());
+        self.kernels.insert(handle.address(), (kernel, handle));
     }
 
     /// The device of a live context.
@@ -199,7 +243,6 @@ impl Model {
         *self.streams.entry(key).or_insert_with(|| Stream {
             id: self.counts.next_stream(context.device),
             context: context.id,
-            capture: None,
         })
     }
 
@@ -220,11 +263,30 @@ impl Model {
     }
 
     pub(super) fn unload(&mut self, id: ModuleId, stack: &'static Stack) {
-        self.modules.retain(|_, module| module.id != id);
-        // A kernel of unknown origin may have been this module's, and its handle may be reused.
-        self.kernels
-            .retain(|_, kernel| kernel.module.as_ref().is_some_and(|m| m.id != id));
         let found = self.lookups.remove(&id).unwrap_or_default();
+        // A kernel of unknown origin may have been this module's, and its handle may be reused.
+        let strays = self.lookups.remove(&ModuleId::UNKNOWN).unwrap_or_default();
+        // Another thread may have been given a handle since the driver unloaded it.
+        let is_own = |module: &Arc<Module>| module.id == id;
+        for handle in &found.modules {
+            if self.modules.get(handle).is_some_and(is_own) {
+                self.modules.remove(handle);
+            }
+        }
+        for handle in found.handles.iter().chain(&strays.handles) {
+            self.listed.remove(handle);
+            if self
+                .kernels
+                .get(handle)
+                .is_some_and(|it| it.0.module.as_ref().is_none_or(is_own))
+            {
+                self.kernels.remove(handle);
+            }
+        }
+        if self.stale.len() > REMEMBERED {
+            self.stale.clear();
+        }
+        self.stale.extend(found.handles);
         for kernel in found.kernels.values() {
             self.retire(Subject::Kernel(kernel.id));
         }
@@ -232,19 +294,6 @@ impl Model {
             if let Some(&buffer) = self.buffers.get(global) {
                 self.free(&buffer, stack);
             }
-        }
-    }
-
-    pub(super) fn set_capture(&mut self, id: StreamId, graph: GraphId) {
-        if let Some(stream) = self.streams.values_mut().find(|stream| stream.id == id) {
-            stream.capture = Some(graph);
-        }
-    }
-
-    pub(super) fn end_capture(&mut self, graph: GraphId) {
-        let streams = self.streams.values_mut().map(|stream| &mut stream.capture);
-        for capture in streams.chain(self.events.values_mut().map(|event| &mut event.capture)) {
-            capture.take_if(|captured_in| *captured_in == graph);
         }
     }
 

@@ -176,7 +176,7 @@ pub fn choose(function: &Function) -> Option<LaneLoop> {
             lanes!(|a: u32, b: u32| a & !(u32::MAX << half) | b << half)
         }
         _ if is_half(ty) || is_half(from) => return half::choose(function),
-        _ if ty.is_pair() || from.is_pair() => return None,
+        _ if ty.is_pair() || from.is_pair() || ty.element() != ty => return None,
         _ if ty.is_float() || from.is_float() => return real::choose(function),
         _ => return integer::choose(function),
     })

@@ -170,7 +170,7 @@ impl Extent {
 }
 
 pub fn is_host(address: u64) -> bool {
-    peek::read(address as usize, &mut [0])
+    peek::is_readable(address as usize)
 }
 
 pub fn shared_range(

@@ -7,12 +7,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread::ThreadId;
 
 use ocannl_debug_core::config::{Check, Settings};
+use ocannl_debug_core::guest::Process;
 use ocannl_debug_core::logging::{self, Level};
 use ocannl_debug_trace::RunDir;
 use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 
-use super::outputs::FindingsFile;
+use super::outputs::{self, FindingsFile};
 use super::suppress;
 use super::verdict::Verdict;
 use super::{Draft, Finding, Severity, summary};
@@ -33,7 +34,16 @@ pub(super) struct Ledger {
     file: FindingsFile,
     verdict: Option<Verdict>,
     is_finished: bool,
+    /// How many places have an error that nobody has taken.
+    standing_errors: usize,
+    /// How many warnings and how many errors there have been.
+    shown: [usize; 2],
+    /// Whose books these are, and where they go.
+    opened: Option<(Process, Option<&'static RunDir>)>,
 }
+
+/// How many warnings the console shows, and how many errors.
+const SHOWN: usize = 100;
 
 /// The check, the kind of finding, the kernel and the line.
 type Place = (&'static str, String, Option<String>, Option<String>);
@@ -42,18 +52,30 @@ pub(super) struct Occurrences {
     /// The first occurrence, with the count of all.
     pub finding: Finding,
     /// The same for each thread, since it last took its findings.
-    pub untaken: Vec<(ThreadId, Finding)>,
+    pub untaken: FxHashMap<ThreadId, Finding>,
 }
 
 static LAUNCHES: AtomicU64 = AtomicU64::new(0);
 
 fn ledger() -> MutexGuard<'static, Ledger> {
     static LEDGER: LazyLock<Mutex<Ledger>> = LazyLock::new(Mutex::default);
-    LEDGER.lock()
+    let mut ledger = LEDGER.lock();
+    if let Some((process, directory)) = ledger.opened
+        && !process.is_current()
+    {
+        // A child that was forked before `cuInit` has findings of its own.
+        *ledger = Ledger {
+            checks: ledger.checks.clone(),
+            for_some: ledger.for_some.clone(),
+            ..Ledger::default()
+        };
+        ledger.create_files(directory, &format!("findings-{}.jsonl", std::process::id()));
+    }
+    ledger
 }
 
 /// Starts the books. With checks, `findings.jsonl` goes into `directory`, even if it stays empty.
-pub fn open(settings: &Settings, directory: Option<&RunDir>) {
+pub fn open(settings: &Settings, directory: Option<&'static RunDir>) {
     let mut ledger = ledger();
     let mut asked = settings.checks.clone();
     settings
@@ -62,10 +84,7 @@ pub fn open(settings: &Settings, directory: Option<&RunDir>) {
     ledger.checks = Check::among(&asked).collect();
     let is_off_for_some = |check: &Check| settings.anywhere(|it| !check.is_in(&it.checks));
     ledger.for_some = Check::among(&asked).filter(is_off_for_some).collect();
-    if !ledger.checks.is_empty() {
-        ledger.file = directory.map(FindingsFile::create).unwrap_or_default();
-        ledger.verdict = Verdict::create();
-    }
+    ledger.create_files(directory, outputs::NAME);
 }
 
 pub(super) fn enter(draft: Draft) {
@@ -84,26 +103,43 @@ pub(super) fn enter(draft: Draft) {
     let key = (finding.check, kind, finding.kernel.clone(), finding.place());
     let next = ledger.entries.len();
     let index = *ledger.places.entry(key).or_insert(next);
-    if let Some(entry) = ledger.entries.get_mut(index) {
-        entry.finding.count += finding.count;
-        match entry.untaken.iter_mut().find(|(owner, _)| *owner == thread) {
-            Some((_, own)) => own.count += finding.count,
-            None => {
-                entry.untaken.push((thread, finding));
-                ledger.publish();
-            }
-        }
+    if index == next {
+        ledger.file.append(&finding);
+        ledger.entries.push(Occurrences {
+            finding: Finding {
+                count: 0,
+                ..finding.clone()
+            },
+            untaken: FxHashMap::default(),
+        });
+    }
+    let entry = &mut ledger.entries[index];
+    let begins_to_stand = entry.untaken.is_empty() && entry.finding.severity == Severity::Error;
+    entry.finding.count += finding.count;
+    let own = entry.untaken.entry(thread);
+    own.and_modify(|own| own.count += finding.count)
+        .or_insert_with(|| finding.clone());
+    if begins_to_stand {
+        ledger.standing_errors += 1;
+        ledger.publish();
+    }
+    if index < next {
         return;
     }
-    ledger.file.append(&finding);
-    let untaken = vec![(thread, finding.clone())];
-    ledger.entries.push(Occurrences {
-        finding: finding.clone(),
-        untaken,
-    });
-    ledger.publish();
+    let severity = finding.severity;
+    ledger.shown[severity as usize] += 1;
+    let number = ledger.shown[severity as usize];
     drop(ledger);
-    logging::report(level(finding.severity), &finding);
+    if number <= SHOWN {
+        logging::report(level(severity), &finding);
+    } else {
+        logging::record(level(severity), &finding);
+    }
+    if number == SHOWN + 1 {
+        let text =
+            format!("ocannl-debug: further {severity}s go only to findings.jsonl and the trace");
+        logging::report_unrecorded(level(severity), &text);
+    }
     // A leak is found when the program has ended, and there is nothing left to look at.
     if finding.check != "leaks" {
         debugger::stop_at_finding(&settings, &finding.headline(), place);
@@ -197,15 +233,25 @@ impl Ledger {
         self.entries.iter().filter(stands).count()
     }
 
-    fn publish(&self) {
-        if let Some(verdict) = &self.verdict {
-            verdict.set(self.standing(Severity::Error));
+    fn create_files(&mut self, directory: Option<&'static RunDir>, name: &str) {
+        self.opened = Some((Process::current(), directory));
+        if !self.checks.is_empty() {
+            self.file = directory
+                .map(|it| FindingsFile::create(it, name))
+                .unwrap_or_default();
+            self.verdict = Verdict::create();
+        }
+    }
+
+    fn publish(&mut self) {
+        if let Some(verdict) = &mut self.verdict {
+            verdict.set(self.standing_errors);
         }
     }
 
     fn take(&mut self, is_wanted: impl Fn(ThreadId) -> bool) -> Vec<Finding> {
         let from_entry = |entry: &mut Occurrences| {
-            let taken = entry.untaken.extract_if(.., |(owner, _)| is_wanted(*owner));
+            let taken = entry.untaken.extract_if(|owner, _| is_wanted(*owner));
             let add = |first: Finding, other: Finding| Finding {
                 count: first.count + other.count,
                 ..first
@@ -213,6 +259,7 @@ impl Ledger {
             taken.map(|(_, finding)| finding).reduce(add)
         };
         let taken = self.entries.iter_mut().filter_map(from_entry).collect();
+        self.standing_errors = self.standing(Severity::Error);
         self.publish();
         taken
     }

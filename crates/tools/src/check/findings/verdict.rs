@@ -8,19 +8,23 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use ocannl_debug_core::guest::{KeptFile, survive_size_limit};
+
 /// The variable that names the directory.
 pub const VARIABLE: &str = "OCANNL_TOOL_VERDICTS_V1";
 
 /// One process's file.
-pub(super) struct Verdict(File);
+pub(super) struct Verdict(KeptFile);
 
 impl Verdict {
     /// There is none outside `run`, or after it has ended.
     pub fn create() -> Option<Self> {
         let directory = PathBuf::from(std::env::var_os(VARIABLE)?);
         // A process keeps its number through `exec`, and numbers are reused.
-        let create =
-            |copy| File::create_new(directory.join(format!("{}-{copy}", std::process::id())));
+        let create = |copy| {
+            let path = directory.join(format!("{}-{copy}", std::process::id()));
+            KeptFile::new(File::create_new(&path)?, path)
+        };
         let is_taken = |error: &io::Error| error.kind() == io::ErrorKind::AlreadyExists;
         (0..)
             .map(create)
@@ -29,8 +33,8 @@ impl Verdict {
             .map(Self)
     }
 
-    pub fn set(&self, errors: usize) {
-        let _ = ocannl_debug_core::guest::survive_size_limit(|| self.0.set_len(errors as u64));
+    pub fn set(&mut self, errors: usize) {
+        let _ = survive_size_limit(|| self.0.get()?.set_len(errors as u64));
     }
 }
 

@@ -49,6 +49,8 @@ struct Hang {
 struct State {
     /// The latest work of each stream.
     latest: BTreeMap<StreamId, VecDeque<(Ticket, Arc<Cause>)>>,
+    /// Those of its streams that are destroyed, oldest first.
+    destroyed: VecDeque<StreamId>,
     /// The calls that are under way and not yet reported, and how long each has waited.
     calls: Vec<(Arc<Cause>, Duration)>,
     /// The launches that run on the CPU. Whoever waits for one of them has no hang of its own.
@@ -202,12 +204,16 @@ impl CallObserver for Hang {
         {
             latest.retain(|(_, other)| !Arc::ptr_eq(other, &cause));
         }
-        if matches!(call.op, Op::DestroyStream { .. }) {
-            state.latest.retain(|_, latest| {
-                latest
-                    .back()
-                    .is_some_and(|(ticket, _)| !order().is_done(*ticket))
-            });
+        if let Op::DestroyStream { stream } = call.op {
+            state.destroyed.push_back(stream);
+            let is_busy =
+                |it: &VecDeque<(Ticket, _)>| it.back().is_some_and(|it| !order().is_done(it.0));
+            while let Some(over) = state
+                .destroyed
+                .pop_front_if(|it| !state.latest.get(it).is_some_and(is_busy))
+            {
+                state.latest.remove(&over);
+            }
         }
     }
 }

@@ -1,24 +1,19 @@
 //! The accesses that a call is certain to lead to, for when its execution cannot be watched.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use ocannl_debug_layer::driver::model;
 use ocannl_debug_layer::work::Cause;
-use ocannl_debug_ptx::{AccessKind, Certainty, Sampler};
-use ocannl_debug_trace::op::{Arg, BufferId, KernelId, Op, Pitched, Place};
-use rustc_hash::FxHashMap;
+use ocannl_debug_ptx::Certainty;
+use ocannl_debug_trace::op::{Arg, BufferId, Op, Pitched, Place};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::history::{Extent, Kind, NewWork, Ranges, Use};
+use super::history::{Extent, Kind, NewWork};
 use crate::check::findings::words;
 use crate::check::not_checked;
-use crate::check::shadow::ByteSet;
 
 /// How many rows of a 2D or 3D copy count.
 const ROWS: usize = 4096;
-/// How many kernels and launches are kept ready.
-const CACHED: usize = 256;
 
 /// Enters the uses of a call's work: its own, or that of a graph's `node`.
 pub fn uses(node: Option<&Arc<Cause>>, entry: &mut NewWork<'_>) {
@@ -61,7 +56,7 @@ pub fn uses(node: Option<&Arc<Cause>>, entry: &mut NewWork<'_>) {
     let Some(usage) = doer.kernel.as_ref().and_then(|kernel| kernel.usage()) else {
         return not_checked(
             format!("`hazards` in {}", words::doer(doer)),
-            "there is no PTX to tell what it reads and writes",
+            "there is no PTX of the code that runs, to tell what it reads and writes",
         );
     };
     let hash = xxh3_64_with_seed(&doer.params, launch.kernel.0.into());
@@ -125,51 +120,4 @@ fn extent(buffer: BufferId, offset: u64, bytes: u64, rows: Option<(Pitched, [u64
             .map(|start| start..start + width)
             .collect(),
     )
-}
-
-/// A kernel, its grid and block, and its arguments.
-type LaunchKey = (KernelId, [[u32; 3]; 2], Vec<u8>);
-type Accesses = Vec<(AccessKind, Range<u64>)>;
-
-/// Bytes that launches are certain to touch.
-#[derive(Default)]
-pub struct Samples {
-    samplers: FxHashMap<KernelId, Option<Sampler>>,
-    launches: FxHashMap<LaunchKey, Accesses>,
-}
-
-impl Samples {
-    /// Offsets in `buffer` that a kernel's use of it includes.
-    pub fn of(&mut self, work: &Use, buffer: BufferId) -> Ranges {
-        let (doer, known) = (work.doer(), model().buffers.get(buffer).copied());
-        let (Some(launch), Some(kernel), Some(buffer)) = (doer.launch(), &doer.kernel, known)
-        else {
-            return Ranges::new();
-        };
-        if self.launches.len() >= CACHED {
-            self.launches.clear();
-            self.samplers.retain(|&id, _| id == kernel.id);
-        }
-        let key = (kernel.id, [launch.grid, launch.block], doer.params.to_vec());
-        let accesses = self.launches.entry(key).or_insert_with(|| {
-            let prepare = || Sampler::of(kernel.module.as_ref()?.parsed()?, kernel.declaration()?);
-            let sampler = self.samplers.entry(kernel.id).or_insert_with(prepare);
-            sampler
-                .iter()
-                .flat_map(|sampler| sampler.accesses(launch.grid, launch.block, &doer.params))
-                .collect()
-        });
-        let wanted = match work.kind {
-            Kind::Write => AccessKind::Store,
-            Kind::Atomic => AccessKind::Atomic,
-            _ => AccessKind::Load,
-        };
-        let mut offsets = ByteSet::default();
-        for (_, range) in accesses.iter().filter(|(kind, range)| {
-            *kind == wanted && buffer.start <= range.start && range.end <= buffer.end()
-        }) {
-            offsets.insert(range.start - buffer.start..range.end - buffer.start);
-        }
-        offsets.ranges().into()
-    }
 }

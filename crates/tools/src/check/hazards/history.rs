@@ -3,13 +3,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use ocannl_debug_layer::driver::Call;
+use ocannl_debug_layer::driver::{Call, model};
 use ocannl_debug_layer::work::{Cause, StreamOrder, StreamPosition, Ticket, order};
+use ocannl_debug_ptx::AccessKind;
 use ocannl_debug_trace::op::{BufferId, StreamId};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::certain::Samples;
+use crate::check::samples::{Meaning, Samples};
+use crate::check::shadow::ByteSet;
 
 /// A buffer's uses beyond this many are forgotten, oldest first.
 const REMEMBERED: usize = 64;
@@ -192,8 +194,13 @@ impl History {
 
     /// Drops a buffer's uses, and gives the last that may be under way.
     pub fn forget(&mut self, buffer: BufferId) -> Option<Use> {
-        let is_pending =
-            |old: &Use| old.kind != Kind::Allocate && !is_done(&self.branches, old.ticket);
+        let known = model().buffers.get(buffer).copied();
+        let is_pending = |old: &Use| {
+            let mut is_meant = |it| self.samples.meaning(old.doer(), &it) == Meaning::Buffer;
+            old.kind != Kind::Allocate
+                && !is_done(&self.branches, old.ticket)
+                && (!matches!(old.extent, Extent::Somewhere(_)) || known.is_none_or(&mut is_meant))
+        };
         self.uses.remove(&buffer)?.into_iter().rfind(is_pending)
     }
 
@@ -234,13 +241,36 @@ fn overlap(
     a: &Use,
     b: &Use,
 ) -> Option<Option<Range<u64>>> {
-    let mut ranges = |work: &Use| match &work.extent {
-        Extent::Exact(ranges) => ranges.clone(),
-        _ => samples.of(work, buffer),
-    };
+    let known = model().buffers.get(buffer).copied();
     if a.extent == Extent::Whole || b.extent == Extent::Whole {
-        return Some(None);
+        let is_meant = |work: &Use| match (&work.extent, &known) {
+            (Extent::Somewhere(_), Some(buffer)) => {
+                samples.meaning(work.doer(), buffer) == Meaning::Buffer
+            }
+            _ => true,
+        };
+        return [a, b].into_iter().all(is_meant).then_some(None);
     }
+    let mut ranges = |work: &Use| match (&work.extent, &known) {
+        (Extent::Exact(ranges), _) => ranges.clone(),
+        (_, None) => Ranges::new(),
+        (_, Some(buffer)) => {
+            let wanted = match work.kind {
+                Kind::Write => AccessKind::Store,
+                Kind::Atomic => AccessKind::Atomic,
+                _ => AccessKind::Load,
+            };
+            let mut offsets = ByteSet::default();
+            for (_, range) in samples
+                .within(work.doer(), buffer)
+                .iter()
+                .filter(|it| it.0 == wanted)
+            {
+                offsets.insert(range.start - buffer.start..range.end - buffer.start);
+            }
+            offsets.ranges().into()
+        }
+    };
     let (a, b) = (ranges(a), ranges(b));
     a.iter().find_map(|own| {
         let other = b

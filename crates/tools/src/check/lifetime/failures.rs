@@ -116,7 +116,7 @@ impl Lifetime {
 /// What an address that is in no buffer seems to be.
 fn stray(address: u64) -> String {
     const NEAR: u64 = 1 << 28;
-    if peek::read(address as usize, &mut [0]) {
+    if peek::is_readable(address as usize) {
         return format!("a pointer to the host's memory, {address:#x}");
     }
     let before = model()

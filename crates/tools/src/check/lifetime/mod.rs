@@ -22,7 +22,8 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::findings::words::{self, counted};
-use super::{Draft, Setup, not_checked};
+use super::samples::{Meaning, Samples};
+use super::{Draft, Setup, Severity, not_checked};
 use crate::check::scope;
 
 const CHECK: &str = "lifetime";
@@ -36,6 +37,7 @@ pub fn install(setup: &mut Setup) {
         has_peers,
         has_mappings,
         modules,
+        samples: Mutex::default(),
     }));
 }
 
@@ -48,6 +50,7 @@ struct Lifetime {
     has_mappings: AtomicBool,
     /// The context that each module was loaded in.
     modules: Mutex<FxHashMap<ModuleId, ContextId>>,
+    samples: Mutex<Samples>,
 }
 
 impl CallObserver for Lifetime {
@@ -156,7 +159,23 @@ impl Lifetime {
             words::doer(cause),
             words::buffer(id)
         );
-        Some(Draft::new(CHECK, "freed", message).note(words::history(&buffer)))
+        self.if_meant(
+            cause,
+            &buffer,
+            Draft::new(CHECK, "freed", message).note(words::history(&buffer)),
+        )
+    }
+
+    /// `draft`, as far as it is certain that the call's pointer is meant for `buffer`.
+    fn if_meant(&self, cause: &Cause, buffer: &Buffer, draft: Draft) -> Option<Draft> {
+        match self.samples.lock().meaning(cause, buffer) {
+            Meaning::Buffer => Some(draft),
+            Meaning::EndOfNeighbour => None,
+            Meaning::Either => {
+                let note = "the pointer may also mean the end of the buffer before it";
+                Some(draft.severity(Severity::Warning).note(note))
+            }
+        }
     }
 
     /// What is wrong with the pointers of a launch, a copy or a fill.
@@ -232,7 +251,11 @@ impl Lifetime {
                     call.context, buffer.new.context
                 ))
                 .note(words::history(&buffer));
-                Some(draft.help("copy the buffer over, or enable peer access"))
+                self.if_meant(
+                    cause,
+                    &buffer,
+                    draft.help("copy the buffer over, or enable peer access"),
+                )
             }
             None if is_used && is_pageable(call.driver, address) => {
                 let draft = Draft::new(
@@ -295,13 +318,15 @@ impl Lifetime {
                     words::doer(node),
                     words::buffer(id)
                 );
-                Draft::new(CHECK, "graph", message)
+                let draft = Draft::new(CHECK, "graph", message)
                     .note(format!("it was put in the graph at {}", site(node.stack)))
                     .note(words::history(&buffer))
                     .help("a graph keeps addresses, so its buffers must outlive its last launch")
                     .caused_by(node)
-                    .caused_by(&Cause::of(call))
-                    .report();
+                    .caused_by(&Cause::of(call));
+                self.if_meant(node, &buffer, draft)
+                    .into_iter()
+                    .for_each(Draft::report);
             }
         }
     }
@@ -366,7 +391,7 @@ fn is_pageable(driver: &Driver, address: u64) -> bool {
         })
     };
     address > 0
-        && peek::read(address as usize, &mut [0])
+        && peek::is_readable(address as usize)
         && driver.allocation(address).is_none()
         && is_reachable() != Some(1)
 }

@@ -3,13 +3,16 @@
 //! Copies, fills and shadowed launches say what they write. Any other work may write anywhere, so
 //! after it everything counts as written.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ocannl_debug_layer::driver::{Call, CallObserver, Proceed};
+use ocannl_debug_layer::driver::{self, Call, CallObserver, Proceed};
 use ocannl_debug_layer::work::Cause;
 use ocannl_debug_sys::host::objects;
 use ocannl_debug_trace::op::{Fill, Op, Place, Transfer};
+use parking_lot::Mutex;
 
 use super::{Uninit, extent};
 use crate::check::shadow::ByteSet;
@@ -27,6 +30,7 @@ const LIBRARIES: [&str; 7] = [
 
 /// Whether the device's memory may be written with no call that we see.
 pub fn has_unseen_writers() -> bool {
+    static JUDGED: Mutex<BTreeMap<PathBuf, bool>> = Mutex::new(BTreeMap::new());
     let is_one = |object: &objects::Object| {
         let name = object
             .path
@@ -34,8 +38,13 @@ pub fn has_unseen_writers() -> bool {
             .unwrap_or_default()
             .to_string_lossy();
         LIBRARIES.iter().any(|library| name.starts_with(library))
+            // Kernels that register with a runtime, which may be linked into the same file.
+            || object.has_section(".nvFatBinSegment")
     };
-    objects::Object::all().iter().any(is_one)
+    let mut judged = JUDGED.lock();
+    let mut is_writer =
+        |it: &objects::Object| *judged.entry(it.path.clone()).or_insert_with(|| is_one(it));
+    driver::gave_private_table() || objects::Object::all().iter().any(&mut is_writer)
 }
 
 pub struct Writes(pub Arc<Uninit>);

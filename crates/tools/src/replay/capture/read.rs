@@ -296,6 +296,14 @@ impl Capture {
         let whole = read_file(&self.directory, file, wanted + MAX_HEADER);
         let whole = whole.map_err(|it| unreadable(it.to_string()))?;
         let tensor = Tensor::read_npy(&whole).map_err(|it| unreadable(it.to_string()))?;
+        let saved_as = buffer.typing.layout(wanted).element;
+        if tensor.element() != saved_as {
+            let found = tensor.element();
+            return Err(self.refuse(format!(
+                "{file} holds {found}, but {} was saved as {saved_as}. Convert it back, as with numpy's `astype`",
+                buffer.title()
+            )));
+        }
         let bytes = tensor.to_bytes().into_owned();
         if bytes.len() as u64 != wanted {
             let (found, title) = (bytes.len(), buffer.title());
