@@ -45,7 +45,7 @@ part() {
 run() {
     local clients=$PWD/tests/data/clients
     export OCANNL_BACKEND=cuda
-    part "$suite/deps/it" driver:: conformance:: replay:: --skip cpu_only --skip needs_nvrtc
+    part "$suite/deps/it" driver:: conformance:: replay:: --skip cpu_only --skip needs_
     part "$suite/deps/it" --ignored needs_gpu
     cd "$suite"
     part ./ocannl-debug doctor

@@ -21,7 +21,11 @@ pub const CONFIG: Target = Target {
         let lines = examples().map(|(key, value)| format!("{key} = \"{value}\" # why\n"));
         let tables = "ocannl_profile = 'ci'\nvlog = { a.rs = 2 }\n[log_filter]\napp = 'debug'\n\
                       [profile.ci]\nchecks = ['nan', 'races']\nkeep_runs = 0x10\n";
-        let texts = lines.chain([tables.into()]).map(String::into_bytes);
+        let own = "app.rate = 0.5\n[app.model]\nlayers = [2, 3]\n\
+                   [kernel.'scale*']\nchecks = 'races'\ncheck_launches = '3-5'\n";
+        let texts = lines
+            .chain([tables.into(), own.into()])
+            .map(String::into_bytes);
         texts
             .chain(files("crates/core/tests/data/config", ""))
             .collect()

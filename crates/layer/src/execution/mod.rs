@@ -12,6 +12,7 @@ mod reach;
 mod stopwatch;
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::ops::{ControlFlow, Range};
 use std::sync::{Arc, LazyLock, Weak};
 use std::time::Duration;
@@ -271,19 +272,19 @@ impl<'a> Execution<'a> {
 }
 
 fn source_line(module: &Arc<ptx::Module>, line: &ptx::SourceLine) -> Option<String> {
-    type Known = Vec<(Weak<ptx::Module>, Vec<Source>)>;
+    type Known = HashMap<usize, (Weak<ptx::Module>, Vec<Source>)>;
     static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
     let mut known = KNOWN.lock();
-    known.retain(|(module, _)| module.strong_count() > 0);
-    let index = known
-        .iter()
-        .position(|(other, _)| other.as_ptr() == Arc::as_ptr(module));
-    let index = index.unwrap_or_else(|| {
-        let sources = module.texts().iter().map(|text| Source::of(text));
-        known.push((Arc::downgrade(module), sources.collect()));
-        known.len() - 1
-    });
-    known[index]
+    if known.len() == known.capacity() {
+        known.retain(|_, (module, _)| module.strong_count() > 0);
+    }
+    // The weak pointer keeps the address from being another module's.
+    known
+        .entry(Arc::as_ptr(module) as usize)
+        .or_insert_with(|| {
+            let sources = module.texts().iter().map(|text| Source::of(text));
+            (Arc::downgrade(module), sources.collect())
+        })
         .1
         .iter()
         .find_map(|source| source.line(&line.file, line.line))

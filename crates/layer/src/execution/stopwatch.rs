@@ -4,11 +4,14 @@ use std::time::{Duration, Instant};
 
 /// Between two readings, no more than this counts beyond the time that the process computed.
 const LONGEST_IDLE: Duration = Duration::from_secs(1);
+/// The processor time is read no more often than this, since reading it visits every thread.
+const SHORT: Duration = Duration::from_millis(20);
 
 /// It has to be read about every second while the process is idle.
 pub struct Stopwatch {
     last: Instant,
-    computed: Duration,
+    /// The processor time at `last`, unless that is the start.
+    computed: Option<Duration>,
     total: Duration,
 }
 
@@ -17,16 +20,21 @@ impl Stopwatch {
     pub fn start() -> Self {
         Self {
             last: Instant::now(),
-            computed: processor_time(),
+            computed: None,
             total: Duration::ZERO,
         }
     }
 
     /// The time so far.
     pub fn read(&mut self) -> Duration {
-        let before = std::mem::replace(self, Self::start());
-        let computed = self.computed.saturating_sub(before.computed);
-        self.total = before.total + (self.last - before.last).min(computed + LONGEST_IDLE);
+        let passed = self.last.elapsed();
+        if passed < SHORT {
+            return self.total + passed;
+        }
+        let now = processor_time();
+        let computed = now.saturating_sub(self.computed.replace(now).unwrap_or(now));
+        self.last += passed;
+        self.total += passed.min(computed + LONGEST_IDLE);
         self.total
     }
 }

@@ -5,7 +5,9 @@
 
 use std::cell::Cell;
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
+
+use super::objects::Object;
 
 /// No page is smaller.
 const PAGE: usize = 4096;
@@ -73,7 +75,14 @@ pub fn word(address: usize) -> Option<usize> {
 /// Whether the byte at `address` can be read.
 pub fn is_readable(address: usize) -> bool {
     let here = &raw const address as usize;
-    if live_stack(here).is_some_and(|it| it.contains(&address)) || main_heap().contains(&address) {
+    // Unlike a library, the program itself is never unloaded.
+    static PROGRAM: LazyLock<Option<Object>> = LazyLock::new(|| Object::all().into_iter().next());
+    if live_stack(here).is_some_and(|it| it.contains(&address))
+        || main_heap().contains(&address)
+        || PROGRAM
+            .as_ref()
+            .is_some_and(|it| it.segment_end(address).is_some())
+    {
         return true;
     }
     // Moving no waiters from a futex has the kernel read its word, and do nothing else. That is several
