@@ -213,7 +213,7 @@ fn arguments_are_read_where_a_sandbox_forbids_process_vm_readv() {
         }
         let out = Box::new(upload(&[0]));
         assert_eq!(
-            clash(1, args![*out].to_vec().as_mut_ptr()),
+            clash(1, Vec::from(*args![*out]).as_mut_ptr()),
             CUresult::CUDA_SUCCESS
         );
         assert_eq!(download(*out), [7]);

@@ -173,10 +173,10 @@ impl Drop for Storage {
             Source::Heap(block) => unsafe { libc::free(block) },
             // SAFETY: likewise for the mapping.
             Source::Mapping { len } => _ = unsafe { libc::munmap(self.start.cast(), len) },
-            // SAFETY: unlocking a page changes nothing in it.
-            Source::Program {
-                is_marked: true, ..
-            } => _ = unsafe { libc::munlock(self.start.cast(), 1) },
+            Source::Program { is_marked, .. } if is_marked => {
+                // SAFETY: unlocking a page changes nothing in it.
+                unsafe { libc::munlock(self.start.cast(), 1) };
+            }
             Source::Program { .. } => {}
         }
     }

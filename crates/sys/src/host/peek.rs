@@ -203,10 +203,8 @@ mod tests {
         // SAFETY: the mapping outlives the answer.
         assert_eq!(unsafe { c_string(end - 8) }, None);
         // SAFETY: nothing refers to its first page either.
-        assert_eq!(
-            unsafe { libc::mprotect((end - page) as _, page, libc::PROT_NONE) },
-            0
-        );
+        let status = unsafe { libc::mprotect((end - page) as _, page, libc::PROT_NONE) };
+        assert_eq!(status, 0);
         assert_eq!(word(end - 8), None);
     }
 }
