@@ -48,9 +48,11 @@ pub struct Unsupported {
 pub struct Location {
     /// Its line in the PTX text, from 1.
     pub ptx_line: u32,
-    /// Its place in the source, if the module has line information. Code inlined from CUDA's own
-    /// headers counts as the line that called it.
+    /// Its place in the source, if the module has line information. A library's code counts as the
+    /// user's line that called it.
     pub source: Option<SourceLine>,
+    /// Its place in that library, unless that is one of CUDA's own wrappers of instructions.
+    pub library: Option<SourceLine>,
 }
 
 /// A place in a kernel's source.

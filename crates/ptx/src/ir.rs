@@ -166,6 +166,9 @@ pub enum Action {
     ActiveMask,
     /// `fence` or `membar`.
     Fence(Order, Scope),
+    /// Groups a thread's `cp.async`, or waits for them. They are complete at once here, so this
+    /// matters only to an observer.
+    Copies(Copies),
     /// `nanosleep`.
     Sleep,
     /// Reads a clock.
@@ -190,6 +193,28 @@ pub struct Access {
     pub order: Order,
     /// With whom, unless the order is weak.
     pub scope: Scope,
+    /// The way that it takes on a GPU.
+    pub route: Route,
+}
+
+/// The way that an access takes on a GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    /// The usual one.
+    Direct,
+    /// `ld.global.nc`, through a cache that the launch's own stores do not reach.
+    ReadOnly,
+    /// The destination of `cp.async`, which is written at some time before the thread's wait.
+    Asynchronous,
+}
+
+/// What a thread does about its asynchronous copies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Copies {
+    /// Makes a group of those that are in none.
+    Commit,
+    /// Waits for all but this many of the latest groups.
+    Wait(u32),
 }
 
 /// What lanes do at a block's barrier.
@@ -295,6 +320,7 @@ impl Action {
             | Action::Label(_)
             | Action::ActiveMask
             | Action::Fence(..)
+            | Action::Copies(_)
             | Action::Sleep
             | Action::Clock
             | Action::Unsupported => Onward::Next,
@@ -356,6 +382,7 @@ impl Action {
             | Action::Collective(_)
             | Action::ActiveMask
             | Action::Fence(..)
+            | Action::Copies(_)
             | Action::Sleep
             | Action::Clock
             | Action::Unsupported => None,
@@ -409,7 +436,15 @@ impl<const N: usize> DerefMut for Regs<N> {
 pub(crate) struct InstructionPlace {
     pub function: FunctionId,
     pub at: Position,
-    pub source: Option<SourcePlace>,
+    pub lines: Lines,
+}
+
+/// Where an instruction is in the source.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Lines {
+    pub own: Option<SourcePlace>,
+    /// Where it is in the library that the user's line calls.
+    pub library: Option<SourcePlace>,
 }
 
 /// The three numbers of a `.loc`.

@@ -41,7 +41,7 @@ pub use observer::{
 pub use program::Program;
 pub use provenance::{Base, Certainty, PointerUse, Usage};
 pub use sample::Sampler;
-pub use types::{Order, Scope, Space, Type};
+pub use types::{Order, Scope, Space, Type, bits};
 
 /// False when this crate was built at `opt-level = 0`, where kernels run many times slower.
 pub const IS_OPTIMIZED: bool = !cfg!(unoptimized);

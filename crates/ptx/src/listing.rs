@@ -54,11 +54,9 @@ impl Listing {
         &self.executable.code.ops
     }
 
-    /// The indices of the operations that may run right after the one at `index`. A call counts as
-    /// returning.
-    pub fn successors(&self, index: usize) -> impl Iterator<Item = usize> + use<> {
-        let next = Some(index + 1).filter(|&next| next < self.ops().len());
-        self.ops()[index].action.successors(next)
+    /// The index of the kernel's first operation. Those before it are of the functions that it calls.
+    pub fn entry(&self) -> usize {
+        self.executable.code.entry.index()
     }
 
     /// What the address of an instruction's access to `space` is an offset from, on every path that
@@ -126,6 +124,11 @@ impl Listing {
                 }
             });
         variables.collect()
+    }
+
+    /// The most local memory that a thread can use.
+    pub fn stack_bytes(&self) -> u64 {
+        self.executable.code.stack_bytes
     }
 
     /// The size of a block's shared memory in a launch that asks for `dynamic_shared` bytes.

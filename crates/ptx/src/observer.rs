@@ -4,10 +4,10 @@
 //! was written, so the events come in the same order on every run. Blocks start in order, and one
 //! normally ends before the next starts; they overlap only while one seems to wait for another.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 
 use super::error::{FaultKind, Location};
-use super::ir::{InstructionId, Op, Reg};
+use super::ir::{Copies, InstructionId, Op, Reg, Route};
 use super::launch::Outcome;
 use super::types::{Order, Scope, Space, Type};
 
@@ -51,11 +51,17 @@ pub trait KernelObserver {
     /// Lanes have run `fence` or `membar`.
     fn fence(&mut self, site: Site, order: Order, scope: Scope) {}
 
+    /// Lanes have grouped their `cp.async`, or waited for them.
+    fn copies(&mut self, site: Site, copies: Copies) {}
+
     /// Lanes have exited.
     fn exit(&mut self, site: Site) {}
 
     /// Lanes have run an operation. For one on memory, this follows [`KernelObserver::access`].
     fn step(&mut self, step: &Step<'_>) {}
+
+    /// `printf` has read an argument in one lane's local memory, or written its result there.
+    fn printf_access(&mut self, site: Site, kind: AccessKind, bytes: &Range<u64>) {}
 
     /// One lane has called `printf`. The text is in the launch's outcome too.
     fn print(&mut self, site: Site, text: &[u8]) {}
@@ -127,6 +133,10 @@ pub struct Access<'a> {
     pub order: Order,
     /// With whom, unless the order is weak.
     pub scope: Scope,
+    /// The way that they take on a GPU.
+    pub route: Route,
+    /// The index of their operation in [`Listing::ops`](super::Listing::ops).
+    pub index: usize,
     /// The type of each element.
     pub ty: Type,
     /// The bytes that each lane accessed.
@@ -186,6 +196,8 @@ pub struct Step<'a> {
     pub kind: StepKind,
     /// The operation itself.
     pub op: &'a Op,
+    /// Its index in [`Listing::ops`](super::Listing::ops).
+    pub index: usize,
     /// What it read. For an access, the first is the address without its offset.
     pub sources: &'a [Operand],
     /// What it wrote.

@@ -7,13 +7,14 @@ use super::ir::Symbol;
 use super::listing::Listing;
 use super::lower::{self, Code, Style};
 use super::module::{KernelId, Module};
-use super::provenance::Bases;
+use super::provenance::{Bases, Paths};
 use super::types::window;
 
 /// A kernel's lowered code, and what has been worked out about it.
 pub struct Executable {
     pub code: Code,
     pub bases: OnceLock<Bases>,
+    pub paths: OnceLock<Paths>,
     #[cfg(feature = "executor")]
     pub prepared: super::exec::Prepared,
 }
@@ -22,6 +23,7 @@ impl Executable {
     fn new(code: Code) -> Self {
         Self {
             bases: OnceLock::new(),
+            paths: OnceLock::new(),
             #[cfg(feature = "executor")]
             prepared: super::exec::Prepared::new(&code),
             code,

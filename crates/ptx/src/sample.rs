@@ -116,6 +116,7 @@ impl Sampler {
                 | Action::Collective(_)
                 | Action::ActiveMask
                 | Action::Fence(..)
+                | Action::Copies(_)
                 | Action::Sleep
                 | Action::Clock => {}
             }

@@ -212,6 +212,18 @@ pub enum Order {
     AcquireRelease,
 }
 
+impl Order {
+    /// Whether later accesses stay after it.
+    pub fn acquires(self) -> bool {
+        matches!(self, Order::Acquire | Order::AcquireRelease)
+    }
+
+    /// Whether earlier accesses stay before it.
+    pub fn releases(self) -> bool {
+        matches!(self, Order::Release | Order::AcquireRelease)
+    }
+}
+
 /// The threads with which an access or a fence is ordered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Scope {

@@ -173,3 +173,70 @@ KERNEL(masked_softmax) {
 KERNEL(integers_that_look_like_nan) {
     if (I < n) counts[I] = T % 2 ? 0x7fffffff : -1;
 }
+
+KERNEL(volatile_flags) {
+    volatile int *found = counts, *changed = counts + 1;
+    for (int i = I; i < n && !*found; i += 128) {
+        *changed = 1;
+        if (in[i] > 90) *found = i;
+    }
+}
+
+KERNEL(volatile_turns) {
+    volatile int *turn = counts;
+    if (T != 0) return;
+    while (*turn != blockIdx.x) {}
+    *turn += 1;
+}
+
+KERNEL(work_before_an_early_return) {
+    __shared__ float tile[64];
+    if (T >= 40) {
+        counts[24 * blockIdx.x + T - 40] = 1;
+        return;
+    }
+    tile[T] = in[T];
+    __syncthreads();
+    out[40 * blockIdx.x + T] = tile[39 - T];
+}
+
+KERNEL(read_only_load_before_the_store) {
+    if (I >= n) return;
+    float old = __ldg(out + I);
+    out[I] = 0;
+    if (counts[I] == 0) fresh[I] = old;
+}
+
+KERNEL(garbage_behind_a_false_guard) {
+    int less;
+    asm("{ .reg .pred p, q; setp.lt.f32 p, %1, 1.0; setp.lt.s32 q, %2, 0; and.pred p, p, q; selp.s32 %0, 1, 0, p; }" : "=r"(less) : "f"(fresh[T]), "r"(n));
+    if (I < n) counts[I] = less;
+}
+
+KERNEL(garbage_copied_and_never_used) {
+    __shared__ float tile[64];
+    float items[4];
+    for (int i = 0; i < n / 50; i++) items[i] = in[i];
+    tile[T] = items[T % 4];
+    __syncthreads();
+    if (I < n) out[I] = tile[4 * (T / 4)];
+}
+
+KERNEL(products_that_wrap_on_purpose) {
+    unsigned hash = (I + counts[T]) * 2654435761u;
+    int big = counts[T] + (1 << 20), same = counts[0] + (1 << 20);
+    if (I < n) out[I] = in[hash % n] + in[hash >> 26] + in[big * (n << 14) - same * (counts[1] + (100 << 14)) + T];
+}
+
+struct Fields {
+    unsigned low : 3, middle : 13, unused : 16;
+};
+
+KERNEL(bit_fields_set_one_by_one) {
+    Fields *fields = (Fields *)fresh + 8 * blockIdx.x;
+    if (T < 8) fields[T].low = T;
+    __syncthreads();
+    if (T < 8) fields[7 - T].middle = n;
+    __syncthreads();
+    if (T < 8) out[I] = fields[T].low + fields[T].middle;
+}

@@ -1,6 +1,6 @@
 // Faults inside kernels, of the kinds that people report against CUDA programs.
-// ptx: -lineinfo
-// ptx(fixed): -lineinfo -DFIXED
+// ptx: -lineinfo -arch=compute_80
+// ptx(fixed): -lineinfo -arch=compute_80 -DFIXED
 //
 // BUG(wrong, right) makes each kernel and its correct twin. The finding belongs on the line marked
 // `found`, and has to name the one marked `also`. in[i] is i + 1, `out` and `counts` are zeros,
@@ -94,6 +94,26 @@ KERNEL(local_array) {
     out[T] = history[T % 8];
 }
 
+KERNEL(stack_into_next_array) {
+    int stack[BUG(8, 12)], hits[32];
+    stack[T % 8] = 0;
+    for (int i = 0; i < 32; i++) hits[i] = counts[i];
+#pragma unroll 1
+    for (int i = 0; i < n / 8; i++)
+        stack[i] = i; // found
+    out[T] = stack[T % 8] + hits[T];
+}
+
+KERNEL(offset_of_two_gibibytes) {
+    int bytes = n / 100 << BUG(31, 4);
+    out[T] = *(const float *)((const char *)in + bytes); // found
+}
+
+KERNEL(pointer_in_an_int) {
+    unsigned kept = 0x87654320 + counts[0];
+    out[T] = *BUG((const float *)(size_t)kept, in); // found
+}
+
 __device__ float table[32];
 
 KERNEL(module_table) {
@@ -153,6 +173,31 @@ KERNEL(branch_on_garbage) {
     float flag = BUG(fresh, in)[T]; // found
     if (flag > 0)
         atomicAdd(counts, 1);
+}
+
+KERNEL(local_bins_not_zeroed) {
+    float bins[8] BUG(, = {});
+    for (int i = 0; i < n; i++)
+        bins[(int)in[i] % 8] += 1; // found
+    out[T] = bins[T % 8]; // also
+}
+
+KERNEL(garbage_through_shared_memory) {
+    __shared__ float tile[32];
+    tile[T] = BUG(fresh, in)[T]; // found
+    __syncthreads();
+    out[T] = tile[31 - T]; // also
+}
+
+KERNEL(garbage_printed) {
+    int value = (BUG((int *)fresh, counts))[T]; // found
+    if (T == 0 && printf("%.0d", value) == n) out[0] = 1;
+}
+
+KERNEL(mask_keeps_an_unwritten_byte) {
+    ((char *)fresh)[4 * T] = T;
+    __syncthreads();
+    counts[T] = ((int *)fresh)[T ^ 1] & (n + BUG(411, 155)); // found
 }
 
 // races
@@ -295,7 +340,119 @@ KERNEL(bytes_over_a_word) {
     out[T] = ((volatile int *)counts)[T / 4]; // also
 }
 
+KERNEL(total_read_by_the_last_block) {
+    atomicAdd(counts, 1); // also
+    if (T == 0 && blockIdx.x == gridDim.x - 1)
+        out[0] = counts[BUG(0, 1)]; // found
+}
+
+KERNEL(atomic_sum_without_fence) {
+    if (T != 0) return;
+    atomicAdd(out, in[blockIdx.x]); // also
+    BUG(, __threadfence();)
+    if (atomicAdd(counts, 1) == gridDim.x - 1)
+        out[1] = out[0]; // found
+}
+
+KERNEL(ticket_not_looked_at) {
+    if (T != 0) return;
+    fresh[blockIdx.x] = in[blockIdx.x]; // found
+    __threadfence();
+    int ticket = atomicAdd(counts, 1);
+    if (BUG(blockIdx.x, ticket) == gridDim.x - 1)
+        out[0] = fresh[0]; // also
+}
+
+KERNEL(third_reader_without_fence) {
+    if (T != 0) return;
+    fresh[blockIdx.x] = out[0]; // also
+    if (BUG(blockIdx.x != 2, true)) __threadfence();
+    if (atomicAdd(counts, 1) == gridDim.x - 1)
+        out[0] = 1; // found
+}
+
+KERNEL(default_overwritten_by_the_last_thread) {
+    counts[0] = n; // found
+    BUG(, __syncthreads();)
+    if (T == 63) counts[(int)out[0]] = 5; // also
+}
+
+KERNEL(racy_load_that_is_selected) {
+    __shared__ float tile[64];
+    tile[T] = in[T]; // found
+    __syncwarp();
+    float next = tile[(T + 1) % 64], chosen; // also
+    asm("{ .reg .pred p; setp.ne.s32 p, %2, 0; selp.f32 %0, %1, 0.0, p; }" : "=f"(chosen) : "f"(next), "r"((int)(T % 32 != BUG(n, 31))));
+    out[T] = chosen;
+}
+
+#define COPY(to, from) asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"((unsigned)__cvta_generic_to_shared(to)), "l"(from) : "memory")
+#define COMMIT asm volatile("cp.async.commit_group;" ::: "memory")
+#define WAIT(latest) asm volatile("cp.async.wait_group %0;" ::"n"(latest) : "memory")
+
+KERNEL(async_copy_without_wait) {
+    __shared__ float tile[64];
+    COPY(tile + T, in + T); // also
+    COMMIT;
+    BUG(, WAIT(0);)
+    __syncthreads();
+    out[T] = tile[63 - T]; // found
+}
+
+KERNEL(async_copy_without_commit) {
+    __shared__ float tile[64];
+    COPY(tile + T, in + T); // also
+    BUG(, COMMIT;)
+    WAIT(0);
+    out[T] = tile[T]; // found
+}
+
+KERNEL(async_wait_for_the_wrong_stage) {
+    __shared__ float stages[2][32];
+    COPY(stages[0] + T, in + T);
+    COMMIT;
+    COPY(stages[1] + T, in + T + 32); // also
+    COMMIT;
+    WAIT(1);
+    __syncthreads();
+    out[T] = stages[BUG(1, 0)][31 - T]; // found
+}
+
+KERNEL(async_wait_after_the_barrier) {
+    __shared__ float tile[64];
+    COPY(tile + T, in + T); // found
+    COMMIT;
+    BUG(__syncthreads(), WAIT(0));
+    BUG(WAIT(0), __syncthreads());
+    out[T] = tile[T % 32]; // also
+}
+
+KERNEL(volatile_counter) {
+    BUG(((volatile int *)counts)[0] += 1, atomicAdd(counts, 1)); // found
+}
+
+KERNEL(volatile_exchange_between_warps) {
+    __shared__ volatile float tile[64];
+    tile[T] = 0;
+    __syncthreads();
+    tile[T] = in[T]; // found
+    BUG(, __syncthreads();)
+    out[T] = tile[63 - T]; // also
+}
+
+KERNEL(read_only_load_of_a_result) {
+    out[T] = in[T]; // also
+    __syncthreads();
+    fresh[T] = BUG(__ldg, *)(out + 63 - T); // found
+}
+
 // barriers
+
+KERNEL(barrier_skipped_by_some) {
+    if (T < BUG(48, n))
+        __syncthreads(); // found
+    out[T] = T; // also
+}
 
 KERNEL(barrier_in_each_branch) {
     if (BUG(T, blockIdx.x) < 32) {
@@ -379,6 +536,23 @@ KERNEL(logarithm_of_a_negative) {
 KERNEL(overflowing_square) {
     float scaled = in[T] * BUG(1e30f, 1e10f);
     out[T] = scaled * scaled; // found
+}
+
+KERNEL(double_logarithm_of_a_negative) {
+    out[T] = log((double)in[T] - BUG(2, 0)); // found
+}
+
+// overflow
+
+KERNEL(row_times_width) {
+    int row = counts[T] + 65536, width = counts[0] + 65536;
+    size_t at = BUG(row * width + T, (size_t)row * width % 64 + T); // found
+    out[T] = in[at]; // also
+}
+
+KERNEL(product_past_the_sign_bit) {
+    BUG(int, unsigned) at = (counts[T] + 3) * (counts[0] + (1 << 30)); // found
+    out[T] = in[(long long)at - 3LL * (n / 100 << 30)];
 }
 
 // hang

@@ -28,6 +28,9 @@ const CASES: &[Case] = &[
     ("halo_into_next_array", [1, 32], "bounds", "wrote past the end of shared `left`"),
     ("dynamic_size_in_elements", [1, 32], "bounds", "has 64 bytes, the launch's dynamic shared memory"),
     ("local_array", [1, 32], "bounds", "wrote past the end of its local memory"),
+    ("stack_into_next_array", [1, 32], "bounds", "wrote past the end of a local array"),
+    ("offset_of_two_gibibytes", [1, 1], "bounds", "a 32-bit index that overflowed"),
+    ("pointer_in_an_int", [1, 1], "bounds", "read an address that is in no buffer"),
     ("module_table", [1, 64], "bounds", "read past the end of `table`"),
 
     ("accumulator_not_zeroed", [1, 32], "uninit", "read bytes of fresh that nothing wrote"),
@@ -38,6 +41,10 @@ const CASES: &[Case] = &[
     ("shared_counter_not_zeroed", [1, 64], "uninit", "shared `count`"),
     ("momentum_not_zeroed", [1, 75], "uninit", "by thread (0,0,0) of block (0,0,0), and 74 more"),
     ("branch_on_garbage", [1, 32], "uninit", "the value was used at"),
+    ("local_bins_not_zeroed", [1, 32], "uninit", "read bytes of its local memory that nothing wrote"),
+    ("garbage_through_shared_memory", [1, 32], "uninit", "read bytes of fresh"),
+    ("garbage_printed", [1, 1], "uninit", "the value was used at"),
+    ("mask_keeps_an_unwritten_byte", [1, 32], "uninit", "the unwritten part is 3 bytes"),
 
     ("reverse_without_barrier", [1, 64], "races", "race on shared `tile`"),
     ("tile_reused_too_soon", [1, 64], "races", "`__syncthreads()`"),
@@ -56,7 +63,21 @@ const CASES: &[Case] = &[
     ("atomic_of_block_scope", [2, 32], "races", "block scope"),
     ("table_changed_by_the_last_block", [3000, 32], "races", "written here by thread (0,0,0) of block (2999,0,0)"),
     ("bytes_over_a_word", [1, 64], "races", "race on counts"),
+    ("total_read_by_the_last_block", [4, 1], "races", "updated atomically by thread (0,0,0) of block (0,0,0)"),
+    ("atomic_sum_without_fence", [4, 32], "races", "`__threadfence()`"),
+    ("ticket_not_looked_at", [4, 32], "races", "race on fresh"),
+    ("third_reader_without_fence", [6, 32], "races", "read by thread (0,0,0) of block (2,0,0)"),
+    ("default_overwritten_by_the_last_thread", [1, 64], "races", "written by thread (63,0,0)"),
+    ("racy_load_that_is_selected", [1, 64], "races", "read by thread (31,0,0)"),
+    ("async_copy_without_wait", [1, 64], "races", "error[races]: kernel `async_copy_without_wait` used shared `tile` while `cp.async`"),
+    ("async_copy_without_commit", [1, 64], "races", "while `cp.async` may still write it"),
+    ("async_wait_for_the_wrong_stage", [1, 32], "races", "at offset 252"),
+    ("async_wait_after_the_barrier", [1, 64], "races", "race on shared `tile`"),
+    ("volatile_counter", [1, 256], "races", "warning[races]"),
+    ("volatile_exchange_between_warps", [1, 64], "races", "warning[races]"),
+    ("read_only_load_of_a_result", [1, 64], "races", "warning[races]: kernel `read_only_load_of_a_result` read out as read-only"),
 
+    ("barrier_skipped_by_some", [1, 64], "barriers", "threads 48-63 of block (0,0,0) did not wait here"),
     ("barrier_in_each_branch", [1, 64], "barriers", "threads 32-63 of block (0,0,0)"),
     ("barrier_in_uneven_loop", [1, 64], "barriers", "threads 36-63 of block (0,0,0)"),
     ("mask_leaves_lanes_out", [1, 32], "barriers", "the mask is 0x0000ffff, and lanes 0xffff0000 ran it too"),
@@ -68,8 +89,12 @@ const CASES: &[Case] = &[
     ("softmax_without_maximum", [1, 32], "nan", "of inf, inf gave NaN"),
     ("entropy_of_zero", [1, 32], "nan", "of 0.0 gave -inf"),
     ("row_wholly_masked", [1, 32], "nan", "of -inf, -inf gave NaN"),
-    ("logarithm_of_a_negative", [1, 32], "nan", "made a NaN, and stored it in out"),
+    ("logarithm_of_a_negative", [1, 32], "nan", "the logarithm of a negative number"),
+    ("double_logarithm_of_a_negative", [1, 32], "nan", "the logarithm of a negative number"),
     ("overflowing_square", [1, 32], "inf", "of 1e30, 1e30 gave inf"),
+
+    ("row_times_width", [1, 32], "overflow", "of 65536 and 65536 does not fit in 32 bits"),
+    ("product_past_the_sign_bit", [1, 32], "overflow", "of 1073741824 and 3"),
 ];
 
 const HANGS: &[Case] = &[
@@ -143,7 +168,7 @@ fn every_fault_is_found_on_its_line() {
         SOURCE.matches("\nKERNEL(").count(),
         CASES.len() + HANGS.len()
     );
-    checked("all,inf")
+    checked("all,inf,overflow")
         .set("console_level", "off")
         .run(|| assert_none(CASES.iter().filter_map(miss)))
         .success();
@@ -207,7 +232,9 @@ fn a_kernel_that_is_only_slow_is_reported_and_keeps_its_result() {
 fn no_twin_has_a_finding() {
     let twins = CASES.iter().chain(HANGS);
     let alarms = twins.filter_map(|&(name, shape, ..)| false_alarm(FIXED, name, shape));
-    let ran = checked("all,inf").run(|| assert_none(alarms)).success();
+    let ran = checked("all,inf,overflow")
+        .run(|| assert_none(alarms))
+        .success();
     ran.assert_logged(&[&format!(
         "summary: 0 errors and 0 warnings in {} launches",
         CASES.len() + HANGS.len()
@@ -222,6 +249,64 @@ fn correct_idioms_are_silent() {
         .map(|rest| rest.split_once('(').unwrap().0);
     let blocks = |name| if name == "chained_scan" { 6 } else { 2 };
     let alarms = names.filter_map(|name| false_alarm(CORRECT, name, [blocks(name), 64]));
-    let ran = checked("all").run(|| assert_none(alarms)).success();
-    ran.assert_logged(&["summary: 0 errors and 0 warnings in 18 launches"]);
+    let ran = checked("all,overflow")
+        .run(|| assert_none(alarms))
+        .success();
+    ran.assert_logged(&["summary: 0 errors and 0 warnings in 26 launches"]);
+}
+
+#[test]
+fn fences_refuses_what_races_excuses_and_passes_what_ptx_promises() {
+    let check = || {
+        let excused = [
+            "same_value_from_all",
+            "last_block_sums",
+            "lock_for_a_block",
+            "compare_and_swap_loop",
+            "look_before_atomic_maximum",
+        ];
+        let twins =
+            ["last_block_without_fence", "atomic_sum_without_fence"].map(|name| (FIXED, name));
+        for (ptx, name) in excused.map(|name| (CORRECT, name)).into_iter().chain(twins) {
+            run(ptx, name, [2, 64]);
+            let found = check::take();
+            assert!(
+                !found.is_empty() && found.iter().all(|it| it.check == "fences"),
+                "{name}: {found:?}"
+            );
+        }
+        let promised = [
+            "lock_for_every_thread",
+            "chained_scan",
+            "release_and_acquire",
+            "producer_and_consumer",
+            "two_buffers_in_turn",
+        ];
+        let twins = [
+            "lock_without_fence",
+            "fence_of_block_scope",
+            "async_copy_without_wait",
+        ]
+        .map(|name| (FIXED, name));
+        let all = promised
+            .map(|name| (CORRECT, name))
+            .into_iter()
+            .chain(twins);
+        assert_none(all.filter_map(|(ptx, name)| {
+            false_alarm(
+                ptx,
+                name,
+                [if name.starts_with("async") { 1 } else { 2 }, 64],
+            )
+        }));
+        run(FAULTY, "reverse_without_barrier", [1, 64]);
+        assert_eq!(
+            Vec::from_iter(check::take().iter().map(|it| it.check)),
+            ["races"]
+        );
+    };
+    checked("fences")
+        .set("console_level", "off")
+        .run(check)
+        .success();
 }

@@ -9,9 +9,12 @@ macro_rules! launch {
 }
 
 mod kernels;
+mod libraries;
+mod model;
 mod narrowed;
 mod outputs;
 mod packed;
+mod pinned;
 mod programs;
 
 use ocannl_debug::check::Finding;

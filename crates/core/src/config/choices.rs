@@ -113,7 +113,11 @@ choice! {
         Leaks = "leaks",
         /// A launch or a wait that goes on past `hang_timeout`.
         Hang = "hang",
-        /// Every check but `Inf`, since masks use infinities on purpose.
+        /// A 32-bit product that wraps, and becomes an address.
+        Overflow = "overflow",
+        /// The races that `Races` excuses, such as that of a reader with no fence. It includes `Races`.
+        Fences = "fences",
+        /// Every check but `Inf`, `Overflow` and `Fences`, which correct programs may not pass.
         All = "all",
     }
 }
@@ -131,7 +135,8 @@ impl Check {
     pub fn is_in(self, asked: &[Self]) -> bool {
         match self {
             Self::All => false,
-            Self::Inf => asked.contains(&self),
+            Self::Inf | Self::Overflow | Self::Fences => asked.contains(&self),
+            Self::Races if asked.contains(&Self::Fences) => true,
             _ => asked.contains(&self) || asked.contains(&Self::All),
         }
     }

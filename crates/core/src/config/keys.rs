@@ -107,7 +107,7 @@ keys! {
     }
 
     "Checks" {
-        /// The checks to run. `all` is every one but `inf`.
+        /// The checks to run. `all` is every one but `inf`, `overflow` and `fences`.
         checks: Vec<Check> = "none", per_kernel(), common();
         /// The launches of each kernel that are checked, counting from 1. The others run at full
         /// speed.

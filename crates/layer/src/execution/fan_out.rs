@@ -1,10 +1,11 @@
 //! Passes the executor's events on to several observers.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 
+use ocannl_debug_ptx::ir::Copies;
 use ocannl_debug_ptx::{
-    Access, Arrival, BlockId, FaultKind, KernelObserver, Order, Outcome, Position, Scope, Site,
-    Step, Steps, WarpSync,
+    Access, AccessKind, Arrival, BlockId, FaultKind, KernelObserver, Order, Outcome, Position,
+    Scope, Site, Step, Steps, WarpSync,
 };
 
 type Watch<'a> = &'a dyn Fn(&[Position]) -> ControlFlow<()>;
@@ -45,7 +46,9 @@ impl KernelObserver for FanOut<'_> {
         barrier_release(block: BlockId, id: u32, warps: u32);
         warp_sync(sync: &WarpSync<'_>);
         fence(site: Site, order: Order, scope: Scope);
+        copies(site: Site, copies: Copies);
         exit(site: Site);
+        printf_access(site: Site, kind: AccessKind, bytes: &Range<u64>);
         print(site: Site, text: &[u8]);
         deadlock(positions: &[Position]);
     }

@@ -28,7 +28,7 @@ use parking_lot::Mutex;
 
 pub use stopwatch::Stopwatch;
 
-use crate::driver::{self, Named};
+use crate::driver::{self, Call, Named};
 use crate::source::Source;
 use crate::work::Cause;
 
@@ -81,10 +81,13 @@ pub trait ExecutionObserver: Send + Sync {
         None
     }
 
-    /// Whether it wants [`Self::reached`], which hardly slows a launch down.
+    /// Whether it wants [`Self::reaching`] and [`Self::reached`], which hardly slow a launch down.
     fn wants_reach(&self, run: &Execution<'_>) -> bool {
         false
     }
+
+    /// Hears of an allocation before the launch first accesses it.
+    fn reaching(&self, allocation: &Range<u64>) {}
 
     /// Hears, after a launch, of all the allocations that it may have read or written.
     fn reached(&self, allocations: &[Range<u64>]) {}
@@ -110,6 +113,10 @@ pub trait ExecutionObserver: Send + Sync {
     /// Hears that the `cpu` backend has copied or filled one row. An end is `None` when it is
     /// pageable memory, or a fill's source.
     fn moved(&self, cause: &Arc<Cause>, from: Option<u64>, to: Option<u64>, bytes: u64) {}
+
+    /// Hears that a call is about to return, once the order of work has all that it did or waited
+    /// for. It `has_failed` if the device has a fault.
+    fn returning(&self, call: &Call<'_>, cause: Option<&Arc<Cause>>, has_failed: bool) {}
 }
 
 static OBSERVERS: LazyLock<ArcSwap<Vec<Arc<dyn ExecutionObserver>>>> =
@@ -148,7 +155,8 @@ pub fn execute(run: &Execution<'_>) -> Outcome {
         .iter()
         .filter(|each| each.wants_reach(run))
         .collect();
-    let reach = reach::Reach::new(run.memory);
+    let reaching = |range: &Range<u64>| curious.iter().for_each(|each| each.reaching(range));
+    let reach = reach::Reach::new(run.memory, &reaching);
     let memory = if curious.is_empty() {
         run.memory
     } else {
@@ -172,6 +180,13 @@ pub fn execute(run: &Execution<'_>) -> Outcome {
 pub fn moved(cause: &Arc<Cause>, from: Option<u64>, to: Option<u64>, bytes: u64) {
     for observer in OBSERVERS.load().iter() {
         observer.moved(cause, from, to, bytes);
+    }
+}
+
+/// Tells every observer of a call that is about to return.
+pub(crate) fn returning(call: &Call<'_>, cause: Option<&Arc<Cause>>, has_failed: bool) {
+    for observer in OBSERVERS.load().iter() {
+        observer.returning(call, cause, has_failed);
     }
 }
 

@@ -7,15 +7,19 @@ use ocannl_debug_ptx::{Memory, Region};
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 
+type Reaching<'a> = &'a (dyn Fn(&Range<u64>) + Sync);
+
 pub struct Reach<'a> {
     memory: &'a dyn Memory,
+    reaching: Reaching<'a>,
     reached: Mutex<FxHashSet<Range<u64>>>,
 }
 
 impl<'a> Reach<'a> {
-    pub fn new(memory: &'a dyn Memory) -> Self {
+    pub fn new(memory: &'a dyn Memory, reaching: Reaching<'a>) -> Self {
         Self {
             memory,
+            reaching,
             reached: Mutex::default(),
         }
     }
@@ -29,9 +33,11 @@ impl<'a> Reach<'a> {
 unsafe impl Memory for Reach<'_> {
     fn region(&self, address: u64) -> Option<Region> {
         let region = self.memory.region(address)?;
-        self.reached
-            .lock()
-            .insert(region.start..region.start + region.len);
+        // Other threads wait here until the first has told of it.
+        let (range, mut reached) = (region.start..region.start + region.len, self.reached.lock());
+        if reached.insert(range.clone()) {
+            (self.reaching)(&range);
+        }
         Some(region)
     }
 }

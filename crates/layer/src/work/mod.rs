@@ -66,14 +66,14 @@ impl CallObserver for WorkTracker {
             Some(cause) => cause.while_current(proceed).status,
             None => proceed().status,
         };
-        if !status.is_success() {
-            return;
-        }
-        if Graphs::may_change_with(call) {
+        if status.is_success() && Graphs::may_change_with(call) {
             graphs().note(call, cause.as_ref());
         }
         if call.captured_in.is_none() && StreamOrder::may_change_with(&call.op) {
-            order().note(call, cause.as_ref().and_then(|it| it.position.as_ref()));
+            if status.is_success() {
+                order().note(call, cause.as_ref().and_then(|it| it.position.as_ref()));
+            }
+            crate::execution::returning(call, cause.as_ref(), status.is_sticky());
         }
     }
 }

@@ -33,6 +33,13 @@ impl LaneMemory<'_, '_, '_> {
             address,
             self.lane,
         );
+        if located.is_ok() && Space::of_generic(address) == Space::Local {
+            let start = address - window::LOCAL;
+            self.run
+                .report(self.run.pc, Mask::of_lane(self.lane), |observer, site| {
+                    observer.printf_access(site, kind, &(start..start + size))
+                });
+        }
         located.map_err(|kind| self.run.fault(kind, Mask::of_lane(self.lane)))
     }
 

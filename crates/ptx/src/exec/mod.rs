@@ -138,6 +138,7 @@ impl Prepared {
             | Action::Collective(_)
             | Action::ActiveMask
             | Action::Fence(..)
+            | Action::Copies(_)
             | Action::Sleep
             | Action::Clock
             | Action::Unsupported => Shortcut::None,

@@ -218,6 +218,8 @@ impl Run<'_, '_> {
                 kind: request.kind,
                 order: access.order,
                 scope: access.scope,
+                route: access.route,
+                index: self.pc,
                 ty: access.ty,
                 size: request.size as u32,
                 addresses: &recorder.addresses,

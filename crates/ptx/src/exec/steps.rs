@@ -69,6 +69,7 @@ impl Outline {
             | Action::Trap
             | Action::Barrier(_)
             | Action::Fence(..)
+            | Action::Copies(_)
             | Action::Sleep
             | Action::Unsupported => (StepKind::Exchange, None),
         };
@@ -187,6 +188,7 @@ impl Run<'_, '_> {
             site,
             kind: outline.kind,
             op,
+            index: pc,
             sources,
             results,
         });

@@ -16,12 +16,12 @@ use rustc_hash::FxHashMap;
 
 use super::error::{Location, Unsupported};
 use super::ir::{
-    Action, Constant, FunctionId, InstructionId, InstructionPlace, Op, Symbol, Target,
+    Action, Constant, FunctionId, InstructionId, InstructionPlace, Op, SourcePlace, Symbol, Target,
 };
 use super::limits;
-use super::module::{KernelId, Module};
+use super::module::{Function, KernelId, Module};
 use super::program::Program;
-use super::translate::{self, Body, FRAME_ALIGNMENT};
+use super::translate::{self, Body, FRAME_ALIGNMENT, Owner};
 use allocate::Allocator;
 
 pub use allocate::Slot;
@@ -42,6 +42,8 @@ pub struct Code {
     pub entry: Target,
     pub slots: Vec<Slot>,
     pub origins: Vec<InstructionPlace>,
+    /// Each function that was lowered, with its first instruction.
+    pub functions: Vec<(FunctionId, usize)>,
     pub callees: FxHashMap<FunctionId, Callee>,
     pub shared: SharedLayout,
     /// The local memory that each thread needs.
@@ -68,63 +70,35 @@ pub fn kernel(program: &Program, id: KernelId, style: Style) -> Result<Code, Uns
     let kernel = &module.kernels()[id.index()];
     refuse_clusters(module, id)?;
     let reach = Reach::of(module, kernel.function);
-    let mut code = Code {
+    let code = Code {
         ops: Vec::new(),
         prologue: Vec::new(),
         entry: Target::default(),
         slots: Vec::new(),
         origins: Vec::new(),
+        functions: Vec::new(),
         callees: FxHashMap::default(),
         shared: reach.shared_layout(module),
         stack_bytes: stack_bytes(module, &reach),
     };
-    let mut allocator = Allocator::new();
+    let mut lowering = Lowering {
+        program,
+        kernel: module.function(kernel.function),
+        style,
+        is_recursive: reach.recursive,
+        allocator: Allocator::new(),
+        code,
+        copied_ops: 0,
+    };
     for &id in &reach.order {
-        let function = module.function(id);
-        let Some(mut body) =
-            translate::body(module, id).expect("the module was checked when it was loaded")
-        else {
-            let callee = match function.signature.name.as_str() {
-                "vprintf" => Callee::Printf,
-                "__assertfail" => Callee::AssertFail,
-                _ => Callee::Missing,
-            };
-            code.callees.insert(id, callee);
-            continue;
-        };
-        resolve_addresses(program, id, &code.shared, &mut body);
-        let mut blocks = layout::blocks(&body);
-        if style == Style::Optimized {
-            let prologue =
-                simplify::simplify(&mut blocks, &mut body.values, function.signature.is_kernel);
-            let assign = |op| allocator.assign_constants(op, &body.values);
-            code.prologue.extend(prologue.into_iter().map(assign));
-        }
-        let own = allocator.assign(&mut blocks, &body.values, function.signature.is_kernel);
-
-        code.entry = Target::new(code.ops.len());
-        layout::flatten(blocks, &mut code.ops);
-        for op in &mut code.ops[code.entry.index()..] {
-            op.instruction = InstructionId::new(code.origins.len() + op.instruction.index());
-        }
-        code.origins.extend(body.origins);
-        let frame_bytes = function
-            .summary
-            .frame_bytes
-            .next_multiple_of(FRAME_ALIGNMENT)
-            + function.summary.outgoing_bytes;
-        if !function.signature.is_kernel {
-            code.callees.insert(
-                id,
-                Callee::Defined {
-                    entry: code.entry,
-                    frame_bytes,
-                    saved: if reach.recursive { own } else { 0..0 },
-                },
-            );
+        if let Some(callee) = lowering.function(id, None) {
+            lowering.code.callees.insert(id, callee);
         }
     }
-    code.slots = allocator.slots;
+    let code = Code {
+        slots: lowering.allocator.slots,
+        ..lowering.code
+    };
 
     // What only an indirect call can reach fails if it is reached.
     let certain = Reach::directly(module, kernel.function);
@@ -156,6 +130,116 @@ pub fn kernel(program: &Program, id: KernelId, style: Style) -> Result<Code, Uns
     }
 }
 
+/// Functions are copied for their callers until the copies have this many operations.
+const COPIED_OPS: usize = 1 << 16;
+
+struct Lowering<'a> {
+    program: &'a Program,
+    kernel: &'a Function,
+    style: Style,
+    is_recursive: bool,
+    allocator: Allocator,
+    code: Code,
+    copied_ops: usize,
+}
+
+impl Lowering<'_> {
+    /// Appends a function to the code, and says how to call it unless it is a kernel. With `called_at`,
+    /// it is a library's, and stands at that line of the user's.
+    fn function(
+        &mut self,
+        id: FunctionId,
+        called_at: Option<(SourcePlace, Owner)>,
+    ) -> Option<Callee> {
+        let module = self.program.module();
+        let function = module.function(id);
+        let is_kernel = function.signature.is_kernel;
+        let Some(mut body) =
+            translate::body(module, id).expect("the module was checked when it was loaded")
+        else {
+            return Some(match function.signature.name.as_str() {
+                "vprintf" => Callee::Printf,
+                "__assertfail" => Callee::AssertFail,
+                _ => Callee::Missing,
+            });
+        };
+        if let Some((line, owner)) = called_at {
+            self.copied_ops += body.ops.len();
+            body.origins
+                .iter_mut()
+                .for_each(|it| it.lines = it.lines.called_at(line, owner));
+        }
+        let is_users = called_at.is_some() || self.owner(function) == Owner::User;
+        if is_users && self.style == Style::Faithful && !self.is_recursive {
+            self.copy_library_functions(&mut body);
+        }
+        let Self {
+            code, allocator, ..
+        } = self;
+        resolve_addresses(self.program, id, &code.shared, &mut body);
+        let mut blocks = layout::blocks(&body);
+        if self.style == Style::Optimized {
+            let prologue = simplify::simplify(&mut blocks, &mut body.values, is_kernel);
+            let assign = |op| allocator.assign_constants(op, &body.values);
+            code.prologue.extend(prologue.into_iter().map(assign));
+        }
+        let own = allocator.assign(&mut blocks, &body.values, is_kernel);
+
+        code.entry = Target::new(code.ops.len());
+        layout::flatten(blocks, &mut code.ops);
+        for op in &mut code.ops[code.entry.index()..] {
+            op.instruction = InstructionId::new(code.origins.len() + op.instruction.index());
+        }
+        code.functions.push((id, code.origins.len()));
+        code.origins.extend(body.origins);
+        let summary = &function.summary;
+        (!is_kernel).then_some(Callee::Defined {
+            entry: code.entry,
+            frame_bytes: summary.frame_bytes.next_multiple_of(FRAME_ALIGNMENT)
+                + summary.outgoing_bytes,
+            saved: if self.is_recursive { own } else { 0..0 },
+        })
+    }
+
+    /// Whose code a function is. One with no lines at all is the compiler's.
+    fn owner(&self, function: &Function) -> Owner {
+        let input = &self.program.module().inputs[function.input];
+        match (function.summary.file, self.kernel.summary.file) {
+            (Some(file), Some(user)) if function.input == self.kernel.input => {
+                input.owner(file, user)
+            }
+            (Some(file), _) => input.owner(file, file),
+            (None, _) => Owner::Compiler,
+        }
+    }
+
+    /// With `-G` even `__syncwarp` is a call. Each call from a line into a library gets a copy of the
+    /// function, so that what happens in there is known by that line, as if it had been inlined.
+    fn copy_library_functions(&mut self, body: &mut Body) {
+        let module = self.program.module();
+        for op in &mut body.ops {
+            let origin = body.origins[op.instruction.index()];
+            let (Action::Call(Some(id)), Some(line)) = (&mut op.action, origin.lines.own) else {
+                continue;
+            };
+            let (callee, input) = (module.function(*id), module.function(origin.function).input);
+            if callee.signature.body.is_none()
+                || callee.input != input
+                || self.copied_ops > COPIED_OPS
+            {
+                continue;
+            }
+            let owner = self.owner(callee);
+            if owner != Owner::User
+                && let Some(copy) = self.function(*id, Some((line, owner)))
+            {
+                *id = FunctionId::new(module.functions.len() + self.code.callees.len());
+                self.code.callees.insert(*id, copy);
+            }
+        }
+    }
+}
+
 /// Every cluster here is one block, and a kernel that counts on more would compute something else.
 fn refuse_clusters(module: &Module, id: KernelId) -> Result<(), Unsupported> {
     let kernel = &module.kernels()[id.index()];
@@ -168,6 +252,7 @@ fn refuse_clusters(module: &Module, id: KernelId) -> Result<(), Unsupported> {
             location: Location {
                 ptx_line: signature.at.line,
                 source: None,
+                library: None,
             },
         }),
     }

@@ -6,7 +6,7 @@ mod link;
 use rustc_hash::FxHashMap;
 
 use super::error::{Location, ParseError, SourceLine};
-use super::ir::{Constant, FunctionId, InstructionPlace, Symbol, VariableId};
+use super::ir::{Constant, FunctionId, InstructionPlace, SourcePlace, Symbol, VariableId};
 use super::parse::{
     self, Cursor, Declaration, Item, Outline, Position, Signature, Storage, invalid,
 };
@@ -233,16 +233,17 @@ impl Module {
 
     pub(super) fn locate(&self, origin: &InstructionPlace) -> Location {
         let files = &self.inputs[self.function(origin.function).input].files;
-        let source = origin.source.and_then(|place| {
+        let line = |place: SourcePlace| {
             Some(SourceLine {
                 file: files.get(&place.file)?.clone(),
                 line: place.line,
                 column: place.column,
             })
-        });
+        };
         Location {
             ptx_line: origin.at.line,
-            source,
+            source: origin.lines.own.and_then(line),
+            library: origin.lines.library.and_then(line),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::flow::Seen;
+use super::flow::{Addend, Seen};
 use crate::ir::{Constant, FunctionId, InstructionId, Symbol};
 use crate::lower::Code;
 use crate::{Module, Space, translate};
@@ -14,6 +14,8 @@ pub enum Base {
     Param(u32),
     /// The variable with this index in [`Listing::shared_variables`](crate::Listing::shared_variables).
     Shared(usize),
+    /// One of the kernel's own local variables, from the first offset in local memory up to the second.
+    Local(u64, u64),
 }
 
 /// The bases of each instruction's accesses, with their spaces. A generic access has none.
@@ -21,10 +23,9 @@ pub struct Bases(FxHashMap<InstructionId, Vec<(Option<Space>, Base)>>);
 
 impl Bases {
     pub fn of(module: &Module, code: &Code) -> Self {
-        let (mut bases, mut first) = (Self(FxHashMap::default()), 0);
-        for places in code.origins.chunk_by(|a, b| a.function == b.function) {
-            bases.add_function(module, code, places[0].function, first);
-            first += places.len();
+        let mut bases = Self(FxHashMap::default());
+        for &(function, first) in &code.functions {
+            bases.add_function(module, code, function, first);
         }
         bases
     }
@@ -34,17 +35,30 @@ impl Bases {
         let Ok(Some(body)) = translate::body(module, function) else {
             return;
         };
-        let base = |addend: Constant| {
-            if let Constant::Param { offset, .. } = addend {
-                return Some(Base::Param(offset));
-            }
-            let symbol = module.symbol_of(function, addend)?;
+        let Seen {
+            addends,
+            local_starts,
+            ..
+        } = Seen::in_body(module, &body);
+        let base = |addend: Addend| {
+            let symbol = match addend {
+                Addend::Constant(Constant::Param { offset, .. }) => {
+                    return Some(Base::Param(offset));
+                }
+                Addend::Constant(constant) => module.symbol_of(function, constant)?,
+                // Only a kernel's frame has a fixed place.
+                Addend::Local(start, end) if module.function(function).signature.is_kernel => {
+                    let next = local_starts.range(start + 1..).next();
+                    return Some(Base::Local(start, next.map_or(end, |&next| next.min(end))));
+                }
+                Addend::Local(..) | Addend::Merged(..) => return None,
+            };
             let mut shared = code.shared.offsets.iter();
             shared
                 .position(|&(id, _)| Symbol::Variable(id) == symbol)
                 .map(Base::Shared)
         };
-        for (index, addends) in Seen::in_body(module, &body).addends {
+        for (index, addends) in addends {
             let op = &body.ops[index];
             let space = op.action.access().and_then(|access| access.space);
             let instruction = InstructionId::new(first + op.instruction.index());

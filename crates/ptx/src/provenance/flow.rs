@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::ir::{Access, Action, Constant, Op, Reg};
 use crate::math::{Comparison, Function, Operation};
 use crate::module::Module;
-use crate::translate::Body;
+use crate::translate::{Body, LocalAddress};
 use crate::types::{Space, Type, window};
 
 /// A register stops collecting clues to types when it has this many origins.
@@ -34,9 +34,21 @@ enum Provenance {
 
 type Provenances = Vec<Provenance>;
 
-/// The parameters and addresses that a value is an offset from, whichever path led to it. It is
-/// `None` while the pass has yet to reach any definition of the value.
-type Addends = Option<Vec<Constant>>;
+/// Something that a value is an offset from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Addend {
+    /// A parameter or a symbol's address.
+    Constant(Constant),
+    /// The local variable that starts at the first offset in the frame, and ends by the second.
+    Local(u64, u64),
+    /// The very start of the array that all local variables were merged into. The compiler gets the
+    /// address of each by an `add.u64` to this, and does all other sums with `add.s64`.
+    Merged(u64, u64),
+}
+
+/// What a value is an offset from, whichever path led to it. It is `None` while the pass has yet to
+/// reach any definition of the value.
+type Addends = Option<Vec<Addend>>;
 
 impl Provenance {
     /// Returns whether it was new.
@@ -106,7 +118,9 @@ pub struct Seen {
     pub exposed: BTreeSet<u32>,
     pub has_unknown_instruction: bool,
     /// For each operation that accesses memory, by its index: what its address is an offset from.
-    pub addends: Vec<(usize, Vec<Constant>)>,
+    pub addends: Vec<(usize, Vec<Addend>)>,
+    /// Where local variables start in the frame.
+    pub local_starts: BTreeSet<u64>,
 }
 
 impl Seen {
@@ -166,7 +180,7 @@ impl Flow<'_> {
             Some(Constant::Param { ty, .. }) if ty.bytes() != 8 => Some(Vec::new()),
             Some(
                 base @ (Constant::Param { .. } | Constant::Address(_) | Constant::OwnVariable(_)),
-            ) => Some(vec![base]),
+            ) => Some(vec![Addend::Constant(base)]),
             Some(_) => Some(Vec::new()),
             None => self.known(reg).1.clone(),
         }
@@ -200,10 +214,39 @@ impl Flow<'_> {
     }
 
     /// What a result is an offset from.
-    fn sum_of_addends(&self, operation: Operation, sources: &[Reg]) -> Addends {
+    fn sum_of_addends(&mut self, operation: Operation, op: &Op) -> Addends {
+        let (sources, locals) = (&op.src[..], &self.body.local_addresses);
+        if let Ok(index) = locals.binary_search_by_key(&op.dst[0], |local| local.reg) {
+            let LocalAddress {
+                ref bytes,
+                is_merged,
+                ..
+            } = locals[index];
+            let addend = if is_merged {
+                Addend::Merged
+            } else {
+                Addend::Local
+            };
+            return Some(vec![addend(bytes.start, bytes.end)]);
+        }
+        if let Some(&[merged @ Addend::Merged(start, end)]) = self.addends(sources[0]).as_deref() {
+            let opcode = self
+                .module
+                .opcode_of(&self.body.origins[op.instruction.index()]);
+            let offset = sources.get(1).and_then(|&it| self.literal(it));
+            return Some(match offset {
+                _ if operation == Operation::Move || opcode.starts_with("cvta") => vec![merged],
+                Some(offset) if opcode == "add.u64" && offset < end - start => {
+                    self.seen.local_starts.insert(start + offset);
+                    vec![Addend::Local(start + offset, end)]
+                }
+                _ => Vec::new(),
+            });
+        }
         let added = match operation {
             Operation::Move | Operation::Convert | Operation::Add => sources,
             Operation::Mad | Operation::MadWide => &sources[2..],
+            Operation::Sub if self.literal(sources[1]) == Some(window::LOCAL) => &sources[..1],
             _ => &[],
         };
         let mut sum = Vec::new();
@@ -252,7 +295,7 @@ impl Flow<'_> {
             Action::Label(_) => self.in_block.clear(),
             Action::Compute(function) => {
                 let origins = self.compute(&function, op);
-                let addends = self.sum_of_addends(function.operation, &op.src);
+                let addends = self.sum_of_addends(function.operation, op);
                 for &dst in op.dst.iter() {
                     self.define_offset(dst, origins.clone(), addends.clone());
                 }
@@ -275,6 +318,7 @@ impl Flow<'_> {
             | Action::Collective(_)
             | Action::ActiveMask
             | Action::Fence(..)
+            | Action::Copies(_)
             | Action::Sleep
             | Action::Clock => {
                 op.src.iter().for_each(|&src| self.escape(src));

@@ -5,7 +5,7 @@
 
 use super::scopes::Binding;
 use super::{FRAME_ALIGNMENT, Translator, kernel_offsets};
-use crate::ir::{Access, Action, Reg, Symbol};
+use crate::ir::{Access, Action, Reg, Route, Symbol};
 use crate::limits;
 use crate::math::{Function, Operation};
 use crate::parse::{Declaration, Kind, Number, Position, Result, Storage, invalid};
@@ -29,6 +29,7 @@ fn local(ty: Type, offset: u64) -> Access {
         alignment: 1,
         order: Order::Weak,
         scope: Scope::Block,
+        route: Route::Direct,
     }
 }
 

@@ -1,38 +1,79 @@
 //! `.loc`, which ties instructions to lines of the source.
+//!
+//! A line inside a library tells its user little, so code that was inlined from one stands at the
+//! line that called it.
+
+use std::path::Path;
+
+use rustc_hash::FxHashMap;
 
 use super::Translator;
-use crate::ir::SourcePlace;
+use crate::ir::{Lines, SourcePlace};
+use crate::module::Input;
 use crate::parse::{Kind, Result};
+
+/// Whose a source file is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Owner {
+    User,
+    Library,
+    /// CUDA's own wrappers of instructions, whose lines are never worth showing.
+    Compiler,
+}
+
+/// The state of a function's `.loc` directives.
+#[derive(Default)]
+pub(super) struct Locs {
+    /// What the latest came to.
+    pub current: Lines,
+    /// The latest that was in the user's code.
+    last_own: Option<SourcePlace>,
+    /// For places in libraries, what each came to when it was last inlined.
+    inlined: FxHashMap<SourcePlace, SourcePlace>,
+    owners: FxHashMap<u32, Owner>,
+}
 
 impl Translator<'_> {
     pub(super) fn loc(&mut self) -> Result<()> {
-        let mut place = self.source_place()?;
+        let place = self.source_place()?;
+        let own_file = *self.body.summary.file.get_or_insert(place.file);
+        let mut inlined_at = None;
         while self.cursor.eat(b',') {
-            if self
+            let word = self
                 .cursor
-                .expect_kind(Kind::Name, "`function_name` or `inlined_at`")?
-                .text
-                != "inlined_at"
-            {
+                .expect_kind(Kind::Name, "`function_name` or `inlined_at`")?;
+            if word.text == "inlined_at" {
+                inlined_at = Some(self.source_place()?);
+            } else {
                 self.cursor.advance();
                 self.cursor.displacement()?;
-                continue;
-            }
-            let caller = self.source_place()?;
-            if self
-                .input
-                .files
-                .get(&place.file)
-                .is_some_and(|path| is_cuda_header(path))
-            {
-                let caller = self.inlined.get(&caller).copied().unwrap_or(caller);
-                self.inlined
-                    .insert(std::mem::replace(&mut place, caller), caller);
             }
         }
+        let Locs {
+            current,
+            last_own,
+            inlined,
+            owners,
+        } = &mut self.locs;
+        let owner = *owners
+            .entry(place.file)
+            .or_insert_with(|| self.input.owner(place.file, own_file));
+        let mut lines = Lines {
+            own: Some(place),
+            library: None,
+        };
+        // With `-G` nothing says where code was inlined, but it follows the line that calls it.
+        let caller = inlined_at
+            .map(|it| inlined.get(&it).copied().unwrap_or(it))
+            .or(*last_own);
+        if let Some(caller) = caller.filter(|_| owner != Owner::User) {
+            inlined.insert(place, caller);
+            lines = lines.called_at(caller, owner);
+        }
         // Line 0 marks code that belongs to no line in particular.
-        if place.line > 0 {
-            self.source = Some(place);
+        if lines.own.is_some_and(|own| own.line > 0) {
+            *current = lines;
+            *last_own = Some(place).filter(|_| owner == Owner::User).or(*last_own);
         }
         Ok(())
     }
@@ -48,7 +89,56 @@ impl Translator<'_> {
     }
 }
 
-/// Whether a source file comes with CUDA, so that a line in it tells the user little.
+impl Lines {
+    /// The lines of `owner`'s code, where the user's line `caller` runs it.
+    pub fn called_at(self, caller: SourcePlace, owner: Owner) -> Self {
+        let inner = self.own.filter(|it| owner == Owner::Library && it.line > 0);
+        Self {
+            own: Some(caller),
+            library: self.library.or(inner),
+        }
+    }
+}
+
+impl Input {
+    /// Whose `file` is, as seen from a function in `user_file`.
+    pub fn owner(&self, file: u32, user_file: u32) -> Owner {
+        match (self.files.get(&file), self.files.get(&user_file)) {
+            (Some(path), _) if is_cuda_header(path) => Owner::Compiler,
+            (Some(path), Some(user)) if is_library(Path::new(path), Path::new(user)) => {
+                Owner::Library
+            }
+            _ => Owner::User,
+        }
+    }
+}
+
+/// Whether `path` parts from the way to the `user`'s file, and then leads into some package.
+fn is_library(path: &Path, user: &Path) -> bool {
+    const PACKAGES: [&str; 13] = [
+        "site-packages",
+        "dist-packages",
+        "registry",
+        "third_party",
+        "third-party",
+        "3rdparty",
+        "vendor",
+        "external",
+        "_deps",
+        "cub",
+        "thrust",
+        "cutlass",
+        "cute",
+    ];
+    let shared = path.iter().zip(user).take_while(|(a, b)| a == b).count();
+    // A project's own `include` lies beside the directory of its sources, or beside one above that.
+    let mut rest = path.iter().skip(shared).enumerate();
+    rest.any(|(depth, name)| {
+        name == "include" && depth > 0 || PACKAGES.iter().any(|it| name == *it)
+    })
+}
+
+/// Whether a source file comes with CUDA.
 fn is_cuda_header(path: &str) -> bool {
     let name = path.rsplit(['/', '\\']).next().unwrap_or(path);
     let builtin = [
@@ -72,4 +162,34 @@ fn is_cuda_header(path: &str) -> bool {
         ]
         .iter()
         .any(|part| path.contains(part))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_projects_own_headers_are_no_library() {
+        let is = |path, user| is_library(Path::new(path), Path::new(user));
+        for own in [
+            "/p/src/k.cu",
+            "/p/src/util.cuh",
+            "/p/include/p/util.cuh",
+            "util.cuh",
+        ] {
+            assert!(!is(own, "/p/src/k.cu"), "{own}");
+        }
+        for other in [
+            "/usr/include/x.h",
+            "/p/third_party/x.h",
+            "/p/x/include/x.h",
+            "cub/x.cuh",
+        ] {
+            assert!(is(other, "/p/src/k.cu"), "{other}");
+        }
+        assert!(!is(
+            "/usr/include/cub/block/a.cuh",
+            "/usr/include/cub/device/b.cuh"
+        ));
+    }
 }

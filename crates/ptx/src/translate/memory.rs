@@ -2,7 +2,7 @@
 
 use super::Translator;
 use super::operands::{Address, Elements};
-use crate::ir::{Access, Action, Constant, Reg, Regs};
+use crate::ir::{Access, Action, Constant, Copies, Reg, Regs, Route};
 use crate::math::{Comparison, Flags, Function, Operation, mbarrier};
 use crate::parse::{Kind, Result, invalid};
 use crate::types::Type::{self, *};
@@ -18,6 +18,7 @@ impl Address {
             alignment: 1,
             order: Order::Weak,
             scope: Scope::Device,
+            route: Route::Direct,
         }
     }
 }
@@ -29,6 +30,7 @@ struct Transfer {
     count: usize,
     order: Order,
     scope: Scope,
+    route: Route,
     has_policy: bool,
 }
 
@@ -56,6 +58,7 @@ impl Transfer {
         let access = Access {
             order: self.order,
             scope: self.scope,
+            route: self.route,
             ..address.access(self.ty)
         };
         let length = if sinks == 0 { 4 } else { 1 };
@@ -82,6 +85,11 @@ impl Translator<'_> {
             count,
             order,
             scope,
+            route: if self.modifiers.take("nc") {
+                Route::ReadOnly
+            } else {
+                Route::Direct
+            },
             has_policy: self.modifiers.cache_hints(),
         })
     }
@@ -243,17 +251,25 @@ impl Translator<'_> {
         self.cache_policy(has_policy)
     }
 
-    /// `cp.async`, which here completes at once, so that there is never anything to wait for.
+    /// `cp.async`, which here completes at once.
     pub(super) fn copy_async(&mut self) -> Result<()> {
         self.modifiers.require("async")?;
         if self.modifiers.take("mbarrier") {
             return self.arrive_after_copies();
         }
-        if self.modifiers.take("commit_group") || self.modifiers.take("wait_all") {
+        if self.modifiers.take("commit_group") {
+            self.emit(Action::Copies(Copies::Commit), &[], &[]);
+            return Ok(());
+        }
+        if self.modifiers.take("wait_all") {
+            self.wait_for_copies();
             return Ok(());
         }
         if self.modifiers.take("wait_group") {
-            return self.source(U32).map(drop);
+            self.next_operand()?;
+            let latest = self.cursor.integer_expression()? as u32;
+            self.emit(Action::Copies(Copies::Wait(latest)), &[], &[]);
+            return Ok(());
         }
         if (self.modifiers.space(), self.modifiers.space())
             != (Some(Space::Shared), Some(Space::Global))
@@ -289,8 +305,17 @@ impl Translator<'_> {
             ),
             None => self.emit(Action::Load(from.access(B32)), &words, &[from.base]),
         }
-        self.emit_store(to.access(B32), to.base, &words);
+        let access = Access {
+            route: Route::Asynchronous,
+            ..to.access(B32)
+        };
+        self.emit_store(access, to.base, &words);
         self.cache_policy(has_policy)
+    }
+
+    fn wait_for_copies(&mut self) {
+        self.emit(Action::Copies(Copies::Commit), &[], &[]);
+        self.emit(Action::Copies(Copies::Wait(0)), &[], &[]);
     }
 
     /// Reads the space, type and address of an `mbarrier` object.
@@ -314,6 +339,7 @@ impl Translator<'_> {
         let arrivals = self.modifiers.take("noinc").into();
         let (access, base) = self.mbarrier_object(Order::Release)?;
         let src = [base, self.bits(arrivals, B64), self.bits(0, B64)];
+        self.wait_for_copies();
         self.emit(
             Action::Atomic(access, Function::new(Operation::Arrive, B64)),
             &[],

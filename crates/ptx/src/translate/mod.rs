@@ -15,11 +15,11 @@ mod scopes;
 mod special;
 mod synchronization;
 
-use rustc_hash::FxHashMap;
+use std::ops::Range;
 
 use super::ir::{
-    Access, Action, Constant, FunctionId, InstructionId, InstructionPlace, Op, Reg, Regs,
-    SourcePlace, Target, Value, VariableId,
+    Access, Action, Constant, FunctionId, InstructionId, InstructionPlace, Op, Reg, Regs, Target,
+    Value, VariableId,
 };
 use super::limits;
 use super::math::{Function, Operation};
@@ -28,6 +28,8 @@ use super::parse::{
     self, Cursor, Declaration, Kind, Position, Result, Signature, Storage, Token, invalid,
 };
 use super::types::{Space, Type};
+use lines::Locs;
+pub use lines::Owner;
 use modifiers::Modifiers;
 use scopes::{Binding, Scopes};
 
@@ -47,6 +49,7 @@ pub struct Body {
     pub origins: Vec<InstructionPlace>,
     pub labels: usize,
     pub own_variables: Vec<Declaration>,
+    pub local_addresses: Vec<LocalAddress>,
     pub summary: Summary,
 }
 
@@ -64,6 +67,19 @@ pub struct Summary {
     pub uses_alloca: bool,
     /// How many registers it declares.
     pub registers: usize,
+    /// The file of its first `.loc`.
+    pub file: Option<u32>,
+}
+
+/// A place where a function takes the address of one of its local variables.
+#[derive(Debug)]
+pub struct LocalAddress {
+    /// What holds the address.
+    pub reg: Reg,
+    /// The variable's bytes in the frame.
+    pub bytes: Range<u64>,
+    /// Whether it is the one array that a compiler has merged all of the source's into.
+    pub is_merged: bool,
 }
 
 /// Each of a kernel's parameters with its offset.
@@ -91,8 +107,7 @@ pub fn body(module: &Module, id: FunctionId) -> Result<Option<Body>> {
         cursor: Cursor::new(text, start),
         scopes: Scopes::default(),
         body: Body::default(),
-        source: None,
-        inlined: FxHashMap::default(),
+        locs: Locs::default(),
         target_lists: Vec::new(),
         prototypes: Vec::new(),
         frame: Reg::FRAME,
@@ -117,10 +132,7 @@ struct Translator<'a> {
     cursor: Cursor<'a>,
     scopes: Scopes<'a>,
     body: Body,
-    /// The latest `.loc`.
-    source: Option<SourcePlace>,
-    /// For places in CUDA's headers, the user's line that they were last inlined at.
-    inlined: FxHashMap<SourcePlace, SourcePlace>,
+    locs: Locs,
     /// The labels of each `.branchtargets`.
     target_lists: Vec<Vec<Target>>,
     /// The functions that are declared inside this one.
@@ -406,7 +418,7 @@ impl<'a> Translator<'a> {
         self.body.origins.push(InstructionPlace {
             function: self.id,
             at,
-            source: self.source,
+            lines: self.locs.current,
         });
         self.operands_read = 0;
     }

@@ -1,9 +1,9 @@
 //! Operands. An instruction asks for each in turn, with the type it expects, and gets a [`Reg`] of
 //! the right width whatever was written: a register, a number, a symbol or a special register.
 
-use super::Translator;
 use super::scopes::Binding;
 use super::special::geometry;
+use super::{LocalAddress, Translator};
 use crate::ir::{Action, Constant, Reg, Regs, Symbol};
 use crate::math::{Function, Operation};
 use crate::parse::{Kind, Result, Storage, Token, invalid};
@@ -270,6 +270,19 @@ impl<'a> Translator<'a> {
         let offset = address.offset.wrapping_add(self.cursor.displacement()?);
         let offset = self.bits(offset, Type::U64);
         let sum = self.value(Operation::Add, Type::U64, &[address.base, offset]);
+        if let Some(Binding::Frame {
+            offset,
+            size,
+            space: Space::Local,
+            ..
+        }) = binding
+        {
+            self.body.local_addresses.push(LocalAddress {
+                reg: sum,
+                bytes: offset..offset + size,
+                is_merged: token.text.starts_with("__local_depot"),
+            });
+        }
         Ok(self.narrowed(sum, Type::U64, ty))
     }
 

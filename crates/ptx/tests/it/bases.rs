@@ -22,6 +22,7 @@ fn bases(body: &str, space: Space) -> Vec<String> {
     let name = |base| match base {
         Base::Param(offset) => offset.to_string(),
         Base::Shared(index) => listing.shared_variables()[index].name.clone(),
+        Base::Local(start, end) => format!("{start}..{end}"),
     };
     listing.bases(store.unwrap(), space).map(name).collect()
 }
@@ -57,4 +58,17 @@ fn an_address_that_may_come_from_elsewhere_has_none() {
     ] {
         assert_eq!(bases(body, Space::Global), [""; 0], "{body}");
     }
+}
+
+#[test]
+fn local_arrays_are_told_apart_even_where_the_compiler_has_merged_them() {
+    let merged = |store: &str| {
+        let start = ".local .b8 __local_depot0[64]; mov.u64 n, __local_depot0; add.u64 d, n, 0; add.u64 e, n, 24;";
+        bases(&format!("{start} {store}"), Space::Local)
+    };
+    assert_eq!(merged("add.s64 d, d, 40; st.local.u32 [d], t;"), ["0..24"]);
+    assert_eq!(merged("st.local.u32 [e+4], t;"), ["24..64"]);
+    assert!(merged("add.s64 n, n, 4; st.local.u32 [n], t;").is_empty());
+    let own = ".local .b8 x[8], y[16]; mov.u64 d, y; add.u64 d, d, 4; st.local.u32 [d], t;";
+    assert_eq!(bases(own, Space::Local), ["8..24"]);
 }

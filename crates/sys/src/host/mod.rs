@@ -1,6 +1,7 @@
 //! The process that we are a guest in: its memory, its stacks and its loaded libraries.
 
 pub mod alias;
+pub mod loan;
 pub mod objects;
 pub mod peek;
 mod stack;

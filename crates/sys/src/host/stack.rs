@@ -5,6 +5,7 @@
 
 use std::cell::RefCell;
 use std::fmt;
+use std::path::Path;
 use std::sync::{LazyLock, OnceLock};
 
 use ocannl_debug_core::own_crates;
@@ -100,6 +101,40 @@ impl Stack {
                 .iter()
                 .any(|it| name.to_string_lossy().starts_with(it))
         })
+    }
+
+    /// Whether a library made the call for its own ends, linked in or not. CUDA's runtime only passes
+    /// on the user's.
+    pub fn is_of_library(&self) -> bool {
+        self.frames()
+            .next()
+            .is_some_and(|frame| self.is_librarys(frame))
+    }
+
+    /// Whether even its [site](Self::site) is in such a library.
+    pub fn has_site_in_library(&self) -> bool {
+        self.site().is_some_and(|frame| self.is_librarys(frame))
+    }
+
+    fn is_librarys(&self, frame: &Frame) -> bool {
+        static PROGRAM: LazyLock<String> = LazyLock::new(|| {
+            let path = std::env::current_exe().unwrap_or_default();
+            path.file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .replace('-', "_")
+        });
+        let name = frame.function.trim_start_matches(['<', '&']);
+        match name.split_once("::") {
+            // A library that was built elsewhere has lines, and no files.
+            _ if let Some(line) = &frame.line => {
+                !is_users_own(frame) || !Path::new(&*line.file).exists() && self.is_from_library()
+            }
+            _ if name.starts_with("cuda") || name.starts_with("libcudart") => false,
+            // Without lines, a Rust function is known by its crate.
+            Some((package, _)) if !name.contains('(') => !PROGRAM.starts_with(package),
+            _ => self.is_from_library(),
+        }
     }
 
     /// The first frame in the user's own workspace, else the first outside std and cudarc.

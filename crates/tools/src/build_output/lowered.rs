@@ -130,6 +130,7 @@ impl Printer<'_> {
             | Action::Collective(_)
             | Action::ActiveMask
             | Action::Fence(..)
+            | Action::Copies(_)
             | Action::Sleep
             | Action::Clock
             | Action::Unsupported => format!(

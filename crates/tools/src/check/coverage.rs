@@ -8,10 +8,18 @@ use ocannl_debug_layer::driver::{self, Call, CallObserver, Proceed};
 use ocannl_debug_layer::work::Cause;
 use ocannl_debug_trace::op::Op;
 
+use super::findings::words;
 use super::{Setup, findings, not_checked, scope};
 
 /// The checks that have to see a kernel run.
-const ON_CPU_ONLY: [Check; 4] = [Check::Bounds, Check::Uninit, Check::Races, Check::Barriers];
+const ON_CPU_ONLY: [Check; 6] = [
+    Check::Bounds,
+    Check::Uninit,
+    Check::Races,
+    Check::Barriers,
+    Check::Overflow,
+    Check::Fences,
+];
 
 pub fn install(setup: &mut Setup) {
     let Setup {
@@ -63,10 +71,19 @@ impl CallObserver for Coverage {
     }
 
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
-        if !proceed().status.is_success() {
+        let (status, cause) = (proceed().status, Cause::of(call));
+        if !self.wants(call) {
             return;
+        } else if !status.is_success() {
+            let what = cause
+                .kernel
+                .as_ref()
+                .map_or("a graph".into(), |_| words::doer(&cause));
+            return not_checked(
+                format!("a launch of {what}"),
+                format!("the driver refused it with {status}"),
+            );
         }
-        let cause = Cause::of(call);
         let is_checked = !self.is_narrowed
             || cause.settings().any(|(settings, number)| {
                 Check::among(&settings.checks).any(|check| scope::is_on(check, &settings, number))

@@ -12,7 +12,7 @@ use ocannl_debug_trace::op::{MemoryKind, Op, Size};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::findings::words::{self, counted};
-use super::{Draft, Setup, Severity, not_checked};
+use super::{Draft, Setup, Severity, findings, not_checked};
 
 /// How many buffers of one call site are named.
 const NAMED: usize = 4;
@@ -32,7 +32,7 @@ struct Leaks(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    by_site: BTreeMap<String, Leak>,
+    by_site: BTreeMap<(String, bool), Leak>,
     /// After a fault on the device, every free fails.
     has_faulted: bool,
 }
@@ -42,6 +42,7 @@ struct Leak {
     bytes: u64,
     count: u64,
     names: Vec<String>,
+    is_of_library: bool,
 }
 
 /// The live buffers that the program has to free.
@@ -68,8 +69,9 @@ impl Leaks {
                 continue;
             };
             let (place, name) = (site(stack), words::buffer(buffer.new.buffer));
-            let mut state = self.state();
-            let leak = state.by_site.entry(place).or_insert(Leak {
+            let (is_of_library, mut state) = (stack.is_of_library(), self.state());
+            let leak = state.by_site.entry((place, is_of_library)).or_insert(Leak {
+                is_of_library,
                 stack,
                 bytes: 0,
                 count: 0,
@@ -91,15 +93,22 @@ impl Leaks {
             );
         }
         self.add(held());
-        let mut leaks: Vec<_> = std::mem::take(&mut self.state().by_site)
-            .into_values()
-            .collect();
+        let all = std::mem::take(&mut self.state().by_site).into_values();
+        let (pools, mut leaks): (Vec<_>, Vec<_>) = all.partition(|leak| leak.is_of_library);
+        if let count @ 1.. = pools.iter().map(|it| it.count).sum() {
+            let bytes = Size(pools.iter().map(|it| it.bytes).sum());
+            findings::remark(format!(
+                "libraries still held {bytes} in {}, as pools and caches do",
+                counted(count, "buffer")
+            ));
+        }
         leaks.sort_by_key(|leak| std::cmp::Reverse(leak.bytes));
         for Leak {
             stack,
             bytes,
             count,
             names,
+            ..
         } in leaks
         {
             let verb = if count == 1 { "was" } else { "were" };

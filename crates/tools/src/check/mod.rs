@@ -12,11 +12,14 @@ mod leaks;
 mod lifetime;
 mod nan;
 #[cfg(feature = "executor")]
+mod overflow;
+#[cfg(feature = "executor")]
 mod races;
 #[cfg(feature = "executor")]
 mod uninit;
 
 mod coverage;
+mod ends;
 mod findings;
 mod samples;
 pub(crate) mod scope;
@@ -47,6 +50,8 @@ const INSTALLERS: &[(Check, Installer)] = &[
     (Check::Races, races::install),
     #[cfg(feature = "executor")]
     (Check::Barriers, barriers::install),
+    #[cfg(feature = "executor")]
+    (Check::Overflow, overflow::install),
     // This one is outermost among the observers of calls, so that it times the waits of `nan` too.
     (Check::Hang, hang::install),
     (Check::Lifetime, lifetime::install),

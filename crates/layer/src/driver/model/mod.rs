@@ -144,6 +144,11 @@ impl Model {
         self.layouts.get(&buffer)
     }
 
+    /// Whether any has one.
+    pub fn has_layouts(&self) -> bool {
+        !self.layouts.is_empty()
+    }
+
     pub(super) fn set_layout(&mut self, buffer: BufferId, layout: Layout) {
         self.layouts.insert(buffer, layout);
     }

@@ -35,7 +35,7 @@ impl Targets {
         let bases = self.listing.bases(instruction, Space::Global);
         only(bases.filter_map(|base| match base {
             Base::Param(offset) if offset % 8 == 0 => *self.buffers.get(offset as usize / 8)?,
-            Base::Param(_) | Base::Shared(_) => None,
+            Base::Param(_) | Base::Shared(_) | Base::Local(..) => None,
         }))
     }
 
@@ -89,6 +89,17 @@ impl Extent {
             extent.history += ", the launch's dynamic shared memory";
         }
         extent
+    }
+
+    pub fn of_local(range: Range<u64>) -> Self {
+        let history = format!(
+            "the array has room for {}, and another local variable lies beyond",
+            counted(range.end - range.start, "byte")
+        );
+        Self {
+            history,
+            ..Self::new("a local array".into(), range)
+        }
     }
 
     /// The likeliest target of an access that faulted.

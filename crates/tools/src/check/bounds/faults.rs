@@ -13,7 +13,10 @@ use crate::check::findings::words::{Who, counted};
 use crate::check::scope;
 
 /// A lower address is a null pointer, perhaps with an index added.
-const NEAR_NULL: u64 = 1 << 32;
+const NEAR_NULL: u64 = 1 << 24;
+
+const OVERFLOW: &str = "that far is typical of a 32-bit index that overflowed or went below zero; \
+    `checks=overflow` finds a product that does";
 
 /// Reports the fault that ends a launch.
 pub struct Faults;
@@ -124,6 +127,15 @@ fn is_in_buffer(access: &BadAccess) -> bool {
         && live.is_some_and(|it| access.address + u64::from(access.size) <= it.end())
 }
 
+/// Whether it is about 2^31 or 2^32 bytes or elements from `start`, either way.
+fn is_overflow(access: &BadAccess, start: u64) -> bool {
+    let distance = (access.address.wrapping_sub(start) as i64).unsigned_abs();
+    let is_near = |limit: u64| distance.abs_diff(limit) <= limit / 16;
+    [1, u64::from(access.size)]
+        .into_iter()
+        .any(|unit| is_near(unit << 31) || is_near(unit << 32))
+}
+
 fn verb(access: &BadAccess) -> &'static str {
     if access.write { "wrote" } else { "read" }
 }
@@ -147,7 +159,7 @@ pub fn overrun(run: &Execution<'_>, access: &BadAccess, extent: Option<Extent>, 
             } else {
                 format!("{name}, which is not accessible from its context at that point")
             };
-            (what, None)
+            (what, is_overflow(access, range.start).then_some(OVERFLOW))
         }
         None if access.space == Space::Shared => ("outside its shared memory".into(), None),
         None if is_host(address) => {
@@ -155,7 +167,14 @@ pub fn overrun(run: &Execution<'_>, access: &BadAccess, extent: Option<Extent>, 
             ("an address of the host's".into(), Some(help))
         }
         None if address < NEAR_NULL => ("through a null pointer".into(), None),
-        None => ("an address that is in no buffer".into(), None),
+        None => {
+            let help = "the address fits in 32 bits, so a pointer may have been kept in an `int`";
+            let is_short = u32::try_from(address).is_ok() || i32::try_from(address as i64).is_ok();
+            (
+                "an address that is in no buffer".into(),
+                is_short.then_some(help),
+            )
+        }
     };
     let draft = Draft::new(
         CHECK,

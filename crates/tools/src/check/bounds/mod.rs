@@ -2,7 +2,7 @@
 //!
 //! The executor faults on these whether or not the check is on, and [`Faults`] words every fault.
 //! The check adds exact counts, the other places in the same launch, and overruns from one shared
-//! variable into the next, which no hardware notices.
+//! or local variable into the next, which no hardware notices.
 
 mod extent;
 mod faults;
@@ -59,28 +59,33 @@ struct BoundsObserver<'a> {
     listing: Listing,
     variables: Vec<SharedVariable>,
     faults: Tally<(InstructionId, Discriminant<FaultKind>), (InstructionId, Who, FaultKind)>,
-    /// Accesses outside the shared variable with this index.
-    overruns: Tally<InstructionId, (InstructionId, Who, BadAccess, usize)>,
+    /// Accesses outside a shared or a local variable.
+    overruns: Tally<InstructionId, (InstructionId, Who, BadAccess, Base)>,
     reports_left: Option<u32>,
 }
 
 impl KernelObserver for BoundsObserver<'_> {
     fn access(&mut self, access: &Access<'_>) {
-        if access.space != Space::Shared || self.variables.len() < 2 {
-            return;
-        }
         let Access {
             site, size, space, ..
         } = *access;
-        let variables = self.listing.bases(site.instruction, space);
-        let variables = variables.filter_map(|base| match base {
-            Base::Shared(index) => Some(index),
-            Base::Param(_) => None,
-        });
-        let Some(index) = only(variables) else {
+        if !(space == Space::Local || space == Space::Shared && self.variables.len() > 1) {
+            return;
+        }
+        let variables = self
+            .listing
+            .bases(site.instruction, space)
+            .filter_map(|base| match base {
+                Base::Shared(index) if space == Space::Shared => Some((
+                    base,
+                    shared_range(self.run, &self.listing, &self.variables[index]),
+                )),
+                Base::Local(start, end) if space == Space::Local => Some((base, start..end)),
+                Base::Param(_) | Base::Shared(_) | Base::Local(..) => None,
+            });
+        let Some((base, range)) = only(variables) else {
             return;
         };
-        let range = shared_range(self.run, &self.listing, &self.variables[index]);
         for lane in site.each_lane() {
             let address = access.addresses[lane];
             if address < range.start || address + u64::from(size) > range.end {
@@ -90,7 +95,7 @@ impl KernelObserver for BoundsObserver<'_> {
                     size,
                     write: access.kind != AccessKind::Load,
                 };
-                let first = || (site.instruction, Who::at(self.run, site, lane), bad, index);
+                let first = || (site.instruction, Who::at(self.run, site, lane), bad, base);
                 self.overruns.add(site.instruction, 1, first);
             }
         }
@@ -123,9 +128,17 @@ impl KernelObserver for BoundsObserver<'_> {
 
     fn launch_end(&mut self, _: &mut Outcome) {
         let run = self.run;
-        for ((instruction, who, access, index), count) in self.overruns.take() {
-            let extent = Extent::of_shared(run, &self.listing, &self.variables[index]);
-            let draft = overrun(run, &access, Some(extent), &who.among(count)).count(count);
+        for ((instruction, who, access, base), count) in self.overruns.take() {
+            let extent = match base {
+                Base::Shared(index) => Some(Extent::of_shared(
+                    run,
+                    &self.listing,
+                    &self.variables[index],
+                )),
+                Base::Local(start, end) => Some(Extent::of_local(start..end)),
+                Base::Param(_) => None,
+            };
+            let draft = overrun(run, &access, extent, &who.among(count)).count(count);
             draft
                 .in_kernel(run, &self.listing.location(instruction), who)
                 .report();

@@ -32,6 +32,10 @@ pub struct Draft {
     pub(super) thread: ThreadId,
     /// Where in a kernel it was made, for a debugger.
     pub(super) place: Option<KernelPlace>,
+    /// The line of a library that the kernel's line calls into.
+    pub(super) library_line: Option<String>,
+    /// Its call site.
+    stack: Option<&'static Stack>,
     /// The notes that come last.
     closing: Vec<String>,
 }
@@ -60,6 +64,8 @@ impl Draft {
             symbol: String::new(),
             thread,
             place: None,
+            library_line: None,
+            stack: None,
             closing: Vec::new(),
         }
     }
@@ -94,7 +100,8 @@ impl Draft {
     }
 
     /// Places it at a line of the program.
-    pub fn called_from(mut self, stack: &Stack) -> Self {
+    pub fn called_from(mut self, stack: &'static Stack) -> Self {
+        self.stack = Some(stack);
         self.finding.call_site = Some(site(stack));
         self
     }
@@ -143,6 +150,13 @@ impl Draft {
     pub fn in_kernel(mut self, run: &Execution<'_>, location: &Location, who: Who) -> Self {
         self.finding.ptx_line = Some(location.ptx_line);
         self.finding.source = text_at(run, location);
+        if let Some(inner) = words::library_line(location) {
+            self.finding.notes.insert(
+                0,
+                format!("inside a library, at {}", words::quoted_line(run, &inner)),
+            );
+            self.library_line = Some(words::line(&inner));
+        }
         let location = &source::shown(location);
         if let Some(source) = &location.source {
             (self.finding.file, self.finding.line) = (Some(source.file.clone()), Some(source.line));
@@ -170,6 +184,10 @@ impl Draft {
     /// Shows and records it, unless it is suppressed or only repeats one.
     pub fn report(mut self) {
         self.finding.notes.append(&mut self.closing);
+        // All of a program's calls may go through one line of a library, so that tells no two bugs apart.
+        if self.finding.ptx_line.is_none() && self.stack.is_some_and(Stack::has_site_in_library) {
+            self.kind += &self.finding.message;
+        }
         ledger::enter(self);
     }
 }

@@ -30,6 +30,8 @@ pub(super) struct Ledger {
     pub left_out: u64,
     /// How often each thing went unchecked, by what and why.
     pub unchecked: BTreeMap<(String, String), u64>,
+    /// What the summary says that is no finding.
+    pub remarks: Vec<String>,
     places: FxHashMap<Place, usize>,
     file: FindingsFile,
     verdict: Option<Verdict>,
@@ -179,6 +181,11 @@ pub fn not_checked(what: impl Into<String>, why: impl Into<String>) {
         .unchecked
         .entry((what.into(), why.into()))
         .or_default() += 1;
+}
+
+/// Adds a line to the summary that is neither a finding nor a gap.
+pub fn remark(text: String) {
+    ledger().remarks.push(text);
 }
 
 /// Takes the findings that this thread's driver calls have led to since it last took them, oldest

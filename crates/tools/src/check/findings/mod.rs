@@ -14,7 +14,7 @@ use serde::Serialize;
 
 pub use draft::Draft;
 pub use ledger::{
-    count_launch, count_left_out, finish, is_suppressed, launches, not_checked, open, take,
+    count_launch, count_left_out, finish, is_suppressed, launches, not_checked, open, remark, take,
     take_all,
 };
 

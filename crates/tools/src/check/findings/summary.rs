@@ -79,6 +79,7 @@ pub fn of(ledger: &Ledger, launches: u64) -> Option<(Level, String)> {
             counted(ledger.suppressed, "occurrence")
         );
     }
+    list(&mut text, ledger.remarks.iter().cloned());
     let unchecked = ledger
         .unchecked
         .iter()

@@ -24,7 +24,10 @@ pub fn hides(settings: &Settings, draft: &Draft) -> bool {
 fn names(
     glob: &str,
     Draft {
-        finding, symbol, ..
+        finding,
+        symbol,
+        library_line,
+        ..
     }: &Draft,
 ) -> bool {
     let glob = Glob::new(glob.strip_prefix("./").unwrap_or(glob));
@@ -37,6 +40,7 @@ fn names(
     };
     finding.kernel.as_deref().is_some_and(is_kernel)
         || finding.place().as_deref().is_some_and(is_place)
+        || library_line.as_deref().is_some_and(is_place)
         || finding.call_site.as_deref().is_some_and(is_place)
 }
 

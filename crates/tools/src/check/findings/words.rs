@@ -108,10 +108,20 @@ pub fn line(location: &Location) -> String {
     }
 }
 
-/// The same, with that line's text beneath it. It ends a note.
+/// The same, with any library's line and with its own text beneath it. It ends a note.
 pub fn quoted_line(run: &Execution<'_>, location: &Location) -> String {
     let text = text_at(run, location).map(|text| format!("\n  | {text}"));
-    line(location) + &text.unwrap_or_default()
+    let inner = library_line(location).map(|it| format!(", inside {}", line(&it)));
+    line(location) + &inner.unwrap_or_default() + &text.unwrap_or_default()
+}
+
+/// The line of a library that a location calls into.
+pub fn library_line(location: &Location) -> Option<Location> {
+    Some(Location {
+        source: Some(location.library.clone()?),
+        library: None,
+        ..*location
+    })
 }
 
 /// What an address of a kernel's lies in.
@@ -132,7 +142,9 @@ impl Target {
             offset: address - start,
             history: None,
         };
-        if space == Space::Shared {
+        if space == Space::Local {
+            return named("its local memory".into(), 0);
+        } else if space == Space::Shared {
             let holds = |variable: &SharedVariable| variable.offset <= address;
             return match listing.shared_variables().into_iter().rfind(holds) {
                 Some(variable) => named(shared(&variable), variable.offset),

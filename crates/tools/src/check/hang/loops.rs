@@ -22,33 +22,15 @@ type Counters = BTreeSet<usize>;
 
 pub struct Loops {
     listing: Listing,
-    predecessors: Vec<Vec<usize>>,
     /// The kernel's own operations. A function's loop may be entered again and again.
     own: Counters,
     by_line: FxHashMap<u32, Option<Trap>>,
 }
 
-/// All that lies one step or more from `start`.
-fn reached<I: IntoIterator<Item = usize>>(start: usize, step: impl Fn(usize) -> I) -> Counters {
-    let (mut found, mut pending) = (Counters::new(), vec![start]);
-    while let Some(pc) = pending.pop() {
-        pending.extend(step(pc).into_iter().filter(|&next| found.insert(next)));
-    }
-    found
-}
-
 impl Loops {
     pub fn new(listing: Listing) -> Self {
-        let ops = listing.ops();
-        let mut predecessors = vec![Vec::new(); ops.len()];
-        for pc in 0..ops.len() {
-            listing
-                .successors(pc)
-                .for_each(|next| predecessors[next].push(pc));
-        }
         Self {
-            predecessors,
-            own: reached(0, |pc| listing.successors(pc)),
+            own: listing.ahead(listing.entry()),
             listing,
             by_line: FxHashMap::default(),
         }
@@ -59,7 +41,7 @@ impl Loops {
         let ops = self.listing.ops();
         (0..ops.len())
             .filter(|&pc| self.line_of(pc) == line)
-            .any(|pc| reached(pc, |pc| self.listing.successors(pc)).contains(&pc))
+            .any(|pc| self.listing.ahead(pc).contains(&pc))
     }
 
     fn line_of(&self, pc: usize) -> u32 {
@@ -80,8 +62,8 @@ impl Loops {
 
     fn trap_around(&self, pc: usize) -> Option<Trap> {
         let ops = self.listing.ops();
-        let ahead = reached(pc, |pc| self.listing.successors(pc));
-        let body = &ahead & &reached(pc, |pc| self.predecessors[pc].iter().copied());
+        let ahead = self.listing.ahead(pc);
+        let body = &ahead & &self.listing.behind(pc);
         // A function may end its thread.
         let calls = body
             .iter()
@@ -103,7 +85,7 @@ impl Loops {
         let is_constant = |&reg: &Reg| self.fixed(reg, pc, body).is_some();
         match op.action {
             Action::Compute(_) | Action::Load(_) | Action::Jump(_) | Action::Branch { .. } => true,
-            Action::Fence(..) | Action::Sleep => true,
+            Action::Fence(..) | Action::Copies(_) | Action::Sleep => true,
             Action::Atomic(_, function) => match function.operation {
                 Operation::CompareAndSwap | Operation::Exchange => {
                     op.src[1..].iter().all(is_constant)

@@ -2,10 +2,13 @@
 //!
 //! Each use is compared with the buffer's earlier ones that the host has not seen finish. On `cpu`
 //! the uses are the bytes that work really touches (`touched`). On `cuda`, and between the
-//! branches of a capture, they are worked out from the call (`certain`).
+//! branches of a capture, they are worked out from the call (`certain`). The host's own uses are
+//! left to `pinned`.
 
 mod certain;
 mod history;
+#[cfg(feature = "executor")]
+mod pinned;
 mod report;
 mod touched;
 
@@ -43,6 +46,8 @@ pub fn install(setup: &mut Setup) {
     });
     setup.observe_calls(hazards.clone());
     setup.observe_executions(hazards);
+    #[cfg(feature = "executor")]
+    pinned::install(setup);
 }
 
 struct Hazards {

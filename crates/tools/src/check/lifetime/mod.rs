@@ -4,6 +4,7 @@
 //! a pointer is confirmed by the driver, or by the call's failure.
 
 mod failures;
+mod types;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -21,6 +22,7 @@ use ocannl_debug_trace::op::{Arg, BufferId, ContextId, MemoryKind, ModuleId, Op,
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use super::ends::ends;
 use super::findings::words::{self, counted};
 use super::samples::{Meaning, Samples};
 use super::{Draft, Setup, Severity, not_checked};
@@ -63,6 +65,7 @@ impl CallObserver for Lifetime {
                 let cause = Cause::of(call);
                 self.faults(call, &cause)
                     .into_iter()
+                    .chain(types::mismatches(&cause))
                     .for_each(|draft| draft.caused_by(&cause).report());
             }
             &Op::LaunchGraph { graph, .. } => match Graphs::work(graph) {
@@ -330,36 +333,6 @@ impl Lifetime {
             }
         }
     }
-}
-
-/// The ends of a copy or a fill, each with the bytes from its first to its last, and its role.
-fn ends(op: &Op) -> impl Iterator<Item = (Place, u64, &'static str)> {
-    let (from, to, bytes, pitched) = match *op {
-        Op::Copy(copy) => (Some(copy.from), Some(copy.to), copy.bytes, copy.pitched),
-        Op::Fill(fill) => (None, Some(fill.to), fill.bytes, fill.pitched),
-        _ => (None, None, 0, None),
-    };
-    let span = move |is_source: bool| {
-        pitched.map_or(bytes, |shape| {
-            let ([width, rows, slices], [row, slice]) = (
-                shape.extent,
-                if is_source {
-                    shape.from_strides
-                } else {
-                    shape.to_strides
-                },
-            );
-            let last = |count: u64, stride: u64| count.saturating_sub(1).saturating_mul(stride);
-            width
-                .saturating_add(last(rows, row))
-                .saturating_add(last(slices, slice))
-        })
-    };
-    let both = [
-        from.map(|place| (place, span(true), "source")),
-        to.map(|place| (place, span(false), "destination")),
-    ];
-    both.into_iter().flatten().filter(move |_| bytes > 0)
 }
 
 fn past_the_end(cause: &Cause, id: BufferId, offset: u64, span: u64, role: &str) -> Option<Draft> {

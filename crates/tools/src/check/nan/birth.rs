@@ -30,6 +30,8 @@ pub struct Birth {
 
 pub enum How {
     Computed {
+        /// Whether it stands for a logarithm of a negative number.
+        is_logarithm: bool,
         operands: Vec<f64>,
         result: f64,
         infinity: Option<Rc<Birth>>,
@@ -80,6 +82,9 @@ impl Narrator<'_> {
     /// What happened at an origin, such as `` `div.rn.f32` of 0.0, 0.0 gave NaN ``.
     fn account(&self, origin: &Birth) -> String {
         match &origin.how {
+            How::Computed {
+                is_logarithm: true, ..
+            } => "the logarithm of a negative number gave NaN".into(),
             How::Computed {
                 operands, result, ..
             } => {

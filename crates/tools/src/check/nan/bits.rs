@@ -36,8 +36,19 @@ pub fn any_odd(ty: Type, values: &LaneValues) -> bool {
 }
 
 /// The same for bits that were loaded as `ty`, which need not say that they are a float.
-pub fn may_be_odd(ty: Type, values: &LaneValues) -> bool {
-    any_odd(as_float(ty, Type::F64), values) || (ty.bytes() == 2 && any_odd(Type::F16, values))
+pub fn may_be_odd(ty: Type, halves: &[Type], values: &LaneValues) -> bool {
+    readings(ty, halves).any(|ty| any_odd(ty, values))
+}
+
+/// The floats that such bits may be, in a kernel that computes with these `halves`.
+pub fn readings(ty: Type, halves: &[Type]) -> impl Iterator<Item = Type> {
+    let narrow = halves
+        .iter()
+        .filter(move |_| !ty.is_float() && ty.bytes() <= 4);
+    [Type::F64]
+        .into_iter()
+        .chain(narrow.copied())
+        .map(move |was| as_float(ty, was))
 }
 
 /// What a constant or an argument is, unless it is more likely an integer, such as -1.

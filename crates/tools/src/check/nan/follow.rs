@@ -16,7 +16,9 @@ use rustc_hash::FxHashMap;
 
 use super::Oddity;
 use super::birth::{Birth, How, Infinities, Narrator};
-use super::bits::{any_odd, as_float, exponents, input_oddity, may_be_odd, number, oddity};
+use super::bits::{
+    any_odd, as_float, exponents, input_oddity, may_be_odd, number, oddity, readings,
+};
 use crate::check::scope;
 use crate::check::shadow::Marks;
 use crate::check::tally::Tally;
@@ -44,6 +46,7 @@ impl ExecutionObserver for Oddities {
             check: self,
             run,
             is_always_needed: needs_every_step(&listing, run.launch.params),
+            halves: half_types(&listing),
             listing,
             marks,
             memory,
@@ -88,10 +91,26 @@ fn needs_every_step(listing: &Listing, params: &[u8]) -> bool {
         | Action::Collective(_)
         | Action::ActiveMask
         | Action::Fence(..)
+        | Action::Copies(_)
         | Action::Sleep
         | Action::Clock
         | Action::Unsupported => false,
     })
+}
+
+fn half_types(listing: &Listing) -> Vec<Type> {
+    let functions = || {
+        listing
+            .ops()
+            .iter()
+            .filter_map(|op| op.action.computation())
+    };
+    let is_used =
+        |&ty: &Type| functions().any(|it| it.ty.element() == ty || it.from.element() == ty);
+    [Type::F16, Type::BF16]
+        .into_iter()
+        .filter(is_used)
+        .collect()
 }
 
 /// A value that came from an origin, and the type that it last had.
@@ -112,6 +131,8 @@ struct OddityFollower<'a> {
     run: &'a Execution<'a>,
     listing: Listing,
     is_always_needed: bool,
+    /// The 16-bit floats that it computes with, and so may load as untyped bits.
+    halves: Vec<Type>,
     marks: Marks<Mark>,
     /// The marks of values that wait in memory.
     memory: FxHashMap<Slot, Mark>,
@@ -204,7 +225,11 @@ impl OddityFollower<'_> {
                 return Some(Mark { ty, ..mark? });
             }
         }
+        // This is how CUDA's `log` functions make a NaN of what is below zero.
+        let is_logarithm = matches!(operands, [x, a, b] if a.reg == b.reg && number(x.ty, x.values[lane]) < 0.0
+            && self.mark_of(site, a, lane).is_some_and(|it| matches!(it.origin.how, How::Constant)));
         let infinity = like(Oddity::Infinity)
+            .filter(|_| !is_logarithm)
             .and_then(|operand| self.mark_of(site, operand, lane))
             .map(|mark| mark.origin);
         let floats = operands
@@ -214,6 +239,7 @@ impl OddityFollower<'_> {
             .map(|operand| number(operand.ty, operand.values[lane]))
             .collect();
         let how = How::Computed {
+            is_logarithm,
             operands,
             result: number(ty, bits),
             infinity,
@@ -270,8 +296,7 @@ impl OddityFollower<'_> {
         let site = step.site;
         self.marks.follow(step);
         for (element, result) in (0..).zip(step.results) {
-            let ty = as_float(result.ty, Type::F64);
-            if !may_be_odd(result.ty, &result.values) && self.memory.is_empty() {
+            if !may_be_odd(result.ty, &self.halves, &result.values) && self.memory.is_empty() {
                 continue;
             }
             for lane in site.each_lane() {
@@ -281,9 +306,12 @@ impl OddityFollower<'_> {
                 );
                 let mut mark = self.memory.get(&slot(space, site, lane, address)).cloned();
                 if mark.is_none() && matches!(space, Space::Global | Space::Const) {
-                    let found = oddity(ty, bits);
-                    self.has_read_nan |= found == Some(Oddity::Nan)
-                        || (result.ty.bytes() == 2 && oddity(Type::F16, bits) == Some(Oddity::Nan));
+                    let as_a = |wanted| {
+                        readings(result.ty, &self.halves)
+                            .find(|&ty| oddity(ty, bits) == Some(wanted))
+                    };
+                    self.has_read_nan |=
+                        as_a(Oddity::Nan).is_some_and(|ty| ty.bytes() == ty.element().bytes());
                     let origin = || {
                         Rc::new(Birth {
                             oddity: Oddity::Infinity,
@@ -291,7 +319,7 @@ impl OddityFollower<'_> {
                             how: How::Loaded(address),
                         })
                     };
-                    mark = (found == Some(Oddity::Infinity)).then(|| Mark {
+                    mark = as_a(Oddity::Infinity).map(|ty| Mark {
                         origin: origin(),
                         ty,
                     });
@@ -429,7 +457,7 @@ impl KernelObserver for OddityFollower<'_> {
     }
 
     fn access(&mut self, access: &Access<'_>) {
-        let is_odd = |values| may_be_odd(access.ty, values);
+        let is_odd = |values| may_be_odd(access.ty, &self.halves, values);
         if !(self.is_following()
             || access.kind == AccessKind::Load && access.old.iter().any(is_odd))
         {

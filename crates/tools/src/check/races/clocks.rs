@@ -7,7 +7,7 @@
 
 use std::rc::Rc;
 
-use ocannl_debug_ptx::{Access, Arrival, BlockId, Order, Scope, Site, Space};
+use ocannl_debug_ptx::{Access, Arrival, BlockId, Scope, Site, Space, WarpSync};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::knowledge::{Knowledge, Log, Source};
@@ -56,6 +56,9 @@ struct Block {
     barriers: FxHashMap<u32, Knowledge>,
     /// The log of each address, for the releases that only this block can count on.
     logs: FxHashMap<(Space, u64), u32>,
+    /// By warp and lane, the logs that a thread has read and will know after a fence: first those for
+    /// which any fence will do. Only strict clocks wait for one.
+    unfenced: FxHashMap<(u32, usize), [Knowledge; 2]>,
 }
 
 #[derive(Default)]
@@ -64,6 +67,8 @@ pub struct Clocks {
     logs: Vec<Log>,
     global_logs: FxHashMap<u64, u32>,
     has_fences: bool,
+    /// Whether only what PTX promises counts. Otherwise, what holds on every GPU does too.
+    is_strict: bool,
 }
 
 /// What the lanes of one warp come after.
@@ -79,8 +84,8 @@ impl View<'_> {
         self.warp.time.max(self.block.met)
     }
 
-    pub fn has_fences(&self) -> bool {
-        self.clocks.has_fences
+    pub fn is_strict(&self) -> bool {
+        self.clocks.is_strict
     }
 
     pub fn is_open(&self, block: u32) -> bool {
@@ -220,21 +225,22 @@ impl Block {
         }
     }
 
-    fn pass_whole_barrier(&mut self) {
+    fn pass_whole_barrier(&mut self, is_strict: bool) {
         self.clock += 1;
         self.met = self.clock;
         let mut fenced = None;
         for warp in &mut self.warps {
             fenced = fenced.max(warp.fenced.take());
-            self.known.join(
-                warp.threads
-                    .take()
-                    .iter()
-                    .flat_map(|threads| threads.iter())
-                    .map(|thread| &thread.known),
-            );
+            let threads = warp.threads.iter().flat_map(|threads| threads.iter());
+            self.known.join(threads.map(|thread| &thread.known));
+            match &mut warp.threads {
+                Some(threads) if is_strict => threads
+                    .iter_mut()
+                    .for_each(|it| it.known = Knowledge::default()),
+                threads => *threads = None,
+            }
         }
-        if let Some(scope) = fenced {
+        if let Some(scope) = fenced.filter(|_| !is_strict) {
             let own = [(Source::Block(self.index), self.met); 3];
             set_fence(
                 &mut self.fences,
@@ -263,6 +269,13 @@ fn set_fence(fences: &mut Fences, scope: Scope, fenced: Fenced) {
 }
 
 impl Clocks {
+    pub fn new(is_strict: bool) -> Self {
+        Self {
+            is_strict,
+            ..Self::default()
+        }
+    }
+
     pub fn start(&mut self, block: BlockId, threads: u32) {
         let (index, warps) = (
             block.index as u32,
@@ -310,7 +323,7 @@ impl Clocks {
 
     /// The warps whose bits are set go on from a barrier. Threads that have exited count as there.
     pub fn pass_barrier(&mut self, id: BlockId, barrier: u32, warps: u32) {
-        let block = self.block(id);
+        let (is_strict, block) = (self.is_strict, self.block(id));
         // What was brought to a counted barrier stays, as others may still wait there.
         let counted = block
             .barriers
@@ -318,7 +331,7 @@ impl Clocks {
             .filter(|_| (warps.count_ones() as usize) < block.warps.len());
         let Some(known) = counted.cloned() else {
             block.barriers.remove(&barrier);
-            return block.pass_whole_barrier();
+            return block.pass_whole_barrier(is_strict);
         };
         let fenced = block.warps.iter().filter_map(|warp| warp.fenced).max();
         for warp in (0..32).filter(|warp| warps >> warp & 1 != 0) {
@@ -328,50 +341,73 @@ impl Clocks {
                 lanes: u32::MAX,
                 instruction: Default::default(),
             };
-            block.share(site, &known, fenced);
+            block.share(site, &known, fenced.filter(|_| !is_strict));
         }
     }
 
-    /// Lanes of a warp have met. Those outside `live` have exited, or never were.
-    pub fn meet(&mut self, site: Site, live: u32) {
-        let block = self.block(site.block);
-        let is_whole = live & !site.lanes == 0;
+    /// Only `bar.warp.sync` promises order, but every GPU's lanes have met after a shuffle or a vote too.
+    pub fn meet(&mut self, sync: &WarpSync<'_>) {
+        let is_strict = self.is_strict;
+        let Some(&first) = sync
+            .sites
+            .first()
+            .filter(|_| sync.orders_memory || !is_strict)
+        else {
+            return;
+        };
+        let lanes = sync
+            .sites
+            .iter()
+            .fold(sync.mask & !sync.live, |lanes, site| lanes | site.lanes);
+        let (site, block) = (Site { lanes, ..first }, self.block(first.block));
+        let is_whole = sync.live & !lanes == 0;
         if is_whole {
             block.warps[site.warp as usize].met = block.tick(site.warp);
         }
         let warp = &block.warps[site.warp as usize];
         if let (fenced, true) = (warp.fenced, !is_whole || warp.threads.is_some()) {
             let known = block.pooled(site);
-            block.share(site, &known, fenced);
+            block.share(site, &known, fenced.filter(|_| !is_strict));
         }
     }
 
     pub fn fence(&mut self, site: Site, scope: Scope) {
+        let block = self.block(site.block);
+        for lane in site.each_lane() {
+            if let Some(read) = block.unfenced.get(&(site.warp, lane)) {
+                let known = &mut block.warps[site.warp as usize].threads()[lane].known;
+                known.join(&read[..if scope == Scope::Block { 1 } else { 2 }]);
+            }
+        }
+        self.fence_for_release(site, scope);
+    }
+
+    fn fence_for_release(&mut self, site: Site, scope: Scope) {
         self.has_fences = true;
         self.block(site.block).fence(site, scope);
     }
 
-    /// Lanes read addresses atomically. No fence is asked of them, as hardly any code has one there.
+    /// Lanes read addresses atomically. Hardly any code has a fence after that, so only strict clocks
+    /// ask for one.
     pub fn acquire(&mut self, access: &Access<'_>) {
-        let (site, Some(block)) = (
-            access.site,
-            self.blocks.get_mut(&(access.site.block.index as u32)),
-        ) else {
+        let site = access.site;
+        let Some(block) = self.blocks.get_mut(&(site.block.index as u32)) else {
             return;
         };
+        let needs_fence = self.is_strict && !access.order.acquires();
         for lane in site.each_lane().filter(|_| !self.logs.is_empty()) {
             let address = access.addresses[lane];
             let global = self
                 .global_logs
                 .get(&address)
                 .filter(|_| access.space == Space::Global);
-            for &log in block
-                .logs
-                .get(&(access.space, address))
-                .into_iter()
-                .chain(global)
-            {
-                let known = &mut block.warps[site.warp as usize].threads()[lane].known;
+            let logs = [block.logs.get(&(access.space, address)), global];
+            for (reach, log) in logs.into_iter().enumerate() {
+                let Some(&log) = log else { continue };
+                let known = match needs_fence {
+                    true => &mut block.unfenced.entry((site.warp, lane)).or_default()[reach],
+                    false => &mut block.warps[site.warp as usize].threads()[lane].known,
+                };
                 known.learn(Source::Log(log), self.logs[log as usize].length);
             }
         }
@@ -380,8 +416,8 @@ impl Clocks {
     /// Lanes have written addresses atomically.
     pub fn release(&mut self, access: &Access<'_>) {
         let site = access.site;
-        if matches!(access.order, Order::Release | Order::AcquireRelease) {
-            self.fence(site, access.scope);
+        if access.order.releases() {
+            self.fence_for_release(site, access.scope);
         }
         let (true, Some(block)) = (
             self.has_fences,

@@ -1,11 +1,16 @@
-//! `races`: conflicting accesses within one launch that nothing orders.
+//! `races` and `fences`: conflicting accesses within one launch that nothing orders.
 //!
-//! Each access is compared with the last write and with two earlier reads of the same bytes
-//! (`cells`), and the pair is a race unless barriers, fences and atomics order it (`clocks`). So a
-//! race is found from the ordering, whichever side happened to run first.
+//! Each access is compared with earlier ones of the same bytes (`detector`), and the pair is a race
+//! unless barriers, fences and atomics order it (`clocks`). So a race is found from the ordering,
+//! whichever side happened to run first. `fences` is a second detector that excuses nothing.
 
 mod cells;
 mod clocks;
+mod code;
+mod copies;
+mod crowd;
+mod detector;
+mod held;
 mod judge;
 mod knowledge;
 mod layer;
@@ -16,19 +21,19 @@ use std::sync::Arc;
 
 use ocannl_debug_core::config::Check;
 use ocannl_debug_layer::execution::{Execution, ExecutionObserver};
+use ocannl_debug_ptx::ir::{Copies, Route};
 use ocannl_debug_ptx::{
-    Access, AccessKind, Arrival, BlockId, KernelObserver, Order, Outcome, Scope, Site, Space,
-    WarpSync,
+    Access, AccessKind, Arrival, BlockId, KernelObserver, Order, Outcome, Scope, Site, Space, Step,
+    Steps, WarpSync,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::FxHashSet;
 
-use super::Setup;
-use super::shadow::{ByteSet, each_range};
-use crate::check::scope;
-use cells::Cells;
+use super::{Setup, not_checked, scope};
 use clocks::Clocks;
-use judge::{Current, Judge};
-use records::Record;
+use code::Code;
+use copies::InFlight;
+use detector::Detector;
+use held::Held;
 use report::report;
 
 pub fn install(setup: &mut Setup) {
@@ -40,150 +45,162 @@ struct Races;
 impl ExecutionObserver for Races {
     fn attach<'a>(&'a self, run: &'a Execution<'a>) -> Option<Box<dyn KernelObserver + 'a>> {
         scope::covers(Check::Races, run).then_some(())?;
+        let code = Code::new(run.program.listing(run.launch.kernel).ok()?);
+        let mut detectors = vec![Detector::new(false)];
+        detectors.extend(scope::covers(Check::Fences, run).then(|| Detector::new(true)));
+        let judges = Judges {
+            code,
+            detectors,
+            in_flight: InFlight::default(),
+        };
         Some(Box::new(RacesObserver {
             run,
-            clocks: Clocks::default(),
-            global: Cells::default(),
-            shared: FxHashMap::default(),
-            settled: ByteSet::default(),
-            judge: Judge::new(run.program.listing(run.launch.kernel).ok()?),
+            held: Held::default(),
+            judges,
         }))
     }
 }
 
 struct RacesObserver<'a> {
     run: &'a Execution<'a>,
-    clocks: Clocks,
-    global: Cells,
-    /// By block.
-    shared: FxHashMap<u64, Cells>,
-    /// The bytes of global memory where another load would change nothing.
-    settled: ByteSet,
-    judge: Judge,
+    held: Held,
+    judges: Judges,
+}
+
+/// All that an access is shown to, once it is known to matter.
+struct Judges {
+    code: Code,
+    /// That of `races`, and perhaps that of `fences`.
+    detectors: Vec<Detector>,
+    in_flight: InFlight,
+}
+
+impl Judges {
+    fn judge(&mut self, access: &Access<'_>) {
+        if access.space == Space::Shared {
+            self.in_flight.access(access, &mut self.detectors[0].races);
+        }
+        for detector in &mut self.detectors {
+            detector.access(&self.code, access);
+        }
+    }
 }
 
 impl RacesObserver<'_> {
-    /// Compares each lane's access with those before it. Returns whether it was a load of bytes
-    /// that are all settled.
-    fn compare(&mut self, access: &Access<'_>) -> bool {
-        let Access { site, kind, .. } = *access;
-        let cells = match access.space {
-            Space::Global => &mut self.global,
-            _ => self.shared.entry(site.block.index).or_default(),
-        };
-        let view = self.clocks.view(site);
-        cells.make_room(|records, word| judge::pruned(&view, records, word));
-        let mut now = Current {
-            access,
-            record: Record {
-                block: site.block.index as u32,
-                warp: site.warp as u8,
-                time: view.time(),
-                instruction: site.instruction,
-                kind,
-                order: access.order,
-                scope: access.scope,
-            },
-            view: &view,
-            lane: 0,
-        };
-        if kind != AccessKind::Load {
-            for lane in site.each_lane() {
-                now.lane = lane;
-                cells.visit(access.addresses[lane], access.size, |records, word| {
-                    self.judge.store(&now, records, word)
-                });
-            }
-            return false;
-        }
-        // Lanes often load one address. While nothing has written it, two of them stand for all.
-        let (mut last, mut alike, mut is_settled) = (0, 0, true);
-        for lane in site.each_lane() {
-            let address = access.addresses[lane];
-            alike = if address == last { alike + 1 } else { 0 };
-            (last, now.lane) = (address, lane);
-            if alike < 2 {
-                cells.visit(address, access.size, |records, word| {
-                    alike = if word.write.is_empty() { alike } else { 0 };
-                    is_settled &= self.judge.load(&now, records, word);
-                });
-            }
-        }
-        is_settled
+    /// Tells each detector's clocks of something that lanes do to order their accesses.
+    fn synchronize(&mut self, site: Site, tell: impl Fn(&mut Clocks)) {
+        self.held.release(site, &mut self.judges);
+        self.each_clocks(tell);
     }
 
-    fn compare_global(&mut self, access: &Access<'_>) {
-        let mut is_settled = access.kind == AccessKind::Load && !self.settled.is_empty();
-        if is_settled {
-            each_range(access, |range| {
-                is_settled = is_settled && self.settled.contains(range)
-            });
-        } else if !self.settled.is_empty() {
-            each_range(access, |range| self.settled.remove(range));
-        }
-        if !is_settled && self.compare(access) {
-            each_range(access, |range| self.settled.insert(range));
-        }
+    fn each_clocks(&mut self, tell: impl Fn(&mut Clocks)) {
+        self.judges
+            .detectors
+            .iter_mut()
+            .for_each(|it| tell(&mut it.clocks));
     }
 }
 
 impl KernelObserver for RacesObserver<'_> {
+    fn steps(&self) -> Steps {
+        if self.held.is_empty() {
+            Steps::None
+        } else {
+            Steps::All
+        }
+    }
+
     fn block_start(&mut self, block: BlockId) {
-        self.clocks
-            .start(block, self.run.launch.block.iter().product());
+        let threads = self.run.launch.block.iter().product();
+        self.each_clocks(|clocks| clocks.start(block, threads));
     }
 
     fn block_end(&mut self, block: BlockId) {
-        self.clocks.end(block);
-        self.shared.remove(&block.index);
-        self.judge.end_block(block.index as u32);
+        self.judges.in_flight.end_block(block);
+        self.judges
+            .detectors
+            .iter_mut()
+            .for_each(|it| it.end_block(block));
     }
 
     fn access(&mut self, access: &Access<'_>) {
         let Access {
-            space, kind, order, ..
+            space,
+            kind,
+            order,
+            route,
+            ..
         } = *access;
         if !matches!(space, Space::Global | Space::Shared) {
             return;
         }
-        if order != Order::Weak && kind != AccessKind::Store {
-            self.clocks.acquire(access);
+        if kind == AccessKind::Load && order == Order::Weak {
+            return self.held.load(access, &mut self.judges);
         }
-        match space {
-            Space::Global => self.compare_global(access),
-            _ => _ = self.compare(access),
+        if order != Order::Weak || space == Space::Global || route == Route::Asynchronous {
+            self.held.release(access.site, &mut self.judges);
         }
-        if order != Order::Weak && kind != AccessKind::Load {
-            self.clocks.release(access);
-        }
+        self.judges.judge(access);
+    }
+
+    fn step(&mut self, step: &Step<'_>) {
+        self.held.step(step, &mut self.judges);
+    }
+
+    fn exit(&mut self, site: Site) {
+        self.held.forget(site);
     }
 
     fn barrier_arrive(&mut self, arrival: &Arrival) {
-        self.clocks.arrive(arrival);
+        self.synchronize(arrival.site, |clocks| clocks.arrive(arrival));
     }
 
     fn barrier_release(&mut self, block: BlockId, id: u32, warps: u32) {
-        self.clocks.pass_barrier(block, id, warps);
+        self.each_clocks(|clocks| clocks.pass_barrier(block, id, warps));
     }
 
-    /// Only `bar.warp.sync` promises order, but every GPU's lanes have met after a shuffle or a vote too.
     fn warp_sync(&mut self, sync: &WarpSync<'_>) {
-        if let Some(&first) = sync.sites.first() {
-            let lanes = sync
-                .sites
-                .iter()
-                .fold(sync.mask & !sync.live, |lanes, site| lanes | site.lanes);
-            self.clocks.meet(Site { lanes, ..first }, sync.live);
+        for &site in sync.sites {
+            self.held.release(site, &mut self.judges);
         }
+        self.each_clocks(|clocks| clocks.meet(sync));
     }
 
     fn fence(&mut self, site: Site, _: Order, scope: Scope) {
-        self.clocks.fence(site, scope);
+        self.synchronize(site, |clocks| clocks.fence(site, scope));
+    }
+
+    /// A copy may land as late as the wait for it, so it counts as a store there too.
+    fn copies(&mut self, site: Site, copies: Copies) {
+        self.held.release(site, &mut self.judges);
+        let Judges {
+            code,
+            detectors,
+            in_flight,
+        } = &mut self.judges;
+        in_flight.follow(site, copies, |landed| {
+            detectors.iter_mut().for_each(|it| it.access(code, landed))
+        });
     }
 
     fn launch_end(&mut self, _: &mut Outcome) {
-        for (race, count) in self.judge.races.take() {
-            report(self.run, &self.judge.listing, &race, count);
+        let Judges {
+            code, detectors, ..
+        } = &mut self.judges;
+        let mut reported = FxHashSet::default();
+        for (detector, check) in detectors.iter_mut().zip([Check::Races, Check::Fences]) {
+            for (race, count) in detector.races.take() {
+                if reported.insert(race.key()) {
+                    report(check, self.run, &code.listing, &race, count);
+                }
+            }
+        }
+        if detectors[0].has_forgotten {
+            let what = format!(
+                "`races` between some threads of kernel `{}`",
+                self.run.name()
+            );
+            not_checked(what, "too many of them share an element to remember each");
         }
     }
 }

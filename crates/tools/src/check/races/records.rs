@@ -4,7 +4,7 @@
 
 use std::ops::Index;
 
-use ocannl_debug_ptx::{AccessKind, InstructionId, Order, Scope};
+use ocannl_debug_ptx::{Access, AccessKind, InstructionId, LaneValues, Order, Scope, Site};
 
 const LANE_BITS: u32 = 5;
 const AGREED: u32 = 1 << LANE_BITS;
@@ -26,6 +26,117 @@ pub struct Record {
     pub kind: AccessKind,
     pub order: Order,
     pub scope: Scope,
+}
+
+/// The smallest group that holds two threads.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Distance {
+    Thread,
+    Warp,
+    Block,
+    Grid,
+}
+
+impl Record {
+    pub fn of(access: &Access<'_>, time: u32) -> Self {
+        let Access {
+            site,
+            kind,
+            order,
+            scope,
+            ..
+        } = *access;
+        Self {
+            block: site.block.index as u32,
+            warp: site.warp as u8,
+            time,
+            instruction: site.instruction,
+            kind,
+            order,
+            scope,
+        }
+    }
+
+    /// How far its lanes are from other lanes of `other`.
+    #[inline(always)]
+    pub fn distance(&self, other: &Self) -> Distance {
+        match (self.block == other.block, self.warp == other.warp) {
+            (true, true) => Distance::Warp,
+            (true, false) => Distance::Block,
+            (false, _) => Distance::Grid,
+        }
+    }
+}
+
+/// An access that is kept for later, without its values.
+pub struct Kept {
+    access: Access<'static>,
+    addresses: LaneValues,
+}
+
+impl Kept {
+    pub fn whole(access: &Access<'_>) -> Self {
+        let Access {
+            site,
+            space,
+            kind,
+            order,
+            scope,
+            route,
+            index,
+            ty,
+            size,
+            ..
+        } = *access;
+        Self {
+            addresses: *access.addresses,
+            access: Access {
+                site,
+                space,
+                kind,
+                order,
+                scope,
+                route,
+                index,
+                ty,
+                size,
+                addresses: &[0; 32],
+                old: &[],
+                new: &[],
+            },
+        }
+    }
+
+    /// One element of a vector.
+    pub fn element(access: &Access<'_>, element: u64) -> Self {
+        let (whole, size) = (Self::whole(access), access.ty.bytes());
+        Self {
+            access: Access {
+                size,
+                ..whole.access
+            },
+            addresses: whole
+                .addresses
+                .map(|it| it.wrapping_add(element * u64::from(size))),
+        }
+    }
+
+    pub fn site(&self) -> Site {
+        self.access.site
+    }
+
+    /// The access of those of its lanes that are among `lanes`.
+    pub fn of_lanes(&self, lanes: u32) -> Access<'_> {
+        let site = Site {
+            lanes: self.site().lanes & lanes,
+            ..self.site()
+        };
+        Access {
+            site,
+            addresses: &self.addresses,
+            ..self.access
+        }
+    }
 }
 
 /// One lane's access, or none.
@@ -64,6 +175,10 @@ impl Cell {
 
     pub fn agreed(self) -> Self {
         Self(self.0 | AGREED)
+    }
+
+    pub fn disputed(self) -> Self {
+        Self(self.0 & !AGREED)
     }
 
     /// Whether it stands as its element's last write.

@@ -1,23 +1,27 @@
 //! How a finding tells a race, with both of its sides.
 
+use ocannl_debug_core::config::Check;
 use ocannl_debug_layer::execution::Execution;
 use ocannl_debug_ptx::{AccessKind, Listing, Order};
 
-use super::judge::{Race, are_coherent};
-use super::records::Record;
+use super::judge::{Fault, Race};
+use super::records::{Distance, Record};
 use crate::check::findings::words::{self, Target, Who, counted};
 use crate::check::{Draft, Severity};
 
-pub fn report(run: &Execution<'_>, listing: &Listing, race: &Race, count: u64) {
-    // The finding stands at a plain write if there is one, as that is what needs the order.
+pub fn report(check: Check, run: &Execution<'_>, listing: &Listing, race: &Race, count: u64) {
     let mut sides = race.sides;
-    sides.sort_by_key(|(record, _)| {
-        (
-            record.order != Order::Weak,
-            record.kind == AccessKind::Load,
-            record.instruction,
-        )
-    });
+    match race.fault {
+        Fault::Stale | Fault::InFlight => sides.reverse(),
+        // The finding stands at a plain write if there is one, as that is what needs the order.
+        Fault::Unordered | Fault::Volatile => sides.sort_by_key(|(it, _)| {
+            (
+                it.order != Order::Weak,
+                it.kind == AccessKind::Load,
+                it.instruction,
+            )
+        }),
+    }
     let [(first, first_lane), (second, second_lane)] = sides;
     let who = |record: &Record, lane: usize| Who {
         block: run.launch.block_at(record.block.into()),
@@ -37,10 +41,73 @@ pub fn report(run: &Execution<'_>, listing: &Listing, race: &Race, count: u64) {
         offset,
         history,
     } = Target::of(run, listing, race.space, race.address);
-    let is_lockstep = are_coherent(&first, &second);
-    let help = match (first.block == second.block, first.warp == second.warp) {
-        _ if is_lockstep => {
-            "since Volta, `volatile` does not keep a warp's lanes in step; put `__syncwarp()` between the two"
+    let kernel = run.name();
+    let (severity, message) = match race.fault {
+        Fault::Unordered => (
+            Severity::Error,
+            format!("threads of kernel `{kernel}` race on {name}"),
+        ),
+        Fault::Volatile => (
+            Severity::Warning,
+            format!("threads of kernel `{kernel}` race on {name}"),
+        ),
+        Fault::Stale => (
+            Severity::Warning,
+            format!("kernel `{kernel}` read {name} as read-only, after it had written there"),
+        ),
+        Fault::InFlight => (
+            Severity::Error,
+            format!("kernel `{kernel}` used {name} while `cp.async` may still write it"),
+        ),
+    };
+    let repeats = match count {
+        1 => String::new(),
+        _ => format!(", and {} more like it", count - 1),
+    };
+    Draft::new(
+        check.word(),
+        format!("{} {}", race.fault as u8, words::line(&there)),
+        message,
+    )
+    .severity(severity)
+    .note(format!(
+        "{} at offset {offset}{repeats}",
+        counted(race.size.into(), "byte")
+    ))
+    .note(format!(
+        "{} here by {}",
+        verb(&first),
+        who(&first, first_lane)
+    ))
+    .note(format!(
+        "{} by {} at {}",
+        verb(&second),
+        who(&second, second_lane),
+        words::quoted_line(run, &there)
+    ))
+    .notes(history)
+    .help(advice(check, race.fault, &first, &second))
+    .count(count)
+    .in_kernel(run, &here, who(&first, first_lane))
+    .report();
+}
+
+fn advice(check: Check, fault: Fault, first: &Record, second: &Record) -> &'static str {
+    match (fault, first.distance(second)) {
+        (Fault::Stale, _) => {
+            "`__ldg` and `const __restrict__` read through a cache that the launch's own stores do not reach"
+        }
+        (Fault::InFlight, _) => {
+            "the thread that copies must commit and wait (`cp.async.wait_group`), and others need a barrier after that"
+        }
+        (Fault::Volatile, Distance::Warp) => {
+            "since Volta, `volatile` does not keep a warp's lanes in step; put `__syncwarp()` between the two, or use an atomic"
+        }
+        (Fault::Volatile, _) => {
+            "`volatile` neither orders accesses nor makes an update atomic; use a barrier, a fence and a flag, or an atomic"
+        }
+        _ if check == Check::Fences => {
+            "`races` excuses this, but PTX does not: the writer and the reader each need a fence of their own, only `__syncwarp()` orders a warp, and all other shared accesses must be atomic"
         }
         _ if first.order != Order::Weak => {
             "an atomic of block scope is not atomic for other blocks"
@@ -48,42 +115,12 @@ pub fn report(run: &Execution<'_>, listing: &Listing, race: &Race, count: u64) {
         _ if first.instruction == second.instruction => {
             "give each thread its own element, or use an atomic"
         }
-        (true, true) => "put `__syncwarp()` or `__syncthreads()` between the two, or use an atomic",
-        (true, false) => "put `__syncthreads()` between the two, or use an atomic",
-        (false, _) => {
+        (_, Distance::Thread | Distance::Warp) => {
+            "put `__syncwarp()` or `__syncthreads()` between the two, or use an atomic"
+        }
+        (_, Distance::Block) => "put `__syncthreads()` between the two, or use an atomic",
+        (_, Distance::Grid) => {
             "blocks are ordered only by `__threadfence()` before an atomic; else use atomics, or two launches"
         }
-    };
-    let message = format!("threads of kernel `{}` race on {name}", run.name());
-    let repeats = if count > 1 {
-        format!(", and {} more like it", count - 1)
-    } else {
-        String::new()
-    };
-    Draft::new("races", words::line(&there), message)
-        .severity(if is_lockstep {
-            Severity::Warning
-        } else {
-            Severity::Error
-        })
-        .note(format!(
-            "{} at offset {offset}{repeats}",
-            counted(race.size.into(), "byte")
-        ))
-        .note(format!(
-            "{} here by {}",
-            verb(&first),
-            who(&first, first_lane)
-        ))
-        .note(format!(
-            "{} by {} at {}",
-            verb(&second),
-            who(&second, second_lane),
-            words::quoted_line(run, &there)
-        ))
-        .notes(history)
-        .help(help)
-        .count(count)
-        .in_kernel(run, &here, who(&first, first_lane))
-        .report();
+    }
 }

@@ -40,6 +40,35 @@ impl<T: Clone> Marks<T> {
         self.row(site, reg)?[lane].as_ref()
     }
 
+    pub fn has(&self, site: Site, reg: Reg) -> bool {
+        self.row(site, reg).is_some()
+    }
+
+    /// The registers of the site's warp that have any mark.
+    pub fn registers(&self, site: Site) -> Vec<Reg> {
+        let own = self
+            .rows
+            .keys()
+            .filter(|key| (key.0, key.1) == (site.block.index, site.warp));
+        own.map(|key| key.2).collect()
+    }
+
+    /// Removes the marks of the site's lanes from a register, and gives them by lane.
+    pub fn take(&mut self, site: Site, reg: Reg) -> Vec<(usize, T)> {
+        let key = (site.block.index, site.warp, reg);
+        let Some(row) = self.rows.get_mut(&key) else {
+            return Vec::new();
+        };
+        let taken = site
+            .each_lane()
+            .filter_map(|lane| Some((lane, row[lane].take()?)))
+            .collect();
+        if row.iter().all(Option::is_none) {
+            self.rows.remove(&key);
+        }
+        taken
+    }
+
     pub fn set(&mut self, site: Site, reg: Reg, lane: usize, mark: T) {
         let row = self.rows.entry((site.block.index, site.warp, reg));
         row.or_insert_with(|| Box::new([const { None }; 32]))[lane] = Some(mark);
@@ -66,32 +95,52 @@ impl<T: Clone> Marks<T> {
         }
     }
 
-    /// The marks that flow into a step's first result, by lane.
+    /// For each lane, the first of the marks that flow into a step's first result.
     pub fn inherited(&self, step: &Step<'_>) -> Vec<(usize, T)> {
+        self.merged(step, |_, _| {})
+    }
+
+    /// The same, with the further marks of a lane merged into its first.
+    pub fn merged(&self, step: &Step<'_>, merge: impl Fn(&mut T, &T)) -> Vec<(usize, T)> {
         let (site, sources) = (step.site, step.sources);
-        if sources
-            .iter()
-            .all(|source| self.row(site, source.reg).is_none())
-        {
+        let rows: SmallVec<[_; 5]> = sources.iter().map(|it| self.row(site, it.reg)).collect();
+        if rows.iter().all(Option::is_none) {
             return Vec::new();
         }
-        let by_lane = |pick: &dyn Fn(usize) -> Option<T>| {
-            site.each_lane()
-                .filter_map(|lane| Some((lane, pick(lane)?)))
-                .collect()
+        let mark = |source: usize, lane: usize| rows[source]?[lane].as_ref();
+        // `matters` says which sources a lane's result depends on.
+        let by_lane = |matters: &dyn Fn(usize, usize) -> bool| {
+            let of_lane = |lane| {
+                let sources = (0..sources.len()).filter(|&source| matters(source, lane));
+                let mut marks = sources.filter_map(|source| mark(source, lane));
+                let mut first = marks.next()?.clone();
+                marks.for_each(|other| merge(&mut first, other));
+                Some((lane, first))
+            };
+            site.each_lane().filter_map(of_lane).collect()
         };
-        let mark = |source: usize, lane| self.get(site, sources[source].reg, lane).cloned();
+        let is_surely = |source: usize, lane, value| {
+            mark(source, lane).is_none() && sources[source].values[lane] == value
+        };
         match step.op.action {
-            Action::Compute(function) if function.operation == Operation::Select => {
-                by_lane(&|lane| {
-                    mark(usize::from(sources[2].values[lane] == 0), lane).or(mark(2, lane))
-                })
+            Action::Compute(function) => match function.operation {
+                Operation::Select => {
+                    by_lane(&|source, lane| source != usize::from(sources[2].values[lane] != 0))
+                }
+                Operation::And => by_lane(&|source, lane| !is_surely(1 - source, lane, 0)),
+                Operation::Or => by_lane(&|source, lane| {
+                    !is_surely(1 - source, lane, function.ty.truncate(u64::MAX))
+                }),
+                _ => by_lane(&|_, _| true),
+            },
+            Action::Collective(Collective::Shuffle(mode)) => {
+                let of_lane = |lane| {
+                    let from = mode.source(lane, sources[1].values[lane], sources[2].values[lane]);
+                    Some((lane, mark(0, from.unwrap_or(lane))?.clone()))
+                };
+                site.each_lane().filter_map(of_lane).collect()
             }
-            Action::Collective(Collective::Shuffle(mode)) => by_lane(&|lane| {
-                let from = mode.source(lane, sources[1].values[lane], sources[2].values[lane]);
-                mark(0, from.unwrap_or(lane))
-            }),
-            Action::Compute(_) | Action::Collective(_) => self.among(site, sources),
+            Action::Collective(_) => by_lane(&|_, _| true),
             Action::Load(_)
             | Action::Store(_)
             | Action::Atomic(..)
@@ -106,6 +155,7 @@ impl<T: Clone> Marks<T> {
             | Action::Barrier(_)
             | Action::ActiveMask
             | Action::Fence(..)
+            | Action::Copies(_)
             | Action::Sleep
             | Action::Clock
             | Action::Unsupported => Vec::new(),

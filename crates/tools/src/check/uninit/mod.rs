@@ -1,9 +1,10 @@
-//! `uninit`: a read of global or shared memory that nothing wrote.
+//! `uninit`: a read of global, shared or local memory that nothing wrote.
 //!
 //! It keeps the set of bytes that are *not* written, so memory that we know nothing of counts as
 //! written, and a buffer costs nothing once it is. A load of such bytes marks its result, and is
-//! reported when that reaches a store, an address or a branch.
+//! reported when that reaches global memory, an address or a branch.
 
+mod bits;
 mod on_gpu;
 mod reads;
 
@@ -139,7 +140,7 @@ impl ExecutionObserver for Uninit {
         }
         let listing = run.program.listing(run.launch.kernel).ok()?;
         let shared_bytes = listing.shared_bytes(run.launch.dynamic_shared);
-        (shared_bytes > 0 || !self.unwritten().is_empty())
+        (shared_bytes + listing.stack_bytes() > 0 || !self.unwritten().is_empty())
             .then(|| Box::new(UninitObserver::new(self, run, listing)) as _)
     }
 

@@ -1,19 +1,22 @@
 //! Follows a kernel's loads of unwritten bytes, until their values have an effect.
+//!
+//! Shared and local memory are a kernel's own, so a store there is no effect yet: those bytes become
+//! unwritten in their turn.
 
 use std::cell::Cell;
 use std::ops::Range;
 use std::rc::Rc;
 
 use ocannl_debug_layer::execution::Execution;
-use ocannl_debug_ptx::ir::Action;
+use ocannl_debug_ptx::ir::{Action, Collective};
 use ocannl_debug_ptx::math::Operation;
 use ocannl_debug_ptx::{
-    Access, AccessKind, BlockId, InstructionId, KernelObserver, Listing, Outcome, Site, Space,
-    Step, StepKind, Steps,
+    Access, AccessKind, BlockId, InstructionId, KernelObserver, LaneValues, Listing, Outcome, Site,
+    Space, Step, StepKind, Steps,
 };
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
-use super::{CHECK, PADDING, Uninit};
+use super::{CHECK, PADDING, Uninit, bits};
 use crate::check::Draft;
 use crate::check::findings::words::{self, Target, Who, counted};
 use crate::check::shadow::{ByteSet, Marks, each_range};
@@ -25,66 +28,90 @@ struct Read {
     space: Space,
     address: u64,
     size: u64,
-    /// The bytes that are not written, from the element's start.
-    gaps: Vec<Range<u64>>,
-    /// Whether the load may be a piece of a struct with padding, which it is fine to copy.
-    may_be_padded: bool,
+    /// The bits that are not written.
+    undefined: u64,
     /// Its value may be used many times, and counts once.
     is_counted: Cell<bool>,
 }
 
-/// A value that depends on a read, and whether it is still that very value.
+/// A value that depends on a read.
 #[derive(Clone)]
 struct Mark {
     read: Rc<Read>,
-    is_copy: bool,
+    /// The bits that do.
+    undefined: u64,
+    /// Whether it is still the value that was loaded, and that may be a piece of a struct with padding.
+    may_be_padding: bool,
 }
+
+/// The shared and local memory of a block, one after the other.
+#[derive(Default)]
+struct OwnMemory {
+    unwritten: ByteSet,
+    /// For each byte that an undefined value was stored in, where that came from, and which bits it has.
+    origins: Origins,
+}
+
+type Origins = FxHashMap<u64, (Rc<Read>, u8)>;
 
 pub struct UninitObserver<'a> {
     check: &'a Uninit,
     run: &'a Execution<'a>,
     listing: Listing,
     shared_bytes: u64,
-    /// The unwritten shared memory of every open block.
-    shared: ByteSet,
+    /// The shared memory of CUDA's own libraries, which they prepare a bit at a time.
+    reserved: Range<u64>,
+    blocks: FxHashMap<u64, OwnMemory>,
     /// What the access of the coming step read, with each lane and element.
-    loaded: Vec<(usize, usize, Read)>,
+    loaded: Vec<(usize, usize, Mark)>,
     /// Or where it stored, while any register is marked.
-    stored: Option<(Space, [u64; 32])>,
+    stored: Vec<(Site, Space, LaneValues)>,
     marks: Marks<Mark>,
-    deciding: Option<FxHashSet<InstructionId>>,
+    /// For each operation so far, whether a branch tests its result.
+    deciding: FxHashMap<usize, bool>,
     /// Each with the instruction that used it.
     reads: Tally<InstructionId, (Rc<Read>, InstructionId)>,
 }
 
-/// Where a block's shared memory lies in the set.
-fn shared_base(block: BlockId) -> u64 {
-    block.index << 24
+/// The offsets of the bytes that have any of these bits.
+fn bytes_of(bits: u64) -> impl Iterator<Item = u64> {
+    (0..8).filter(move |byte| bits >> (8 * byte) & 0xff != 0)
 }
 
 impl<'a> UninitObserver<'a> {
     pub(super) fn new(check: &'a Uninit, run: &'a Execution<'a>, listing: Listing) -> Self {
+        let reserved = listing
+            .shared_variables()
+            .into_iter()
+            .find(|it| it.name.starts_with("%reserved"));
         Self {
+            reserved: reserved.map_or(0..0, |it| it.offset..it.offset + it.size),
             check,
             run,
             shared_bytes: listing.shared_bytes(run.launch.dynamic_shared),
             listing,
-            shared: ByteSet::default(),
+            blocks: FxHashMap::default(),
             loaded: Vec::new(),
-            stored: None,
+            stored: Vec::new(),
             marks: Marks::default(),
-            deciding: None,
+            deciding: FxHashMap::default(),
             reads: Tally::default(),
         }
     }
 
-    /// Gives `work` the unwritten bytes of a space, and what to add to an address in it.
-    fn with_set(&mut self, space: Space, block: BlockId, work: impl FnOnce(&mut ByteSet, u64)) {
+    /// What to add to a lane's address, to get its place in its block's [`OwnMemory`].
+    fn base(&self, space: Space, site: Site, lane: usize) -> u64 {
         match space {
-            Space::Shared => work(&mut self.shared, shared_base(block)),
-            Space::Global => work(&mut self.check.unwritten(), 0),
-            _ => {}
+            Space::Local => {
+                self.shared_bytes
+                    + (32 * u64::from(site.warp) + lane as u64) * self.listing.stack_bytes()
+            }
+            _ => 0,
         }
+    }
+
+    fn own(&mut self, block: BlockId) -> &mut OwnMemory {
+        self.blocks.entry(block.index).or_default()
     }
 
     fn used(&mut self, read: Rc<Read>, by: InstructionId) {
@@ -93,66 +120,148 @@ impl<'a> UninitObserver<'a> {
         }
     }
 
-    fn store(&mut self, step: &Step<'_>) {
-        let Some((space, addresses)) = self.stored.take() else {
-            return;
+    /// Follows the accesses of lanes whose addresses all have this `base`.
+    fn follow(&mut self, access: &Access<'_>, base: u64) {
+        let mut global;
+        let (set, origins) = match access.space {
+            Space::Global => {
+                global = self.check.unwritten();
+                (&mut *global, None)
+            }
+            _ => {
+                let own = self.blocks.entry(access.site.block.index).or_default();
+                (&mut own.unwritten, Some(&own.origins))
+            }
         };
+        let mut is_hit = false;
+        if !set.is_empty() {
+            each_range(access, |range| {
+                is_hit |= set.intersects(base + range.start..base + range.end)
+            });
+        }
+        if is_hit && access.kind != AccessKind::Store {
+            self.loaded
+                .extend(unwritten_elements(access, set, origins, base));
+        }
+        if is_hit && access.kind != AccessKind::Load {
+            each_range(access, |range| {
+                set.remove(base + range.start..base + range.end)
+            });
+        }
+    }
+
+    fn store(&mut self, step: &Step<'_>, site: Site, space: Space, addresses: &LaneValues) {
         for (element, value) in (0..).zip(&step.sources[1..]) {
-            for (lane, Mark { read, is_copy }) in
-                self.marks.among(step.site, std::slice::from_ref(value))
-            {
-                if !(is_copy && read.may_be_padded && read.size == u64::from(value.ty.bytes())) {
-                    self.used(read, step.site.instruction);
-                    continue;
+            for (lane, mark) in self.marks.among(site, std::slice::from_ref(value)) {
+                let start = self.base(space, site, lane)
+                    + addresses[lane]
+                    + element * u64::from(value.ty.bytes());
+                let (undefined, read) = (value.ty.truncate(mark.undefined), &mark.read);
+                // A bit field is set by loading its word, and storing that back with fewer unwritten bits.
+                let is_field = (read.space, read.address) == (space, start)
+                    && undefined & !read.undefined == 0
+                    && undefined != read.undefined;
+                for (byte, bits) in
+                    bytes_of(undefined).map(|it| (start + it, (undefined >> (8 * it)) as u8))
+                {
+                    if space != Space::Global {
+                        let own = self.own(site.block);
+                        own.unwritten.insert(byte..byte + 1);
+                        own.origins.insert(byte, (mark.read.clone(), bits));
+                    } else if !(mark.may_be_padding || is_field) {
+                        self.used(read.clone(), site.instruction);
+                    } else if bits == u8::MAX {
+                        self.check.unwritten().insert(byte..byte + 1);
+                    }
                 }
-                self.with_set(space, step.site.block, |set, base| {
-                    let start = base + addresses[lane] + element * read.size;
-                    read.gaps
-                        .iter()
-                        .for_each(|gap| set.insert(start + gap.start..start + gap.end));
-                });
             }
         }
+    }
+
+    /// The marks of a step's result, with the bits that are still undefined.
+    fn inherited(&self, step: &Step<'_>) -> Vec<(usize, Mark)> {
+        let mut marks = self.marks.inherited(step);
+        marks.retain_mut(|(lane, mark)| {
+            mark.may_be_padding &= step.kind == StepKind::Copy;
+            if let Some(function) = step.op.action.computation() {
+                let (mut values, mut undefined) = ([0; 4], [0; 4]);
+                for (at, source) in step.sources.iter().enumerate() {
+                    let own = self.marks.get(step.site, source.reg, *lane);
+                    values[at] = source.values[*lane];
+                    undefined[at] = source.ty.truncate(own.map_or(0, |it| it.undefined));
+                }
+                mark.undefined = match undefined {
+                    [0, 0, 0, 0] => 0,
+                    _ => bits::undefined(function, values, undefined),
+                };
+            } else if !matches!(step.op.action, Action::Collective(Collective::Shuffle(_))) {
+                mark.undefined = u64::MAX;
+            }
+            mark.undefined != 0
+        });
+        marks
+    }
+
+    /// Whether a branch tests a step's result.
+    fn decides(&mut self, step: &Step<'_>) -> bool {
+        let (ops, result) = (self.listing.ops(), step.op.dst[0]);
+        *self.deciding.entry(step.index).or_insert_with(|| {
+            let mut holding = ops[step.index + 1..]
+                .iter()
+                .take_while(|op| !op.dst.contains(&result));
+            holding.any(|op| matches!(op.action, Action::Branch { .. }) && op.src[0] == result)
+        })
     }
 }
 
 /// Each lane's elements that are not wholly written.
-fn unwritten_elements(access: &Access<'_>, set: &ByteSet, base: u64) -> Vec<(usize, usize, Read)> {
+fn unwritten_elements(
+    access: &Access<'_>,
+    set: &ByteSet,
+    origins: Option<&Origins>,
+    base: u64,
+) -> Vec<(usize, usize, Mark)> {
     let (whole, element_size) = (u64::from(access.size), u64::from(access.ty.bytes()));
+    let is_struct = whole >= PADDING && !(access.ty.is_float() && whole == element_size);
     let mut found = Vec::new();
     for lane in access.site.each_lane() {
         let first = base + access.addresses[lane];
-        let is_struct = whole >= PADDING && !(access.ty.is_float() && whole == element_size);
-        let may_be_padded = is_struct && !set.intersects(first..first + 1);
+        let may_be_padding = is_struct && !set.intersects(first..first + 1);
         for (element, start) in (first..first + whole)
             .step_by(element_size as usize)
             .enumerate()
         {
             let size = element_size.min(first + whole - start);
-            let gaps: Vec<_> = set
-                .within(start..start + size)
-                .iter()
-                .map(|gap| gap.start - start..gap.end - start)
-                .collect();
-            if !gaps.is_empty() {
+            let gaps = set.within(start..start + size);
+            let Some(gap) = gaps.first() else { continue };
+            let origin = |byte| origins?.get(&byte);
+            let undefined = gaps.iter().cloned().flatten().fold(0, |bits, byte| {
+                bits | u64::from(origin(byte).map_or(u8::MAX, |it| it.1)) << (8 * (byte - start))
+            });
+            let new = || {
                 let site = Site {
                     lanes: 1 << lane,
                     ..access.site
                 };
-                found.push((
-                    lane,
-                    element,
-                    Read {
-                        site,
-                        space: access.space,
-                        address: start - base,
-                        size,
-                        gaps,
-                        may_be_padded,
-                        is_counted: Cell::new(false),
-                    },
-                ));
-            }
+                Rc::new(Read {
+                    site,
+                    space: access.space,
+                    address: start - base,
+                    size,
+                    undefined,
+                    is_counted: Cell::new(false),
+                })
+            };
+            let read = origin(gap.start).map_or_else(new, |it| it.0.clone());
+            found.push((
+                lane,
+                element,
+                Mark {
+                    read,
+                    undefined: access.ty.extend(undefined),
+                    may_be_padding,
+                },
+            ));
         }
     }
     found
@@ -167,82 +276,74 @@ impl KernelObserver for UninitObserver<'_> {
     }
 
     fn block_start(&mut self, block: BlockId) {
-        self.shared
-            .insert(shared_base(block)..shared_base(block) + self.shared_bytes);
+        let threads: u32 = self.run.launch.block.iter().product();
+        let bytes = self.shared_bytes + u64::from(threads) * self.listing.stack_bytes();
+        let (reserved, unwritten) = (self.reserved.clone(), &mut self.own(block).unwritten);
+        unwritten.insert(0..bytes);
+        unwritten.remove(reserved);
     }
 
     fn block_end(&mut self, block: BlockId) {
-        self.shared
-            .remove(shared_base(block)..shared_base(block) + self.shared_bytes);
+        self.blocks.remove(&block.index);
         self.marks.end_block(block);
     }
 
     fn access(&mut self, access: &Access<'_>) {
-        let mut loaded = Vec::new();
-        self.with_set(access.space, access.site.block, |set, base| {
-            if access.kind != AccessKind::Store && !set.is_empty() {
-                let mut is_hit = false;
-                each_range(access, |range| {
-                    is_hit |= set.intersects(base + range.start..base + range.end)
-                });
-                if is_hit {
-                    loaded = unwritten_elements(access, set, base);
-                }
-            }
-            if access.kind != AccessKind::Load {
-                each_range(access, |range| {
-                    set.remove(base + range.start..base + range.end)
-                });
-            }
-        });
-        self.loaded.append(&mut loaded);
+        let Access { site, space, .. } = *access;
+        match space {
+            Space::Global | Space::Shared => self.follow(access, 0),
+            Space::Local => site.each_lane().for_each(|lane| {
+                let site = Site {
+                    lanes: 1 << lane,
+                    ..site
+                };
+                self.follow(&Access { site, ..*access }, self.base(space, site, lane));
+            }),
+            Space::Const | Space::Param => {}
+        }
         if access.kind == AccessKind::Store && !self.marks.is_empty() {
-            self.stored = Some((access.space, *access.addresses));
+            self.stored.push((site, space, *access.addresses));
+        }
+    }
+
+    fn printf_access(&mut self, site: Site, kind: AccessKind, bytes: &Range<u64>) {
+        let base = self.base(Space::Local, site, site.lanes.trailing_zeros() as usize);
+        let (bytes, own) = (base + bytes.start..base + bytes.end, self.own(site.block));
+        if kind == AccessKind::Store {
+            own.unwritten.remove(bytes);
+        } else if let Some(read) = own
+            .unwritten
+            .within(bytes)
+            .first()
+            .and_then(|gap| own.origins.get(&gap.start).cloned())
+        {
+            self.used(read.0, site.instruction);
         }
     }
 
     fn step(&mut self, step: &Step<'_>) {
         let (site, instruction) = (step.site, step.site.instruction);
-        let mut inherited = self.marks.inherited(step);
-        let mut used = match step.kind {
+        let mut inherited = self.inherited(step);
+        let used = match step.kind {
             StepKind::Access(AccessKind::Store) => self.marks.among(site, &step.sources[..1]),
             StepKind::Access(_) => self.marks.among(site, step.sources),
+            _ if !inherited.is_empty() && self.decides(step) => std::mem::take(&mut inherited),
             _ => Vec::new(),
         };
-        if !inherited.is_empty() {
-            let deciding = self
-                .deciding
-                .get_or_insert_with(|| deciding_branches(&self.listing));
-            if deciding.contains(&instruction) {
-                used = std::mem::take(&mut inherited);
-            }
-        }
         used.into_iter()
             .for_each(|(_, mark)| self.used(mark.read, instruction));
-        if step.kind == StepKind::Access(AccessKind::Store) {
-            self.store(step);
+        for (site, space, addresses) in std::mem::take(&mut self.stored) {
+            self.store(step, site, space, &addresses);
         }
-        inherited
-            .iter_mut()
-            .for_each(|(_, mark)| mark.is_copy &= step.kind == StepKind::Copy);
         self.marks.replace(step, inherited);
 
         // Every atomic but an exchange leaves a value that depends on the old one.
         let updates = matches!(step.op.action, Action::Atomic(_, function) if function.operation != Operation::Exchange);
-        for (lane, element, read) in std::mem::take(&mut self.loaded) {
-            let read = Rc::new(read);
+        for (lane, element, mark) in std::mem::take(&mut self.loaded) {
             if updates {
-                self.used(read, instruction);
+                self.used(mark.read, instruction);
             } else if let Some(result) = step.results.get(element) {
-                self.marks.set(
-                    site,
-                    result.reg,
-                    lane,
-                    Mark {
-                        read,
-                        is_copy: true,
-                    },
-                );
+                self.marks.set(site, result.reg, lane, mark);
             }
         }
     }
@@ -259,7 +360,17 @@ impl KernelObserver for UninitObserver<'_> {
                 Who::first(run, read.site),
                 self.listing.location(read.site.instruction),
             );
-            let mut draft = Draft::new(
+            let gaps: Vec<_> = bytes_of(read.undefined).collect();
+            let part = (gaps.len() < read.size as usize).then(|| {
+                format!(
+                    "the unwritten part is {} from offset {}",
+                    counted(gaps.len() as u64, "byte"),
+                    offset + gaps[0]
+                )
+            });
+            let used = Some(self.listing.location(user))
+                .filter(|it| words::line(it) != words::line(&location));
+            Draft::new(
                 CHECK,
                 "read",
                 format!(
@@ -271,45 +382,13 @@ impl KernelObserver for UninitObserver<'_> {
                 "{} at offset {offset}, by {}",
                 counted(read.size, "byte"),
                 who.among(count)
-            ));
-            let unwritten: u64 = read.gaps.iter().map(|gap| gap.end - gap.start).sum();
-            if unwritten < read.size {
-                draft = draft.note(format!(
-                    "the unwritten part is {} from offset {}",
-                    counted(unwritten, "byte"),
-                    offset + read.gaps[0].start
-                ));
-            }
-            let used = self.listing.location(user);
-            if words::line(&used) != words::line(&location) {
-                draft = draft.note(format!(
-                    "the value was used at {}",
-                    words::quoted_line(run, &used)
-                ));
-            }
-            draft
-                .notes(history)
-                .count(count)
-                .in_kernel(run, &location, who)
-                .report();
+            ))
+            .notes(part)
+            .notes(used.map(|it| format!("the value was used at {}", words::quoted_line(run, &it))))
+            .notes(history)
+            .count(count)
+            .in_kernel(run, &location, who)
+            .report();
         }
     }
-}
-
-/// The instructions whose result a branch tests.
-fn deciding_branches(listing: &Listing) -> FxHashSet<InstructionId> {
-    let ops = listing.ops();
-    let decider = |(pc, branch): (usize, &ocannl_debug_ptx::ir::Op)| {
-        let tested = branch
-            .src
-            .first()
-            .filter(|_| matches!(branch.action, Action::Branch { .. }))?;
-        Some(
-            ops[..pc]
-                .iter()
-                .rfind(|op| op.dst.contains(tested))?
-                .instruction,
-        )
-    };
-    ops.iter().enumerate().filter_map(decider).collect()
 }

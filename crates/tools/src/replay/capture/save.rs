@@ -57,7 +57,10 @@ pub fn sources(job: &Job<'_>) -> Vec<File> {
     let listing = job.program.listing(job.launch.kernel).ok();
     let lines =
         (listing.iter()).flat_map(|it| it.ops().iter().map(|op| it.location(op.instruction)));
-    let names: BTreeSet<_> = lines.filter_map(|it| Some(it.source?.file)).collect();
+    let names: BTreeSet<_> = lines
+        .flat_map(|it| [it.source, it.library])
+        .filter_map(|it| Some(it?.file))
+        .collect();
     let texts = job.program.module().texts().iter();
     let units: Vec<_> = texts.map(|text| Source::of(text)).collect();
     let find = |name: String| {

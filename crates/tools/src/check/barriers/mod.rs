@@ -4,22 +4,25 @@
 //! reductions do both. That shuffle's result is undefined, though, so it is followed, and reported
 //! if it is ever stored.
 
+mod skips;
+
 use std::sync::Arc;
 
 use ocannl_debug_core::config::Check;
 use ocannl_debug_layer::execution::{Execution, ExecutionObserver};
 use ocannl_debug_ptx::ir::{Action, Collective};
 use ocannl_debug_ptx::{
-    AccessKind, Arrival, BlockId, FaultKind, InstructionId, KernelObserver, Listing, Outcome,
-    Position, Site, Space, Step, StepKind, Steps, Waiting, WarpSync,
+    Access, AccessKind, Arrival, BlockId, FaultKind, InstructionId, KernelObserver, Listing,
+    Outcome, Position, Site, Space, Step, StepKind, Steps, Waiting, WarpSync,
 };
 use rustc_hash::FxHashMap;
 
 use super::findings::words::{self, Who};
 use super::shadow::Marks;
 use super::tally::Tally;
-use super::{Draft, Setup};
+use super::{Draft, Setup, Severity};
 use crate::check::scope;
+use skips::Skips;
 
 const CHECK: &str = "barriers";
 
@@ -60,9 +63,15 @@ struct Barriers;
 impl ExecutionObserver for Barriers {
     fn attach<'a>(&'a self, run: &'a Execution<'a>) -> Option<Box<dyn KernelObserver + 'a>> {
         scope::covers(Check::Barriers, run).then_some(())?;
+        let listing = run.program.listing(run.launch.kernel).ok()?;
+        let has_barriers = listing
+            .ops()
+            .iter()
+            .any(|op| matches!(op.action, Action::Barrier(_)));
         Some(Box::new(BarriersObserver {
             run,
-            listing: run.program.listing(run.launch.kernel).ok()?,
+            listing,
+            skips: has_barriers.then(Skips::default),
             arrived: FxHashMap::default(),
             group: u32::MAX,
             undefined: Marks::default(),
@@ -76,6 +85,7 @@ struct BarriersObserver<'a> {
     listing: Listing,
     /// Who waits at each barrier that is for a whole block.
     arrived: FxHashMap<(u64, u32), Vec<Site>>,
+    skips: Option<Skips>,
     /// The lanes of the warp operation whose step is yet to come, and else all.
     group: u32,
     undefined: Marks<Absent>,
@@ -92,6 +102,8 @@ struct Absent {
 enum Case {
     /// The threads at each barrier.
     Diverged(Vec<Site>),
+    /// The stores of the threads that were not at the barrier.
+    Skipped(Vec<Site>),
     LeftOut {
         mask: u32,
     },
@@ -116,6 +128,11 @@ impl KernelObserver for BarriersObserver<'_> {
     fn block_end(&mut self, block: BlockId) {
         self.arrived.retain(|&(own, _), _| own != block.index);
         self.undefined.end_block(block);
+        self.skips.iter_mut().for_each(|it| it.end_block(block));
+    }
+
+    fn access(&mut self, access: &Access<'_>) {
+        self.skips.iter_mut().for_each(|it| it.access(access));
     }
 
     fn barrier_arrive(&mut self, arrival: &Arrival) {
@@ -140,6 +157,22 @@ impl KernelObserver for BarriersObserver<'_> {
             let first = sites[0];
             self.cases.add((first.instruction, "diverged"), 1, || {
                 (first, Case::Diverged(sites.clone()))
+            });
+        }
+        let skipped = self
+            .skips
+            .as_mut()
+            .map(|it| it.complete(&self.listing, sites));
+        if let Some(mut stores) = skipped.filter(|it| !it.is_empty() && !are_apart) {
+            let first = stores[0];
+            stores.retain(|it| it.instruction == first.instruction);
+            let count = stores.iter().map(|it| it.lanes.count_ones()).sum();
+            let barrier = Site {
+                instruction: sites[0].instruction,
+                ..first
+            };
+            self.cases.add((barrier.instruction, "skipped"), count, || {
+                (barrier, Case::Skipped(stores))
             });
         }
         sites.clear();
@@ -267,6 +300,13 @@ impl BarriersObserver<'_> {
                 Draft::new(CHECK, "diverged", message)
                     .notes(groups)
                     .help("every thread that has not exited must reach the same `__syncthreads()`")
+            }
+            Case::Skipped(stores) => {
+                let ([x, y, z], store) = (site.block.coordinates, quote(stores[0].instruction));
+                Draft::new(CHECK, "skipped", format!("threads of kernel `{name}` skipped a barrier, and went on working"))
+                    .severity(Severity::Warning)
+                    .note(format!("{} of block ({x},{y},{z}) did not wait here, and wrote at {store}", words::threads(stores)))
+                    .help("a `__syncthreads()` under a condition must be reached by all threads of the block that go on")
             }
             Case::LeftOut { mask } => {
                 let message =
