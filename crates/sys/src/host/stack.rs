@@ -131,8 +131,12 @@ impl Stack {
                 !is_users_own(frame) || !Path::new(&*line.file).exists() && self.is_from_library()
             }
             _ if name.starts_with("cuda") || name.starts_with("libcudart") => false,
-            // Without lines, a Rust function is known by its crate.
-            Some((package, _)) if !name.contains('(') => !PROGRAM.starts_with(package),
+            // Without lines, a Rust function is known by its crate: the program's is named like its
+            // file, or has its `main`.
+            Some((package, _)) if !name.contains('(') => {
+                let is_main = |it: &Frame| it.function.strip_suffix("::main") == Some(package);
+                !PROGRAM.starts_with(package.trim_start_matches('_')) && !self.frames().any(is_main)
+            }
             _ => self.is_from_library(),
         }
     }
