@@ -22,8 +22,8 @@
 //! ```
 
 pub use ocannl_debug_core::config::{
-    Assignment, Backend, Check, DebugBackend, Diagnostic, ElapsedTimes, Error, FileName, Flags,
-    Fraction, Globs, Key, LaunchStop, LaunchStops, LocationFormat, Origin, Program, Ranges,
+    Assignment, Backend, Check, CpuArch, DebugBackend, Diagnostic, ElapsedTimes, Error, FileName,
+    Flags, Fraction, Globs, Key, LaunchStop, LaunchStops, LocationFormat, Origin, Program, Ranges,
     Settings, Sources, StopOn, Terms, TimeTagged,
 };
 

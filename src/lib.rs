@@ -52,5 +52,5 @@ pub use runtime::{Builder, Error, Scoped, args, builder, init, scoped, set, sett
 #[cfg(feature = "cli")]
 pub mod command {
     pub use crate::cli::{main, on_load};
-    pub use crate::runtime::preload::{Resolve, hand_over};
+    pub use crate::runtime::preload::{Resolve, explain_missing_nvrtc, hand_over};
 }

@@ -35,6 +35,20 @@ unsafe extern "C" fn ocannl_debug_hand_over_v1(resolve: command::Resolve) -> boo
     unsafe { command::hand_over(resolve) }
 }
 
+/// The loader calls this for the library that `run` leaves in place of a missing NVRTC, as it is marked
+/// as the resolver of an indirect function.
+extern "C" fn lacks_nvrtc() -> usize {
+    command::explain_missing_nvrtc();
+    0
+}
+
+std::arch::global_asm!(
+    ".globl ocannl_debug_lacks_nvrtc",
+    ".type ocannl_debug_lacks_nvrtc, %gnu_indirect_function",
+    ".set ocannl_debug_lacks_nvrtc, {}",
+    sym lacks_nvrtc
+);
+
 /// For gdb's script, when the program has a link of its own that hides ours but never called `init()`.
 #[used]
 #[unsafe(export_name = "ocannl_debug_preloaded_link_v1")]

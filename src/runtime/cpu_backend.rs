@@ -3,7 +3,7 @@
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
-use ocannl_debug_core::config::Settings;
+use ocannl_debug_core::config::{CpuArch, Settings};
 use ocannl_debug_core::logging;
 use ocannl_debug_core::logging::Level;
 use ocannl_debug_cpu::{self as cpu, Embedder, LaunchCause, Notice};
@@ -13,6 +13,7 @@ use ocannl_debug_layer::work::Cause;
 use ocannl_debug_layer::{driver, failures};
 use ocannl_debug_ptx as ptx;
 use ocannl_debug_sys::abi::Driver;
+use ocannl_debug_sys::image::Architecture;
 
 /// A launch that makes it worth telling of the profile, which cargo ignores in a dependency.
 const SLOW: Duration = Duration::from_millis(500);
@@ -31,6 +32,7 @@ pub(super) fn connect(settings: &Settings, why_not_cuda: Option<&str>) -> Driver
     }
     // So that a fault can name its buffer at any level.
     driver::follow_lifetimes();
+    super::tuning::note_cpu_backend();
     configured(settings)
 }
 
@@ -43,6 +45,12 @@ pub fn configured(settings: &Settings) -> Driver {
         memory: settings
             .cpu_memory
             .map_or(defaults.memory, |size| size.as_u64()),
+        architecture: Architecture(match settings.cpu_arch {
+            CpuArch::Sm75 => 75,
+            CpuArch::Sm80 => 80,
+            CpuArch::Sm86 => 86,
+            CpuArch::Sm89 => 89,
+        }),
     };
     cpu::configure(options, Arc::new(LayerEmbedder));
     cpu::table()
@@ -56,8 +64,10 @@ impl Embedder for LayerEmbedder {
             Notice::BadModule { reason, .. } | Notice::RejectedLaunch { reason, .. } => {
                 failures::backend_says(reason.clone());
             }
-            Notice::UnsupportedKernel { reason, .. } => {
-                failures::backend_says(format!("on the cpu backend, {reason}"));
+            Notice::UnsupportedKernel { reason, kind, .. } => {
+                failures::backend_says(format!(
+                    "on the cpu backend, {reason}. Other kernels that need {kind} fail with no message"
+                ));
             }
             _ => logging::error(notice),
         }

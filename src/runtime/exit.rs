@@ -33,6 +33,10 @@ fn finish(status: Option<i32>) {
         #[cfg(feature = "cuda")]
         ocannl_debug_tools::debugger::warn_of_missed_stops();
         #[cfg(feature = "cuda")]
+        ocannl_debug_layer::call_log::compilations::count_warnings();
+        #[cfg(feature = "driver")]
+        super::tuning::warn_of_cached_results();
+        #[cfg(feature = "cuda")]
         super::routines::finish();
         #[cfg(feature = "driver")]
         super::replays::finish();

@@ -19,6 +19,8 @@ pub mod recording;
 mod replays;
 #[cfg(feature = "cuda")]
 pub mod routines;
+#[cfg(feature = "driver")]
+mod tuning;
 #[cfg(all(feature = "cuda", not(feature = "driver")))]
 mod without_executor;
 

@@ -54,12 +54,11 @@ pub fn arm() {
         for_now,
         choose: wake,
     });
-    nvrtc::observe_with(|compilation| {
-        // The first driver call reports bad settings.
-        if start().is_ok() {
-            compiler::observe(compilation);
-        }
-    });
+    // The first driver call reports bad settings.
+    nvrtc::observe_with(
+        || start().is_ok() && compiler::is_wanted(),
+        compiler::observe,
+    );
 }
 
 fn start() -> Result<(), Error> {
@@ -121,4 +120,11 @@ pub(super) fn take_over() -> bool {
 /// Whether the preloaded copy stays in charge of the driver and the run directory.
 pub(super) fn stands_aside() -> bool {
     STANDS_ASIDE.load(Ordering::Relaxed)
+}
+
+/// Says once that NVRTC is missing. The loader is at work, so this starts nothing.
+pub fn explain_missing_nvrtc() {
+    static ONCE: std::sync::Once = std::sync::Once::new();
+    let line = format!("ocannl-debug: warning: {}\n", compiler::NO_NVRTC);
+    ONCE.call_once(|| _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()));
 }

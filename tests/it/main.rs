@@ -4,7 +4,6 @@ mod architecture;
 mod bad_input;
 mod compiler;
 mod config;
-mod conformance;
 mod debuggers;
 mod inside;
 mod logging;
@@ -17,6 +16,7 @@ mod trace;
 #[macro_use]
 mod driver;
 mod checks;
+mod conformance;
 mod layer;
 mod load;
 mod replay;

@@ -2,16 +2,20 @@
 
 use std::cell::Cell;
 use std::mem;
+use std::sync::Arc;
 
 use ocannl_debug_sys::abi::*;
 
 use super::embedder::{self, LaunchCause};
+use super::resources::Resources;
 use super::state::{Cpu, State, ThreadId, fresh_id};
 use super::{Result, memory};
 
 /// The initial value of each `CUlimit`: stack size, `printf` buffer, `malloc` heap, depth and
 /// count of nested launches, L2 fetch granularity, persisting L2 size.
 const DEFAULT_LIMITS: [usize; 7] = [1024, 1 << 20, 8 << 20, 2, 2048, 64, 0];
+
+pub const MALLOC_HEAP_SIZE: u32 = 2;
 
 pub struct Context {
     pub id: u64,
@@ -29,11 +33,15 @@ pub struct Context {
     /// What kernels have printed since the last flush.
     pub output: Vec<(LaunchCause, Vec<u8>)>,
     pub has_printed: bool,
+    pub resources: Arc<Resources>,
 }
 
 impl Context {
     pub fn new(device: CUdevice, flags: u32) -> Self {
+        let resources = Arc::<Resources>::default();
+        (resources.heap).resize(DEFAULT_LIMITS[MALLOC_HEAP_SIZE as usize] as u64);
         Self {
+            resources,
             id: fresh_id(),
             device,
             flags,
@@ -144,6 +152,8 @@ impl Cpu {
         self.stream_attributes
             .retain(|stream, _| stream.context != handle);
         self.events.retain(|_, event| event.context != handle);
+        self.arrays.retain(|_, array| array.context != handle);
+        self.mipmaps.retain(|_, mipmap| mipmap.context != handle);
         self.modules.retain(|_, module| module.context != handle);
         self.functions
             .retain(|_, function| function.context != handle);

@@ -61,7 +61,7 @@ pub struct LaunchCause {
     pub submitted: Cause,
 }
 
-/// Why a call fails. The first three kinds are given only once.
+/// Why a call fails. What is unsupported is said only once.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Notice {
     /// The function or feature of this name is not implemented.
@@ -95,6 +95,8 @@ pub enum Notice {
         kernel: Arc<str>,
         /// The instruction and its line.
         reason: String,
+        /// The family of that instruction. Only the first kernel of each kind is told of.
+        kind: String,
     },
     /// A launch broke a limit.
     #[error("the launch of `{kernel}` was rejected: {reason}")]
@@ -118,10 +120,13 @@ pub enum Notice {
 impl Notice {
     /// Whether `self` would tell the user nothing new after `earlier`.
     pub(super) fn repeats(&self, earlier: &Self) -> bool {
-        matches!(
-            (self, earlier),
-            (Self::MachineCode(_), Self::MachineCode(_))
-        ) || self == earlier
+        match (self, earlier) {
+            (Self::MachineCode(_), Self::MachineCode(_)) => true,
+            (Self::UnsupportedKernel { kind, .. }, Self::UnsupportedKernel { kind: told, .. }) => {
+                kind == told
+            }
+            _ => self == earlier,
+        }
     }
 }
 

@@ -1,13 +1,16 @@
 //! Instantiated graphs: a snapshot of a graph in a fixed order, which can be updated and launched.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use ocannl_debug_sys::abi::*;
 
-use super::graph::{Graphs, NodeType, Operation};
+use super::conditional::Conditional;
+use super::graph::{Graph, Graphs, NodeType, Operation};
 use super::queue::JobId;
 use super::state::Cpu;
 use super::stream::Stream;
+use super::user_object::UserObject;
 use super::work::Work;
 use super::{Result, valid};
 
@@ -25,14 +28,15 @@ pub struct Plan {
     steps: Vec<Step>,
     /// Indices of steps, each after its dependencies.
     order: Vec<usize>,
+    objects: Vec<Arc<UserObject>>,
 }
 
 pub struct Step {
     node: CUgraphNode,
     after: Vec<usize>,
     operation: Operation,
-    /// A child graph's own snapshot. The handle in `operation` may be gone by now.
-    child: Option<Plan>,
+    /// The snapshots of a child graph or of bodies. The handles in `operation` may be gone by now.
+    children: Vec<Plan>,
     pub enabled: bool,
 }
 
@@ -57,7 +61,7 @@ pub struct Mismatch {
 impl Plan {
     /// Fails if the graph has a cycle.
     pub fn of(graphs: &Graphs, graph: CUgraph) -> Result<Self> {
-        let nodes = &graphs.get(graph)?.nodes;
+        let Graph { nodes, objects, .. } = graphs.get(graph)?;
         let handles: Vec<_> = nodes.keys().collect();
         let index = |node| handles.partition_point(|&handle| handle < node);
         let steps = nodes.iter().map(|(&handle, node)| {
@@ -67,7 +71,12 @@ impl Plan {
         let steps = steps.collect::<Result<Vec<_>>>()?;
         let order = topological_order(&steps);
         valid(order.len() == steps.len())?;
-        Ok(Self { steps, order })
+        let objects = objects.objects().collect();
+        Ok(Self {
+            steps,
+            order,
+            objects,
+        })
     }
 
     pub fn step(&mut self, node: CUgraphNode) -> Result<&mut Step> {
@@ -79,8 +88,9 @@ impl Plan {
     pub fn update(&mut self, new: Self) -> std::result::Result<(), Mismatch> {
         self.compare(&new)?;
         for (step, new) in self.steps.iter_mut().zip(new.steps) {
-            (step.operation, step.child) = (new.operation, new.child);
+            (step.operation, step.children) = (new.operation, new.children);
         }
+        self.objects = new.objects;
         Ok(())
     }
 
@@ -111,14 +121,62 @@ impl Plan {
     }
 
     /// What a launch does, in order, with child graphs in line.
-    fn flatten(&self, operations: &mut Vec<Operation>) {
-        for step in self.order.iter().map(|&index| &self.steps[index]) {
-            match &step.child {
-                Some(child) => child.flatten(operations),
-                None if step.enabled => operations.push(step.operation.clone()),
-                None => {}
+    fn flatten(&self) -> Vec<Operation> {
+        let steps = self.order.iter().map(|&index| &self.steps[index]);
+        let operations = |step: &Step| match &step.operation {
+            Operation::Child(_) => step.children[0].flatten(),
+            Operation::Conditional(test, _) => {
+                let bodies = step
+                    .children
+                    .iter()
+                    .map(|body| body.as_body().unwrap_or_default());
+                vec![Operation::Work(Work::Conditional(Conditional {
+                    test: test.clone(),
+                    bodies: bodies.collect(),
+                }))]
             }
-        }
+            operation => vec![operation.clone()],
+        };
+        steps
+            .filter(|step| step.enabled)
+            .flat_map(operations)
+            .collect()
+    }
+
+    /// Its work, if a conditional node's body may hold all of that.
+    fn as_body(&self) -> Option<Vec<Work>> {
+        use NodeType::*;
+        let work = |operation: Operation| match (operation.node_type(), operation) {
+            (Kernel | Memcpy | Memset | Empty | Conditional, Operation::Work(work)) => Some(work),
+            _ => None,
+        };
+        self.flatten().into_iter().map(work).collect()
+    }
+
+    /// Itself, and the plans of its children and bodies at any depth.
+    fn with_descendants(&self) -> Vec<&Self> {
+        let children = self.steps.iter().flat_map(|step| &step.children);
+        children
+            .flat_map(Self::with_descendants)
+            .chain([self])
+            .collect()
+    }
+
+    /// All that a launch does: its nodes, and what comes before and after them.
+    fn launch(&self) -> Vec<Operation> {
+        let plans = self.with_descendants();
+        let resets = plans
+            .iter()
+            .flat_map(|plan| &plan.steps)
+            .filter_map(|step| match &step.operation {
+                Operation::Conditional(test, _) => {
+                    Some(Operation::Work(Work::Reset(test.switch.clone())))
+                }
+                _ => None,
+            });
+        let objects: Vec<_> = plans.iter().flat_map(|plan| plan.objects.clone()).collect();
+        let keep = (!objects.is_empty()).then_some(Operation::Work(Work::Keep(objects)));
+        resets.chain(self.flatten()).chain(keep).collect()
     }
 }
 
@@ -154,15 +212,19 @@ impl Step {
         after: Vec<usize>,
         operation: Operation,
     ) -> Result<Self> {
-        let child = match operation {
-            Operation::Child(graph) => Some(Plan::of(graphs, graph)?),
-            _ => None,
-        };
+        let children = operation
+            .graphs()
+            .iter()
+            .map(|&graph| Plan::of(graphs, graph));
+        let children = children.collect::<Result<Vec<_>>>()?;
+        if operation.node_type() == NodeType::Conditional {
+            valid(children.iter().all(|body| body.as_body().is_some()))?;
+        }
         Ok(Self {
             node,
             after,
             operation,
-            child,
+            children,
             enabled: true,
         })
     }
@@ -174,7 +236,7 @@ impl Step {
     pub fn set_operation(&mut self, graphs: &Graphs, operation: Operation) -> Result {
         let new = Self::new(graphs, self.node, Vec::new(), operation)?;
         valid(self.forbidden_change(&new).is_none())?;
-        (self.operation, self.child) = (new.operation, new.child);
+        (self.operation, self.children) = (new.operation, new.children);
         Ok(())
     }
 
@@ -188,8 +250,11 @@ impl Step {
     fn forbidden_change(&self, new: &Self) -> Option<Change> {
         if self.operation.node_type() != new.operation.node_type() {
             return Some(Change::NodeType);
-        } else if let (Some(old), Some(new)) = (&self.child, &new.child) {
-            return old.compare(new).err().map(|mismatch| mismatch.change);
+        } else if self.children.len() != new.children.len() {
+            return Some(Change::Topology);
+        } else if !self.children.is_empty() {
+            let mut pairs = self.children.iter().zip(&new.children);
+            return pairs.find_map(|(old, new)| Some(old.compare(new).err()?.change));
         }
         let (Operation::Work(old), Operation::Work(new)) = (&self.operation, &new.operation) else {
             return None;
@@ -217,8 +282,7 @@ impl Cpu {
     /// Runs the nodes one after another in `stream`, which is one of the orders that a GPU may take.
     pub fn launch_graph(&mut self, handle: CUgraphExec, stream: Stream) -> Result {
         let instance = self.instance(handle)?;
-        let mut operations = Vec::new();
-        instance.plan.flatten(&mut operations);
+        let operations = instance.plan.launch();
         let auto_free = instance.flags & graph_instantiate::AUTO_FREE_ON_LAUNCH != 0;
         let previous = instance.last_job;
         self.check_launchable(&operations, auto_free)?;
@@ -236,7 +300,9 @@ impl Cpu {
                 }
                 Operation::WaitEvent(event) => self.wait_event(event, stream)?,
                 Operation::RecordEvent(event) => self.record(event, stream)?,
-                Operation::Child(_) => unreachable!("children were flattened"),
+                Operation::Child(_) | Operation::Conditional(..) => {
+                    unreachable!("children were flattened")
+                }
             };
         }
         if let Ok(instance) = self.instance(handle) {

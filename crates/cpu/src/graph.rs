@@ -1,13 +1,16 @@
 //! Graphs as the program builds them: nodes and the edges between them.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use ocannl_debug_sys::abi::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::conditional::Test;
 use super::launch::ExposedArguments;
 use super::state::fresh_handle;
 use super::stream::Attributes;
+use super::user_object::Owned;
 use super::work::Work;
 use super::{Result, valid};
 
@@ -16,6 +19,8 @@ pub enum Operation {
     Work(Work),
     /// A graph that the node owns.
     Child(CUgraph),
+    /// Likewise, its bodies. The program is lent their handles.
+    Conditional(Test, Arc<[CUgraph]>),
     WaitEvent(CUevent),
     RecordEvent(CUevent),
 }
@@ -34,6 +39,7 @@ pub enum NodeType {
     MemAlloc = 10,
     MemFree = 11,
     BatchMemOp = 12,
+    Conditional = 13,
 }
 
 impl NodeType {
@@ -51,6 +57,7 @@ impl NodeType {
             MemAlloc,
             MemFree,
             BatchMemOp,
+            Conditional,
         ];
         all.into_iter().find(|&node_type| node_type as u32 == tag)
     }
@@ -64,11 +71,14 @@ impl Operation {
             Self::Work(Work::Copy(_)) => NodeType::Memcpy,
             Self::Work(Work::Fill(_)) => NodeType::Memset,
             Self::Work(Work::Host(_)) => NodeType::Host,
-            Self::Work(Work::Nothing | Work::Stamp(_)) => NodeType::Empty,
+            Self::Work(Work::Nothing | Work::Stamp(_) | Work::Reset(_) | Work::Keep(_)) => {
+                NodeType::Empty
+            }
             Self::Work(Work::Allocate(_)) => NodeType::MemAlloc,
             Self::Work(Work::Free(_)) => NodeType::MemFree,
             Self::Work(Work::WaitValue(..)) => NodeType::BatchMemOp,
             Self::Child(_) => NodeType::Graph,
+            Self::Conditional(..) | Self::Work(Work::Conditional(_)) => NodeType::Conditional,
             Self::WaitEvent(_) => NodeType::WaitEvent,
             Self::RecordEvent(_) => NodeType::EventRecord,
         }
@@ -76,6 +86,20 @@ impl Operation {
 
     pub fn manages_memory(&self) -> bool {
         matches!(self.node_type(), NodeType::MemAlloc | NodeType::MemFree)
+    }
+
+    /// Whether it cannot be copied or given other parameters.
+    pub fn is_unique(&self) -> bool {
+        self.manages_memory() || self.node_type() == NodeType::Conditional
+    }
+
+    /// The graphs that its node owns.
+    pub fn graphs(&self) -> &[CUgraph] {
+        match self {
+            Self::Child(graph) => std::slice::from_ref(graph),
+            Self::Conditional(_, bodies) => bodies,
+            _ => &[],
+        }
     }
 }
 
@@ -94,6 +118,7 @@ pub struct Graph {
     /// Handles only grow, so this is the order of creation.
     pub nodes: BTreeMap<CUgraphNode, Node>,
     pub is_child: bool,
+    pub objects: Owned,
 }
 
 impl Graph {
@@ -130,7 +155,12 @@ impl Graph {
         found
     }
 
-    /// Such a graph cannot be cloned, nested or pruned, or have two instances at once.
+    /// Such a graph cannot be cloned or nested, or have two instances at once.
+    pub fn is_unique(&self) -> bool {
+        self.nodes.values().any(|node| node.operation.is_unique())
+    }
+
+    /// Such a graph cannot lose nodes or edges either.
     pub fn manages_memory(&self) -> bool {
         self.nodes
             .values()
@@ -150,6 +180,17 @@ impl Graphs {
         let handle = CUgraph(fresh_handle());
         self.graphs.insert(handle, Graph::default());
         handle
+    }
+
+    /// A graph for a node to own.
+    pub fn create_child(&mut self) -> CUgraph {
+        let handle = self.create();
+        self.graphs.entry(handle).or_default().is_child = true;
+        handle
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Graph> {
+        self.graphs.values()
     }
 
     pub fn get(&self, graph: CUgraph) -> Result<&Graph> {
@@ -195,7 +236,7 @@ impl Graphs {
     /// Gives a node another operation of the same type.
     pub fn set_operation(&mut self, node: CUgraphNode, operation: Operation) -> Result {
         let same_type = self.node(node)?.operation.node_type() == operation.node_type();
-        valid(same_type && !operation.manages_memory())?;
+        valid(same_type && !operation.is_unique())?;
         let operation = self.adopt(operation)?;
         let node = self.node(node)?;
         if let (Some(exposed), Operation::Work(Work::Launch(launch))) =
@@ -222,14 +263,15 @@ impl Graphs {
 
     pub fn clone_graph(&mut self, original: CUgraph) -> Result<CUgraph> {
         let original = self.get(original)?;
-        if original.manages_memory() {
+        if original.is_unique() {
             return Err(Status::NOT_SUPPORTED);
         }
         let nodes: Vec<_> = (original.nodes.iter())
             .map(|(&handle, node)| (handle, node.operation.clone(), node.attributes.clone()))
             .collect();
         let edges: Vec<_> = original.edges().collect();
-        let clone = self.create();
+        let (objects, clone) = (original.objects.clone(), self.create());
+        self.get_mut(clone)?.objects = objects;
         let mut twins = FxHashMap::default();
         for (handle, operation, attributes) in nodes {
             let twin = self.add_node(clone, &[], operation)?;
@@ -260,8 +302,9 @@ impl Graphs {
     }
 
     fn release(&mut self, operation: Operation) {
-        if let Operation::Child(child) = operation {
-            self.destroy(child);
-        }
+        operation
+            .graphs()
+            .iter()
+            .for_each(|&graph| self.destroy(graph));
     }
 }

@@ -10,7 +10,7 @@ use ocannl_debug_sys::image::{self, Image};
 
 use super::Result;
 use super::args::{Array, Untyped};
-use super::device::{ARCHITECTURE, CONSTANT_MEMORY, SHARED_PER_BLOCK};
+use super::device::{CONSTANT_MEMORY, SHARED_PER_BLOCK, model};
 use super::embedder::Notice;
 use super::state::Cpu;
 
@@ -107,7 +107,7 @@ impl From<image::Error> for Failure {
 pub type Compiled<T> = std::result::Result<T, Failure>;
 
 pub fn compile(image: Image) -> Compiled<Arc<ptx::Module>> {
-    link(&image::units(&image.ptx(ARCHITECTURE)?), &[]).map(Arc::new)
+    link(&image::units(&image.ptx(model().architecture)?), &[]).map(Arc::new)
 }
 
 /// Errors name the unit by its place in `names`, if it has one.
@@ -143,8 +143,9 @@ fn parse_failure(error: &ptx::ParseError, names: &[&str]) -> Failure {
 fn check_limits(module: &ptx::Module) -> std::result::Result<(), String> {
     if module.sm() >= FIRST_UNKNOWN_TARGET {
         return Err(format!(
-            "its target is {}, and the device is {ARCHITECTURE}",
-            module.target()
+            "its target is {}, and the device is {}",
+            module.target(),
+            model().architecture
         ));
     }
     if let Some(kernel) = module

@@ -78,9 +78,10 @@ impl Cpu {
     pub fn lower(&mut self, program: &ptx::Program, entry: &ParsedKernel) -> Result {
         self.unlocked(|| program.prepare(entry.kernel().id))
             .map_err(|unsupported| {
-                self.say(Notice::UnsupportedKernel {
+                self.say_once(Notice::UnsupportedKernel {
                     kernel: Arc::clone(&entry.name),
                     reason: unsupported.to_string(),
+                    kind: unsupported.kind().into(),
                 });
                 Status::NOT_SUPPORTED
             })
@@ -146,14 +147,15 @@ fn read_arguments(
 
 /// How many blocks fit on one multiprocessor. Registers never set the limit here.
 pub fn occupancy(entry: &ParsedKernel, threads: u32, dynamic_shared: u64) -> u32 {
+    let model = model();
     let shared = dynamic_shared.saturating_add(entry.kernel().shared_bytes.into());
-    if threads == 0 || threads > entry.max_threads() || shared > SHARED_PER_BLOCK_OPT_IN.into() {
+    if threads == 0 || threads > entry.max_threads() || shared > model.most_shared().into() {
         return 0;
     }
-    let by_shared = SHARED_PER_MULTIPROCESSOR
-        / (shared as u32 + SHARED_RESERVED_PER_BLOCK).next_multiple_of(SHARED_GRANULARITY);
-    let by_threads = THREADS_PER_MULTIPROCESSOR / threads.next_multiple_of(WARP_SIZE);
-    by_shared.min(by_threads).min(BLOCKS_PER_MULTIPROCESSOR)
+    let taken = (shared as u32 + model.reserved_shared).next_multiple_of(model.shared_granularity);
+    let by_shared = model.multiprocessor_shared / taken.max(1);
+    let by_threads = model.multiprocessor_threads / threads.next_multiple_of(WARP_SIZE);
+    by_shared.min(by_threads).min(model.multiprocessor_blocks)
 }
 
 impl Launch {
@@ -198,7 +200,7 @@ impl Launch {
             return invalid(format!(
                 "it asks for {dynamic_shared} bytes of dynamic shared memory, and the limit is {limit}; \
                  CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES can raise that to {}",
-                SHARED_PER_BLOCK_OPT_IN - self.entry.kernel().shared_bytes
+                model().most_shared() - self.entry.kernel().shared_bytes
             ));
         }
         Ok(())
@@ -256,14 +258,16 @@ impl Launch {
             submitted: setting.submitted.clone(),
         };
         let embedder = embedder::current();
-        let view = View::new(self.context, self.device, &setting.peers);
+        let view = View::new(self.context, self.device, setting);
         let outcome = embedder.execute(&origin, &self.program, &launch, &view);
         if let Some(workspace) = workspace {
             memory::free(&workspace);
         }
         Effects {
             fault: outcome.fault.map(|fault| status_of(&fault.kind)),
-            printed: (!outcome.printed.is_empty()).then_some((origin, outcome.printed)),
+            printed: Vec::from_iter(
+                (!outcome.printed.is_empty()).then_some((origin, outcome.printed)),
+            ),
         }
     }
 }
@@ -272,7 +276,7 @@ impl Launch {
 pub fn status_of(fault: &ptx::FaultKind) -> Status {
     use ptx::FaultKind::*;
     match fault {
-        OutOfBounds(_) => Status::ILLEGAL_ADDRESS,
+        OutOfBounds(_) | Texture(_) | BadCondition { .. } => Status::ILLEGAL_ADDRESS,
         Misaligned(_) => Status::MISALIGNED_ADDRESS,
         WrongSpace(_) => Status::INVALID_ADDRESS_SPACE,
         Assert { .. } => Status::ASSERT,
@@ -280,7 +284,7 @@ pub fn status_of(fault: &ptx::FaultKind) -> Status {
         BadCall { .. } => Status::INVALID_PC,
         Cancelled => Status::LAUNCH_TIMEOUT,
         Unsupported(_) => Status::NOT_SUPPORTED,
-        Trap | Deadlock => Status::LAUNCH_FAILED,
+        Trap | Deadlock | Diverged { .. } | BadFree { .. } => Status::LAUNCH_FAILED,
     }
 }
 

@@ -9,7 +9,9 @@
 
 mod api;
 mod args;
+mod array;
 mod capture;
+mod conditional;
 mod context;
 mod device;
 mod embedder;
@@ -22,8 +24,10 @@ mod launch;
 mod memory;
 mod module;
 mod queue;
+mod resources;
 mod state;
 mod stream;
+mod user_object;
 mod work;
 
 use std::sync::Arc;
@@ -38,7 +42,7 @@ use ocannl_debug_sys::abi::Status;
 
 /// Sets the backend's size, and who hears from it.
 ///
-/// The number of devices and their memory are fixed by the first `cuInit`. The number of threads
+/// The number of devices, their architecture and their memory are fixed by the first `cuInit`. The number of threads
 /// and the embedder can change at any time.
 pub fn configure(options: Options, embedder: Arc<dyn Embedder>) {
     embedder::install(embedder);

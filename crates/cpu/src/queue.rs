@@ -196,7 +196,7 @@ impl Cpu {
         if matches!(work, Work::Nothing) {
             return;
         }
-        if matches!(work, Work::Launch(_) | Work::Host(_)) {
+        if matches!(work, Work::Launch(_) | Work::Conditional(_) | Work::Host(_)) {
             self.flush_output(stream.context);
         }
         let context = self.contexts.get(&stream.context);
@@ -205,6 +205,9 @@ impl Cpu {
             fault: context.map_or(Some(Status::CONTEXT_IS_DESTROYED), |context| context.fault),
             peers: context
                 .map(|context| context.peers.clone())
+                .unwrap_or_default(),
+            resources: context
+                .map(|context| context.resources.clone())
                 .unwrap_or_default(),
             threads: self.options.threads.max(1),
             submitted,
@@ -215,7 +218,7 @@ impl Cpu {
             .unwrap_or(Effects::fault(Status::UNKNOWN));
         if let Some(context) = self.contexts.get_mut(&stream.context) {
             context.fault = context.fault.or(effects.fault);
-            context.has_printed |= effects.printed.is_some();
+            context.has_printed |= !effects.printed.is_empty();
             context.output.extend(effects.printed);
         }
     }

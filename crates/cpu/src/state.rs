@@ -14,6 +14,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 
 use super::Result;
+use super::array::{CudaArray, Mipmap};
 use super::capture::Captures;
 use super::context::Context;
 use super::device::{Device, Options};
@@ -26,6 +27,7 @@ use super::memory::{Pool, VirtualMemory};
 use super::module::{Library, LibraryKernel, LoadedKernel, Module};
 use super::queue::Queue;
 use super::stream::{Attributes, Stream};
+use super::user_object::Owned;
 
 #[derive(Default)]
 pub struct State {
@@ -45,6 +47,10 @@ pub struct State {
     pub linkers: FxHashMap<CUlinkState, Linker>,
     pub pools: FxHashMap<CUmemoryPool, std::sync::Arc<Pool>>,
     pub virtual_memory: VirtualMemory,
+    pub arrays: FxHashMap<Opaque, CudaArray>,
+    pub mipmaps: FxHashMap<Opaque, Mipmap>,
+    /// The user objects that the program itself refers to.
+    pub user_objects: Owned,
     pub graphs: Graphs,
     pub instances: FxHashMap<CUgraphExec, Instance>,
     pub captures: Captures,

@@ -5,11 +5,14 @@ use std::time::{Duration, Instant};
 
 use ocannl_debug_sys::abi::*;
 
+use super::conditional::{Conditional, Switch};
 use super::embedder::{self, Cause, LaunchCause, Notice};
 use super::launch::Launch;
 use super::memory::{self, Allocation, Fill, GraphAllocation, Row, Transfer, Word};
+use super::resources::Resources;
 use super::state::IN_HOST_FUNCTION;
 use super::stream::Stream;
+use super::user_object::UserObject;
 
 #[derive(Clone)]
 pub enum Work {
@@ -23,6 +26,11 @@ pub enum Work {
     Allocate(Arc<GraphAllocation>),
     Free(Arc<Allocation>),
     WaitValue(Word, Condition),
+    Conditional(Conditional),
+    /// Gives a conditional handle its default value.
+    Reset(Arc<Switch>),
+    /// Keeps user objects alive until the work before it is done.
+    Keep(Vec<Arc<UserObject>>),
 }
 
 /// Where some work runs.
@@ -31,6 +39,7 @@ pub struct Setting {
     /// The context's fault so far.
     pub fault: Option<Status>,
     pub peers: Vec<CUcontext>,
+    pub resources: Arc<Resources>,
     pub threads: usize,
     pub submitted: Cause,
 }
@@ -47,14 +56,14 @@ impl Setting {
 #[derive(Default)]
 pub struct Effects {
     pub fault: Option<Status>,
-    pub printed: Option<(LaunchCause, Vec<u8>)>,
+    pub printed: Vec<(LaunchCause, Vec<u8>)>,
 }
 
 impl Effects {
     pub fn fault(status: Status) -> Self {
         Self {
             fault: Some(status),
-            printed: None,
+            printed: Vec::new(),
         }
     }
 }
@@ -71,9 +80,12 @@ impl Work {
             Self::Stamp(time) => _ = time.set(Instant::now()),
             Self::Allocate(memory) => memory.allocation.set_live(true),
             Self::Free(allocation) => memory::free(&allocation),
+            Self::Reset(switch) => switch.reset(),
+            Self::Keep(objects) => drop(objects),
             Self::Host(function) => function.call(setting.fault),
             _ if setting.fault.is_some() => {}
             Self::Launch(launch) => return launch.run(setting),
+            Self::Conditional(conditional) => return conditional.run(setting),
             Self::Copy(transfer) => {
                 return checked("a copy", transfer.run(|row| setting.moved(row)));
             }
@@ -112,7 +124,7 @@ impl HostFunction {
         ))
     }
 
-    fn call(self, fault: Option<Status>) {
+    pub fn call(self, fault: Option<Status>) {
         IN_HOST_FUNCTION.set(true);
         match self {
             Self::Plain(..) if fault.is_some() => {}

@@ -1,7 +1,7 @@
 //! The source text behind a module's line information.
 //!
-//! What NVRTC compiled in this process may exist nowhere else, and is usually called
-//! `default_program` like every other such program, so it is found by the code that it became. Any
+//! What NVRTC compiled in this process may exist nowhere else, and may share its name with other
+//! programs, so it is found by the code that it became. Any
 //! other file is read from the disk.
 
 use std::hash::BuildHasher;
@@ -42,6 +42,39 @@ static COMPILED: LazyLock<Mutex<FxHashMap<Fingerprint, Arc<Program>>>> =
 
 /// The names of files that were given in memory, by the paths that the compiler recorded.
 static GIVEN_NAMES: LazyLock<Mutex<FxHashMap<String, String>>> = LazyLock::new(Mutex::default);
+
+/// The texts that we have named, by name.
+static NAMED: LazyLock<Mutex<FxHashMap<String, Arc<str>>>> = LazyLock::new(Mutex::default);
+
+/// The text has not been compiled yet, so this is a guess: the name before the first `(` after
+/// `__global__`, apart from attributes such as `__launch_bounds__(256)`.
+fn first_kernel(text: &str) -> Option<&str> {
+    let (_, rest) = text.split_once("__global__")?;
+    let declaration = rest.split(['{', ';']).next()?.rsplit_once('(')?.0;
+    let is_separator = |c: char| !c.is_alphanumeric() && c != '_';
+    let mut names = declaration
+        .split('(')
+        .filter_map(|before| before.trim_end().rsplit(is_separator).next());
+    names.find(|name| !name.is_empty() && !name.starts_with("__"))
+}
+
+/// A file name for a source that was given none: `scale.cu`, and `scale-2.cu` for another text with
+/// that kernel.
+pub fn name_after_kernel(text: &str) -> Option<String> {
+    const LONGEST: usize = 100;
+    let (kernel, mut named) = (first_kernel(text)?, NAMED.lock());
+    let stem = &kernel[..kernel.floor_char_boundary(LONGEST)];
+    let mut names = (1..).map(|number| match number {
+        1 => format!("{stem}.cu"),
+        _ => format!("{stem}-{number}.cu"),
+    });
+    names.find(|name| **named.entry(name.clone()).or_insert_with(|| text.into()) == *text)
+}
+
+/// The text that [`name_after_kernel`] gave this name.
+pub fn named_by_us(name: &str) -> Option<Arc<str>> {
+    NAMED.lock().get(name).cloned()
+}
 
 /// Tells one piece of code from another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -240,6 +273,28 @@ mod tests {
         ];
         let expected = ["lib/tile.h", "/usr/include/cuda_fp16.h", "default_program"];
         assert_eq!(recorded.map(shown_name), expected);
+    }
+
+    #[test]
+    fn a_kernels_name_is_found_among_its_attributes() {
+        for (source, name) in [
+            (
+                "extern \"C\" __global__ void scale (float *x) {}",
+                Some("scale"),
+            ),
+            (
+                "__global__ void __launch_bounds__(256, 2)\nstep(int (*x)[4]) { f(x); }",
+                Some("step"),
+            ),
+            (
+                "template <class T> __global__ void fill(T *x);",
+                Some("fill"),
+            ),
+            ("__device__ int f(int x) { return x; }", None),
+            ("__global__ void broken", None),
+        ] {
+            assert_eq!(first_kernel(source), name, "{source}");
+        }
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::texture::Misuse;
 use super::types::Space;
 
 /// Why a module was refused.
@@ -41,6 +42,21 @@ pub struct Unsupported {
     pub feature: String,
     /// Its first use.
     pub location: Location,
+}
+
+impl Unsupported {
+    /// The family of features that it belongs to, such as `clusters`.
+    pub fn kind(&self) -> &str {
+        let has = |words: &[&str]| words.iter().any(|word| self.feature.contains(word));
+        if has(&[".bulk", "tensormap", "expect_tx", "complete_tx"]) {
+            "bulk copies"
+        } else if has(&["cluster", "mapa", "getctarank"]) {
+            "clusters"
+        } else {
+            let name = self.feature.split('`').nth(1).unwrap_or(&self.feature);
+            name.split('.').next().unwrap_or(name)
+        }
+    }
 }
 
 /// Where an instruction came from.
@@ -127,6 +143,25 @@ pub enum FaultKind {
     },
     /// Every live thread of a block waits for another.
     Deadlock,
+    /// Only a part of a warp came to a tensor core's instruction.
+    Diverged {
+        /// The lanes that did.
+        lanes: u32,
+        /// Those that exist and have not exited.
+        live: u32,
+    },
+    /// A bad handle of a texture or surface, or a place outside a surface.
+    Texture(Misuse),
+    /// `free` of an address at which no block of the heap starts.
+    BadFree {
+        /// The address.
+        address: u64,
+    },
+    /// `cudaGraphSetConditional` with something that is no conditional handle.
+    BadCondition {
+        /// The handle.
+        handle: u64,
+    },
     /// Whoever watched the launch stopped it.
     Cancelled,
     /// The kernel needs something that we lack.
@@ -163,9 +198,10 @@ impl fmt::Display for BadAccess {
     }
 }
 
-impl fmt::Display for Fault {
+/// What the kernel did, to follow its name.
+impl fmt::Display for FaultKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let what = match &self.kind {
+        let what = match self {
             FaultKind::OutOfBounds(access) => format!("{access}, which is out of bounds"),
             FaultKind::Misaligned(access) => format!("{access}, which is misaligned"),
             FaultKind::WrongSpace(access) => format!("{access}, which that instruction may not do"),
@@ -186,13 +222,36 @@ impl fmt::Display for Fault {
                 "deadlocked, with every live thread of a block waiting for another".into()
             }
             FaultKind::Cancelled => "was stopped before it finished".into(),
-            FaultKind::Unsupported(unsupported) => return unsupported.fmt(f),
+            FaultKind::Unsupported(unsupported) => format!(
+                "uses {}, which the CPU backend does not support",
+                unsupported.feature
+            ),
+            FaultKind::Diverged { lanes, .. } => format!(
+                "ran a tensor core's instruction with {} of a warp's 32 lanes",
+                lanes.count_ones()
+            ),
+            FaultKind::Texture(misuse) => misuse.to_string(),
+            FaultKind::BadFree { address } => {
+                format!("freed {address:#x}, where no block from `malloc` starts")
+            }
+            FaultKind::BadCondition { handle } => {
+                format!("set {handle:#x}, which is no conditional handle of its context")
+            }
         };
+        f.write_str(&what)
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let FaultKind::Unsupported(unsupported) = &self.kind {
+            return unsupported.fmt(f);
+        }
         let ([tx, ty, tz], [bx, by, bz]) = (self.thread, self.block);
         write!(
             f,
-            "kernel `{}` {what}: thread ({tx},{ty},{tz}) of block ({bx},{by},{bz})",
-            self.kernel
+            "kernel `{}` {}: thread ({tx},{ty},{tz}) of block ({bx},{by},{bz})",
+            self.kernel, self.kind
         )?;
         if self.others > 0 {
             write!(f, " and {} more", self.others)?;

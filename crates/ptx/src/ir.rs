@@ -7,8 +7,9 @@
 
 use std::ops::{Deref, DerefMut};
 
-use super::math::Function;
+use super::math::{Function, Product};
 use super::parse::Position;
+use super::texture::Texturing;
 use super::types::{Order, Scope, Space, Type};
 
 macro_rules! index {
@@ -131,6 +132,10 @@ pub struct Op {
 pub enum Action {
     /// Computes one result from the sources of the same lane.
     Compute(Function),
+    /// Gives each lane two elements of a tile of a matrix product. All 32 lanes take part.
+    Product(Product),
+    /// Computes from the sources of the same lane, and from the texture or surface `src[0]`.
+    Texturing(Texturing),
     /// From the address `src[0]`, one element to each of `dst`.
     Load(Access),
     /// To the address `src[0]`, one element from each of the other sources.
@@ -187,7 +192,7 @@ pub struct Access {
     /// What is added to the address.
     pub offset: u64,
     /// For the first piece of a vector that takes several operations, the bytes of the whole, of which
-    /// its address must be a multiple. Otherwise 1.
+    /// its address must be a multiple. A prefix needs this alignment alone. Otherwise 1.
     pub alignment: u8,
     /// How it is ordered.
     pub order: Order,
@@ -237,6 +242,8 @@ pub enum Barrier {
 pub enum Collective {
     /// `bar.warp.sync`
     Sync,
+    /// The meeting of all 32 lanes at one place, with which a tensor core's instruction starts.
+    Whole,
     /// `shfl.sync`
     Shuffle(Shuffle),
     /// `vote.sync.all`
@@ -313,6 +320,8 @@ impl Action {
             Action::Return | Action::Exit | Action::Trap => Onward::To([None, None]),
             Action::Call(_) | Action::Barrier(_) | Action::Collective(_) => Onward::NextAfterWait,
             Action::Compute(_)
+            | Action::Product(_)
+            | Action::Texturing(_)
             | Action::Load(_)
             | Action::Store(_)
             | Action::Atomic(..)
@@ -371,6 +380,8 @@ impl Action {
             | Action::Store(access)
             | Action::Atomic(access, _) => Some(access),
             Action::Compute(_)
+            | Action::Product(_)
+            | Action::Texturing(_)
             | Action::Label(_)
             | Action::Jump(_)
             | Action::Branch { .. }

@@ -1,7 +1,11 @@
 //! What a launch is given, and what comes of it.
 
+use std::sync::Arc;
+
 use super::error::Fault;
+use super::heap::Heap;
 use super::module::KernelId;
+use super::texture::Texture;
 
 /// One run of a kernel. The caller checks the device's limits on its shape.
 #[derive(Clone, Copy, Debug)]
@@ -66,6 +70,23 @@ pub unsafe trait Memory: Sync {
     /// The allocation that holds `address`, or a piece of it that is cut at multiples of 32. Device
     /// addresses are below 2^56.
     fn region(&self, address: u64) -> Option<Region>;
+
+    /// What a driver adds to it. Without those, a kernel that needs one fails as unsupported.
+    fn services(&self) -> Option<&dyn Services> {
+        None
+    }
+}
+
+/// What a driver gives kernels besides their memory.
+pub trait Services: Sync {
+    /// The texture or surface that a handle stands for.
+    fn texture(&self, handle: u64) -> Option<Arc<Texture>>;
+
+    /// Where `malloc` allocates. [`Memory::region`] gives its blocks too.
+    fn heap(&self) -> &Arc<Heap>;
+
+    /// Sets the value of a graph's conditional handle, and returns whether there is one.
+    fn set_condition(&self, handle: u64, value: u32) -> bool;
 }
 
 /// A range of device addresses, and where its bytes are.

@@ -10,6 +10,7 @@ mod device;
 mod error;
 #[cfg(feature = "executor")]
 mod exec;
+mod heap;
 pub mod ir;
 mod launch;
 mod limits;
@@ -22,6 +23,7 @@ mod parse;
 mod program;
 mod provenance;
 mod sample;
+pub mod texture;
 mod translate;
 mod types;
 
@@ -30,8 +32,9 @@ pub use device::{BadCall, Call, Device};
 pub use error::{
     BadAccess, Fault, FaultKind, Location, ParseError, ParseErrorKind, SourceLine, Unsupported,
 };
+pub use heap::{Heap, HeapBlock, HeapCall};
 pub use ir::{InstructionId, Reg};
-pub use launch::{Launch, Memory, Outcome, Region};
+pub use launch::{Launch, Memory, Outcome, Region, Services};
 pub use listing::{Input, Listing, SharedVariable};
 pub use module::{Global, Kernel, KernelId, Module, Param};
 pub use observer::{

@@ -29,3 +29,5 @@ pub const RESIDENT_BLOCKS: usize = 256;
 pub const PRINTED_BYTES: usize = 256 << 20;
 /// The variables or labels that one `name<N>` stands for, and all such variables outside functions.
 pub const NUMBERED: u32 = 4096;
+/// The latest blocks of a heap that are still known after they were freed.
+pub const FREED_BLOCKS: usize = 1 << 14;

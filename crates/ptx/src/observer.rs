@@ -60,8 +60,15 @@ pub trait KernelObserver {
     /// Lanes have run an operation. For one on memory, this follows [`KernelObserver::access`].
     fn step(&mut self, step: &Step<'_>) {}
 
-    /// `printf` has read an argument in one lane's local memory, or written its result there.
-    fn printf_access(&mut self, site: Site, kind: AccessKind, bytes: &Range<u64>) {}
+    /// A function of the driver's, such as `printf`, has read an argument in one lane's local memory, or
+    /// written its result there.
+    fn argument_access(&mut self, site: Site, kind: AccessKind, bytes: &Range<u64>) {}
+
+    /// One lane has got these addresses from `malloc`.
+    fn allocated(&mut self, site: Site, bytes: &Range<u64>) {}
+
+    /// One lane has given them back to `free`.
+    fn freed(&mut self, site: Site, bytes: &Range<u64>) {}
 
     /// One lane has called `printf`. The text is in the launch's outcome too.
     fn print(&mut self, site: Site, text: &[u8]) {}
@@ -71,7 +78,7 @@ pub trait KernelObserver {
         ControlFlow::Continue(())
     }
 
-    /// Where the lanes of a block wait that can never go on. The launch then ends with a fault.
+    /// Where the lanes of a block wait that can never go on. The launch then ends in a deadlock.
     fn deadlock(&mut self, positions: &[Position]) {}
 
     /// The launch is over, with or without a fault, and its memory is still there. To take text out

@@ -111,6 +111,8 @@ impl Sampler {
                 | Action::Trap
                 | Action::Unsupported => return None,
                 Action::LoadPrefix(_)
+                | Action::Product(_)
+                | Action::Texturing(_)
                 | Action::Label(_)
                 | Action::Barrier(_)
                 | Action::Collective(_)

@@ -134,6 +134,13 @@ impl<W: Write> Report<W> {
             found.path.display(),
             found.through
         ))?;
+        match &nvrtc::Headers::beside(&found.path).missing_wheels()[..] {
+            [] => self.ok("CUDA's headers are beside it")?,
+            wheels => self.missing(
+                "some of CUDA's headers, which CubeCL, burn and kernels with an `#include` need",
+                format_args!("`pip install {}`", wheels.join(" ")),
+            )?,
+        }
         match library.compile(c"squares.cu", kernel::SOURCE, &[]) {
             Ok(ptx) => self.ok("it compiles a kernel").map(|()| Some(ptx)),
             Err(reason) => {

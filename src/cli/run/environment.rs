@@ -13,9 +13,15 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use ocannl_debug_core::config::Settings;
+use ocannl_debug_layer::nvrtc::Headers;
 use ocannl_debug_sys::host::alias::Alias;
+use ocannl_debug_sys::libraries::NVRTC;
 
 use crate::runtime::layer::real_libraries;
+
+const CUDA_PATH: &str = "CUDA_PATH";
+/// What cudarc looks for just before it panics. No NVRTC has this name.
+const LAST_RESORT: &str = "libnvrtc.so.1";
 
 /// What to add to a program's environment to put it under the driver layer.
 pub(super) fn variables(settings: &Settings) -> Result<Vec<(OsString, OsString)>, Box<dyn Error>> {
@@ -54,6 +60,11 @@ pub(super) fn variables(settings: &Settings) -> Result<Vec<(OsString, OsString)>
                 preloaded.extend(library.is_preloaded.then_some(path));
             }
         }
+        if library.link_name == NVRTC.link_name {
+            variables.extend(
+                beside_nvrtc(real, &directory)?.map(|root| (CUDA_PATH.into(), root.into())),
+            );
+        }
         let real = real.map(OsString::from).unwrap_or_default();
         variables.push((library.path_variable.into(), real));
     }
@@ -71,6 +82,43 @@ pub(super) fn variables(settings: &Settings) -> Result<Vec<(OsString, OsString)>
     variables.push(("LD_PRELOAD".into(), preload));
     variables.push(("LD_LIBRARY_PATH".into(), search));
     Ok(variables)
+}
+
+/// Gives the toolkit that the program should take headers from, unless it knows of one. With no NVRTC,
+/// it prepares the remedy instead.
+fn beside_nvrtc(nvrtc: Option<&Path>, directory: &Path) -> io::Result<Option<PathBuf>> {
+    let Some(nvrtc) = nvrtc else {
+        return write(&directory.join(LAST_RESORT), &tripwire()?).map(|()| None);
+    };
+    let headers = Headers::beside(nvrtc);
+    if !headers.is_from_pip || env::var_os(CUDA_PATH).is_some_and(|path| !path.is_empty()) {
+        return Ok(None);
+    }
+    match &headers.directories[..] {
+        [] => Ok(None),
+        [only] => Ok(only.parent().map(Path::to_owned)),
+        several => {
+            let include = directory.join("include");
+            fs::create_dir_all(&include)?;
+            for header in several.iter().flat_map(fs::read_dir).flatten().flatten() {
+                // An earlier run, or another wheel, may have taken the name.
+                _ = std::os::unix::fs::symlink(header.path(), include.join(header.file_name()));
+            }
+            Ok(Some(directory.into()))
+        }
+    }
+}
+
+/// A library that has the loader call src/main.rs for our remedy, and then fails to load. So a program
+/// that only asks whether there is an NVRTC still hears the truth.
+fn tripwire() -> io::Result<Vec<u8>> {
+    let symbols = [("ocannl_debug_lacks_nvrtc", 0), ("NVRTC", 0)];
+    Alias {
+        soname: LAST_RESORT,
+        needed: &[],
+        symbols: &symbols,
+    }
+    .to_elf()
 }
 
 /// Puts `contents` in a file that only this user can change, for a tool to load.

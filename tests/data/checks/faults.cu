@@ -568,3 +568,103 @@ KERNEL(lock_never_released) {
     __threadfence();
     if (BUG(in[0] < 0, true)) atomicExch(counts, 0);
 }
+
+// Tensor cores. A warp multiplies a tile of 16 x 16 halves by its own first eight rows.
+
+struct Sums { float at[4]; };
+#define SHARED(pointer) (unsigned)__cvta_generic_to_shared(pointer)
+#define LOAD_TILE(a, row) asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];" \
+    : "=r"(a[0]), "=r"(a[1]), "=r"(a[2]), "=r"(a[3]) : "r"(SHARED(row)) : "memory")
+#define MULTIPLY(c, a) asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%4,%6}, {%0,%1,%2,%3};" \
+    : "+f"(c.at[0]), "+f"(c.at[1]), "+f"(c.at[2]), "+f"(c.at[3]) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))
+#define TILE(name, columns) __shared__ __align__(16) unsigned short name[16][columns]
+#define FILL(tile, count) for (int i = T; i < (count); i += blockDim.x) (&tile[0][0])[i] = 0x3c00
+#define OWN_ROW(tile) &tile[T % 16][T % 32 / 16 * 8]
+
+KERNEL(tile_rows_past_the_end) {
+    TILE(tile, 16); TILE(next, 16); unsigned a[4];
+    FILL(tile, 256); FILL(next, 256); __syncthreads();
+    LOAD_TILE(a, BUG(&tile[T][0], OWN_ROW(tile))); // found
+    counts[T] = a[0] + a[3] + next[0][T % 16];
+}
+
+KERNEL(tile_padded_by_four) {
+    TILE(tile, BUG(20, 24)); unsigned a[4];
+    FILL(tile, 16 * BUG(20, 24)); __syncthreads();
+    LOAD_TILE(a, OWN_ROW(tile)); // found
+    counts[T] = a[0];
+}
+
+KERNEL(fragment_past_the_end) {
+    float a[4];
+    asm volatile("wmma.load.a.sync.aligned.row.m16n16k8.global.tf32 {%0,%1,%2,%3}, [%4], %5;" : "=f"(a[0]), "=f"(a[1]), "=f"(a[2]), "=f"(a[3]) : "l"(in), "r"(BUG(8, 4))); // found
+    out[T] = a[0] + a[1] + a[2] + a[3];
+}
+
+// Only the rows that nothing wrote must stay out of the result.
+KERNEL(tile_half_filled) {
+    TILE(tile, 16); unsigned a[4]; Sums c = {};
+    FILL(tile, 128); __syncthreads();
+    LOAD_TILE(a, OWN_ROW(tile)); // found
+    MULTIPLY(c, a);
+    out[T] = c.at[1] + c.at[BUG(3, 0)]; // also
+}
+
+KERNEL(tile_read_before_the_barrier) {
+    TILE(tile, 16); unsigned a[4]; Sums c = {};
+    FILL(tile, 256); // found
+    BUG(, __syncthreads());
+    LOAD_TILE(a, OWN_ROW(tile)); // also
+    MULTIPLY(c, a);
+    out[T] = c.at[0];
+}
+
+KERNEL(masked_tile_times_zero) {
+    TILE(tile, 16); unsigned a[4]; Sums c = {};
+    FILL(tile, 256); __syncthreads();
+    unsigned short masked;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(masked) : "f"(in[0] * BUG(-1e9f, -1e4f))); // also
+    if (T == 0) tile[9][3] = masked, tile[0][3] = 0;
+    __syncthreads();
+    LOAD_TILE(a, OWN_ROW(tile));
+    MULTIPLY(c, a); // found
+    out[T] = c.at[2];
+}
+
+KERNEL(product_in_half_a_warp) {
+    unsigned a[4] = {T, T, T, T}; Sums c = {};
+    if (BUG(T < 48, T < 32))
+        MULTIPLY(c, a); // found
+    out[T] = c.at[0];
+}
+
+// The heap.
+
+KERNEL(block_sized_in_elements) {
+    volatile int *own = (int *)malloc(BUG(8, 8 * sizeof(int)));
+    own[T % 8] = 1; // found
+    free((void *)own);
+}
+
+KERNEL(block_used_after_free) {
+    volatile int *own = (int *)malloc(16);
+    own[0] = 1;
+    BUG(free((void *)own), );
+    counts[T] = own[0]; // found
+    BUG(, free((void *)own));
+}
+
+KERNEL(block_freed_by_every_thread) {
+    __shared__ void *common;
+    if (T == 0) common = malloc(64);
+    __syncthreads();
+    if (BUG(true, T == 0))
+        free(common); // found
+}
+
+KERNEL(block_not_zeroed) {
+    volatile int *own = (int *)malloc(16);
+    own[0] = BUG(1, own[1] = 1);
+    counts[T] = own[1]; // found
+    free((void *)own);
+}

@@ -95,6 +95,19 @@ const CASES: &[Case] = &[
 
     ("row_times_width", [1, 32], "overflow", "of 65536 and 65536 does not fit in 32 bits"),
     ("product_past_the_sign_bit", [1, 32], "overflow", "of 1073741824 and 3"),
+
+    ("tile_rows_past_the_end", [1, 32], "bounds", "read past the end of shared `tile`"),
+    ("tile_padded_by_four", [1, 32], "bounds", "an access of 16 bytes needs an address that is a multiple of 16"),
+    ("fragment_past_the_end", [1, 32], "bounds", "read past the end of in"),
+    ("tile_half_filled", [1, 32], "uninit", "read bytes of shared `tile` that nothing wrote"),
+    ("tile_read_before_the_barrier", [1, 64], "races", "race on shared `tile`"),
+    ("masked_tile_times_zero", [1, 32], "nan", "of -inf, 0.0, 3.0 gave NaN"),
+    ("product_in_half_a_warp", [1, 64], "barriers", "with 16 of a warp's 32 lanes"),
+
+    ("block_sized_in_elements", [1, 32], "bounds", "wrote past the end of a block from `malloc`"),
+    ("block_used_after_free", [1, 32], "bounds", "a block from `malloc` after it was freed"),
+    ("block_freed_by_every_thread", [1, 32], "bounds", "freed a block from `malloc` a second time"),
+    ("block_not_zeroed", [1, 32], "uninit", "read bytes of a block from `malloc` that nothing wrote"),
 ];
 
 const HANGS: &[Case] = &[

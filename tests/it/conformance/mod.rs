@@ -7,6 +7,8 @@ mod candle;
 mod device;
 mod instructions;
 mod kernels;
+mod matrix;
 mod open_questions;
 mod real;
+mod textures;
 mod valid;

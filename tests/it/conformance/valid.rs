@@ -126,7 +126,7 @@ fn cpu_only_rare_forms_run_or_fail_only_their_kernel() {
 }
 
 /// Whether ptxas accepts the text for any of a few targets.
-fn is_valid(text: impl Fn(&str) -> String) -> bool {
+pub fn is_valid(text: impl Fn(&str) -> String) -> bool {
     let directory = tempfile::TempDir::new().unwrap();
     ["sm_120f", "sm_90a", "sm_100a", "sm_107a"]
         .into_iter()

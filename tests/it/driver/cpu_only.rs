@@ -254,7 +254,10 @@ fn what_cannot_run_is_explained_once() {
         let cubin = include_bytes!("../../../crates/sys/tests/data/sm_80.cubin").to_vec();
         let fatbin = include_bytes!("../../../crates/sys/tests/data/machine-code.fatbin").to_vec();
         for image in [cubin, fatbin] {
-            fails!(CUDA_ERROR_NOT_SUPPORTED, cuTexObjectDestroy(1));
+            fails!(
+                CUDA_ERROR_NOT_SUPPORTED,
+                cuDestroyExternalMemory(null_mut())
+            );
             fails!(
                 CUDA_ERROR_NOT_SUPPORTED,
                 cuGetExportTable(&mut null(), &CUuuid { bytes: [1; 16] })
@@ -267,7 +270,7 @@ fn what_cannot_run_is_explained_once() {
     });
     let stderr = ran.success().stderr;
     for message in [
-        "does not implement cuTexObjectDestroy",
+        "does not implement cuDestroyExternalMemory",
         "uses the CUDA runtime",
         "runs only PTX",
     ] {
@@ -303,4 +306,53 @@ fn needs_nvrtc_and_is_not_mistaken_for_the_cuda_runtime() {
             cudarc::nvrtc::compile_ptx("__global__ void nothing() {}").unwrap();
         });
     assert_eq!(ran.success().stderr, "");
+}
+
+#[test]
+fn each_architecture_has_its_own_limits() {
+    use CUdevice_attribute::*;
+    // From the programming guide's table: threads and blocks of a multiprocessor, and KiB of shared
+    // memory for it and for a block.
+    let table = [
+        (75, [1024, 16, 64, 64]),
+        (80, [2048, 32, 164, 163]),
+        (86, [1536, 16, 100, 99]),
+        (89, [1536, 24, 100, 99]),
+    ];
+    let each = || {
+        let gpu = Gpu::new();
+        let [major, minor, threads, blocks, shared, most] = [
+            CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+            CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+            CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR,
+            CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR,
+            CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR,
+            CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
+        ]
+        .map(attribute);
+        let (kernel, limit) = (
+            gpu.kernel("append"),
+            CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+        );
+        ok!(cuFuncSetAttribute(kernel, limit, most as i32));
+        fails!(
+            CUDA_ERROR_INVALID_VALUE,
+            cuFuncSetAttribute(kernel, limit, most as i32 + 1)
+        );
+        let resident = |threads| {
+            get!(|out| cuOccupancyMaxActiveBlocksPerMultiprocessor(out, kernel, threads, 0)) as u32
+        };
+        assert_eq!([resident(32), resident(512)], [blocks, threads / 512]);
+        eprintln!(
+            "{:?}",
+            (
+                10 * major + minor,
+                [threads, blocks, shared >> 10, most >> 10]
+            )
+        );
+    };
+    for row in table {
+        let ran = cpu().set("cpu_arch", format!("sm_{}", row.0)).run(each);
+        ran.success().assert_logged(&[&format!("{row:?}")]);
+    }
 }

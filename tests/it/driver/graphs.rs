@@ -21,7 +21,7 @@ pub fn nodes(graph: CUgraph) -> Vec<CUgraphNode> {
     nodes
 }
 
-fn new_graph() -> CUgraph {
+pub fn new_graph() -> CUgraph {
     get!(|out| cuGraphCreate(out, 0))
 }
 
@@ -38,7 +38,7 @@ fn append_params(gpu: &Gpu, args: &mut [*mut c_void]) -> CUDA_KERNEL_NODE_PARAMS
     })
 }
 
-fn add_append(
+pub fn add_append(
     gpu: &Gpu,
     graph: CUgraph,
     after: &[CUgraphNode],

@@ -7,12 +7,14 @@
 pub mod harness;
 
 mod capture;
+mod conditions;
 mod contexts;
 mod copies;
 mod cpu_only;
 mod details;
 mod faults;
 mod graphs;
+mod heap;
 mod launches;
 mod memory;
 mod modules;

@@ -308,7 +308,7 @@ fn what_cannot_be_shadowed_is_named_and_still_runs() {
             stream
         ));
         rig.assert_scaled();
-        let (texture, count) = (0_u64, 0);
+        let (texture, count) = (0_u64, 1);
         _ = call!(launch(
             function(rig.module, "sample"),
             DEFAULT,
@@ -317,7 +317,7 @@ fn what_cannot_be_shadowed_is_named_and_still_runs() {
     });
     ran.success().assert_logged(&[
         "summary: shadowed 1 launch,",
-        "not shadowed: 1 launch of `sample`, as the executor lacks `tex",
+        "not shadowed: 1 launch of `sample`, as it needs the GPU for `tex",
         "not shadowed: 2 launches of `scale`, as it is inside a stream capture",
     ]);
 

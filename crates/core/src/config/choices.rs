@@ -73,6 +73,20 @@ choice! {
 }
 
 choice! {
+    /// A compute capability that the `cpu` backend can have.
+    CpuArch {
+        /// Turing, as in a T4.
+        Sm75 = "sm_75",
+        /// Ampere, as in an A100.
+        Sm80 = "sm_80",
+        /// Ampere, as in an RTX 3090.
+        Sm86 = "sm_86",
+        /// Ada, as in an L4 or an RTX 4090.
+        Sm89 = "sm_89",
+    }
+}
+
+choice! {
     /// A format of the trace.
     DebugBackend {
         /// An SQLite database.

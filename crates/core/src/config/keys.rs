@@ -12,7 +12,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 
 use super::choices::{
-    Backend, Check, DebugBackend, ElapsedTimes, LocationFormat, StopOn, TimeTagged,
+    Backend, Check, CpuArch, DebugBackend, ElapsedTimes, LocationFormat, StopOn, TimeTagged,
 };
 use super::globs::Globs;
 use super::kernels::KernelTables;
@@ -66,6 +66,8 @@ keys! {
         backend: Backend = "auto", unprefixed(), common();
         /// How many devices the `cpu` backend has.
         cpu_devices: usize = "1", within(1, 64);
+        /// The compute capability of a device on the `cpu` backend, which sets its limits.
+        cpu_arch: CpuArch = "sm_80";
         /// How many threads run a launch on the `cpu` backend.
         cpu_threads: Option<usize> = "all cores", within(1, 4096), per_kernel();
         /// The memory of a device on the `cpu` backend.

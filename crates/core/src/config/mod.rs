@@ -45,7 +45,9 @@ mod watch;
 pub use app::{AppKeys, LackingKey};
 pub use app_key::AppKey;
 pub use changes::{ChangeId, Live, Values};
-pub use choices::{Backend, Check, DebugBackend, ElapsedTimes, LocationFormat, StopOn, TimeTagged};
+pub use choices::{
+    Backend, Check, CpuArch, DebugBackend, ElapsedTimes, LocationFormat, StopOn, TimeTagged,
+};
 pub use diagnostic::{Diagnostic, Error};
 pub use files::{Place, Presence};
 pub use flags::Flags;

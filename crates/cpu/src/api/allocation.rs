@@ -20,12 +20,16 @@ fn current_owner(cpu: &mut Cpu) -> Result<Owner> {
 }
 
 fn allocate(cpu: &mut Cpu, len: usize, kind: Kind) -> Result<u64> {
+    Ok(allocation(cpu, len, kind)?.start)
+}
+
+pub(super) fn allocation(cpu: &mut Cpu, len: usize, kind: Kind) -> Result<Arc<Allocation>> {
     let owner = current_owner(cpu)?;
     valid(len > 0)?;
     cpu.captures.check_unsafe_call()?;
     let on_device = [&cpu.device(owner.device)?.memory];
     let budgets = if kind.is_host() { &[][..] } else { &on_device };
-    Ok(memory::allocate(len as u64, kind, owner, budgets)?.start)
+    memory::allocate(len as u64, kind, owner, budgets)
 }
 
 /// The allocation that starts at `address`, if it is of a kind that the function being called frees.

@@ -260,6 +260,9 @@ pub fn cuCtxGetLimit(cpu: &mut Cpu, value: &mut usize, limit: u32) -> Result {
 pub fn cuCtxSetLimit(cpu: &mut Cpu, limit: u32, value: usize) -> Result {
     let context = current(cpu)?;
     valid(limit != PRINTF_FIFO_SIZE || !context.has_printed)?;
+    valid(
+        limit != crate::context::MALLOC_HEAP_SIZE || context.resources.heap.resize(value as u64),
+    )?;
     *context
         .limits
         .get_mut(limit as usize)

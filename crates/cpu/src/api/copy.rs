@@ -9,11 +9,14 @@ use super::prelude::*;
 use crate::memory::{Fill, Transfer};
 use crate::stream::Stream;
 
-pub(super) fn transfer(cpu: &mut Cpu, description: CUDA_MEMCPY3D) -> Result<Box<Transfer>> {
-    if description.src.memory_type == ARRAY || description.dst.memory_type == ARRAY {
-        return Err(cpu.unsupported("CUDA arrays"));
+pub(super) fn transfer(cpu: &mut Cpu, given: CUDA_MEMCPY3D) -> Result<Box<Transfer>> {
+    let (mut resolved, extent) = (given, [given.width_in_bytes, given.height, given.depth]);
+    for side in [&mut resolved.src, &mut resolved.dst] {
+        if side.memory_type == ARRAY {
+            *side = cpu.array(side.array)?.as_memory(*side, extent)?;
+        }
     }
-    Transfer::new(description).map(Box::new)
+    Transfer::new(given, resolved).map(Box::new)
 }
 
 /// Whether this is a plain call in a context with `CU_CTX_SYNC_MEMOPS`.
@@ -61,6 +64,106 @@ linear_copies! {
     cuMemcpyHtoD_v2, cuMemcpyHtoDAsync_v2: CUdeviceptr as DEVICE, *const c_void as HOST;
     cuMemcpyDtoH_v2, cuMemcpyDtoHAsync_v2: *mut c_void as HOST, CUdeviceptr as DEVICE;
     cuMemcpyDtoD_v2, cuMemcpyDtoDAsync_v2: CUdeviceptr as DEVICE, CUdeviceptr as DEVICE;
+}
+
+/// One end of a copy along a row: a memory type, an address or an array's handle, and an offset.
+type End = (u32, u64, usize);
+
+fn copy_row(cpu: &mut Cpu, dst: End, src: End, len: usize, stream: Option<CUstream>) -> Result {
+    let mut description = Transfer::linear((dst.0, dst.1), (src.0, src.1), len);
+    for (side, (_, handle, offset)) in [(&mut description.dst, dst), (&mut description.src, src)] {
+        (side.array, side.x_in_bytes) = (Opaque(handle as usize), offset);
+    }
+    copy(cpu, description, stream)
+}
+
+fn in_array(array: Opaque, offset: usize) -> End {
+    (ARRAY, array.0 as u64, offset)
+}
+
+pub fn cuMemcpyHtoA_v2(
+    cpu: &mut Cpu,
+    dst: Opaque,
+    offset: usize,
+    src: *const c_void,
+    len: usize,
+) -> Result {
+    copy_row(cpu, in_array(dst, offset), (HOST, src as u64, 0), len, None)
+}
+
+pub fn cuMemcpyHtoAAsync_v2(
+    cpu: &mut Cpu,
+    dst: Opaque,
+    offset: usize,
+    src: *const c_void,
+    len: usize,
+    stream: CUstream,
+) -> Result {
+    copy_row(
+        cpu,
+        in_array(dst, offset),
+        (HOST, src as u64, 0),
+        len,
+        Some(stream),
+    )
+}
+
+pub fn cuMemcpyAtoH_v2(
+    cpu: &mut Cpu,
+    dst: *mut c_void,
+    src: Opaque,
+    offset: usize,
+    len: usize,
+) -> Result {
+    copy_row(cpu, (HOST, dst as u64, 0), in_array(src, offset), len, None)
+}
+
+pub fn cuMemcpyAtoHAsync_v2(
+    cpu: &mut Cpu,
+    dst: *mut c_void,
+    src: Opaque,
+    offset: usize,
+    len: usize,
+    stream: CUstream,
+) -> Result {
+    copy_row(
+        cpu,
+        (HOST, dst as u64, 0),
+        in_array(src, offset),
+        len,
+        Some(stream),
+    )
+}
+
+pub fn cuMemcpyDtoA_v2(
+    cpu: &mut Cpu,
+    dst: Opaque,
+    offset: usize,
+    src: CUdeviceptr,
+    len: usize,
+) -> Result {
+    copy_row(cpu, in_array(dst, offset), (DEVICE, src, 0), len, None)
+}
+
+pub fn cuMemcpyAtoD_v2(
+    cpu: &mut Cpu,
+    dst: CUdeviceptr,
+    src: Opaque,
+    offset: usize,
+    len: usize,
+) -> Result {
+    copy_row(cpu, (DEVICE, dst, 0), in_array(src, offset), len, None)
+}
+
+pub fn cuMemcpyAtoA_v2(
+    cpu: &mut Cpu,
+    dst: Opaque,
+    to: usize,
+    src: Opaque,
+    from: usize,
+    len: usize,
+) -> Result {
+    copy_row(cpu, in_array(dst, to), in_array(src, from), len, None)
 }
 
 fn check_peers(cpu: &mut Cpu, contexts: [CUcontext; 2]) -> Result {

@@ -4,13 +4,14 @@ use std::ffi::CStr;
 use std::sync::Arc;
 
 use super::prelude::*;
-use crate::device::{self, ARCHITECTURE, Device, MAX_DEVICES};
+use crate::device::{self, Device, MAX_DEVICES};
 use crate::{Notice, symbol};
 
 pub fn cuInit(cpu: &mut Cpu, flags: u32) -> Result {
     valid(flags == 0)?;
     crate::state::INITIALIZED_IN.get_or_init(ocannl_debug_core::guest::Process::current);
     if cpu.devices.is_empty() {
+        device::choose_model(cpu.options.architecture)?;
         for ordinal in 0..cpu.options.devices.clamp(1, MAX_DEVICES) {
             let device = Device::new(ordinal as CUdevice, cpu.options.memory);
             cpu.pools
@@ -176,7 +177,8 @@ pub fn cuDeviceComputeCapability(
     device: CUdevice,
 ) -> Result {
     cpu.device(device)?;
-    (*major, *minor) = (ARCHITECTURE.0 as i32 / 10, ARCHITECTURE.0 as i32 % 10);
+    let architecture = device::model().architecture.0 as i32;
+    (*major, *minor) = (architecture / 10, architecture % 10);
     Ok(())
 }
 

@@ -29,10 +29,10 @@ pub(super) fn attribute(entry: &ParsedKernel, tuning: Tuning, attribute: u32) ->
         2 => constant_bytes(entry.module()) as u32,
         3 => entry.kernel().local_bytes,
         // No registers are allocated. This many would leave room for every thread.
-        4 => REGISTERS_PER_MULTIPROCESSOR / THREADS_PER_MULTIPROCESSOR,
+        4 => 32,
         // The architectures of the PTX and of the machine code.
         5 => entry.module().sm(),
-        6 => ARCHITECTURE.0,
+        6 => model().architecture.0,
         MAX_DYNAMIC_SHARED => tuning.dynamic_shared_limit(entry),
         CARVEOUT => return Ok(tuning.carveout.unwrap_or(-1)),
         // Cache modes, clusters and updates from the device.
@@ -48,7 +48,7 @@ pub(super) fn tune(
     attribute: u32,
     value: i32,
 ) -> Result {
-    let room = SHARED_PER_BLOCK_OPT_IN - entry.kernel().shared_bytes;
+    let room = model().most_shared() - entry.kernel().shared_bytes;
     match attribute {
         MAX_DYNAMIC_SHARED if (0..=room as i32).contains(&value) => {
             tuning.max_dynamic_shared = Some(value as u32)
@@ -242,8 +242,12 @@ pub fn cuOccupancyAvailableDynamicSMemPerBlock(
 ) -> Result {
     let (entry, tuning) = tuned(cpu, handle)?;
     valid(blocks > 0 && threads > 0 && occupancy(&entry, threads as u32, 0) >= blocks as u32)?;
-    let share = SHARED_PER_MULTIPROCESSOR / blocks as u32 / SHARED_GRANULARITY * SHARED_GRANULARITY;
-    let available = share - SHARED_RESERVED_PER_BLOCK - entry.kernel().shared_bytes;
+    let model = model();
+    let share = model.multiprocessor_shared / blocks as u32;
+    let available = share
+        - share % model.shared_granularity
+        - model.reserved_shared
+        - entry.kernel().shared_bytes;
     *bytes = available.min(tuning.dynamic_shared_limit(&entry)) as usize;
     Ok(())
 }

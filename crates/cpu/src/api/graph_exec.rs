@@ -16,7 +16,7 @@ pub fn cuGraphInstantiateWithFlags(
         valid(flags & AUTO_FREE_ON_LAUNCH == 0)?;
         return Err(cpu.unsupported("graphs that a device launches"));
     }
-    if cpu.graphs.get(graph)?.manages_memory() {
+    if cpu.graphs.get(graph)?.is_unique() {
         valid(
             cpu.instances
                 .values()

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use super::conditional::conditional;
 use super::copy::transfer;
 use super::graph::check_edge_data;
 use super::launch::check_attribute;
@@ -112,6 +113,7 @@ fn tagged(cpu: &mut Cpu, tagged: Untyped) -> Result<Operation> {
         Some(NodeType::EventRecord) => event_record(cpu, params.read()?),
         Some(NodeType::MemAlloc) => mem_alloc(cpu, params),
         Some(NodeType::MemFree) => mem_free(cpu, params.read()?),
+        Some(NodeType::Conditional) => conditional(cpu, params),
         Some(NodeType::BatchMemOp) | None => Err(cpu.unsupported(&format!("nodes of type {tag}"))),
     }
 }
@@ -143,7 +145,7 @@ fn set_in_instance(
         .ok_or(Status::INVALID_VALUE)?
         .plan
         .step(node)?;
-    valid(!operation.manages_memory())?;
+    valid(!operation.is_unique())?;
     keep_attributes(step.operation(), &mut operation)?;
     step.set_operation(&state.graphs, operation)
 }
@@ -313,7 +315,7 @@ pub fn cuGraphMemcpyNodeGetParams(
     node: CUgraphNode,
     out: &mut CUDA_MEMCPY3D,
 ) -> Result {
-    *out = expect!(cpu.graphs.node(node)?, Operation::Work(Work::Copy(copy)) => copy.description);
+    *out = expect!(cpu.graphs.node(node)?, Operation::Work(Work::Copy(copy)) => copy.given);
     Ok(())
 }
 

@@ -6,7 +6,9 @@
 #![allow(non_snake_case, clippy::too_many_arguments)]
 
 mod allocation;
+mod array;
 mod capture;
+mod conditional;
 mod context;
 mod copy;
 mod device;
@@ -21,10 +23,14 @@ mod module;
 mod pointer;
 mod pool;
 mod stream;
+mod texture;
+mod user_object;
 mod virtual_memory;
 
 pub use self::allocation::*;
+pub use self::array::*;
 pub use self::capture::*;
+pub use self::conditional::*;
 pub use self::context::*;
 pub use self::copy::*;
 pub use self::device::*;
@@ -39,6 +45,8 @@ pub use self::module::*;
 pub use self::pointer::*;
 pub use self::pool::*;
 pub use self::stream::*;
+pub use self::texture::*;
+pub use self::user_object::*;
 pub use self::virtual_memory::*;
 
 /// What nearly every file here needs.

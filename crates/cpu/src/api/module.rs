@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use ocannl_debug_sys::image::{self, Image};
 
 use super::prelude::*;
-use crate::device::ARCHITECTURE;
+use crate::device::model;
 use crate::jit::{self, Linker, Log};
 use crate::module::{find_kernel, find_variable};
 
@@ -154,7 +154,7 @@ fn add_input(
         let unnamed = || format!("input {}", linker.units.len() + 1);
         let name = name.map_or_else(unnamed, |name| name.to_string_lossy().into_owned());
         cpu.compiling(&linker.log, || {
-            let text = Image::from_bytes(bytes).ptx(ARCHITECTURE)?;
+            let text = Image::from_bytes(bytes).ptx(model().architecture)?;
             let units = image::units(&text);
             units
                 .iter()

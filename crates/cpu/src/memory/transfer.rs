@@ -9,7 +9,10 @@ use crate::{Result, valid};
 
 #[derive(Clone)]
 pub struct Transfer {
-    pub description: CUDA_MEMCPY3D,
+    /// As the program gave it.
+    pub given: CUDA_MEMCPY3D,
+    /// The same, with each array replaced by its memory.
+    description: CUDA_MEMCPY3D,
     /// The source and the destination.
     places: [Place; 2],
     synchronous: bool,
@@ -54,8 +57,9 @@ impl Transfer {
         }
     }
 
-    pub fn new(description: CUDA_MEMCPY3D) -> Result<Self> {
+    pub fn new(given: CUDA_MEMCPY3D, description: CUDA_MEMCPY3D) -> Result<Self> {
         let mut transfer = Self {
+            given,
             description,
             places: [Place::Device; 2],
             synchronous: false,
@@ -72,12 +76,14 @@ impl Transfer {
 
     /// A copy of our own `bytes` to the device.
     pub fn from_bytes(dst: u64, bytes: Vec<u8>) -> Self {
+        let description = Self::linear(
+            (memory_type::DEVICE, dst),
+            (memory_type::HOST, 0),
+            bytes.len(),
+        );
         Self {
-            description: Self::linear(
-                (memory_type::DEVICE, dst),
-                (memory_type::HOST, 0),
-                bytes.len(),
-            ),
+            given: description,
+            description,
             places: [Place::Pageable, Place::Device],
             synchronous: false,
             staged: Some(bytes),

@@ -10,32 +10,38 @@ use rustc_hash::FxHashMap;
 use super::allocation::Allocation;
 use super::space;
 use crate::embedder::{self, Notice};
+use crate::work::Setting;
 
 pub struct View<'a> {
     context: CUcontext,
     device: CUdevice,
-    peers: &'a [CUcontext],
+    setting: &'a Setting,
     /// What the launch has touched, by id. Another thread may free it meanwhile.
     kept: Mutex<FxHashMap<u64, Arc<Allocation>>>,
 }
 
 impl<'a> View<'a> {
-    pub fn new(context: CUcontext, device: CUdevice, peers: &'a [CUcontext]) -> Self {
+    pub fn new(context: CUcontext, device: CUdevice, setting: &'a Setting) -> Self {
         Self {
             context,
             device,
-            peers,
+            setting,
             kept: Mutex::default(),
         }
     }
 }
 
 // SAFETY: a region is an allocation's own storage, which `kept` holds for as long as the view
-// lasts. Storage is at its device address, or both are aligned to a cache line.
+// lasts. Storage is at its device address, or both are aligned to a cache line. The setting holds the heap.
 unsafe impl ptx::Memory for View<'_> {
     fn region(&self, address: u64) -> Option<ptx::Region> {
+        if ptx::Heap::ADDRESSES.contains(&address) {
+            return self.setting.resources.heap.region(address);
+        }
         let allocation = space::find(address)?;
-        if !allocation.is_live() || !allocation.is_visible(self.context, self.device, self.peers) {
+        if !allocation.is_live()
+            || !allocation.is_visible(self.context, self.device, &self.setting.peers)
+        {
             return None;
         }
         let mut kept = self.kept.lock();
@@ -52,5 +58,9 @@ unsafe impl ptx::Memory for View<'_> {
         };
         kept.insert(allocation.id, allocation);
         Some(region)
+    }
+
+    fn services(&self) -> Option<&dyn ptx::Services> {
+        Some(&*self.setting.resources)
     }
 }

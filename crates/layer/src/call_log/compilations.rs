@@ -7,6 +7,7 @@ use ocannl_debug_core::logging::{self, Channel, Level, calls};
 use ocannl_debug_sys::host::Stack;
 use ocannl_debug_trace::op::Op;
 use ocannl_debug_trace::{self as trace, Journal};
+use parking_lot::Mutex;
 
 use crate::call_site::site;
 use crate::nvrtc::{Code, Compilation, Compiled};
@@ -16,6 +17,24 @@ const FUNCTION: &str = "nvrtcCompileProgram";
 const LINE_INFORMATION: &CStr = c"-lineinfo";
 /// The options that give line information already.
 const WITH_LINES: [&str; 4] = ["-lineinfo", "--generate-line-info", "-G", "--device-debug"];
+
+/// The programs whose warnings were not shown, with how many each had.
+static UNSHOWN: Mutex<Vec<(String, usize)>> = Mutex::new(Vec::new());
+
+/// Says in one line how many warnings there were.
+pub fn count_warnings() {
+    let unshown = std::mem::take(&mut *UNSHOWN.lock());
+    let programs = match &unshown[..] {
+        [] => return,
+        [(name, _)] => format!("`{name}`"),
+        all => format!("{} programs", all.len()),
+    };
+    let count: usize = unshown.iter().map(|(_, count)| count).sum();
+    logging::warn(format_args!(
+        "NVRTC gave {count} warning{} for {programs}; `log_level=trace` shows each, and so do the build files",
+        if count == 1 { "" } else { "s" }
+    ));
+}
 
 /// Makes the compilation. `before` hears of it with all of its options, and gives what is to hear
 /// of the result.
@@ -89,11 +108,19 @@ pub fn observe<After: FnOnce(&Compiled)>(
             "cannot compile `{name}` at {}: {result}\n{log}",
             site(stack)
         )),
-        None if !log.is_empty() => logging::warn(format_args!(
+        None if log.is_empty() => {}
+        None if calls::route(Channel::KERNEL, true).shown => logging::warn(format_args!(
             "compiling `{name}` at {}:\n{log}",
             site(stack)
         )),
-        None => {}
+        None => {
+            let is_warning =
+                |line: &&str| line.contains(": warning") || line.starts_with("ptxas warning");
+            let count = log.lines().filter(is_warning).count();
+            UNSHOWN
+                .lock()
+                .extend((count > 0).then(|| (name.clone(), count)));
+        }
     }
     if !compiled.ptx.is_empty() {
         source::remember(compiled.ptx.as_bytes(), program.clone());

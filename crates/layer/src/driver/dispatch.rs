@@ -49,7 +49,8 @@ pub(super) fn observed(
         status.set(Some(result));
         result
     };
-    if CURRENT.get().is_some() {
+    // A call that we make, or that NVRTC does, is not the program's.
+    if CURRENT.get().is_some() || crate::nvrtc::is_running() {
         return call_once();
     }
     // In a forked child, a lock of ours may be held by a thread that is not there.

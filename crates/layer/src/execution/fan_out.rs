@@ -48,7 +48,9 @@ impl KernelObserver for FanOut<'_> {
         fence(site: Site, order: Order, scope: Scope);
         copies(site: Site, copies: Copies);
         exit(site: Site);
-        printf_access(site: Site, kind: AccessKind, bytes: &Range<u64>);
+        argument_access(site: Site, kind: AccessKind, bytes: &Range<u64>);
+        allocated(site: Site, bytes: &Range<u64>);
+        freed(site: Site, bytes: &Range<u64>);
         print(site: Site, text: &[u8]);
         deadlock(positions: &[Position]);
     }

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use ocannl_debug_ptx::{Memory, Region};
+use ocannl_debug_ptx::{Memory, Region, Services};
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 
@@ -39,5 +39,9 @@ unsafe impl Memory for Reach<'_> {
             (self.reaching)(&range);
         }
         Some(region)
+    }
+
+    fn services(&self) -> Option<&dyn Services> {
+        self.memory.services()
     }
 }

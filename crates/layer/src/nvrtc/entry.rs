@@ -6,9 +6,10 @@
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use std::{io, slice};
@@ -22,12 +23,16 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::library::{MARKER, call_at, text};
 use super::{Code, Library};
-use crate::source::{File, Program, UNNAMED};
+use crate::source::{self, File, Program, UNNAMED};
 
 type Strings = *const *const c_char;
 
 static FOUND: OnceLock<PathBuf> = OnceLock::new();
-static OBSERVER: OnceLock<fn(&Compilation)> = OnceLock::new();
+static OBSERVER: OnceLock<Observer> = OnceLock::new();
+static HAS_COMPILED: AtomicBool = AtomicBool::new(false);
+
+/// Says whether it wants to hear of compilations now, and hears of each before it is made.
+type Observer = (fn() -> bool, fn(&Compilation));
 
 /// The programs that are alive, by handle.
 type Programs = BTreeMap<usize, (&'static Library, Arc<Program>)>;
@@ -37,9 +42,19 @@ fn programs() -> MutexGuard<'static, Programs> {
     PROGRAMS.lock()
 }
 
-/// Says who hears of each compilation, before it is made.
-pub fn observe_with(observer: fn(&Compilation)) {
-    OBSERVER.get_or_init(|| observer);
+/// Says who hears of each compilation, before it is made, whenever it `is_wanted`.
+pub fn observe_with(is_wanted: fn() -> bool, observe: fn(&Compilation)) {
+    OBSERVER.get_or_init(|| (is_wanted, observe));
+}
+
+fn observer() -> Option<fn(&Compilation)> {
+    let &(is_wanted, observe) = OBSERVER.get()?;
+    catch_unwind(is_wanted).ok()?.then_some(observe)
+}
+
+/// Whether the program has had NVRTC compile anything.
+pub fn has_compiled() -> bool {
+    HAS_COMPILED.load(Ordering::Relaxed)
 }
 
 /// One call of `nvrtcCompileProgram`. It is made even if the observer forgets to, or panics.
@@ -164,10 +179,18 @@ unsafe fn entries<'a>(start: Strings, count: c_int) -> Option<&'a [*const c_char
 
 type ChooseLibrary = fn() -> Option<&'static Library>;
 
-unsafe fn create(choose: ChooseLibrary, arguments: [usize; 6]) -> Code {
+unsafe fn create(choose: ChooseLibrary, mut arguments: [usize; 6]) -> Code {
     let Ok(Some(library)) = catch_unwind(choose) else {
         return Code::INTERNAL_ERROR;
     };
+    // SAFETY: the caller passes C strings, or null.
+    let [source, name] = [1, 2].map(|index| unsafe { text(arguments[index] as _) });
+    let unnamed = source.filter(|_| name.is_none_or(|it| it.is_empty()) && observer().is_some());
+    let own_name =
+        unnamed.and_then(|source| CString::new(source::name_after_kernel(&source)?).ok());
+    own_name
+        .iter()
+        .for_each(|name| arguments[2] = name.as_ptr() as usize);
     let [out, source, name, count, headers, names] = arguments;
     // SAFETY: the arguments are the caller's, and NVRTC has accepted them before we read them.
     unsafe {
@@ -220,7 +243,8 @@ unsafe fn compile(choose: ChooseLibrary, arguments: [usize; 6]) -> Code {
         handle,
         outcome: OnceCell::new(),
     };
-    if let Some(observer) = OBSERVER.get() {
+    HAS_COMPILED.store(true, Ordering::Relaxed);
+    if let Some(observer) = observer() {
         // A panic of ours has been reported by the hook.
         let _ = catch_unwind(AssertUnwindSafe(|| observer(&compilation)));
     }

@@ -1,5 +1,6 @@
 //! A real NVRTC, loaded, and the questions that we ask it.
 
+use std::cell::Cell;
 use std::ffi::{CStr, CString, c_char};
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
@@ -25,6 +26,15 @@ impl Code {
     pub const SUCCESS: Self = Self(0);
     /// `NVRTC_ERROR_INTERNAL_ERROR`, which we answer for a function that cannot be reached.
     pub(super) const INTERNAL_ERROR: Self = Self(11);
+}
+
+thread_local! {
+    static IS_RUNNING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread is inside a function of NVRTC that we called.
+pub fn is_running() -> bool {
+    IS_RUNNING.get()
 }
 
 /// NVRTC's library, loaded for good.
@@ -64,8 +74,14 @@ impl Library {
     /// # Safety
     /// The arguments are as `nvrtc.h` demands.
     pub(super) unsafe fn call(&self, function: &str, arguments: &[usize]) -> Option<usize> {
+        let (address, was_running) = (
+            address_of(&self.handle, function)?,
+            IS_RUNNING.replace(true),
+        );
         // SAFETY: the address is that of the function, and the caller vouches for the arguments.
-        address_of(&self.handle, function).map(|address| unsafe { call_at(address, arguments) })
+        let result = unsafe { call_at(address, arguments) };
+        IS_RUNNING.set(was_running);
+        Some(result)
     }
 
     /// The same, for a function that returns an `nvrtcResult`.

@@ -6,8 +6,11 @@
 
 mod entry;
 mod find;
+mod headers;
 mod library;
 
-pub use entry::{Compilation, Compiled, exported, get_beneath, observe_with};
+pub use entry::{Compilation, Compiled, exported, get_beneath, has_compiled, observe_with};
 pub use find::{BadPath, Found, find};
+pub use headers::Headers;
+pub(crate) use library::is_running;
 pub use library::{Code, Library};

@@ -7,7 +7,7 @@ use super::grid::{Job, Worker};
 use super::mask::{Mask, bits};
 use super::memory::Window;
 use crate::error::{Fault, FaultKind};
-use crate::ir::{Action, Barrier, Op};
+use crate::ir::{Action, Barrier, Collective, Op};
 use crate::math::predicate;
 use crate::observer::{Arrival, BlockId};
 use crate::types::Space;
@@ -79,6 +79,17 @@ impl Block {
 
     #[cold]
     fn deadlock(&self, worker: &mut Worker<'_>) -> Box<Fault> {
+        let ops = &worker.job.executable.code.ops;
+        let meets =
+            |(_, path): &(_, &Path)| ops[path.pc].action == Action::Collective(Collective::Whole);
+        if let Some((gang, path)) = self.paths().filter(meets).min_by_key(|(_, path)| path.pc) {
+            let warp = path.mask.warps().trailing_zeros() as usize;
+            let kind = FaultKind::Diverged {
+                lanes: path.mask.0[warp],
+                live: gang.live.0[warp],
+            };
+            return (worker.job).fault(kind, self.id, gang, path.pc, path.mask.in_warps(1 << warp));
+        }
         if let Some(observer) = &mut worker.observer {
             observer.deadlock(&worker.job.positions(self));
         }

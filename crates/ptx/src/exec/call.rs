@@ -1,123 +1,15 @@
-//! Calls and returns, and the two functions that the driver provides.
+//! Calls and returns.
 //!
 //! Each lane has a stack of its own for where to return to, out of the kernel's reach. So lanes may
 //! call different functions, or be at different depths of a recursion, and still run together.
 
 use super::gang::{Fallible, Next, Run, State};
 use super::mask::Mask;
-use super::memory::Request;
-use super::{places, printf};
 use crate::error::{Fault, FaultKind};
 use crate::ir::{FunctionId, Op, Reg};
 use crate::limits;
 use crate::lower::Callee;
-use crate::observer::AccessKind;
-use crate::translate::argument_offsets;
-use crate::types::{Space, window};
-
-/// One lane's view of memory.
-pub struct LaneMemory<'m, 'r, 'a> {
-    run: &'m mut Run<'r, 'a>,
-    lane: usize,
-}
-
-impl LaneMemory<'_, '_, '_> {
-    fn locate(&mut self, address: u64, size: u64, kind: AccessKind) -> Fallible<*mut u8> {
-        let located = self.run.locate(
-            &Request {
-                space: None,
-                size,
-                alignment: 1,
-                kind,
-            },
-            address,
-            self.lane,
-        );
-        if located.is_ok() && Space::of_generic(address) == Space::Local {
-            let start = address - window::LOCAL;
-            self.run
-                .report(self.run.pc, Mask::of_lane(self.lane), |observer, site| {
-                    observer.printf_access(site, kind, &(start..start + size))
-                });
-        }
-        located.map_err(|kind| self.run.fault(kind, Mask::of_lane(self.lane)))
-    }
-
-    /// The `size` bytes at a generic address.
-    pub fn read(&mut self, address: u64, size: u32) -> Fallible<u64> {
-        let pointer = self.locate(address, size.into(), AccessKind::Load)?;
-        // SAFETY: it was checked for this size.
-        Ok(unsafe { places::read(pointer, size) })
-    }
-
-    /// The bytes of a C string, up to `most` of them.
-    pub fn string(&mut self, address: u64, most: usize) -> Fallible<Vec<u8>> {
-        let mut bytes = Vec::new();
-        while bytes.len() < most
-            && let byte @ 1.. = self.read(address.wrapping_add(bytes.len() as u64), 1)?
-        {
-            bytes.push(byte as u8);
-        }
-        Ok(bytes)
-    }
-
-    /// The generic addresses of the results and arguments of the call, which have these sizes.
-    fn slots<const N: usize>(&mut self, sizes: [u64; N]) -> [u64; N] {
-        let frame = self
-            .run
-            .gang
-            .registers
-            .read_lane(Reg::FRAME, self.lane)
-            .wrapping_add(Space::Local.generic_offset());
-        let mut offsets = argument_offsets(sizes);
-        sizes.map(|_| frame.wrapping_add(offsets.next().unwrap_or_default()))
-    }
-
-    /// `int vprintf(const char *format, void *arguments)`
-    fn vprintf(&mut self, returns: bool) -> Fallible {
-        let [result, format, arguments] = self.slots([if returns { 4 } else { 0 }, 8, 8]);
-        let (format, arguments) = (self.read(format, 8)?, self.read(arguments, 8)?);
-        let (text, count) = if format == 0 {
-            (Vec::new(), -1)
-        } else {
-            printf::format(self, format, arguments)?
-        };
-        if returns {
-            // SAFETY: it was checked for this size.
-            unsafe {
-                self.locate(result, 4, AccessKind::Store)?
-                    .cast::<i32>()
-                    .write_unaligned(count)
-            };
-        }
-        self.run.worker.report.print(self.run.block, &text);
-        self.run
-            .report(self.run.pc, Mask::of_lane(self.lane), |observer, site| {
-                observer.print(site, &text)
-            });
-        Ok(())
-    }
-
-    /// `void __assertfail(const char *message, const char *file, unsigned line, const char *function, ...)`
-    fn assertion(&mut self) -> Fallible<FaultKind> {
-        let [message, file, line, function] = self.slots([8, 8, 4, 8]);
-        let line = self.read(line, 4)? as u32;
-        let mut text = |slot| -> Fallible<String> {
-            let address = self.read(slot, 8)?;
-            Ok(if address == 0 {
-                String::new()
-            } else {
-                String::from_utf8_lossy(&self.string(address, usize::MAX)?).into_owned()
-            })
-        };
-        Ok(FaultKind::Assert {
-            message: text(message)?,
-            file: text(file)?,
-            line,
-            function: text(function)?,
-        })
-    }
-}
+use crate::types::window;
 
 impl Run<'_, '_> {
     #[inline(never)]
@@ -188,20 +80,9 @@ impl Run<'_, '_> {
                 }
                 self.gang.park(entry.index(), lanes, State::Ready);
             }
-            Callee::Printf => {
-                let returns = !self.job.module.function(id).signature.results.is_empty();
-                lanes
-                    .lanes()
-                    .try_for_each(|lane| LaneMemory { run: self, lane }.vprintf(returns))?;
+            &Callee::Provided(function) => {
+                self.provide(function, id, op, lanes)?;
                 self.gang.park(self.pc + 1, lanes, State::Ready);
-            }
-            Callee::AssertFail => {
-                let kind = LaneMemory {
-                    lane: lanes.lanes().next().unwrap_or_default(),
-                    run: self,
-                }
-                .assertion()?;
-                return Err(self.fault(kind, lanes));
             }
             Callee::Missing => return Err(self.unsupported(op, Some(id), lanes)),
         }

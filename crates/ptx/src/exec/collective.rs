@@ -8,8 +8,8 @@ use super::affine::Affine;
 use super::gang::{Next, Path, Run, State};
 use super::mask::{Mask, bits};
 use super::rows::warps_mut;
-use super::shuffle::Pattern;
-use crate::ir::{Action, Collective, Op};
+use super::shuffle::{self, Pattern};
+use crate::ir::{Action, Collective, Op, Shuffle};
 use crate::math::predicate;
 use crate::observer::{LaneValues, Site};
 
@@ -32,7 +32,7 @@ fn exchange(collective: Collective, group: u32, [a, b, c]: &[LaneValues; 3]) -> 
     let first = group.trailing_zeros() as usize;
     let alike = |lane: usize| lanes_where(group, |other| a[other] == a[lane]);
     let common = match collective {
-        Collective::Sync | Collective::Shuffle(_) | Collective::MatchAny => 0,
+        Collective::Sync | Collective::Whole | Collective::Shuffle(_) | Collective::MatchAny => 0,
         Collective::MatchAll => {
             if alike(first) == group {
                 group.into()
@@ -92,6 +92,9 @@ impl Run<'_, '_> {
     /// The usual case, where one mask names just the active lanes of each warp. Returns that mask.
     fn converged(&mut self, collective: Collective, op: &Op) -> Option<u32> {
         let (registers, active, live) = (&mut self.gang.registers, &self.active, &self.gang.live);
+        if collective == Collective::Whole {
+            return active.whole_warps.then_some(u32::MAX);
+        }
         let members = registers
             .uniform(*op.src.last()?)
             .filter(|_| !self.job.plain)? as u32;
@@ -120,19 +123,19 @@ impl Run<'_, '_> {
                 }
             }
             (Collective::Shuffle(mode), _) => {
-                let computed;
-                let pattern = match &self.job.executable.prepared.shortcuts[self.pc] {
-                    Shortcut::Shuffle(known) => known,
-                    _ => {
-                        computed = Pattern::new(
-                            mode,
-                            registers.uniform(op.src[1])?,
-                            registers.uniform(op.src[2])?,
-                        );
-                        &computed
+                let operands = [1, 2].map(|index| registers.uniform(op.src[index]));
+                match (&self.job.executable.prepared.shortcuts[self.pc], operands) {
+                    (Shortcut::Shuffle(known), _) => known.apply(registers, op, active),
+                    (_, [Some(b), Some(c)]) => {
+                        Pattern::new(mode, b, c).apply(registers, op, active)
                     }
-                };
-                pattern.apply(registers, op, active);
+                    (_, [None, Some(31)])
+                        if mode == Shuffle::Index && op.dst.len() == 1 && active.whole_warps =>
+                    {
+                        shuffle::gather(registers, op, active)
+                    }
+                    _ => return None,
+                }
             }
             _ => return None,
         }
@@ -171,6 +174,9 @@ impl Run<'_, '_> {
             else {
                 continue;
             };
+            if kind == Collective::Whole && lanes != u32::MAX {
+                continue;
+            }
             for (operand, &src) in operands.iter_mut().zip(sources) {
                 let values = self.gang.registers.read_warp(src, warp);
                 bits(lanes).for_each(|lane| operand[lane] = values[lane]);

@@ -317,6 +317,8 @@ impl Run<'_, '_> {
                 self.exit(self.pc, self.active.mask);
                 return Ok(Next::Elsewhere);
             }
+            &Action::Product(product) => self.product(product, op),
+            &Action::Texturing(texturing) => self.texturing(texturing, op)?,
             Action::Atomic(access, function) => self.atomic(access, function, op)?,
             Action::LoadPrefix(access) => self.load_prefix(access, op)?,
             &Action::Call(callee) => return self.call(callee, op),

@@ -26,6 +26,8 @@ mod mask;
 mod memory;
 mod places;
 mod printf;
+mod product;
+mod provided;
 mod registers;
 mod report;
 mod rows;
@@ -33,6 +35,7 @@ mod shuffle;
 mod spin;
 mod start;
 mod steps;
+mod texturing;
 mod transfer;
 
 use std::ops::ControlFlow;
@@ -127,6 +130,8 @@ impl Prepared {
                 Shortcut::Barrier
             }
             Action::Atomic(..)
+            | Action::Product(_)
+            | Action::Texturing(_)
             | Action::LoadPrefix(_)
             | Action::Label(_)
             | Action::Jump(_)

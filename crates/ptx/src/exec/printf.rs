@@ -3,8 +3,8 @@
 
 use std::ffi::{CString, c_char, c_int};
 
-use super::call::LaneMemory;
 use super::gang::Fallible;
+use super::provided::LaneMemory;
 
 /// A GPU takes this many arguments, and prints later conversions as they are written.
 const MOST_ARGUMENTS: i32 = 32;

@@ -87,3 +87,16 @@ impl Pattern {
         }
     }
 }
+
+/// A shuffle of whole warps in which each lane names the one that it reads.
+#[inline(never)]
+pub fn gather(registers: &mut Registers, op: &Op, active: &Active) {
+    let (out, [values, sources]) = registers.operands(false, [op.src[0], op.src[1]]);
+    for warp in bits(active.warps) {
+        let (values, sources) = (values.warp::<u32>(warp), sources.warp::<u32>(warp));
+        for (out, &from) in warps_mut::<u32>(out)[warp].iter_mut().zip(sources) {
+            *out = values[from as usize % 32];
+        }
+    }
+    registers.commit(op.dst[0], active);
+}

@@ -50,14 +50,17 @@ impl Outline {
             Action::Compute(function) if function.result_type().is_float() => {
                 (StepKind::Compute, Some(Steps::NonFinite))
             }
-            Action::Compute(_) => (StepKind::Compute, Some(Steps::All)),
+            Action::Product(product) if product.factors[0].sum().is_float() => {
+                (StepKind::Exchange, Some(Steps::NonFinite))
+            }
+            Action::Compute(_) | Action::Texturing(_) => (StepKind::Compute, Some(Steps::All)),
             Action::Load(_) | Action::LoadPrefix(_) => {
                 (StepKind::Access(AccessKind::Load), Some(Steps::All))
             }
             Action::Store(_) => (StepKind::Access(AccessKind::Store), Some(Steps::All)),
             Action::Atomic(..) => (StepKind::Access(AccessKind::Atomic), Some(Steps::All)),
-            Action::Collective(Collective::Sync) => (StepKind::Exchange, None),
-            Action::ActiveMask | Action::Clock | Action::Collective(_) => {
+            Action::Collective(Collective::Sync | Collective::Whole) => (StepKind::Exchange, None),
+            Action::ActiveMask | Action::Clock | Action::Collective(_) | Action::Product(_) => {
                 (StepKind::Exchange, Some(Steps::All))
             }
             Action::Label(_)
@@ -75,6 +78,10 @@ impl Outline {
         };
         // A prefix's operands are a count and whole registers.
         let elements = (op.action.access()).filter(|_| !matches!(op.action, Action::LoadPrefix(_)));
+        let mut sum = None;
+        if let Action::Product(product) = op.action {
+            sum = Some(product.factors[0].sum());
+        }
         let (mut types, mut overwritten) = ([Type::B32; OPERANDS], 0);
         for (index, reg) in op.src.iter().chain(op.dst.iter()).enumerate() {
             let is_source = index < op.src.len();
@@ -82,6 +89,7 @@ impl Outline {
                 (Some(function), _) if is_source => function.operand_type(index),
                 (Some(function), _) => function.result_type(),
                 (_, Some(access)) if index > 0 => access.ty,
+                _ if let Some(sum) = sum.filter(|_| !is_source || matches!(index, 2 | 3)) => sum,
                 _ if slots[reg.index()].wide => Type::B64,
                 _ => Type::B32,
             };
@@ -167,7 +175,10 @@ impl Run<'_, '_> {
         };
         let (outline, registers) = (&recorder.outlines[pc], &mut self.gang.registers);
         if recorder.steps == Steps::NonFinite {
-            let having = |bits| registers.lanes_with(op.dst[0], bits);
+            let having = |bits| {
+                let each = op.dst.iter().map(|&dst| registers.lanes_with(dst, bits));
+                each.fold(0, |all, lanes| all | lanes)
+            };
             if exponents(outline.types[op.src.len()]).map_or(0, having) & lanes == 0 {
                 return;
             }

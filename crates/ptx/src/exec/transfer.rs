@@ -134,9 +134,12 @@ impl Run<'_, '_> {
     }
 
     #[inline(never)]
-    /// The source of a `cp.async` that copies fewer bytes than it writes.
+    /// A texel, or the source of a `cp.async` that copies fewer bytes than it writes.
     pub fn load_prefix(&mut self, access: &Access, op: &Op) -> Fallible {
-        let whole = access.request(AccessKind::Load, op.dst.len());
+        let whole = Request {
+            alignment: access.alignment.into(),
+            ..access.request(AccessKind::Load, op.dst.len())
+        };
         let request = |run: &mut Self, lane| Request {
             size: run
                 .gang

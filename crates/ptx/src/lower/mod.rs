@@ -59,10 +59,19 @@ pub enum Callee {
         /// The registers to save, in case the caller is inside the same function.
         saved: Range<usize>,
     },
-    Printf,
-    AssertFail,
+    Provided(Provided),
     /// Declared only.
     Missing,
+}
+
+/// A function that the driver defines.
+#[derive(Clone, Copy, Debug)]
+pub enum Provided {
+    Printf,
+    AssertFail,
+    Malloc,
+    Free,
+    SetConditional,
 }
 
 pub fn kernel(program: &Program, id: KernelId, style: Style) -> Result<Code, Unsupported> {
@@ -157,11 +166,14 @@ impl Lowering<'_> {
         let Some(mut body) =
             translate::body(module, id).expect("the module was checked when it was loaded")
         else {
-            return Some(match function.signature.name.as_str() {
-                "vprintf" => Callee::Printf,
-                "__assertfail" => Callee::AssertFail,
-                _ => Callee::Missing,
-            });
+            return Some(Callee::Provided(match function.signature.name.as_str() {
+                "vprintf" => Provided::Printf,
+                "__assertfail" => Provided::AssertFail,
+                "malloc" => Provided::Malloc,
+                "free" => Provided::Free,
+                "cudaGraphSetConditional" => Provided::SetConditional,
+                _ => return Some(Callee::Missing),
+            }));
         };
         if let Some((line, owner)) = called_at {
             self.copied_ops += body.ops.len();

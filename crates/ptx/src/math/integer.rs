@@ -1,6 +1,6 @@
 //! Integer and bit operations of every width, computed in 128 bits so that nothing overflows.
 
-use super::{Flags, Function, Operation, Video, predicate};
+use super::{Flags, Function, Operation, predicate, video};
 use crate::types::Type;
 
 /// The number that `raw` stands for.
@@ -19,7 +19,7 @@ pub fn saturate(number: i128, bits: u32, signed: bool) -> i128 {
 }
 
 /// The low `bits` bits of `raw`, extended.
-fn field(raw: u64, bits: u32, signed: bool) -> i128 {
+pub fn field(raw: u64, bits: u32, signed: bool) -> i128 {
     let shifted = i128::from(raw).unbounded_shl(128 - bits);
     if signed {
         shifted.unbounded_shr(128 - bits)
@@ -28,7 +28,7 @@ fn field(raw: u64, bits: u32, signed: bool) -> i128 {
     }
 }
 
-fn ones(count: u32) -> u64 {
+pub fn ones(count: u32) -> u64 {
     !u64::MAX.unbounded_shl(count)
 }
 
@@ -114,9 +114,7 @@ pub fn apply(function: &Function, operands: [u64; 4]) -> u64 {
                 operands[1] >> if flags.has(Flags::HIGH) { 16 } else { 0 },
             )
         }
-        Operation::Video(video, width) => {
-            return simd_video(function, video, width.into(), operands);
-        }
+        Operation::Video(video) => return video::apply(function, video, operands),
         Operation::ConvertPack(width) => {
             let width = u32::from(width);
             let [high, low] = [0, 1].map(|i| {
@@ -151,36 +149,6 @@ fn dot(function: &Function, a: u64, width: u32, b: u64) -> i128 {
             * field(b >> (i * 8), 8, function.from.is_signed())
     };
     (0..32 / width).map(term).sum()
-}
-
-fn simd_video(function: &Function, video: Video, width: u32, [a, b, c, _]: [u64; 4]) -> u64 {
-    let flags = function.flags;
-    let results = (0..32).step_by(width as usize).map(|shift| {
-        let a = field(a >> shift, width, function.ty.is_signed());
-        let b = field(b >> shift, width, function.from.is_signed());
-        let result = match video {
-            Video::Add => a + b,
-            Video::Sub => a - b,
-            Video::Average => (a + b + i128::from(a + b >= 0)) >> 1,
-            Video::AbsDiff => (a - b).abs(),
-            Video::Min => a.min(b),
-            Video::Max => a.max(b),
-            Video::Set(comparison) => comparison.holds(Some(a.cmp(&b))).into(),
-        };
-        let result = if flags.has(Flags::SAT) {
-            saturate(result, width, flags.has(Flags::SIGNED))
-        } else {
-            result
-        };
-        (shift, result as u64)
-    });
-    if flags.has(Flags::ACCUMULATE) {
-        results.fold(c, |sum, (_, result)| sum.wrapping_add(result))
-    } else {
-        results.fold(0, |packed, (shift, result)| {
-            packed | (result & ones(width)) << shift
-        })
-    }
 }
 
 fn bitwise(function: &Function, operands: [u64; 4]) -> u64 {

@@ -6,11 +6,15 @@
 mod convert;
 mod float;
 mod integer;
+mod matrix;
 mod softfloat;
+mod video;
 
 #[cfg(feature = "executor")]
 pub(crate) use float::exp2;
 pub(crate) use integer::mbarrier;
+pub use matrix::{Element, Factor, Product, Sparsity};
+pub use video::{Primary, Secondary, Sign, Video};
 
 use super::types::{Space, Type};
 use softfloat::Format;
@@ -94,8 +98,7 @@ pub enum Operation {
     ExtendField,
     Dot4,
     Dot2,
-    /// A SIMD video instruction on elements of so many bits. `ty` and `from` are the sources' types.
-    Video(Video, u8),
+    Video(Video),
     /// The new value of an atomic whose old value is `a`.
     Exchange,
     CompareAndSwap,
@@ -113,19 +116,6 @@ pub enum Operation {
     Lg2,
     Ex2,
     Tanh,
-}
-
-/// What a SIMD video instruction does to each element.
-#[allow(missing_docs)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Video {
-    Add,
-    Sub,
-    Average,
-    AbsDiff,
-    Min,
-    Max,
-    Set(Comparison),
 }
 
 /// The outcomes of comparing two numbers for which a comparison holds.
@@ -203,10 +193,8 @@ impl Flags {
     pub const CLAMP: Flags = Flags(1 << 8);
     pub const HIGH: Flags = Flags(1 << 9);
     pub const SHIFT_AMOUNT: Flags = Flags(1 << 10);
-    /// A video instruction's `.add`.
-    pub const ACCUMULATE: Flags = Flags(1 << 11);
     /// A video instruction's result is signed.
-    pub const SIGNED: Flags = Flags(1 << 12);
+    pub const SIGNED: Flags = Flags(1 << 11);
 
     /// Whether `flag` is among them.
     pub fn has(self, flag: Flags) -> bool {
@@ -256,6 +244,22 @@ impl Function {
         Function {
             from,
             ..Function::new(Operation::Convert, ty)
+        }
+    }
+
+    /// Joins two values into a `ty`, with the first in its low half.
+    pub(crate) fn pack(ty: Type, from: Type) -> Function {
+        Function {
+            from,
+            ..Function::new(Operation::Pack, ty)
+        }
+    }
+
+    /// Takes the `ty` that is at this index among those in a `from`.
+    pub(crate) fn extract(ty: Type, from: Type, index: usize) -> Function {
+        Function {
+            from,
+            ..Function::new(Operation::Extract(index as u8 * ty.bits() as u8), ty)
         }
     }
 

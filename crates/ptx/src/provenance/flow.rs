@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::ir::{Access, Action, Constant, Op, Reg};
+use crate::ir::{Access, Action, Collective, Constant, Op, Reg};
 use crate::math::{Comparison, Function, Operation};
 use crate::module::Module;
 use crate::translate::{Body, LocalAddress};
@@ -156,7 +156,12 @@ struct Flow<'a> {
     seen: Seen,
 }
 
-impl Flow<'_> {
+impl<'a> Flow<'a> {
+    fn opcode(&self, op: &Op) -> &'a str {
+        self.module
+            .opcode_of(&self.body.origins[op.instruction.index()])
+    }
+
     fn literal(&self, reg: Reg) -> Option<u64> {
         match self.body.values[reg.index()].constant? {
             Constant::Bits(bits) => Some(bits),
@@ -230,9 +235,7 @@ impl Flow<'_> {
             return Some(vec![addend(bytes.start, bytes.end)]);
         }
         if let Some(&[merged @ Addend::Merged(start, end)]) = self.addends(sources[0]).as_deref() {
-            let opcode = self
-                .module
-                .opcode_of(&self.body.origins[op.instruction.index()]);
+            let opcode = self.opcode(op);
             let offset = sources.get(1).and_then(|&it| self.literal(it));
             return Some(match offset {
                 _ if operation == Operation::Move || opcode.starts_with("cvta") => vec![merged],
@@ -308,7 +311,14 @@ impl Flow<'_> {
             | Action::Store(access)
             | Action::Atomic(access, _) => self.access(index, access, op),
             Action::Unsupported => self.seen.has_unknown_instruction = true,
+            // A tensor core's lanes are all at one instruction, so what holds of one holds of the others.
+            Action::Collective(Collective::Shuffle(_)) if !self.opcode(op).starts_with("shfl") => {
+                let (origins, addends) = (self.origins(op.src[0]), self.addends(op.src[0]));
+                self.define_offset(op.dst[0], origins, addends);
+            }
             Action::Jump(_)
+            | Action::Product(_)
+            | Action::Texturing(_)
             | Action::Branch { .. }
             | Action::Call(_)
             | Action::Return
@@ -354,8 +364,7 @@ impl Flow<'_> {
                 for &src in sources.iter().take(2) {
                     result.extend(self.origins(src));
                 }
-                let origin = &self.body.origins[op.instruction.index()];
-                if operation == Move && self.module.opcode_of(origin).starts_with("cvta") {
+                if operation == Move && self.opcode(op).starts_with("cvta") {
                     self.seen.converted.extend(self.pointers(op.src[0]));
                     self.note(op.src[0], Some(Clue::Unsigned));
                 }

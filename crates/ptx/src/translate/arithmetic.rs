@@ -2,8 +2,8 @@
 
 use super::Translator;
 use crate::ir::{Action, Reg, Regs};
-use crate::math::{self, Class, Comparison, Flags, Function, Operation, Rounding, Video};
-use crate::parse::{Kind, Result, Token, invalid};
+use crate::math::{self, Class, Comparison, Flags, Function, Operation, Rounding};
+use crate::parse::{Result, Token, invalid};
 use crate::types::Type::{self, *};
 
 const INTEGERS: &[Type] = &[S32, U32, S64, U64, S16, U16];
@@ -338,58 +338,6 @@ impl<'a> Translator<'a> {
         Ok(())
     }
 
-    /// The video instructions. We lack the forms that CUDA's intrinsics do not use: shifts, `vmad`,
-    /// and those that select bytes.
-    fn video(&mut self, opcode: Token<'a>) -> Result<()> {
-        let stem = opcode.text.trim_end_matches(['2', '4']);
-        let width = match &opcode.text[stem.len()..] {
-            "4" => 8,
-            "2" => 16,
-            _ => 32,
-        };
-        let video = match stem {
-            "vadd" => Video::Add,
-            "vsub" => Video::Sub,
-            "vavrg" => Video::Average,
-            "vabsdiff" => Video::AbsDiff,
-            "vmin" => Video::Min,
-            "vmax" => Video::Max,
-            "vset" => Video::Set(self.modifiers.comparison(S32)?),
-            "vshl" | "vshr" | "vmad" => {
-                self.lacking = true;
-                return Ok(());
-            }
-            _ => return invalid(opcode.at, format!("unknown instruction `{}`", opcode.text)),
-        };
-        let mut flags = self.modifiers.flags(&[Flags::SAT, Flags::ACCUMULATE]);
-        if stem != "vset" && self.modifiers.ty(WORDS)? == S32 {
-            flags = flags.with(Flags::SIGNED);
-        }
-        let (ty, from) = (self.modifiers.ty(WORDS)?, self.modifiers.ty(WORDS)?);
-        let mut ahead = self.cursor.clone();
-        let mut rest = std::iter::from_fn(|| Some(ahead.advance().kind))
-            .take_while(|kind| !matches!(kind, Kind::Punctuation(b';') | Kind::End));
-        self.lacking = rest.any(|kind| kind == Kind::Dotted)
-            || self.modifiers.take("min")
-            || self.modifiers.take("max");
-        if self.lacking {
-            return Ok(());
-        }
-        let arity = if width < 32 || flags.has(Flags::ACCUMULATE) {
-            3
-        } else {
-            2
-        };
-        self.apply(
-            Function {
-                from,
-                flags,
-                ..Function::new(Operation::Video(video, width), ty)
-            },
-            arity,
-        )
-    }
-
     /// The comparison of `setp` and `set`, on the next type.
     fn comparison(&mut self) -> Result<(Function, Option<Operation>)> {
         let ty = self
@@ -418,10 +366,7 @@ impl<'a> Translator<'a> {
         };
         let first = self.value_of(each, &src);
         let second = if compare.ty.is_pair() {
-            let high = Function {
-                from: B32,
-                ..Function::new(Operation::Extract(16), B16)
-            };
+            let high = Function::extract(B16, B32, 1);
             let src = [
                 self.value_of(high, &src[..1]),
                 self.value_of(high, &src[1..]),
@@ -471,14 +416,7 @@ impl<'a> Translator<'a> {
         if compare.ty.is_pair() {
             let halves =
                 outcomes.map(|outcome| self.value(Operation::Select, B16, &[yes, no, outcome]));
-            self.emit(
-                Action::Compute(Function {
-                    from: B16,
-                    ..Function::new(Operation::Pack, B32)
-                }),
-                &[dst],
-                &halves,
-            );
+            self.join(B32, dst, &halves);
         } else {
             self.compute(Operation::Select, ty, dst, &[yes, no, outcomes[0]]);
         }

@@ -47,30 +47,29 @@ impl Translator<'_> {
         if unpacked > 1 {
             let (parts, whole) = (self.destinations(part, count, false)?, self.source(ty)?);
             for (index, &dst) in parts.iter().enumerate() {
-                let extract = Function {
-                    from: ty,
-                    ..Function::new(Operation::Extract(index as u8 * part.bits() as u8), part)
-                };
+                let extract = Function::extract(part, ty, index);
                 self.emit(Action::Compute(extract), &[dst], &[whole]);
             }
             return Ok(());
         }
         let dst = self.destinations(ty, 1, false)?[0];
         let src = self.sources(if count == 1 { ty } else { part }, count, false)?;
-        let pack = |ty, from| Function {
-            from,
-            ..Function::new(Operation::Pack, ty)
-        };
-        match (count, bits_of_size(ty.bytes() / 2)) {
-            (2, _) => self.emit(Action::Compute(pack(ty, part)), &[dst], &src),
-            (4, Some(half)) => {
-                let halves =
-                    [&src[..2], &src[2..]].map(|parts| self.value_of(pack(half, part), parts));
-                self.emit(Action::Compute(pack(ty, half)), &[dst], &halves);
-            }
-            _ => self.compute(Operation::Move, ty, dst, &src),
-        }
+        self.join(ty, dst, &src);
         Ok(())
+    }
+
+    /// Joins one, two or four `parts` into a `ty`.
+    pub(super) fn join(&mut self, ty: Type, dst: Reg, parts: &[Reg]) {
+        match (parts.len(), bits_of_size(ty.bytes() / 2)) {
+            (2, Some(half)) => self.emit(Action::Compute(Function::pack(ty, half)), &[dst], parts),
+            (4, Some(half)) => {
+                let halves = [self.register(false), self.register(false)];
+                self.join(half, halves[0], &parts[..2]);
+                self.join(half, halves[1], &parts[2..]);
+                self.join(ty, dst, &halves);
+            }
+            _ => self.compute(Operation::Move, ty, dst, parts),
+        }
     }
 
     /// `mov.b128` to or from four words. Such a register is a vector of two here.
@@ -81,25 +80,15 @@ impl Translator<'_> {
                 self.sources(B64, 2, false)?,
             );
             for (index, &word) in words.iter().enumerate() {
-                let extract = Function::new(Operation::Extract(index as u8 % 2 * 32), B32);
-                self.emit(
-                    Action::Compute(Function {
-                        from: B64,
-                        ..extract
-                    }),
-                    &[word],
-                    &[halves[index / 2]],
-                );
+                let extract = Function::extract(B32, B64, index % 2);
+                self.emit(Action::Compute(extract), &[word], &[halves[index / 2]]);
             }
         } else {
             let (halves, words) = (
                 self.destinations(B64, 2, false)?,
                 self.sources(B32, 4, false)?,
             );
-            let pack = Function {
-                from: B32,
-                ..Function::new(Operation::Pack, B64)
-            };
+            let pack = Function::pack(B64, B32);
             for (&half, words) in halves.iter().zip(words.chunks(2)) {
                 self.emit(Action::Compute(pack), &[half], words);
             }

@@ -298,11 +298,10 @@ impl Translator<'_> {
             _ => Some(self.source(U32)?),
         };
         match length {
-            Some(length) => self.emit(
-                Action::LoadPrefix(from.access(B32)),
-                &words,
-                &[from.base, length],
-            ),
+            Some(length) => {
+                let access = from.access(B32).piece(0, words.len());
+                self.emit(Action::LoadPrefix(access), &words, &[from.base, length]);
+            }
             None => self.emit(Action::Load(from.access(B32)), &words, &[from.base]),
         }
         let access = Access {

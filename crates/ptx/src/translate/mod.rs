@@ -8,12 +8,15 @@ mod calls;
 mod control;
 mod conversion;
 mod lines;
+mod matrix;
 mod memory;
 mod modifiers;
 mod operands;
 mod scopes;
 mod special;
 mod synchronization;
+mod texture;
+mod video;
 
 use std::ops::Range;
 
@@ -394,6 +397,10 @@ impl<'a> Translator<'a> {
             "match" => self.match_lanes(),
             "redux" => self.redux(),
             "elect" => self.elect(),
+            "mma" | "wmma" | "ldmatrix" | "stmatrix" | "movmatrix" => self.matrix(opcode.text),
+            "tex" | "tld4" => self.fetch(opcode.text == "tld4"),
+            "suld" | "sust" | "sured" => self.surface(opcode.text),
+            "txq" | "suq" => self.ask(opcode.text == "suq"),
             "membar" | "fence" => self.fence(),
             "activemask" | "nanosleep" | "ret" | "exit" | "trap" | "brkpt" => {
                 self.control(opcode.text)
@@ -470,5 +477,15 @@ impl<'a> Translator<'a> {
 
     fn bits(&mut self, bits: u64, ty: Type) -> Reg {
         self.constant(Constant::Bits(bits), ty)
+    }
+
+    fn word(&mut self, bits: u64) -> Reg {
+        self.bits(bits, Type::U32)
+    }
+
+    /// Computes with a word and a number.
+    fn with_number(&mut self, operation: Operation, word: Reg, number: u64) -> Reg {
+        let src = [word, self.word(number)];
+        self.value(operation, Type::U32, &src)
     }
 }

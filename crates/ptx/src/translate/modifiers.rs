@@ -31,22 +31,10 @@ impl Default for Modifiers<'_> {
 fn lacks_opcode(opcode: &str) -> bool {
     matches!(
         opcode,
-        "mma"
-            | "wmma"
-            | "wgmma"
+        "wgmma"
             | "tcgen05"
-            | "ldmatrix"
-            | "stmatrix"
-            | "movmatrix"
             | "tensormap"
-            | "tex"
-            | "tld4"
-            | "txq"
             | "istypep"
-            | "suld"
-            | "sust"
-            | "sured"
-            | "suq"
             | "mapa"
             | "getctarank"
             | "multimem"
@@ -65,7 +53,13 @@ fn lacks_modifier(word: &str) -> bool {
             | "expect_tx"
             | "complete_tx"
             | "mbarrier::complete_tx::bytes"
-    )
+            | "block_scale"
+            | "m8n16"
+            | "m16n8"
+            | "m16n16"
+            | "2dms"
+            | "a2dms"
+    ) || word.starts_with("kind::")
 }
 
 impl<'a> Modifiers<'a> {
@@ -148,7 +142,6 @@ impl<'a> Modifiers<'a> {
                 "abs" => Flags::ABS,
                 "approx" => Flags::APPROX,
                 "shiftamt" => Flags::SHIFT_AMOUNT,
-                "add" => Flags::ACCUMULATE,
                 _ => return None,
             };
             allowed.contains(&flag).then_some(flag)
@@ -239,6 +232,22 @@ impl<'a> Modifiers<'a> {
         };
         self.words.retain(|word| !advises(word.text));
         policy
+    }
+
+    /// Takes every word and type that has a meaning, in their order.
+    pub fn pick_all<T>(&mut self, meaning: impl Fn(&str) -> Option<T>) -> Vec<T> {
+        let mut found = Vec::new();
+        let mut is_left = |name, at: Position| match meaning(name) {
+            Some(meant) => {
+                found.push((at.offset, meant));
+                false
+            }
+            None => true,
+        };
+        self.words.retain(|word| is_left(word.text, word.at));
+        self.types.retain(|&(ty, at)| is_left(ty.name(), at));
+        found.sort_by_key(|&(offset, _)| offset);
+        found.into_iter().map(|(_, meant)| meant).collect()
     }
 
     pub fn peek_type(&self) -> Option<Type> {

@@ -13,6 +13,7 @@ use crate::types::{Space, Type, window};
 pub type Elements = Regs<8>;
 
 /// A memory operand.
+#[derive(Clone, Copy)]
 pub struct Address {
     pub base: Reg,
     pub offset: u64,
@@ -23,7 +24,7 @@ pub struct Address {
 }
 
 impl Address {
-    fn at(base: Reg, space: Option<Space>) -> Address {
+    pub fn at(base: Reg, space: Option<Space>) -> Address {
         Address {
             base,
             offset: 0,

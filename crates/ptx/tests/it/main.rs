@@ -6,6 +6,7 @@ mod corners;
 mod device;
 mod fast_paths;
 mod observer;
+mod products;
 mod random_kernel;
 mod scheduling;
 

@@ -303,3 +303,58 @@ pub mod launch_attribute {
     pub const OF_NODES: &[u32] = &[1, 2, 4, 5, 8, 9, 10, 11, 13, 14, 16, 17, 18];
     pub const OF_LAUNCHES: &[u32] = &[0, 1, 2, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 16, 17, 18];
 }
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct CUDA_ARRAY_DESCRIPTOR {
+    pub extent: [usize; 2],
+    pub format: u32,
+    pub channels: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct CUDA_ARRAY3D_DESCRIPTOR {
+    pub extent: [usize; 3],
+    pub format: u32,
+    pub channels: u32,
+    pub flags: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct CUDA_RESOURCE_DESC {
+    pub kind: u32,
+    /// An array's handle, or a device address. The next three fields go with an address.
+    pub object: u64,
+    pub format: u32,
+    pub channels: u32,
+    /// The bytes of linear memory, or the width, height and pitch of pitched memory.
+    pub sizes: [usize; 3],
+    pub reserved: [u32; 22],
+    pub flags: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct CUDA_TEXTURE_DESC {
+    pub address_modes: [u32; 3],
+    pub filter_mode: u32,
+    pub flags: u32,
+    pub max_anisotropy: u32,
+    pub mipmap_filter_mode: u32,
+    pub level_bias: f32,
+    pub level_range: [f32; 2],
+    pub border: [u32; 4],
+    pub reserved: [u32; 12],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct CUDA_CONDITIONAL_NODE_PARAMS {
+    pub handle: u64,
+    pub kind: u32,
+    pub size: u32,
+    pub bodies: *const CUgraph,
+    pub context: CUcontext,
+}

@@ -27,7 +27,8 @@ pub struct Alias<'a> {
     pub soname: &'a str,
     /// The libraries in which any other symbol is looked up, in order.
     pub needed: &'a [&'a OsStr],
-    /// Functions, with their addresses in this process.
+    /// Functions, with their addresses in this process. Those at 0 are not its own: the loader looks
+    /// them up, in order, before it lets anybody have the library.
     pub symbols: &'a [(&'a str, usize)],
 }
 
@@ -108,6 +109,17 @@ impl Alias<'_> {
                 (elf::DT_VERDEFNUM, 2),
             ]);
         }
+        let imports = (1..)
+            .zip(self.symbols)
+            .filter(|(_, (_, address))| *address == 0);
+        if let count @ 1.. = imports.clone().count() {
+            let size = size_of::<elf::Rela64<Endianness>>() as u64;
+            tags.extend([
+                (elf::DT_RELA, writer.reserve_relocations(count, true)),
+                (elf::DT_RELASZ, count as u64 * size),
+                (elf::DT_RELAENT, size),
+            ]);
+        }
         tags.push((elf::DT_NULL, 0));
         let dynamic = writer.reserve_dynamic(1 + needed.len() + tags.len());
         let end = writer.reserved_len();
@@ -162,7 +174,11 @@ impl Alias<'_> {
                 st_name,
                 st_info: elf::SymbolInfo::new(elf::STB_GLOBAL, elf::STT_FUNC),
                 st_other: Default::default(),
-                st_shndx: elf::SHN_ABS,
+                st_shndx: if address == 0 {
+                    elf::SHN_UNDEF
+                } else {
+                    elf::SHN_ABS
+                },
                 st_value: address as u64,
                 st_size: 0,
             });
@@ -190,6 +206,24 @@ impl Alias<'_> {
                     hash: elf::hash(self.soname.as_bytes()),
                 });
             }
+        }
+        for (r_sym, _) in imports {
+            let r_type = if MACHINE == elf::EM_AARCH64 {
+                elf::R_AARCH64_GLOB_DAT
+            } else {
+                elf::R_X86_64_GLOB_DAT
+            };
+            writer.write_align_relocation();
+            // What is found goes into the padding of the file's header.
+            writer.write_relocation(
+                true,
+                &object::write::elf::Rel {
+                    r_offset: 8,
+                    r_sym,
+                    r_type,
+                    r_addend: 0,
+                },
+            );
         }
         writer.write_align_dynamic();
         writer.write_dynamic_string(elf::DT_SONAME, soname)?;

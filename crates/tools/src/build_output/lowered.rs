@@ -122,7 +122,12 @@ impl Printer<'_> {
             Action::Collective(ocannl_debug_ptx::ir::Collective::Reduce(function)) => {
                 format!("reduce_{} {}", name(function), sources())
             }
-            Action::Label(_)
+            Action::Product(product) => {
+                let [a, b] = product.factors;
+                format!("product.{a:?}.{b:?} ").to_lowercase() + &sources()
+            }
+            Action::Texturing(_)
+            | Action::Label(_)
             | Action::Return
             | Action::Exit
             | Action::Trap

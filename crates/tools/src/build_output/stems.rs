@@ -26,9 +26,8 @@ impl Stems {
         if let Some(stem) = self.of_sources.get(&key) {
             return stem.clone();
         }
-        let named = Some(file_stem(&program.main))
-            .filter(|&stem| stem != ocannl_debug_layer::source::UNNAMED);
-        let stem = self.take(named.or_else(|| first_kernel_in_source(&program.main.text)));
+        let stem = Some(file_stem(&program.main));
+        let stem = self.take(stem.filter(|&stem| stem != ocannl_debug_layer::source::UNNAMED));
         self.of_sources.insert(key, stem.clone());
         stem
     }
@@ -104,18 +103,6 @@ fn file_stem(file: &File) -> &str {
         .unwrap_or_default()
 }
 
-/// The text has not been compiled yet, so this is a guess: the name before the first `(` after
-/// `__global__`, apart from attributes such as `__launch_bounds__(256)`.
-fn first_kernel_in_source(text: &str) -> Option<&str> {
-    let (_, rest) = text.split_once("__global__")?;
-    let declaration = rest.split(['{', ';']).next()?.rsplit_once('(')?.0;
-    let is_separator = |c: char| !c.is_alphanumeric() && c != '_';
-    let mut names = declaration
-        .split('(')
-        .filter_map(|before| before.trim_end().rsplit(is_separator).next());
-    names.find(|name| !name.is_empty() && !name.starts_with("__"))
-}
-
 /// By their text, since PTX that does not parse needs a name too.
 fn kernels_in_ptx(ptx: &str) -> impl Iterator<Item = &str> {
     let declarations = ptx
@@ -133,28 +120,6 @@ fn kernels_in_ptx(ptx: &str) -> impl Iterator<Item = &str> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_kernels_name_is_found_among_its_attributes() {
-        for (source, name) in [
-            (
-                "extern \"C\" __global__ void scale (float *x) {}",
-                Some("scale"),
-            ),
-            (
-                "__global__ void __launch_bounds__(256, 2)\nstep(int (*x)[4]) { f(x); }",
-                Some("step"),
-            ),
-            (
-                "template <class T> __global__ void fill(T *x);",
-                Some("fill"),
-            ),
-            ("__device__ int f(int x) { return x; }", None),
-            ("__global__ void broken", None),
-        ] {
-            assert_eq!(first_kernel_in_source(source), name, "{source}");
-        }
-    }
 
     #[test]
     fn stems_are_plain_distinct_and_short() {

@@ -91,6 +91,10 @@ impl Shadows {
             (Some(FaultKind::BadCall { .. }), _) => {
                 return Err("it calls through a pointer to the GPU's machine code".into());
             }
+            (Some(FaultKind::Unsupported(lack)), _) => {
+                let place = words::line(&lack.location);
+                return Err(format!("it needs the GPU for {}, at {place}", lack.feature));
+            }
             // The fault is a finding already, and what the kernel left means nothing.
             (Some(_), None) => {
                 cause.is_shadowed.store(true, Relaxed);

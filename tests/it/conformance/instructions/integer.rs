@@ -254,3 +254,84 @@ fn packed_integers_stay_apart() {
     }
     forms.check();
 }
+
+#[test]
+fn video_instructions_select_merge_shift_and_multiply() {
+    fn byte(word: u32, index: usize) -> u8 {
+        word.to_le_bytes()[index]
+    }
+    fn signed(word: u32) -> i64 {
+        (word as i32).into()
+    }
+    fn high(word: u32) -> i64 {
+        ((word >> 16) as i16).into()
+    }
+    fn clamped(number: i64) -> u32 {
+        number.clamp(i32::MIN.into(), i32::MAX.into()) as u32
+    }
+    type Model = fn(u32, u32, u32) -> u32;
+    let table: [(&str, Model); 16] = [
+        ("vadd.s32.s32.s32.sat %d, %a, %b", |a, b, _| {
+            clamped(signed(a) + signed(b))
+        }),
+        ("vsub.u32.u32.s32.sat %d, %a.b1, %b.h1", |a, b, _| {
+            (i64::from(byte(a, 1)) - high(b)).max(0) as u32
+        }),
+        (
+            "vabsdiff.u32.u32.u32.add %d, %a.b0, %b.b3, %c",
+            |a, b, c| c.wrapping_add(byte(a, 0).abs_diff(byte(b, 3)).into()),
+        ),
+        ("vmin.s32.s32.s32.max %d, %a, %b, %c", |a, b, c| {
+            signed(a).min(signed(b)).max(signed(c)) as u32
+        }),
+        ("vmax.u32.u32.u32.min %d, %a, %b, %c", |a, b, c| {
+            a.max(b).min(c)
+        }),
+        ("vadd.u32.u32.u32.sat %d.b2, %a.b0, %b.b1, %c", |a, b, c| {
+            c & 0xff00_ffff | u32::from(byte(a, 0).saturating_add(byte(b, 1))) << 16
+        }),
+        ("vsub.u32.u32.u32 %d.h1, %a.h0, %b.h0, %c", |a, b, c| {
+            c & 0xffff | a.wrapping_sub(b) << 16
+        }),
+        ("vshl.u32.u32.u32.wrap %d, %a, %b", |a, b, _| a << (b % 32)),
+        ("vshr.s32.s32.u32.clamp %d, %a, %b.b0", |a, b, _| {
+            (signed(a) >> byte(b, 0).min(32)) as u32
+        }),
+        ("vset.s32.u32.lt.add %d, %a, %b.h0, %c", |a, b, c| {
+            c.wrapping_add((signed(a) < i64::from(b as u16)).into())
+        }),
+        ("vmad.u32.u32.u32 %d, %a, %b, %c", |a, b, c| {
+            a.wrapping_mul(b).wrapping_add(c)
+        }),
+        ("vmad.s32.s32.s32.sat %d, -%a, %b.h1, %c", |a, b, c| {
+            clamped(signed(c) - signed(a) * high(b))
+        }),
+        (
+            "vmad.u32.u32.u32.po.shr7 %d, %a.b0, %b.h0, %c",
+            |a, b, c| {
+                ((u64::from(byte(a, 0)) * u64::from(b as u16) + u64::from(c) + 1) >> 7) as u32
+            },
+        ),
+        ("vadd2.u32.u32.u32 %d.h0, %a.h13, %b.h20, %c", |a, b, c| {
+            c & 0xffff_0000 | (b >> 16).wrapping_add(a) & 0xffff
+        }),
+        ("vmax4.u32.u32.u32 %d.b20, %a.b0123, %b, %c", |a, b, c| {
+            let larger = |index| byte(a, 3 - index).max(byte(b, index));
+            u32::from_le_bytes([larger(0), byte(c, 1), larger(2), byte(c, 3)])
+        }),
+        ("vabsdiff4.u32.u32.u32.add %d.b31, %a, %b, %c", |a, b, c| {
+            let distance = |index| u32::from(byte(a, index).abs_diff(byte(b, index)));
+            c.wrapping_add(distance(1) + distance(3))
+        }),
+    ];
+    let mut forms = Forms::default();
+    for (code, model) in table {
+        forms.add(
+            &format!("{code};"),
+            32,
+            &[Operand::Register(32); 3],
+            Box::new(move |[a, b, c, _]| Allowed::Bits(model(a as u32, b as u32, c as u32).into())),
+        );
+    }
+    forms.check();
+}

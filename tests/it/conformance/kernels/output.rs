@@ -6,7 +6,7 @@ use cudarc::driver::sys::CUresult;
 use std::ffi::CString;
 
 use super::load;
-use crate::conformance::device::{Arg, Device, Shape, values};
+use crate::conformance::device::{Arg, Shape, values};
 use crate::support::in_child;
 
 #[derive(Clone, Copy, Debug)]
@@ -214,18 +214,15 @@ fn a_misaligned_address_is_an_error() {
 }
 
 #[test]
-fn unsupported_features_fail_by_name_and_spare_other_kernels() {
-    // Each kernel, and the feature that it needs. A GPU has them all.
+fn cpu_only_unsupported_features_fail_by_name_once_and_spare_other_kernels() {
+    // Each kernel, and the feature that it needs, unless that has been named already. An H100 has them all.
     let unsupported = [
-        ("tensor_core", "mma"),
-        ("texture_fetch", "tex"),
-        ("heap", "malloc"),
+        ("warp_group", "wgmma"),
+        ("warp_group_again", ""),
+        ("meeting", "cluster"),
+        ("meeting_again", ""),
+        ("large_copy", "bulk"),
     ];
-    let unsupported = if Device::is_gpu() {
-        &[][..]
-    } else {
-        &unsupported
-    };
     let output = in_child(|| {
         let (module, shape) = (load("unsupported"), Shape::line(1, 32));
         for (kernel, _) in unsupported {
@@ -240,8 +237,14 @@ fn unsupported_features_fail_by_name_and_spare_other_kernels() {
         assert_eq!(values::<f32>(&out[0]), super::per_thread(32, |t| t as f32));
     });
     for (kernel, feature) in unsupported {
-        let names =
-            |line: &str| line.contains(kernel) && line.replace(kernel, "").contains(feature);
-        assert!(output.stderr.lines().any(names), "{}", output.stderr);
+        let names = |line: &str| {
+            line.contains(&format!("`{kernel}`")) && line.replace(kernel, "").contains(feature)
+        };
+        let named = output
+            .stderr
+            .lines()
+            .filter(|line| line.starts_with("error") && names(line))
+            .count();
+        assert_eq!(named, usize::from(!feature.is_empty()), "{}", output.stderr);
     }
 }

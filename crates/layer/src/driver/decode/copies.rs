@@ -155,6 +155,31 @@ with_async! {
     }
 }
 
+pub fn cuMemcpyDtoA_v2(
+    d: &mut Decoder,
+    _: Opaque,
+    _: usize,
+    from: CUdeviceptr,
+    bytes: usize,
+) -> Op {
+    copy(d, End::Array, End::Device(from), bytes, CUstream(0))
+}
+
+pub fn cuMemcpyAtoD_v2(d: &mut Decoder, to: CUdeviceptr, _: Opaque, _: usize, bytes: usize) -> Op {
+    copy(d, End::Device(to), End::Array, bytes, CUstream(0))
+}
+
+pub fn cuMemcpyAtoA_v2(
+    d: &mut Decoder,
+    _: Opaque,
+    _: usize,
+    _: Opaque,
+    _: usize,
+    bytes: usize,
+) -> Op {
+    copy(d, End::Array, End::Array, bytes, CUstream(0))
+}
+
 macro_rules! fills {
     ($($type:ty: $line:ident, $line_async:ident, $rows:ident, $rows_async:ident;)*) => {$(
         with_async! {

@@ -11,7 +11,7 @@ use crate::types::Type;
 
 const NAN: u32 = 0x7fff;
 
-trait Half: 'static {
+pub trait Half: 'static {
     /// From the low 16 bits.
     fn widen(bits: u32) -> f32;
     /// Rounded to nearest.
@@ -31,7 +31,7 @@ fn to_odd(nearest: f32, above: bool, below: bool) -> f32 {
     f32::from_bits(nearest.to_bits().wrapping_add(truth(overshot)) | u32::from(above | below))
 }
 
-struct Ieee;
+pub struct Ieee;
 
 impl Half for Ieee {
     #[inline(always)]

@@ -5,6 +5,7 @@
 
 mod half;
 mod integer;
+pub mod matrix;
 pub mod real;
 
 use super::host::{Vectors, opaque};

@@ -106,6 +106,19 @@ impl Extent {
     pub fn around(run: &Execution<'_>, access: &BadAccess, location: &Location) -> Option<Self> {
         let address = access.address;
         match access.space {
+            Space::Global if let Some(mut block) = words::heap_block(run, address) => {
+                // The kernel has gone on since, so a block that it overran may have been freed later.
+                let end = address + u64::from(access.size);
+                block
+                    .freed
+                    .take_if(|_| address < block.bytes.start || end > block.bytes.end);
+                Some(Self {
+                    name: words::HEAP_BLOCK.into(),
+                    history: words::heap_history(&block),
+                    is_freed: block.freed.is_some(),
+                    range: block.bytes,
+                })
+            }
             Space::Global | Space::Const => Self::on_device(run, address, location),
             Space::Shared => {
                 let listing = run.program.listing(run.launch.kernel).ok()?;

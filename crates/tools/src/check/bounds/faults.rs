@@ -9,7 +9,7 @@ use ocannl_debug_ptx::{BadAccess, FaultKind, Location, Outcome, Space};
 use super::CHECK;
 use super::extent::{Extent, is_host};
 use crate::check::Draft;
-use crate::check::findings::words::{Who, counted};
+use crate::check::findings::words::{self, Who, counted};
 use crate::check::scope;
 
 /// A lower address is a null pointer, perhaps with an index added.
@@ -57,7 +57,11 @@ pub fn report(run: &Execution<'_>, kind: &FaultKind, location: &Location, who: W
     let draft = match kind {
         // Whoever runs it on copies says that one is missing, or that the GPU's code is.
         FaultKind::OutOfBounds(access) if !run.is_real() && is_in_buffer(access) => return,
-        FaultKind::BadCall { .. } if matches!(run.mode, Mode::Shadow) => return,
+        FaultKind::BadCall { .. } | FaultKind::Unsupported(_)
+            if matches!(run.mode, Mode::Shadow) =>
+        {
+            return;
+        }
         FaultKind::OutOfBounds(access) => {
             overrun(run, access, Extent::around(run, access, location), &by)
         }
@@ -83,16 +87,30 @@ pub fn report(run: &Execution<'_>, kind: &FaultKind, location: &Location, who: W
                 access.size
             ))
         }
-        FaultKind::WrongSpace(access) => plain(
-            CHECK,
-            format!("{access}, which that instruction may not do"),
-        ),
-        FaultKind::StackOverflow => plain(CHECK, "overflowed its stack".into()),
-        FaultKind::BadCall { address } => plain(
-            CHECK,
-            format!("called {address:#x}, which is not a function"),
-        ),
-        FaultKind::Trap => plain("trap", "trapped".into()),
+        FaultKind::WrongSpace(_)
+        | FaultKind::StackOverflow
+        | FaultKind::BadCall { .. }
+        | FaultKind::BadCondition { .. }
+        | FaultKind::Texture(_) => plain(CHECK, kind.to_string()),
+        &FaultKind::BadFree { address } => {
+            let block = words::heap_block(run, address);
+            let what = match &block {
+                Some(it) if it.bytes.start == address => {
+                    "freed a block from `malloc` a second time".into()
+                }
+                _ => kind.to_string(),
+            };
+            plain(CHECK, what).notes(block.as_ref().map(words::heap_history))
+        }
+        &FaultKind::Diverged { lanes, live } => {
+            let absent =
+                |lanes: u32, why| (lanes != 0).then(|| format!("lanes {lanes:#010x} {why}"));
+            plain("barriers", kind.to_string())
+                .notes(absent(live & !lanes, "wait elsewhere"))
+                .notes(absent(!live, "have exited, or lie beyond the block's last thread"))
+                .help("all 32 lanes must run the same `mma`, `wmma` or `ldmatrix`, so any condition around it must be the same for a whole warp")
+        }
+        FaultKind::Trap => plain("trap", kind.to_string()),
         FaultKind::Assert {
             message,
             file,
@@ -100,12 +118,8 @@ pub fn report(run: &Execution<'_>, kind: &FaultKind, location: &Location, who: W
             function,
         } => plain("assert", format!("failed the assertion `{message}`"))
             .note(format!("in {function}, {file}:{line}")),
-        FaultKind::Unsupported(lack) => plain(
-            "unsupported",
-            format!(
-                "uses {}, which the CPU backend does not support",
-                lack.feature
-            ),
+        FaultKind::Unsupported(_) => plain("unsupported", kind.to_string()).notes(
+            (!run.is_real()).then(|| "a capture holds no textures, surfaces or heap".into()),
         ),
         // These two are worded by `barriers` and `hang`.
         FaultKind::Deadlock | FaultKind::Cancelled => return,

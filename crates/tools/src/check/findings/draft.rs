@@ -10,7 +10,7 @@ use ocannl_debug_layer::settings;
 use ocannl_debug_layer::work::Cause;
 use ocannl_debug_layer::{driver, source};
 use ocannl_debug_ptx::Location;
-use ocannl_debug_sys::host::Stack;
+use ocannl_debug_sys::host::{Stack, demangle};
 use ocannl_debug_trace::op::{Op, StreamId};
 
 use super::words::{self, Who};
@@ -146,9 +146,19 @@ impl Draft {
         self.called_from(stack)
     }
 
+    /// Places it at a line of the kernel with this symbol.
+    pub fn at_line(mut self, symbol: &str, location: &Location) -> Self {
+        (self.finding.kernel, self.symbol) = (Some(demangle(symbol).into()), symbol.into());
+        self.finding.ptx_line = Some(location.ptx_line);
+        if let Some(source) = source::shown(location).source {
+            (self.finding.file, self.finding.line) = (Some(source.file), Some(source.line));
+        }
+        self
+    }
+
     /// Places it at a line of a kernel, which `who` ran.
     pub fn in_kernel(mut self, run: &Execution<'_>, location: &Location, who: Who) -> Self {
-        self.finding.ptx_line = Some(location.ptx_line);
+        self = self.at_line(&run.kernel().name, location);
         self.finding.source = text_at(run, location);
         if let Some(inner) = words::library_line(location) {
             self.finding.notes.insert(
@@ -158,9 +168,6 @@ impl Draft {
             self.library_line = Some(words::line(&inner));
         }
         let location = &source::shown(location);
-        if let Some(source) = &location.source {
-            (self.finding.file, self.finding.line) = (Some(source.file.clone()), Some(source.line));
-        }
         self.place = Some(KernelPlace {
             location: location.clone(),
             source: self.finding.source.clone(),

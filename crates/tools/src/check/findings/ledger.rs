@@ -96,12 +96,15 @@ pub(super) fn enter(draft: Draft) {
         return;
     }
     let Draft {
-        finding,
+        mut finding,
         kind,
         thread,
         place,
         ..
     } = draft;
+    if let (Some((_, Some(directory))), Some(file)) = (ledger.opened, &mut finding.file) {
+        outputs::save_generated(directory, file);
+    }
     let key = (finding.check, kind, finding.kernel.clone(), finding.place());
     let next = ledger.entries.len();
     let index = *ledger.places.entry(key).or_insert(next);

@@ -1,11 +1,12 @@
-//! `findings.jsonl`: a line is added at each new finding, so that a killed run keeps it, and the
-//! counts are brought up to date at exit.
+//! The files of findings. `findings.jsonl` gets a line at each new finding, so that a killed run keeps
+//! it, and the counts are brought up to date at exit.
 
 use std::fs::File;
 use std::io::{self, Seek, Write};
 
 use ocannl_debug_core::guest::{KeptFile, survive_size_limit};
 use ocannl_debug_core::logging;
+use ocannl_debug_layer::source;
 use ocannl_debug_trace::RunDir;
 
 use super::Finding;
@@ -40,6 +41,24 @@ impl FindingsFile {
             self.0 = None;
             complain(&error);
         }
+    }
+}
+
+/// If `file` is a source that only NVRTC has seen, saves it in the run's directory, and points there.
+pub fn save_generated(directory: &RunDir, file: &mut String) {
+    let Some(text) = source::named_by_us(file) else {
+        return;
+    };
+    let name = format!("sources/{file}");
+    let path = directory.path().join(&name);
+    let save = || directory.create(&name)?.write_all(text.as_bytes());
+    if std::fs::read(&path).is_ok_and(|saved| saved == text.as_bytes())
+        || survive_size_limit(save).is_ok()
+    {
+        let relative = std::env::current_dir()
+            .ok()
+            .and_then(|here| path.strip_prefix(here).ok());
+        *file = relative.unwrap_or(&path).display().to_string();
     }
 }
 

@@ -2,6 +2,7 @@
 
 use ocannl_debug_core::config::Settings;
 use ocannl_debug_core::glob::{Glob, KernelName};
+use ocannl_debug_layer::source;
 
 use super::Draft;
 
@@ -38,7 +39,11 @@ fn names(
         let mut tails = [0].into_iter().chain(starts).map(|start| &place[start..]);
         tails.any(|tail| glob.matches(tail) || glob.matches(before(tail, ':')))
     };
+    // A source that we named still answers to what NVRTC would have called it.
+    let unnamed = (finding.file.as_deref().and_then(source::named_by_us))
+        .map(|_| format!("{}:{}", source::UNNAMED, finding.line.unwrap_or(0)));
     finding.kernel.as_deref().is_some_and(is_kernel)
+        || unnamed.as_deref().is_some_and(is_place)
         || finding.place().as_deref().is_some_and(is_place)
         || library_line.as_deref().is_some_and(is_place)
         || finding.call_site.as_deref().is_some_and(is_place)

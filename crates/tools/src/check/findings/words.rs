@@ -8,7 +8,9 @@ use ocannl_debug_layer::driver::model::Buffer;
 use ocannl_debug_layer::execution::Execution;
 use ocannl_debug_layer::source::shown_name;
 use ocannl_debug_layer::work::Cause;
-use ocannl_debug_ptx::{Listing, Location, Position, SharedVariable, Site, Space, Waiting};
+use ocannl_debug_ptx::{
+    Heap, HeapBlock, HeapCall, Listing, Location, Position, SharedVariable, Site, Space, Waiting,
+};
 use ocannl_debug_sys::host::demangle;
 use ocannl_debug_trace::op::{BufferId, StreamId, Subject};
 
@@ -92,6 +94,39 @@ pub fn history(buffer: &Buffer) -> String {
     text
 }
 
+/// What a kernel's own allocation is called.
+pub const HEAP_BLOCK: &str = "a block from `malloc`";
+
+/// The block of the launch's heap that `address` is in or near.
+pub fn heap_block(run: &Execution<'_>, address: u64) -> Option<HeapBlock> {
+    let services = run
+        .memory
+        .services()
+        .filter(|_| Heap::ADDRESSES.contains(&address));
+    services?.heap().nearest(address)
+}
+
+/// Such as ``list.cu:4 in kernel `build` ``.
+pub fn heap_call(call: &HeapCall) -> String {
+    format!(
+        "{} in kernel `{}`",
+        line(&call.location),
+        demangle(&call.kernel)
+    )
+}
+
+/// A block's size, and where it was allocated and freed.
+pub fn heap_history(block: &HeapBlock) -> String {
+    let (size, allocated) = (counted(block.size(), "byte"), heap_call(&block.allocated));
+    match &block.freed {
+        Some(freed) => format!(
+            "the block had {size}, allocated at {allocated}, freed at {}",
+            heap_call(freed)
+        ),
+        None => format!("the block has {size}, allocated at {allocated}"),
+    }
+}
+
 /// ``kernel `saxpy` ``, or the driver function.
 pub fn doer(cause: &Cause) -> String {
     match &cause.kernel {
@@ -149,6 +184,12 @@ impl Target {
             return match listing.shared_variables().into_iter().rfind(holds) {
                 Some(variable) => named(shared(&variable), variable.offset),
                 None => named("shared memory".into(), 0),
+            };
+        }
+        if let Some(block) = heap_block(run, address).filter(|it| it.bytes.contains(&address)) {
+            return Self {
+                history: Some(heap_history(&block)),
+                ..named(HEAP_BLOCK.into(), block.bytes.start)
             };
         }
         let known = model().buffers.holding(address).copied();

@@ -98,6 +98,8 @@ impl Loops {
                 _ => false,
             },
             Action::Store(_)
+            | Action::Product(_)
+            | Action::Texturing(_)
             | Action::LoadPrefix(_)
             | Action::Label(_)
             | Action::Call(_)

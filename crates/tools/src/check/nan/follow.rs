@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use ocannl_debug_layer::driver::model;
 use ocannl_debug_layer::execution::{Execution, ExecutionObserver};
-use ocannl_debug_ptx::ir::Action;
-use ocannl_debug_ptx::math::Operation;
+use ocannl_debug_ptx::ir::{Action, Op};
+use ocannl_debug_ptx::math::{Factor, Operation, Product};
 use ocannl_debug_ptx::{
     Access, AccessKind, BlockId, Input, InstructionId, KernelObserver, LaneValues, Listing,
     Operand, Outcome, Site, Space, Step, StepKind, Steps, Type,
@@ -78,7 +78,9 @@ fn needs_every_step(listing: &Listing, params: &[u8]) -> bool {
             .any(|(index, &reg)| is_odd(reg, function.operand_type(index))),
         Action::Store(access) => op.src[1..].iter().any(|&reg| is_odd(reg, access.ty)),
         Action::Atomic(access, _) => access.ty.is_float(),
-        Action::Load(_)
+        Action::Product(_)
+        | Action::Texturing(_)
+        | Action::Load(_)
         | Action::LoadPrefix(_)
         | Action::Label(_)
         | Action::Jump(_)
@@ -99,18 +101,14 @@ fn needs_every_step(listing: &Listing, params: &[u8]) -> bool {
 }
 
 fn half_types(listing: &Listing) -> Vec<Type> {
-    let functions = || {
-        listing
-            .ops()
-            .iter()
-            .filter_map(|op| op.action.computation())
+    let uses = |op: &Op, (ty, factor): (Type, Factor)| {
+        matches!(op.action, Action::Product(it) if it.factors[0] == factor)
+            || (op.action.computation())
+                .is_some_and(|it| it.ty.element() == ty || it.from.element() == ty)
     };
-    let is_used =
-        |&ty: &Type| functions().any(|it| it.ty.element() == ty || it.from.element() == ty);
-    [Type::F16, Type::BF16]
-        .into_iter()
-        .filter(is_used)
-        .collect()
+    let halves = [(Type::F16, Factor::F16), (Type::BF16, Factor::BF16)].into_iter();
+    let used = halves.filter(|&half| listing.ops().iter().any(|op| uses(op, half)));
+    used.map(|(ty, _)| ty).collect()
 }
 
 /// A value that came from an origin, and the type that it last had.
@@ -118,6 +116,19 @@ fn half_types(listing: &Listing) -> Vec<Type> {
 struct Mark {
     origin: Rc<Birth>,
     ty: Type,
+}
+
+/// One lane's value of an operand, with its mark if it is not finite.
+#[derive(Clone)]
+struct Value {
+    ty: Type,
+    bits: u64,
+    mark: Option<Mark>,
+}
+
+/// The addresses under which a value in memory has its mark. It may be read back in other sizes.
+fn pieces(address: u64, ty: Type) -> impl Iterator<Item = u64> {
+    (address..address + u64::from(ty.bytes())).step_by(2)
 }
 
 /// An address, with the block and thread that own it unless it is global.
@@ -201,43 +212,51 @@ impl OddityFollower<'_> {
             .or_else(|| self.input(site, operand, lane))
     }
 
-    /// The mark of a result that arithmetic gave: that of an operand like it, or else a new one.
-    fn computed(
+    /// `bits` of an operand's lane, as a `ty`.
+    fn value(
         &mut self,
         site: Site,
+        operand: &Operand,
         lane: usize,
-        operands: &[Operand],
-        ty: Type,
-        bits: u64,
-    ) -> Option<Mark> {
+        (ty, bits): (Type, u64),
+    ) -> Value {
+        let mark = oddity(ty, bits).and_then(|_| self.mark_of(site, operand, lane));
+        Value { ty, bits, mark }
+    }
+
+    fn values(&mut self, site: Site, operands: &[Operand], lane: usize) -> Vec<Value> {
+        let value = |it: &Operand| self.value(site, it, lane, (it.ty, it.values[lane]));
+        operands.iter().map(value).collect()
+    }
+
+    /// The mark of a result that arithmetic gave: that of an operand like it, or else a new one.
+    fn computed(site: Site, lane: usize, operands: &[Value], ty: Type, bits: u64) -> Option<Mark> {
         let made = oddity(ty, bits)?;
         let like = |wanted| {
             operands
                 .iter()
-                .find(|operand| oddity(operand.ty, operand.values[lane]) == Some(wanted))
+                .find(|it| oddity(it.ty, it.bits) == Some(wanted))
         };
-        if let Some(operand) = like(made) {
-            let mark = self.mark_of(site, operand, lane);
-            // Library functions get an infinity or a NaN by arithmetic on a constant one.
-            if made == Oddity::Nan
-                || !matches!(&mark, Some(mark) if matches!(mark.origin.how, How::Constant) && mark.origin.site.instruction == site.instruction)
-            {
-                return Some(Mark { ty, ..mark? });
-            }
+        let constant = |value: &Value| {
+            let origin = &value.mark.as_ref()?.origin;
+            matches!(origin.how, How::Constant).then_some(origin.site.instruction)
+        };
+        // Library functions get an infinity or a NaN by arithmetic on a constant one.
+        if let Some(operand) =
+            like(made).filter(|it| made == Oddity::Nan || constant(it) != Some(site.instruction))
+        {
+            return Some(Mark {
+                ty,
+                ..operand.mark.clone()?
+            });
         }
         // This is how CUDA's `log` functions make a NaN of what is below zero.
-        let is_logarithm = matches!(operands, [x, a, b] if a.reg == b.reg && number(x.ty, x.values[lane]) < 0.0
-            && self.mark_of(site, a, lane).is_some_and(|it| matches!(it.origin.how, How::Constant)));
-        let infinity = like(Oddity::Infinity)
-            .filter(|_| !is_logarithm)
-            .and_then(|operand| self.mark_of(site, operand, lane))
-            .map(|mark| mark.origin);
-        let floats = operands
-            .iter()
-            .filter(|operand| !exponents(operand.ty).is_empty());
-        let operands = floats
-            .map(|operand| number(operand.ty, operand.values[lane]))
-            .collect();
+        let is_logarithm = matches!(operands, [x, a, b] if a.bits == b.bits && number(x.ty, x.bits) < 0.0
+            && constant(a).and(constant(b)).is_some());
+        let infinity = like(Oddity::Infinity).filter(|_| !is_logarithm);
+        let infinity = infinity.and_then(|it| Some(it.mark.clone()?.origin));
+        let floats = operands.iter().filter(|it| !exponents(it.ty).is_empty());
+        let operands = floats.map(|it| number(it.ty, it.bits)).collect();
         let how = How::Computed {
             is_logarithm,
             operands,
@@ -263,10 +282,12 @@ impl OddityFollower<'_> {
         let mut marks = Vec::new();
         if is_arithmetic && result.ty.is_float() {
             if any_odd(result.ty, &result.values) {
-                let mark = |lane| {
+                let mark = |lane: usize| {
+                    oddity(result.ty, result.values[lane])?;
+                    let operands = self.values(site, step.sources, lane);
                     Some((
                         lane,
-                        self.computed(site, lane, step.sources, result.ty, result.values[lane])?,
+                        Self::computed(site, lane, &operands, result.ty, result.values[lane])?,
                     ))
                 };
                 marks = site.each_lane().filter_map(mark).collect();
@@ -292,6 +313,38 @@ impl OddityFollower<'_> {
         }
     }
 
+    /// Goes through each sum that is not finite again, term by term.
+    fn multiply(&mut self, step: &Step<'_>, product: Product) {
+        let (site, sources, mut marks) = (step.site, step.sources, Vec::new());
+        for (index, result) in step.results.iter().enumerate() {
+            let (ty, addend) = (result.ty, &sources[2 + index]);
+            for lane in site
+                .each_lane()
+                .filter(|&lane| oddity(ty, result.values[lane]).is_some())
+            {
+                let mut sum = self.value(site, addend, lane, (ty, addend.values[lane]));
+                for elements in product.terms(index, lane, &sources[sources.len() - 1].values) {
+                    let factors = [0, 1].map(|at| elements[at].read(&sources[at].values));
+                    let bits = product.add(sum.bits, factors);
+                    if oddity(ty, bits) != oddity(ty, sum.bits) {
+                        let [a, b] = [0, 1].map(|at| {
+                            let number =
+                                (Type::F64, product.factors[at].number(factors[at]).to_bits());
+                            self.value(site, &sources[at], elements[at].lane, number)
+                        });
+                        sum.mark = Self::computed(site, lane, &[a, b, sum.clone()], ty, bits);
+                    }
+                    sum.bits = bits;
+                }
+                marks.extend(sum.mark.map(|mark| (result.reg, lane, mark)));
+            }
+        }
+        self.marks.replace(step, Vec::new());
+        for (reg, lane, mark) in marks {
+            self.marks.set(site, reg, lane, mark);
+        }
+    }
+
     fn load(&mut self, step: &Step<'_>, space: Space, addresses: &LaneValues) {
         let site = step.site;
         self.marks.follow(step);
@@ -304,7 +357,8 @@ impl OddityFollower<'_> {
                     addresses[lane] + element * u64::from(result.ty.bytes()),
                     result.values[lane],
                 );
-                let mut mark = self.memory.get(&slot(space, site, lane, address)).cloned();
+                let kept = |piece| self.memory.get(&slot(space, site, lane, piece)).cloned();
+                let mut mark = pieces(address, result.ty).find_map(kept);
                 if mark.is_none() && matches!(space, Space::Global | Space::Const) {
                     let as_a = |wanted| {
                         readings(result.ty, &self.halves)
@@ -381,7 +435,10 @@ impl OddityFollower<'_> {
                     },
                 ];
                 let mark = match is_sum {
-                    true => self.computed(site, lane, &operands, value.ty, new[lane]),
+                    true => {
+                        let operands = self.values(site, &operands, lane);
+                        Self::computed(site, lane, &operands, value.ty, new[lane])
+                    }
                     false => self.marks.get(site, value.reg, lane).cloned(),
                 };
                 self.stored(
@@ -406,12 +463,13 @@ impl OddityFollower<'_> {
         mark: Option<Mark>,
         (ty, bits): (Type, u64),
     ) {
-        let place = slot(space, site, lane, address);
         if space != Space::Global {
-            match mark {
-                Some(mark) => self.memory.insert(place, mark),
-                None => self.memory.remove(&place),
-            };
+            for place in pieces(address, ty).map(|piece| slot(space, site, lane, piece)) {
+                match &mark {
+                    Some(mark) => self.memory.insert(place, mark.clone()),
+                    None => self.memory.remove(&place),
+                };
+            }
             return;
         }
         // Integer instructions may have made something else of it since.
@@ -481,6 +539,7 @@ impl KernelObserver for OddityFollower<'_> {
                 (Some((space, addresses, _)), _) => self.load(step, space, &addresses),
                 (None, _) => self.marks.follow(step),
             },
+            _ if let Action::Product(product) = step.op.action => self.multiply(step, product),
             (None, StepKind::Copy | StepKind::Compute | StepKind::Exchange) => {
                 self.marks.follow(step)
             }

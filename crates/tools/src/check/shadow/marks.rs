@@ -5,7 +5,7 @@
 //! register holds one, following costs a single test.
 
 use ocannl_debug_ptx::ir::{Action, Collective};
-use ocannl_debug_ptx::math::Operation;
+use ocannl_debug_ptx::math::{Element, Operation, Product};
 use ocannl_debug_ptx::{BlockId, Operand, Reg, Site, Step};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -89,9 +89,50 @@ impl<T: Clone> Marks<T> {
 
     /// Gives a step's results the marks of what they were computed from. Loads give none.
     pub fn follow(&mut self, step: &Step<'_>) {
-        if !self.is_empty() {
+        if let Action::Product(product) = step.op.action {
+            self.follow_product(step, product, |mark, _| Some(mark.clone()));
+        } else if !self.is_empty() {
             let inherited = self.inherited(step);
             self.replace(step, inherited);
+        }
+    }
+
+    /// Gives each result of a product what `pass` makes of the first mark that it accepts, from the bits of
+    /// the marked register that go into the result.
+    pub fn follow_product(
+        &mut self,
+        step: &Step<'_>,
+        product: Product,
+        pass: impl Fn(&T, u64) -> Option<T>,
+    ) {
+        let (site, sources) = (step.site, step.sources);
+        let rows: SmallVec<[_; 5]> = sources.iter().map(|it| self.row(site, it.reg)).collect();
+        let mark = |source: usize, Element { lane, mask }| {
+            pass(rows.get(source).copied()??[lane].as_ref()?, mask)
+        };
+        let of_result = |(result, lane): (usize, usize)| {
+            let whole = |lane| Element {
+                lane,
+                mask: u64::MAX,
+            };
+            let indices = product
+                .sparsity
+                .map(|it| whole(lane / 4 * 4 + usize::from(it.holder)));
+            let mut terms = product.terms(result, lane, &sources[sources.len() - 1].values);
+            let found = mark(2 + result, whole(lane))
+                .or_else(|| mark(4, indices?))
+                .or_else(|| terms.find_map(|[a, b]| mark(0, a).or_else(|| mark(1, b))));
+            Some((result, lane, found?))
+        };
+        let all = (0..2).flat_map(|result| site.each_lane().map(move |lane| (result, lane)));
+        let marks: Vec<_> = match rows.iter().any(Option::is_some) {
+            true => all.filter_map(of_result).collect(),
+            false => Vec::new(),
+        };
+        drop(rows);
+        self.replace(step, Vec::new());
+        for (result, lane, mark) in marks {
+            self.set(site, step.results[result].reg, lane, mark);
         }
     }
 
@@ -140,8 +181,10 @@ impl<T: Clone> Marks<T> {
                 };
                 site.each_lane().filter_map(of_lane).collect()
             }
-            Action::Collective(_) => by_lane(&|_, _| true),
-            Action::Load(_)
+            Action::Collective(_) | Action::Texturing(_) => by_lane(&|_, _| true),
+            // A product has two results: see `follow_product`.
+            Action::Product(_)
+            | Action::Load(_)
             | Action::Store(_)
             | Action::Atomic(..)
             | Action::LoadPrefix(_)

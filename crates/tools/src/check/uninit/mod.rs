@@ -164,11 +164,12 @@ impl ExecutionObserver for Uninit {
     }
 
     fn moved(&self, cause: &Arc<Cause>, from: Option<u64>, to: Option<u64>, bytes: u64) {
+        // Where no buffer is, there is an array.
         let is_on_device = |to| {
             model()
                 .buffers
                 .holding(to)
-                .is_some_and(|buffer| buffer.new.kind != MemoryKind::Pinned)
+                .is_none_or(|buffer| buffer.new.kind != MemoryKind::Pinned)
         };
         let mut unwritten = self.unwritten();
         let gaps = from

@@ -306,7 +306,15 @@ impl KernelObserver for UninitObserver<'_> {
         }
     }
 
-    fn printf_access(&mut self, site: Site, kind: AccessKind, bytes: &Range<u64>) {
+    fn allocated(&mut self, _: Site, bytes: &Range<u64>) {
+        self.check.unwritten().insert(bytes.clone());
+    }
+
+    fn freed(&mut self, _: Site, bytes: &Range<u64>) {
+        self.check.unwritten().remove(bytes.clone());
+    }
+
+    fn argument_access(&mut self, site: Site, kind: AccessKind, bytes: &Range<u64>) {
         let base = self.base(Space::Local, site, site.lanes.trailing_zeros() as usize);
         let (bytes, own) = (base + bytes.start..base + bytes.end, self.own(site.block));
         if kind == AccessKind::Store {
@@ -323,6 +331,15 @@ impl KernelObserver for UninitObserver<'_> {
 
     fn step(&mut self, step: &Step<'_>) {
         let (site, instruction) = (step.site, step.site.instruction);
+        if let Action::Product(product) = step.op.action {
+            return self.marks.follow_product(step, product, |mark, bits| {
+                (mark.undefined & bits != 0).then(|| Mark {
+                    read: mark.read.clone(),
+                    undefined: u64::MAX,
+                    may_be_padding: false,
+                })
+            });
+        }
         let mut inherited = self.inherited(step);
         let used = match step.kind {
             StepKind::Access(AccessKind::Store) => self.marks.among(site, &step.sources[..1]),

@@ -1,5 +1,7 @@
 //! `leaks`: memory that the program never freed, by call site.
 
+mod heaps;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -25,6 +27,7 @@ pub fn install(setup: &mut Setup) {
     let leaks = Arc::new(Leaks::default());
     setup.observe_calls(leaks.clone());
     setup.at_exit(move || leaks.report());
+    heaps::install(setup);
 }
 
 #[derive(Default)]

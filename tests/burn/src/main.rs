@@ -1,0 +1,133 @@
+//! Trains two small networks on burn's CUDA backend and on its ndarray backend, from the same
+//! weights, and fails unless every step's loss and the last predictions agree.
+
+use burn::backend::{Autodiff, Cuda, NdArray};
+use burn::module::AutodiffModule;
+use burn::nn::conv::{Conv2d, Conv2dConfig};
+use burn::nn::loss::CrossEntropyLossConfig;
+use burn::nn::pool::{MaxPool2d, MaxPool2dConfig};
+use burn::nn::{Linear, LinearConfig};
+use burn::optim::{GradientsParams, Optimizer, SgdConfig};
+use burn::prelude::*;
+use burn::record::{BinBytesRecorder, FullPrecisionSettings, Recorder};
+use burn::tensor::activation::{gelu, relu};
+use burn::tensor::backend::AutodiffBackend;
+
+const BATCH: usize = 32;
+const SIDE: usize = 8;
+const CLASSES: usize = 4;
+const STEPS: usize = 12;
+/// CubeCL multiplies f32 matrices in tf32, which keeps ten bits of each factor.
+const TOLERANCE: f32 = 5e-3;
+
+trait Network<B: Backend>: Module<B> {
+    fn new(device: &B::Device) -> Self;
+    fn classify(&self, images: Tensor<B, 4>) -> Tensor<B, 2>;
+}
+
+#[derive(Module, Debug)]
+struct Perceptron<B: Backend> {
+    hidden: Linear<B>,
+    output: Linear<B>,
+}
+
+impl<B: Backend> Network<B> for Perceptron<B> {
+    fn new(device: &B::Device) -> Self {
+        Self {
+            hidden: LinearConfig::new(SIDE * SIDE, 48).init(device),
+            output: LinearConfig::new(48, CLASSES).init(device),
+        }
+    }
+
+    fn classify(&self, images: Tensor<B, 4>) -> Tensor<B, 2> {
+        let hidden = self.hidden.forward(images.flatten::<2>(1, 3));
+        self.output.forward(gelu(hidden))
+    }
+}
+
+#[derive(Module, Debug)]
+struct Convolutional<B: Backend> {
+    first: Conv2d<B>,
+    second: Conv2d<B>,
+    pool: MaxPool2d,
+    output: Linear<B>,
+}
+
+impl<B: Backend> Network<B> for Convolutional<B> {
+    fn new(device: &B::Device) -> Self {
+        Self {
+            first: Conv2dConfig::new([1, 8], [3, 3]).init(device),
+            second: Conv2dConfig::new([8, 16], [3, 3]).init(device),
+            pool: MaxPool2dConfig::new([2, 2]).with_strides([2, 2]).init(),
+            output: LinearConfig::new(16 * 2 * 2, CLASSES).init(device),
+        }
+    }
+
+    fn classify(&self, images: Tensor<B, 4>) -> Tensor<B, 2> {
+        let features = self.second.forward(relu(self.first.forward(images)));
+        let pooled = self.pool.forward(relu(features));
+        self.output.forward(pooled.flatten::<2>(1, 3))
+    }
+}
+
+/// Noisy waves, whose frequency is their class.
+fn examples<B: Backend>(device: &B::Device) -> (Tensor<B, 4>, Tensor<B, 1, Int>) {
+    let pixel = |index: usize| {
+        let (class, place) = (index / (SIDE * SIDE) % CLASSES, index % (SIDE * SIDE));
+        ((class + 1) as f32 * 0.7 * place as f32).sin() + 0.3 * (index as f32 * 12.9898).sin()
+    };
+    let pixels: Vec<f32> = (0..BATCH * SIDE * SIDE).map(pixel).collect();
+    let labels: Vec<i32> = (0..BATCH).map(|index| (index % CLASSES) as i32).collect();
+    (
+        Tensor::from_data(TensorData::new(pixels, [BATCH, 1, SIDE, SIDE]), device),
+        Tensor::from_data(TensorData::new(labels, [BATCH]), device),
+    )
+}
+
+fn recorder() -> BinBytesRecorder<FullPrecisionSettings> {
+    BinBytesRecorder::default()
+}
+
+/// Each step's loss, and then the trained network's predictions.
+fn train<B: AutodiffBackend, N: Network<B> + AutodiffModule<B>>(weights: &[u8]) -> Vec<f32> {
+    let device = B::Device::default();
+    let record = recorder().load(weights.to_vec(), &device).unwrap();
+    let mut network = N::new(&device).load_record(record);
+    let (images, labels) = examples::<B>(&device);
+    let criterion = CrossEntropyLossConfig::new().init(&device);
+    let mut optimizer = SgdConfig::new().init();
+    let mut numbers = Vec::new();
+    for _ in 0..STEPS {
+        let loss = criterion.forward(network.classify(images.clone()), labels.clone());
+        numbers.extend(loss.to_data().iter::<f32>());
+        let gradients = GradientsParams::from_grads(loss.backward(), &network);
+        network = optimizer.step(0.3, network, gradients);
+    }
+    numbers.extend(network.classify(images).into_data().iter::<f32>());
+    numbers
+}
+
+type OnHost = Autodiff<NdArray>;
+type OnDevice = Autodiff<Cuda>;
+
+fn compare<H, D>(name: &str)
+where
+    H: Network<OnHost> + AutodiffModule<OnHost>,
+    D: Network<OnDevice> + AutodiffModule<OnDevice>,
+{
+    OnHost::seed(&Default::default(), 1);
+    let first = H::new(&Default::default()).into_record();
+    let weights = recorder().record(first, ()).unwrap();
+    let (expected, found) = (train::<_, H>(&weights), train::<_, D>(&weights));
+    let difference = |(a, b): (&f32, &f32)| (a - b).abs() / a.abs().max(1.0);
+    let differences = expected.iter().zip(&found).map(difference);
+    let worst = differences.max_by(f32::total_cmp).unwrap();
+    let (before, after) = (found[0], found[STEPS - 1]);
+    println!("{name}: the loss fell from {before:.4} to {after:.4}, within {worst:.1e} of ndarray");
+    assert!(after < before && worst < TOLERANCE && found.len() == expected.len());
+}
+
+fn main() {
+    compare::<Perceptron<_>, Perceptron<_>>("perceptron");
+    compare::<Convolutional<_>, Convolutional<_>>("convolutional");
+}
