@@ -33,10 +33,27 @@ SCALARS = {
     "CUdeviceptr_v2": "CUdeviceptr",
 }
 
+# types.rs names these, but the table passes them as `void *` or as integers.
+UNTYPED = {
+    "CUDA_ARRAY3D_DESCRIPTOR",
+    "CUDA_ARRAY_DESCRIPTOR",
+    "CUDA_GRAPH_INSTANTIATE_PARAMS",
+    "CUDA_MEM_ALLOC_NODE_PARAMS",
+    "CUDA_RESOURCE_DESC",
+    "CUDA_TEXTURE_DESC",
+    "CUgraphExecUpdateResultInfo",
+    "CUmemAccessDesc",
+    "CUmemAllocationProp",
+    "CUmemAllocationType",
+    "CUmemPoolProps",
+}
+
 KEYWORDS = {"type": "kind", "fn": "function", "mod": "module"}
 
-# cudarc calls these two, whose header is in another package.
+# Their header is in another package. Up to 0.19.4, cudarc panics unless a driver has all three.
 PROFILER = """
+CUresult cuProfilerInitialize(const char *configFile, const char *outputFile, unsigned outputMode);
+(*PFN_cuProfilerInitialize_v4000)
 CUresult cuProfilerStart(void); (*PFN_cuProfilerStart_v4000)
 CUresult cuProfilerStop(void); (*PFN_cuProfilerStop_v4000)
 """
@@ -71,7 +88,7 @@ class Header:
         self.enums = set(re.findall(r"typedef enum \w* ?\{[^}]*\} ?(\w+)", self.text))
         self.handles = set(re.findall(r"typedef struct \w+ ?\* ?(\w+)", self.text))
         self.callbacks = set(re.findall(r"typedef \w+ ?\( ?\* ?(\w+) ?\)", self.text))
-        self.ours = set(re.findall(r"\bCU\w+", (ABI / "types.rs").read_text()))
+        self.ours = set(re.findall(r"\bCU\w+", (ABI / "types.rs").read_text())) - UNTYPED
 
     def named(self, name: str) -> str | None:
         """The Rust type for a C type's name, or None for a struct that we never look into."""

@@ -12,6 +12,8 @@
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
+# shellcheck source=scripts/packages.sh
+source "$root/scripts/packages.sh"
 target=$(realpath -m "${CARGO_TARGET_DIR:-$root/target}")
 run=("$(realpath "${1:-$target/debug/ocannl-debug}")" run --backend=cpu --cpu-devices=2 "${@:2}")
 
@@ -31,16 +33,8 @@ examples=(
     matmul-kernel nvrtc-compile
 )
 
-source=$(cargo metadata --format-version=1 --locked --manifest-path="$root/Cargo.toml" | python3 -c '
-import json, os, sys
-packages = json.load(sys.stdin)["packages"]
-print(next(os.path.dirname(p["manifest_path"]) for p in packages if p["name"] == "cudarc"))')
 toolkit=$(python3 -c 'import nvidia.cu13 as toolkit; print(toolkit.__path__[0])')
-
-# A copy, so that the build writes nothing among the registry's files.
-work=$target/cudarc/$(basename "$source")
-mkdir -p "$work"
-cp -Rp "$source/." "$work"
+work=$(copy_package "$root/Cargo.toml" cudarc "$target/cudarc")
 cd "$work"
 
 export CARGO_TARGET_DIR=$work/target CARGO_PROFILE_DEV_DEBUG=false
@@ -69,9 +63,7 @@ for path in pathlib.Path(sys.argv[2]).glob("*/findings.jsonl"):
 # cudarc has the most tests for CUDA 12.9, and calls newer entry points for its latest version.
 for version in cuda-12090 fallback-latest,cuda-version-from-build-system; do
     options=(--locked --no-default-features "--features=std,driver,nvrtc,dynamic-loading,$version")
-    tests=$(cargo test "${options[@]}" --lib --no-run --message-format=json | python3 -c '
-import json, sys
-print(*filter(None, (json.loads(line).get("executable") for line in sys.stdin)))')
+    tests=$(library_tests "${options[@]}")
     "${run[@]}" -- "$tests" "${exempt[@]/#/--skip=}"
     checked tests "$tests" "${exempt[@]/#/--skip=}" "${slow[@]/#/--skip=}"
 

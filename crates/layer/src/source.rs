@@ -145,6 +145,8 @@ pub struct Source {
     first_file: Option<String>,
     /// What has been looked for on the disk.
     read: Mutex<FxHashMap<String, Option<Arc<str>>>>,
+    /// The files that a line was asked of. One launch may ask for thousands.
+    lines: Mutex<FxHashMap<String, Vec<String>>>,
 }
 
 impl Source {
@@ -155,7 +157,7 @@ impl Source {
         Self {
             compiled: image::units(ptx).into_iter().filter_map(compiled).collect(),
             first_file: recorded_files(ptx).next().map(str::to_owned),
-            read: Mutex::default(),
+            ..Self::default()
         }
     }
 
@@ -173,11 +175,11 @@ impl Source {
 
     /// Line `number`, from 1, of the file that the line information calls `file`.
     pub fn line(&self, file: &str, number: u32) -> Option<String> {
-        let index = number.checked_sub(1)? as usize;
-        self.text(file)?
-            .lines()
-            .nth(index)
-            .map(|line| line.trim_end().to_owned())
+        let split = |text: Arc<str>| text.lines().map(|line| line.trim_end().into()).collect();
+        let mut lines = self.lines.lock();
+        let lines = (lines.entry(file.into()))
+            .or_insert_with(|| self.text(file).map(split).unwrap_or_default());
+        lines.get(number.checked_sub(1)? as usize).cloned()
     }
 
     /// The whole text of the file that the line information calls `file`.

@@ -3,6 +3,7 @@
 mod build_files;
 mod doctor;
 mod finding;
+mod generators;
 mod needs_nvrtc;
 
 use std::fs;

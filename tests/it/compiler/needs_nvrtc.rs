@@ -24,7 +24,7 @@ fn two_unnamed_programs_each_show_their_own_source_lines() {
     for (name, statement) in kernels {
         assert_in_order(
             &build_file(&ran, &format!("{name}.ll")),
-            &[&format!("default_program:2  {statement}"), "store."],
+            &[&format!("{name}.cu:2  {statement}"), "store."],
         );
     }
     assert_in_order(&build_file(&ran, "twice.ll"), &["mul.f32 r", ", 2.5 "]);
@@ -32,11 +32,11 @@ fn two_unnamed_programs_each_show_their_own_source_lines() {
         &build_file(&ran, "wrong.log"),
         &["NVRTC_ERROR_COMPILATION", "\"y\" is undefined"],
     );
+    assert_in_order(&build_file(&ran, "clear.log"), &["warning", "\"unused\""]);
     ran.success().assert_logged(&[
-        "warning",
-        "\"unused\"",
         "cannot compile",
         "\"y\" is undefined",
+        "NVRTC gave 1 warning for `clear.cu`",
     ]);
 }
 

@@ -28,6 +28,17 @@ fn resolve(name: &CStr, version: i32) -> *mut c_void {
 }
 
 #[test]
+fn the_profilers_functions_are_there_for_a_cudarc_that_loads_every_symbol() {
+    support::in_child(|| {
+        support::init();
+        for name in ["Initialize", "Start", "Stop"] {
+            assert_ne!(symbol::<usize>(&format!("cuProfiler{name}")), 0);
+        }
+    })
+    .success();
+}
+
+#[test]
 fn logging_adds_no_call_that_does_anything() {
     let workshop = Workshop::new();
     let [off, on] = ["off", "9"].map(|level| {

@@ -568,6 +568,7 @@ macro_rules! __driver_functions {
             cuPointerGetAttribute = cuPointerGetAttribute(data: *mut c_void, attribute: u32, ptr: CUdeviceptr), 4000, Legacy, Chatter, [MEMORY + DEVICE];
             cuPointerGetAttributes = cuPointerGetAttributes(num_attributes: u32, attributes: *mut u32, data: *mut *mut c_void, ptr: CUdeviceptr), 7000, Legacy, Chatter, [MEMORY + DEVICE];
             cuPointerSetAttribute = cuPointerSetAttribute(value: *const c_void, attribute: u32, ptr: CUdeviceptr), 6000, Legacy, Call, [MEMORY + DEVICE];
+            cuProfilerInitialize = cuProfilerInitialize(config_file: *const c_char, output_file: *const c_char, output_mode: u32), 4000, Legacy, Call, [DEVICE];
             cuProfilerStart = cuProfilerStart(), 4000, Legacy, Call, [DEVICE];
             cuProfilerStop = cuProfilerStop(), 4000, Legacy, Call, [DEVICE];
             cuSignalExternalSemaphoresAsync = cuSignalExternalSemaphoresAsync(ext_sem_array: *const Opaque, params_array: *const c_void, num_ext_sems: u32, stream: CUstream), 10000, Legacy, Call, [QUEUE];

@@ -52,7 +52,7 @@ pub fn save_generated(directory: &RunDir, file: &mut String) {
     let name = format!("sources/{file}");
     let path = directory.path().join(&name);
     let save = || directory.create(&name)?.write_all(text.as_bytes());
-    if std::fs::read(&path).is_ok_and(|saved| saved == text.as_bytes())
+    if (path.metadata()).is_ok_and(|saved| saved.len() == text.len() as u64)
         || survive_size_limit(save).is_ok()
     {
         let relative = std::env::current_dir()

@@ -1,0 +1,29 @@
+#!/usr/bin/env bash
+# Runs burn and CubeCL, unchanged, on the CPU backend. It needs NVRTC and CUDA's headers, which
+# `ocannl-debug doctor` looks for.
+#
+# First it trains the networks of tests/burn under every check, with fusion and autotune on and off.
+# Then it runs CubeCL's own tests of its CUDA runtime.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+# shellcheck source=scripts/packages.sh
+source scripts/packages.sh
+
+cargo build --locked --release --bin ocannl-debug
+run=("$PWD/target/release/ocannl-debug" run --backend=cpu)
+built=$PWD/target/burn
+
+for features in "" fusion autotune fusion,autotune; do
+    echo "burn with the features: ${features:-none}"
+    cargo build --locked --manifest-path tests/burn/Cargo.toml --target-dir "$built" --features "$features"
+    flags=(--checks=all --hang-timeout=1h)
+    # Autotune reaches two faults of burn's own, which docs/checks.md lists.
+    [[ $features != *autotune ]] || flags+=('--suppress=races:matmul_entry*,uninit:unary_numeric*')
+    # CubeCL keeps what it has tuned below the directory that it runs in.
+    scratch=$(mktemp -d)
+    (cd "$scratch" && "${run[@]}" "${flags[@]}" -- "$built/debug/burn-training")
+    rm -r "$scratch"
+done
+
+cd "$(copy_package tests/burn/Cargo.toml cubecl-cuda "$built")"
+"${run[@]}" -- "$(CARGO_PROFILE_DEV_DEBUG=false library_tests --locked)"
