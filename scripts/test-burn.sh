@@ -19,9 +19,12 @@ for features in "" fusion autotune fusion,autotune; do
     flags=(--checks=all --hang-timeout=1h)
     # Autotune reaches two faults of burn's own, which docs/checks.md lists.
     [[ $features != *autotune ]] || flags+=('--suppress=races:matmul_entry*,uninit:unary_numeric*')
-    # CubeCL keeps what it has tuned below the directory that it runs in.
+    # CubeCL keeps what it has tuned below the nearest Cargo.toml.
     scratch=$(mktemp -d)
-    (cd "$scratch" && "${run[@]}" "${flags[@]}" -- "$built/debug/burn-training")
+    touch "$scratch/Cargo.toml"
+    # CubeCL multiplies in tf32, with 10 bits. Where a device lacks that, the results must be far closer.
+    (cd "$scratch" && "${run[@]}" "${flags[@]}" -- "$built/debug/burn-training" 10)
+    [[ $features == *autotune ]] || "${run[@]}" --cpu-arch=sm_75 -- "$built/debug/burn-training" 20
     rm -r "$scratch"
 done
 

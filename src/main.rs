@@ -49,6 +49,23 @@ std::arch::global_asm!(
     sym lacks_nvrtc
 );
 
+/// Every library's initializer calls this if it is defined, before any of its constructors. The name is
+/// that of the profiler's hook, and a program that is built with `-pg` keeps its own.
+#[cfg(target_arch = "x86_64")]
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+extern "C" fn __gmon_start__() {
+    std::arch::naked_asm!("mov rdi, [rsp]", "mov esi, 0", "jmp {}", sym command::replace_in_library)
+}
+
+/// The same, for the CUDA runtime that `run` provides.
+#[cfg(target_arch = "x86_64")]
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+extern "C" fn ocannl_debug_fill_runtime() {
+    std::arch::naked_asm!("mov rdi, [rsp]", "mov esi, 1", "jmp {}", sym command::replace_in_library)
+}
+
 /// For gdb's script, when the program has a link of its own that hides ours but never called `init()`.
 #[used]
 #[unsafe(export_name = "ocannl_debug_preloaded_link_v1")]

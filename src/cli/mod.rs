@@ -117,6 +117,8 @@ struct Misuse(String);
 pub fn on_load() {
     run::note_inherited_signals();
     crate::runtime::preload::arm();
+    crate::runtime::cudart::replace_in_program();
+    run::add_options_if_this_is_nvcc();
 }
 
 /// Runs the command on this process's arguments.

@@ -11,6 +11,7 @@ use ocannl_debug_layer::execution::{self, Execution, Mode};
 use ocannl_debug_layer::settings;
 use ocannl_debug_layer::work::Cause;
 use ocannl_debug_layer::{driver, failures};
+use ocannl_debug_libs::cudart;
 use ocannl_debug_ptx as ptx;
 use ocannl_debug_sys::abi::Driver;
 use ocannl_debug_sys::image::Architecture;
@@ -45,15 +46,19 @@ pub fn configured(settings: &Settings) -> Driver {
         memory: settings
             .cpu_memory
             .map_or(defaults.memory, |size| size.as_u64()),
-        architecture: Architecture(match settings.cpu_arch {
-            CpuArch::Sm75 => 75,
-            CpuArch::Sm80 => 80,
-            CpuArch::Sm86 => 86,
-            CpuArch::Sm89 => 89,
-        }),
+        architecture: architecture(settings),
     };
     cpu::configure(options, Arc::new(LayerEmbedder));
     cpu::table()
+}
+
+pub fn architecture(settings: &Settings) -> Architecture {
+    Architecture(match settings.cpu_arch {
+        CpuArch::Sm75 => 75,
+        CpuArch::Sm80 => 80,
+        CpuArch::Sm86 => 86,
+        CpuArch::Sm89 => 89,
+    })
 }
 
 struct LayerEmbedder;
@@ -68,6 +73,9 @@ impl Embedder for LayerEmbedder {
                 failures::backend_says(format!(
                     "on the cpu backend, {reason}. Other kernels that need {kind} fail with no message"
                 ));
+            }
+            Notice::NeedsRuntime => {
+                logging::error(cudart::why_not_replaced(driver::current_stack()))
             }
             _ => logging::error(notice),
         }

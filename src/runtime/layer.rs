@@ -116,8 +116,11 @@ pub(super) fn get_beneath_cudarc(settings: &Settings) -> Result<(), Error> {
         soname: DRIVER.link_name,
         needed: &needed,
         symbols: &symbols,
+        ..Alias::default()
     };
     alias.load().map_err(Error::Interception)?;
+    #[cfg(feature = "driver")]
+    super::cudart::get_beneath_cudarc(settings)?;
 
     let opened =
         objects::loaded(DRIVER.link_name).and_then(|library| address_of(&library, "cuInit"));

@@ -7,6 +7,8 @@ mod changes;
 pub mod compiler;
 #[cfg(feature = "driver")]
 pub mod cpu_backend;
+#[cfg(feature = "driver")]
+pub mod cudart;
 mod exit;
 #[cfg(feature = "cuda")]
 pub mod layer;

@@ -3,7 +3,8 @@
 //! That copy sleeps until the first driver call, so a process that never uses CUDA never notices
 //! it. A program that calls `init()` has a second copy, which takes over from it.
 
-use std::ffi::{CString, c_char};
+use std::ffi::{CString, OsStr, c_char};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -61,8 +62,22 @@ pub fn arm() {
     );
 }
 
+/// Those of the process. Rust learns of its arguments in a constructor, which may be yet to run.
+pub(super) fn sources() -> Sources {
+    let mut sources = Sources::from_process();
+    if sources.args.is_empty() {
+        let line = std::fs::read("/proc/self/cmdline").unwrap_or_default();
+        let words = line
+            .strip_suffix(&[0])
+            .unwrap_or(&line)
+            .split(|byte| *byte == 0);
+        sources.args = words.map(|word| OsStr::from_bytes(word).into()).collect();
+    }
+    sources
+}
+
 fn start() -> Result<(), Error> {
-    super::start(Sources::from_process(), |settings| {
+    super::start(sources(), |settings| {
         layer::load_real_driver(settings).map(drop)
     })
 }
@@ -122,9 +137,14 @@ pub(super) fn stands_aside() -> bool {
     STANDS_ASIDE.load(Ordering::Relaxed)
 }
 
-/// Says once that NVRTC is missing. The loader is at work, so this starts nothing.
+/// Says once that NVRTC is missing.
 pub fn explain_missing_nvrtc() {
     static ONCE: std::sync::Once = std::sync::Once::new();
-    let line = format!("ocannl-debug: warning: {}\n", compiler::NO_NVRTC);
-    ONCE.call_once(|| _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()));
+    ONCE.call_once(|| warn_unstarted(compiler::NO_NVRTC));
+}
+
+/// For while the loader is at work, when nothing may be started.
+pub(super) fn warn_unstarted(text: impl std::fmt::Display) {
+    let line = format!("ocannl-debug: warning: {text}\n");
+    _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
 }

@@ -9,6 +9,7 @@ mod inside;
 mod logging;
 mod manual;
 mod promises;
+mod runtime;
 mod support;
 mod trace;
 

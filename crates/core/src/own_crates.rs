@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 
 /// Each of these is a directory under `crates/`, and the end of a package's name.
-pub const PARTS: [&str; 7] = ["ptx", "core", "trace", "sys", "cpu", "layer", "tools"];
+pub const PARTS: [&str; 8] = [
+    "ptx", "core", "trace", "sys", "cpu", "layer", "libs", "tools",
+];
 
 /// Whether a package or a crate of this name is ours.
 pub fn is_own(name: &str) -> bool {

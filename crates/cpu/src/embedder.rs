@@ -69,9 +69,8 @@ pub enum Notice {
     Unsupported(String),
     /// The program asked for one of the driver's private tables.
     #[error(
-        "this program uses the CUDA runtime (cudart) or a library built on it, such as cuBLAS, \
-         cuDNN or cuRAND. Those need private parts of NVIDIA's driver, so they cannot run on the \
-         cpu backend. Use `backend=cuda` on a machine with a GPU"
+        "this program uses NVIDIA's CUDA runtime (cudart) or a library built on it, which needs private \
+         parts of NVIDIA's driver"
     )]
     NeedsRuntime,
     /// A module has no PTX to run.

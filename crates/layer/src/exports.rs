@@ -2,12 +2,16 @@
 
 use ocannl_debug_sys::abi::Function;
 
-use crate::{driver, nvrtc};
+use crate::driver::{self, behalf};
+use crate::nvrtc;
 
 /// The address of this copy's entry point for `symbol`.
 pub fn address(symbol: &str) -> Option<usize> {
     let of_driver = Function::from_symbol(symbol).map(driver::entry::address);
-    of_driver.or_else(|| nvrtc::exported::address(symbol))
+    let swap = (symbol == behalf::SYMBOL).then_some(behalf::swap as *const () as usize);
+    of_driver
+        .or(swap)
+        .or_else(|| nvrtc::exported::address(symbol))
 }
 
 /// Passes every call to another copy of this library from now on, unless one was served already.
@@ -20,6 +24,7 @@ pub unsafe fn hand_over(resolve: impl Fn(&str) -> Option<usize>) -> bool {
         let successor = ocannl_debug_sys::abi::Driver::new(|function| resolve(function.symbol()));
         let is_handed_over = driver::hand_over(successor);
         if is_handed_over {
+            resolve(behalf::SYMBOL).inspect(|&address| behalf::hand_over(address));
             nvrtc::exported::hand_over(resolve);
         }
         is_handed_over

@@ -13,3 +13,6 @@ pub mod settings;
 pub mod source;
 pub mod tensor;
 pub mod work;
+
+/// The CUDA version that the program's cudarc was built for.
+pub use cudarc::driver::sys::CUDA_VERSION as CUDARC_VERSION;

@@ -48,6 +48,11 @@ pub const NVRTC: Interposed = Interposed {
 /// Every one.
 pub const ALL: [&Interposed; 2] = [&DRIVER, &NVRTC];
 
+/// The CUDA runtime is not among them: on the CPU we replace it whole, and on a GPU we leave it alone.
+pub const RUNTIME_LINK_NAME: &str = "libcudart.so";
+/// Its names in CUDA 12 and 13.
+pub const RUNTIME_SONAMES: [&str; 2] = ["libcudart.so.12", "libcudart.so.13"];
+
 impl Interposed {
     /// Whether `symbol` is named as its functions are.
     pub fn owns(&self, symbol: &str) -> bool {

@@ -1,6 +1,6 @@
 //! The variables and files that make every way of finding the CUDA driver lead to us.
 //!
-//! A library with no symbols takes the driver's name. It needs the command's own file and then the
+//! A library with no functions takes the driver's name. It needs the command's own file and then the
 //! real driver, so a lookup finds our function if we have one, and the driver's otherwise. NVRTC's
 //! names are taken in the same way, but not preloaded, so only a program that asks for it loads it.
 
@@ -14,10 +14,13 @@ use std::{env, fs};
 
 use ocannl_debug_core::config::Settings;
 use ocannl_debug_layer::nvrtc::Headers;
+use ocannl_debug_libs::cudart::{Version, functions};
 use ocannl_debug_sys::host::alias::Alias;
 use ocannl_debug_sys::libraries::NVRTC;
 
+use super::{building, nvcc};
 use crate::runtime::layer::real_libraries;
+use crate::runtime::{cpu_backend, cudart};
 
 const CUDA_PATH: &str = "CUDA_PATH";
 /// What cudarc looks for just before it panics. No NVRTC has this name.
@@ -26,12 +29,12 @@ const LAST_RESORT: &str = "libnvrtc.so.1";
 /// What to add to a program's environment to put it under the driver layer.
 pub(super) fn variables(settings: &Settings) -> Result<Vec<(OsString, OsString)>, Box<dyn Error>> {
     let libraries = real_libraries(settings)?;
-    let runtime = env::current_exe()?;
+    let (runtime, is_on_cpu) = (env::current_exe()?, cudart::is_ours(settings));
     let root = private_directory()?;
     let real_paths = libraries.each_ref().map(|(_, real)| real);
     let directory = root.join(format!(
         "{:016x}",
-        rustc_hash::FxBuildHasher.hash_one((&runtime, real_paths))
+        rustc_hash::FxBuildHasher.hash_one((&runtime, real_paths, is_on_cpu))
     ));
     let alias = |soname, real| -> Result<PathBuf, Box<dyn Error>> {
         let needed: Vec<&OsStr> = [runtime.as_os_str()]
@@ -41,7 +44,9 @@ pub(super) fn variables(settings: &Settings) -> Result<Vec<(OsString, OsString)>
         let elf = Alias {
             soname,
             needed: &needed,
-            symbols: &[],
+            // A linker that comes upon a library with no symbol takes it for damaged.
+            symbols: &[("ocannl_debug_alias", 1)],
+            ..Alias::default()
         }
         .to_elf()?;
         let path = directory.join(soname);
@@ -69,6 +74,19 @@ pub(super) fn variables(settings: &Settings) -> Result<Vec<(OsString, OsString)>
         variables.push((library.path_variable.into(), real));
     }
 
+    let capability = is_on_cpu.then(|| cpu_backend::architecture(settings).0);
+    if let Some(capability) = capability {
+        let [_, nvrtc] = real_paths;
+        write_runtimes(&directory, &runtime)?;
+        variables.extend(building::variables(
+            &directory,
+            capability,
+            nvrtc.as_deref(),
+        )?);
+    }
+    let capability = capability.map(|it| it.to_string()).unwrap_or_default();
+    variables.push((nvcc::TARGET_VARIABLE.into(), capability.into()));
+
     // Those of an outer `run` make way for ours.
     let inherited = |variable| {
         let list = env::var_os(variable).filter(|list| !list.is_empty());
@@ -82,6 +100,23 @@ pub(super) fn variables(settings: &Settings) -> Result<Vec<(OsString, OsString)>
     variables.push(("LD_PRELOAD".into(), preload));
     variables.push(("LD_LIBRARY_PATH".into(), search));
     Ok(variables)
+}
+
+/// Provides the CUDA runtime to a program that has none to load. Each of these has src/main.rs fill it.
+fn write_runtimes(directory: &Path, command: &Path) -> io::Result<()> {
+    for version in Version::ALL
+        .into_iter()
+        .filter(|_| cfg!(target_arch = "x86_64"))
+    {
+        let alias = Alias {
+            soname: version.soname(),
+            needed: &[command.as_os_str()],
+            symbols: &[("ocannl_debug_fill_runtime", 0)],
+            stubs: &Vec::from_iter(functions(version).map(|(name, _)| name)),
+        };
+        write(&directory.join(alias.soname), &alias.to_elf()?)?;
+    }
+    Ok(())
 }
 
 /// Gives the toolkit that the program should take headers from, unless it knows of one. With no NVRTC,
@@ -115,8 +150,8 @@ fn tripwire() -> io::Result<Vec<u8>> {
     let symbols = [("ocannl_debug_lacks_nvrtc", 0), ("NVRTC", 0)];
     Alias {
         soname: LAST_RESORT,
-        needed: &[],
         symbols: &symbols,
+        ..Alias::default()
     }
     .to_elf()
 }
@@ -160,7 +195,7 @@ fn private_directory() -> Result<PathBuf, String> {
 }
 
 /// Replaces the file whole, as another run may be loading it.
-fn write(path: &Path, contents: &[u8]) -> io::Result<()> {
+pub(super) fn write(path: &Path, contents: &[u8]) -> io::Result<()> {
     if fs::read(path).is_ok_and(|old| old == contents) {
         return Ok(());
     }

@@ -1,7 +1,9 @@
 //! `ocannl-debug run`: starts a program with the driver layer loaded into it.
 
+mod building;
 mod environment;
 mod gate;
+mod nvcc;
 mod supervise;
 mod witness;
 
@@ -16,6 +18,7 @@ use ocannl_debug_tools::debugger;
 use ocannl_debug_trace::{self as trace, Ending};
 
 pub(super) use environment::private_file;
+pub use nvcc::add_options_if_this_is_nvcc;
 use supervise::Ended;
 pub use supervise::{command, note_inherited_signals};
 

@@ -17,8 +17,6 @@ const BATCH: usize = 32;
 const SIDE: usize = 8;
 const CLASSES: usize = 4;
 const STEPS: usize = 12;
-/// CubeCL multiplies f32 matrices in tf32, which keeps ten bits of each factor.
-const TOLERANCE: f32 = 5e-3;
 
 trait Network<B: Backend>: Module<B> {
     fn new(device: &B::Device) -> Self;
@@ -110,7 +108,7 @@ fn train<B: AutodiffBackend, N: Network<B> + AutodiffModule<B>>(weights: &[u8]) 
 type OnHost = Autodiff<NdArray>;
 type OnDevice = Autodiff<Cuda>;
 
-fn compare<H, D>(name: &str)
+fn compare<H, D>(name: &str, tolerance: f32)
 where
     H: Network<OnHost> + AutodiffModule<OnHost>,
     D: Network<OnDevice> + AutodiffModule<OnDevice>,
@@ -124,10 +122,13 @@ where
     let worst = differences.max_by(f32::total_cmp).unwrap();
     let (before, after) = (found[0], found[STEPS - 1]);
     println!("{name}: the loss fell from {before:.4} to {after:.4}, within {worst:.1e} of ndarray");
-    assert!(after < before && worst < TOLERANCE && found.len() == expected.len());
+    assert!(after < before && worst < tolerance && found.len() == expected.len());
 }
 
 fn main() {
-    compare::<Perceptron<_>, Perceptron<_>>("perceptron");
-    compare::<Convolutional<_>, Convolutional<_>>("convolutional");
+    // How many bits of its factors a product keeps. Each step may add that much error.
+    let bits: i32 = std::env::args().nth(1).unwrap().parse().unwrap();
+    let tolerance = STEPS as f32 * 0.5_f32.powi(bits);
+    compare::<Perceptron<_>, Perceptron<_>>("perceptron", tolerance);
+    compare::<Convolutional<_>, Convolutional<_>>("convolutional", tolerance);
 }

@@ -114,12 +114,12 @@ fn needs_python_cuda_bindings() {
 
 #[test]
 #[ignore = "needs Python with nvidia-cuda-runtime"]
-fn needs_python_cudart_is_told_once_why_it_cannot_run_on_the_cpu() {
+fn needs_python_a_stripped_cudart_is_told_once_why_it_cannot_run_on_the_cpu() {
     let workshop = Workshop::new();
     let script = "from cuda.bindings import runtime as r; print(r.cudaMalloc(8)[0] != 0, r.cudaMalloc(8)[0] != 0)";
     let ran = run(run_command(workshop.path(), &["--backend=cpu"]).args(["python3", "-c", script]))
         .success();
     assert_eq!(ran.stdout, "True True\n");
     assert_eq!(ran.stderr.lines().count(), 1, "{}", ran.stderr);
-    ran.assert_logged(&["uses the CUDA runtime (cudart)"]);
+    ran.assert_logged(&["runtime.cpython", "uses the CUDA runtime (cudart)"]);
 }

@@ -31,13 +31,16 @@ fn is_run_by_a_script(command: &str) -> bool {
 
 /// Types the page's commands from top to bottom.
 fn follow(path: &str) {
-    let desk = Desk::new();
+    let (desk, mut exports) = (Desk::new(), String::new());
     let passages = page::passages(&read(path));
     assert!(!passages.is_empty());
     for passage in passages {
         let mut printed = String::new();
         for command in passage.commands.iter().filter(|c| !is_run_by_a_script(c)) {
-            let ran = desk.run(command);
+            let ran = desk.run(&format!("{exports}{command}"));
+            if command.starts_with("export ") {
+                exports += &format!("{command}; ");
+            }
             let expected = Some(page::exit_status(command));
             assert_eq!(ran.status().code(), expected, "{command}\n{}", ran.stdout);
             printed += &ran.stdout;
@@ -85,6 +88,8 @@ pages! {
     the_driver_layer: "docs/driver-layer.md",
     #[ignore = "needs Graphviz"]
     needs_graphviz_graphs: "docs/graphs.md",
+    #[ignore = "needs nvcc"]
+    needs_nvcc_a_program_that_nvcc_builds: "docs/nvcc.md",
     logging: "docs/logging.md",
     shadow_runs_and_replay: "docs/shadow-and-replay.md",
     the_trace: "docs/trace.md",

@@ -34,40 +34,8 @@ pub fn cuGetErrorName(_: &mut Cpu, status: Status, name: &mut *const c_char) -> 
 
 /// Codes that this backend never returns are described by their names.
 pub fn cuGetErrorString(cpu: &mut Cpu, status: Status, text: &mut *const c_char) -> Result {
-    let description = match status {
-        Status::SUCCESS => c"no error",
-        Status::INVALID_VALUE => c"invalid argument",
-        Status::OUT_OF_MEMORY => c"out of memory",
-        Status::NOT_INITIALIZED => c"cuInit has not been called",
-        Status::INVALID_DEVICE => c"invalid device ordinal",
-        Status::INVALID_IMAGE => c"the module image is damaged",
-        Status::INVALID_CONTEXT => c"no valid context",
-        Status::NO_BINARY_FOR_GPU => c"the module has no code for this device",
-        Status::INVALID_PTX => c"the PTX does not compile",
-        Status::UNSUPPORTED_PTX_VERSION => c"the PTX version is not supported",
-        Status::FILE_NOT_FOUND => c"file not found",
-        Status::INVALID_HANDLE => c"invalid resource handle",
-        Status::ILLEGAL_STATE => c"the object is in the wrong state for this operation",
-        Status::NOT_FOUND => c"named symbol not found",
-        Status::NOT_READY => c"the work has not finished",
-        Status::ILLEGAL_ADDRESS => c"an illegal memory access was encountered",
-        Status::LAUNCH_OUT_OF_RESOURCES => c"too many resources requested for launch",
-        Status::CONTEXT_IS_DESTROYED => c"the context has been destroyed",
-        Status::ASSERT => c"device-side assert triggered",
-        Status::HARDWARE_STACK_ERROR => c"a kernel's stack overflowed",
-        Status::MISALIGNED_ADDRESS => c"misaligned address",
-        Status::INVALID_ADDRESS_SPACE => c"an address is in the wrong memory space",
-        Status::INVALID_PC => c"a kernel called an invalid address",
-        Status::LAUNCH_FAILED => c"a kernel failed",
-        Status::COOPERATIVE_LAUNCH_TOO_LARGE => c"too many blocks in cooperative launch",
-        Status::NOT_PERMITTED => c"operation not permitted",
-        Status::NOT_SUPPORTED => c"operation not supported",
-        Status::STREAM_CAPTURE_UNSUPPORTED => c"not permitted during stream capture",
-        Status::STREAM_CAPTURE_INVALIDATED => c"an earlier error invalidated the stream capture",
-        Status::STREAM_CAPTURE_ISOLATION => c"a captured stream cannot wait for uncaptured work",
-        Status::STREAM_CAPTURE_IMPLICIT => c"the legacy stream would depend on a captured stream",
-        Status::CAPTURED_EVENT => c"the event was last recorded in a captured stream",
-        _ => return cuGetErrorName(cpu, status, text),
+    let Some(description) = status.description() else {
+        return cuGetErrorName(cpu, status, text);
     };
     *text = description.as_ptr();
     Ok(())

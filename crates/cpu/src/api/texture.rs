@@ -3,24 +3,14 @@
 use std::sync::Arc;
 
 use ocannl_debug_ptx::texture::{Edge, Level, Sampler, Texture};
+use resource_type::*;
+use texture_flag::*;
 
 use super::array::format;
 use super::prelude::*;
 use crate::array::{self, Format, ROW_ALIGNMENT};
 use crate::device::PITCH_ALIGNMENT;
 use crate::resources::{Object, Resources};
-
-// The kinds of resource.
-const ARRAY: u32 = 0;
-const MIPMAP: u32 = 1;
-const LINEAR: u32 = 2;
-const PITCHED: u32 = 3;
-
-const READ_AS_INTEGER: u32 = 1;
-const NORMALIZED_COORDINATES: u32 = 2;
-const SRGB: u32 = 0x10;
-const EXACT_TRILINEAR: u32 = 0x20;
-const SEAMLESS_CUBEMAP: u32 = 0x40;
 
 fn resources(cpu: &mut Cpu) -> Result<Arc<Resources>> {
     let context = cpu.current()?;

@@ -18,7 +18,7 @@ impl CallObserver for ChannelLines {
     }
 
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
-        let (channels, name) = (call.function.channels(), call.function.name());
+        let (channels, name) = (call.function.channels(), call.name);
         let planned = route(call, false);
         let _scope = planned.bracketed.then(|| calls::bracket(channels, name));
         let (outcome, elapsed) = call.timed(proceed);

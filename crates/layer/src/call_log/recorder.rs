@@ -11,7 +11,7 @@ use ocannl_debug_sys::host::{Frame, Stack};
 use ocannl_debug_trace::op::{BufferId, KernelId, Layout, Op, ParameterUse, Subject};
 use ocannl_debug_trace::{self as trace, Code, FunctionId, Journal, SiteId};
 use parking_lot::Mutex;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::device_times::DeviceTimes;
 use super::route;
@@ -27,6 +27,8 @@ pub struct Recorder {
     device_times: Option<DeviceTimes>,
     /// The journal's id of each function, or 0 before its first call.
     functions: Box<[AtomicU32]>,
+    /// The same for the libraries' functions, by the driver's that each has called.
+    of_libraries: Mutex<FxHashMap<(&'static str, Function), FunctionId>>,
     described: Mutex<FxHashSet<KernelId>>,
 }
 
@@ -53,6 +55,7 @@ impl Recorder {
             devices: Once::new(),
             device_times: device_times.then(|| DeviceTimes::new(journal)),
             functions,
+            of_libraries: Mutex::default(),
             described: Mutex::default(),
         }
     }
@@ -69,7 +72,7 @@ impl Recorder {
         // Under a framework, one frame says little about whose memory it is.
         let site = self.site(call.stack, matches!(call.op, Op::Alloc(_)));
         self.journal.begin(
-            self.function(call.function),
+            self.function(call),
             level,
             site,
             calls::recorded_depth(),
@@ -77,10 +80,18 @@ impl Recorder {
         )
     }
 
-    fn function(&self, function: Function) -> FunctionId {
+    fn function(&self, &Call { function, name, .. }: &Call<'_>) -> FunctionId {
+        let define = || self.journal.function(name, function.channels());
+        if name != function.name() {
+            return *self
+                .of_libraries
+                .lock()
+                .entry((name, function))
+                .or_insert_with(define);
+        }
         let cached = &self.functions[function as usize];
         FunctionId::from_raw(cached.load(Ordering::Relaxed)).unwrap_or_else(|| {
-            let id = self.journal.function(function.name(), function.channels());
+            let id = define();
             cached.store(id.get(), Ordering::Relaxed);
             id
         })

@@ -37,8 +37,10 @@ pub type Proceed<'a> = &'a dyn Fn() -> Outcome;
 
 /// One call of a driver function.
 pub struct Call<'a> {
-    /// The function that the program called.
+    /// The driver's function.
     pub function: Function,
+    /// The function that the program called: that one, or a library's that led to it.
+    pub name: &'static str,
     /// What it does.
     pub op: Op,
     /// What only some calls have, and no trace keeps.

@@ -5,6 +5,7 @@
 //! the call down a chain of [`CallObserver`]s to the backend, and keeps a [`Model`] of what is alive.
 //! It never knows which backend answers.
 
+pub mod behalf;
 mod call;
 mod decode;
 mod dispatch;

@@ -9,11 +9,13 @@ mod suspects;
 pub use suspects::{Suspects, UnknownSuspects};
 
 use std::cell::Cell;
+use std::ffi::CStr;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ocannl_debug_core::logging::{self, Level};
 use ocannl_debug_sys::abi::{Function, Status};
+use ocannl_debug_sys::host::Stack;
 use ocannl_debug_trace::op::Op;
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
@@ -100,7 +102,11 @@ impl CallObserver for Failures {
 
 impl Explanation {
     fn report(self, call: &Call<'_>, status: Status) {
-        let (function, place) = (call.function.name(), site(call.stack));
+        self.report_of(call.name, call.stack, status);
+    }
+
+    fn report_of(self, function: &str, stack: &Stack, status: impl std::fmt::Display) {
+        let place = site(stack);
         let notes: String = self
             .notes
             .iter()
@@ -111,6 +117,18 @@ impl Explanation {
             self.headline
         );
         logging::report(Level::ERROR, text);
+    }
+}
+
+/// Explains why a library of ours refuses the call that this thread is in, which no driver has seen.
+pub fn explain_refusal(function: &CStr, status: &CStr, headline: String) {
+    static EXPLAINED_AT: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+    let (stack, mut explained) = (Stack::capture(), EXPLAINED_AT.lock());
+    if explained.len() < EXPLAINED && !explained.contains(&stack.index) {
+        explained.push(stack.index);
+        let notes = Vec::new();
+        let (function, status) = (function.to_string_lossy(), status.to_string_lossy());
+        Explanation { headline, notes }.report_of(&function, stack, status);
     }
 }
 

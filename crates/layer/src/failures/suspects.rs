@@ -149,7 +149,7 @@ fn is_blocking(cause: &Cause) -> bool {
 }
 
 fn headline(call: &Call<'_>, status: Status) -> String {
-    let (function, place) = (call.function.name(), site(call.stack));
+    let (function, place) = (call.name, site(call.stack));
     format!("error: {function} at {place} returned {status}, a fault in earlier work on the device")
 }
 

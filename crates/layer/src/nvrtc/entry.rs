@@ -132,8 +132,8 @@ pub fn get_beneath(path: PathBuf) -> io::Result<()> {
     }
     Alias {
         soname: NVRTC.link_name,
-        needed: &[],
         symbols: &aliased(),
+        ..Alias::default()
     }
     .load()
 }

@@ -9,7 +9,6 @@ use std::thread::ThreadId;
 
 use ocannl_debug_core::config::Settings;
 use ocannl_debug_core::glob::KernelName;
-use ocannl_debug_sys::abi::Function;
 use ocannl_debug_sys::host::Stack;
 use ocannl_debug_trace::op::{ContextId, Launch, Op};
 use parking_lot::Mutex;
@@ -24,7 +23,7 @@ use crate::settings;
 /// What outlives a [`Call`].
 pub struct Cause {
     /// The function that the program called.
-    pub function: Function,
+    pub name: &'static str,
     /// What it does.
     pub op: Op,
     /// Where it came from.
@@ -83,7 +82,7 @@ impl Cause {
     pub(super) fn new(call: &Call<'_>) -> Self {
         let launch = call.launch();
         Self {
-            function: call.function,
+            name: call.name,
             op: call.op.clone(),
             stack: call.stack,
             thread: THREAD.with(|&id| id),

@@ -321,6 +321,23 @@ pub struct CUDA_ARRAY3D_DESCRIPTOR {
     pub flags: u32,
 }
 
+/// The values of [`CUDA_RESOURCE_DESC::kind`].
+pub mod resource_type {
+    pub const ARRAY: u32 = 0;
+    pub const MIPMAP: u32 = 1;
+    pub const LINEAR: u32 = 2;
+    pub const PITCHED: u32 = 3;
+}
+
+/// The bits of [`CUDA_TEXTURE_DESC::flags`].
+pub mod texture_flag {
+    pub const READ_AS_INTEGER: u32 = 1;
+    pub const NORMALIZED_COORDINATES: u32 = 2;
+    pub const SRGB: u32 = 0x10;
+    pub const EXACT_TRILINEAR: u32 = 0x20;
+    pub const SEAMLESS_CUBEMAP: u32 = 0x40;
+}
+
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct CUDA_RESOURCE_DESC {

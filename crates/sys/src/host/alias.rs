@@ -1,5 +1,5 @@
-//! Makes shared libraries that hold no code: a name, other libraries to load, and symbols that
-//! stand for addresses in this process.
+//! Makes shared libraries that do no work: a name, other libraries to load, symbols that stand for
+//! addresses in this process, and stubs.
 //!
 //! The dynamic loader matches a `dlopen` by name against the SONAMEs already loaded before it
 //! looks at the disk, so such a library takes the place of a real one.
@@ -21,7 +21,15 @@ const MACHINE: elf::Machine = if cfg!(target_arch = "aarch64") {
 /// The largest page size of the processors that we run on.
 const PAGE: u64 = 0x10000;
 
-/// A library with no code.
+/// The size of each function, all of which are for x86-64.
+const SLOT: usize = 16;
+/// `mov eax, 34; ret`, which is the error of a stub in both the driver and the runtime.
+const STUB: [u8; 6] = [0xb8, 34, 0, 0, 0, 0xc3];
+/// Where the loader puts the address of what it has looked up: in the padding of the file's header.
+const LOOKED_UP: u64 = 8;
+
+/// A library that does no work.
+#[derive(Default)]
 pub struct Alias<'a> {
     /// The name that it answers to.
     pub soname: &'a str,
@@ -30,6 +38,9 @@ pub struct Alias<'a> {
     /// Functions, with their addresses in this process. Those at 0 are not its own: the loader looks
     /// them up, in order, before it lets anybody have the library.
     pub symbols: &'a [(&'a str, usize)],
+    /// Functions that only return an error, for a linker. A library with these calls the last function
+    /// that it looks up, when it is loaded.
+    pub stubs: &'a [&'a str],
 }
 
 impl Alias<'_> {
@@ -55,7 +66,7 @@ impl Alias<'_> {
         // our number as /proc knows it, which in a PID namespace may not be `getpid`'s.
         let process = std::fs::read_link("/proc/self")?;
         let path = format!("/proc/{}/fd/{}", process.display(), file.as_raw_fd());
-        // SAFETY: the library has no initializer, and the caller chose the ones that it needs.
+        // SAFETY: the caller chose what the library needs and calls.
         let library = unsafe { Library::open(Some(&path), RTLD_LAZY | RTLD_LOCAL) };
         library.map_err(io::Error::other)?.into_raw();
         // The loader knows the library by its path, so the descriptor's number must stay taken.
@@ -63,9 +74,32 @@ impl Alias<'_> {
         Ok(())
     }
 
+    /// The stubs, and after them the initializer, for code that starts at `address`.
+    fn code(&self, address: u64) -> Vec<u8> {
+        let mut stub = [0xcc; SLOT];
+        stub[..STUB.len()].copy_from_slice(&STUB);
+        let mut code = stub.repeat(self.stubs.len());
+        // `push rax; call [rip + distance]; pop rax; ret`
+        let distance = LOOKED_UP.wrapping_sub(address + code.len() as u64 + 7) as i32;
+        code.extend(
+            [
+                &[0x50, 0xff, 0x15],
+                &distance.to_le_bytes()[..],
+                &[0x58, 0xc3],
+            ]
+            .concat(),
+        );
+        code
+    }
+
     fn write<'w>(&'w self, mut writer: Writer<'w>) -> object::write::Result<()> {
+        let has_code = !self.stubs.is_empty();
+        let names = self.symbols.iter().map(|(name, _)| name).chain(self.stubs);
+        let names: Vec<&str> = names.copied().collect();
         writer.reserve_file_header();
-        writer.reserve_program_headers(3);
+        writer.reserve_program_headers(3 + u32::from(has_code));
+        let code_size = self.code(0).len() as u64;
+        let code = writer.reserve(code_size, SLOT as u64);
 
         let soname = writer.add_dynamic_string(self.soname.as_bytes());
         let needed = self.needed.iter();
@@ -73,7 +107,7 @@ impl Alias<'_> {
             .map(|n| writer.add_dynamic_string(n.as_bytes()))
             .collect();
         writer.reserve_null_dynamic_symbol_index();
-        for _ in self.symbols {
+        for _ in &names {
             writer.reserve_dynamic_symbol_index();
         }
         let count = writer.dynamic_symbol_count();
@@ -81,11 +115,7 @@ impl Alias<'_> {
         let strings = writer.reserve_dynstr()?;
         // The symbols' names follow the writer's own strings. It would hash and sort them to share
         // suffixes, which takes longer than all the rest of loading the library.
-        let names_length = self
-            .symbols
-            .iter()
-            .map(|(name, _)| name.len() as u64 + 1)
-            .sum();
+        let names_length = names.iter().map(|name| name.len() as u64 + 1).sum();
         writer.reserve(names_length, 1);
         let strings_length = u64::from(writer.dynstr_len()) + names_length;
         let hash_table = writer.reserve_hash(count, count);
@@ -96,19 +126,15 @@ impl Alias<'_> {
             (elf::DT_STRTAB, strings),
             (elf::DT_STRSZ, strings_length),
         ];
-        // A program that links NVRTC asks for a version with the library's own name, and the
+        // A program that links NVRTC or the runtime asks for a version with the library's own name, and the
         // loader complains if the library with that name defines none.
-        let versions = self
-            .symbols
-            .is_empty()
-            .then(|| (writer.reserve_gnu_versym(), writer.reserve_gnu_verdef(2, 2)));
-        if let Some((of_symbols, definitions)) = versions {
-            tags.extend([
-                (elf::DT_VERSYM, of_symbols),
-                (elf::DT_VERDEF, definitions),
-                (elf::DT_VERDEFNUM, 2),
-            ]);
-        }
+        let (of_symbols, definitions) =
+            (writer.reserve_gnu_versym(), writer.reserve_gnu_verdef(2, 2));
+        tags.extend([
+            (elf::DT_VERSYM, of_symbols),
+            (elf::DT_VERDEF, definitions),
+            (elf::DT_VERDEFNUM, 2),
+        ]);
         let imports = (1..)
             .zip(self.symbols)
             .filter(|(_, (_, address))| *address == 0);
@@ -120,20 +146,30 @@ impl Alias<'_> {
                 (elf::DT_RELAENT, size),
             ]);
         }
+        // The code is mapped a second time, well beyond the rest, where it can be run and not written.
+        let code_address = writer.reserved_len().next_multiple_of(PAGE) + PAGE + code;
+        let function = |index: usize| code_address + (index * SLOT) as u64;
+        if has_code && imports.clone().next().is_some() {
+            tags.push((elf::DT_INIT, function(self.stubs.len())));
+        }
         tags.push((elf::DT_NULL, 0));
         let dynamic = writer.reserve_dynamic(1 + needed.len() + tags.len());
         let end = writer.reserved_len();
 
         // Debuggers and valgrind complain about a library that has no section headers.
         writer.reserve_null_section_index();
+        let text = has_code.then(|| {
+            (
+                writer.reserve_section_index(),
+                writer.add_section_name(b".text"),
+            )
+        });
         writer.reserve_dynsym_section_index();
         writer.reserve_dynstr_section_index();
         let strings_name = writer.add_section_name(b".dynstr");
         writer.reserve_hash_section_index();
-        if versions.is_some() {
-            writer.reserve_gnu_versym_section_index();
-            writer.reserve_gnu_verdef_section_index();
-        }
+        writer.reserve_gnu_versym_section_index();
+        writer.reserve_gnu_verdef_section_index();
         writer.reserve_dynamic_section_index();
         writer.reserve_shstrtab_section_index();
         writer.reserve_shstrtab()?;
@@ -149,28 +185,43 @@ impl Alias<'_> {
         })?;
         writer.write_align_program_headers();
         // Without `PT_GNU_STACK`, the loader would make every stack executable.
-        for (p_type, range, p_align) in [
-            (elf::PT_LOAD, 0..end, PAGE),
-            (elf::PT_DYNAMIC, dynamic..end, 8),
-            (elf::PT_GNU_STACK, 0..0, 16),
-        ] {
+        let segments = [
+            Some((elf::PT_LOAD, 0..end, 0, elf::PF_W, PAGE)),
+            has_code.then_some((
+                elf::PT_LOAD,
+                code..code + code_size,
+                code_address,
+                elf::PF_X,
+                PAGE,
+            )),
+            Some((elf::PT_DYNAMIC, dynamic..end, dynamic, elf::PF_W, 8)),
+            Some((elf::PT_GNU_STACK, 0..0, 0, elf::PF_W, 16)),
+        ];
+        for (p_type, range, address, flag, p_align) in segments.into_iter().flatten() {
             writer.write_program_header(&ProgramHeader {
                 p_type,
-                p_flags: elf::PF_R | elf::PF_W,
+                p_flags: elf::PF_R | flag,
                 p_offset: range.start,
-                p_vaddr: range.start,
-                p_paddr: range.start,
+                p_vaddr: address,
+                p_paddr: address,
                 p_filesz: range.end - range.start,
                 p_memsz: range.end - range.start,
                 p_align,
             });
         }
 
+        writer.pad_until(code);
+        writer.write(&self.code(code_address));
         writer.write_null_dynamic_symbol();
         let mut st_name = writer.dynstr_len();
-        for &(name, address) in self.symbols {
+        let given = self
+            .symbols
+            .iter()
+            .map(|&(_, address)| (None, address as u64));
+        let own = (0..self.stubs.len()).map(|index| (text.map(|it| it.0.0), function(index)));
+        for (name, (section, address)) in names.iter().zip(given.chain(own)) {
             writer.write_dynamic_symbol(&Sym {
-                section: None,
+                section,
                 st_name,
                 st_info: elf::SymbolInfo::new(elf::STB_GLOBAL, elf::STT_FUNC),
                 st_other: Default::default(),
@@ -179,33 +230,33 @@ impl Alias<'_> {
                 } else {
                     elf::SHN_ABS
                 },
-                st_value: address as u64,
-                st_size: 0,
+                st_value: address,
+                st_size: section.map_or(0, |_| SLOT as u64),
             });
             st_name += name.len() as u32 + 1;
         }
         writer.write_dynstr();
-        for (name, _) in self.symbols {
+        for name in &names {
             writer.write(name.as_bytes());
             writer.write(&[0]);
         }
         writer.write_hash(count, count, |index| {
-            let (name, _) = self.symbols[index.checked_sub(1)? as usize];
-            Some(elf::hash(name.as_bytes()))
+            Some(elf::hash(names[index.checked_sub(1)? as usize].as_bytes()))
         });
-        if versions.is_some() {
-            writer.write_null_gnu_versym();
-            writer.write_align_gnu_verdef();
-            for (index, flags) in [(1, elf::VER_FLG_BASE), (2, Default::default())] {
-                writer.write_gnu_verdef(&Verdef {
-                    version: elf::VER_DEF_CURRENT,
-                    flags,
-                    index: elf::VersionIndex(index),
-                    aux_count: 1,
-                    name: writer.dynamic_string_offset(Some(soname)),
-                    hash: elf::hash(self.soname.as_bytes()),
-                });
-            }
+        writer.write_null_gnu_versym();
+        names
+            .iter()
+            .for_each(|_| writer.write_gnu_versym(elf::VER_NDX_GLOBAL.into()));
+        writer.write_align_gnu_verdef();
+        for (index, flags) in [(1, elf::VER_FLG_BASE), (2, Default::default())] {
+            writer.write_gnu_verdef(&Verdef {
+                version: elf::VER_DEF_CURRENT,
+                flags,
+                index: elf::VersionIndex(index),
+                aux_count: 1,
+                name: writer.dynamic_string_offset(Some(soname)),
+                hash: elf::hash(self.soname.as_bytes()),
+            });
         }
         for (r_sym, _) in imports {
             let r_type = if MACHINE == elf::EM_AARCH64 {
@@ -214,11 +265,10 @@ impl Alias<'_> {
                 elf::R_X86_64_GLOB_DAT
             };
             writer.write_align_relocation();
-            // What is found goes into the padding of the file's header.
             writer.write_relocation(
                 true,
                 &object::write::elf::Rel {
-                    r_offset: 8,
+                    r_offset: LOOKED_UP,
                     r_sym,
                     r_type,
                     r_addend: 0,
@@ -236,6 +286,18 @@ impl Alias<'_> {
 
         writer.write_shstrtab();
         writer.write_null_section_header();
+        if let Some((_, name)) = text {
+            writer.write_section_header(&SectionHeader {
+                sh_name: writer.section_name_offset(Some(name)),
+                sh_type: elf::SHT_PROGBITS,
+                sh_flags: elf::SHF_ALLOC | elf::SHF_EXECINSTR,
+                sh_addr: code_address,
+                sh_offset: code,
+                sh_size: code_size,
+                sh_addralign: SLOT as u64,
+                ..SectionHeader::default()
+            });
+        }
         writer.write_dynsym_section_header(symbol_table, 1);
         writer.write_section_header(&SectionHeader {
             sh_name: writer.section_name_offset(Some(strings_name)),
@@ -248,10 +310,8 @@ impl Alias<'_> {
             ..SectionHeader::default()
         });
         writer.write_hash_section_header(hash_table);
-        if let Some((of_symbols, definitions)) = versions {
-            writer.write_gnu_versym_section_header(of_symbols);
-            writer.write_gnu_verdef_section_header(definitions);
-        }
+        writer.write_gnu_versym_section_header(of_symbols);
+        writer.write_gnu_verdef_section_header(definitions);
         writer.write_dynamic_section_header(dynamic);
         writer.write_shstrtab_section_header();
         Ok(())

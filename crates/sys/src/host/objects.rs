@@ -46,20 +46,32 @@ impl Object {
 
     /// The object that `address` lies in.
     pub fn holding(address: usize) -> Option<Self> {
-        Self::all()
-            .into_iter()
-            .find(|object| object.segment_end(address).is_some())
+        Self::all().into_iter().find(|object| object.holds(address))
+    }
+
+    /// Whether `address` lies in it.
+    pub fn holds(&self, address: usize) -> bool {
+        self.segment_end(address).is_some()
+    }
+
+    /// Whether it is no library.
+    pub fn is_program(&self) -> bool {
+        self.path == Path::new("")
+    }
+
+    /// A path that opens its file.
+    pub fn file(&self) -> &Path {
+        if self.is_program() {
+            Path::new("/proc/self/exe")
+        } else {
+            &self.path
+        }
     }
 
     /// Whether its file has a section of that name.
     pub fn has_section(&self, name: &str) -> bool {
-        let path = if self.path == Path::new("") {
-            Path::new("/proc/self/exe")
-        } else {
-            &self.path
-        };
         let look = || {
-            let file = &object::ReadCache::new(std::fs::File::open(path).ok()?);
+            let file = &object::ReadCache::new(std::fs::File::open(self.file()).ok()?);
             let header = FileHeader64::<Endianness>::parse(file).ok()?;
             let endian = header.endian().ok()?;
             header
@@ -78,7 +90,7 @@ impl Object {
         #[derive(Clone, Copy, Default)]
         struct Entry(usize, u32);
 
-        let name = Some(&self.path).filter(|it| *it != Path::new(""));
+        let name = Some(&self.path).filter(|_| !self.is_program());
         // SAFETY: with `RTLD_NOLOAD` nothing is loaded, so no initializer runs.
         let handle = unsafe { Library::open(name, RTLD_LAZY | libc::RTLD_NOLOAD) }
             .ok()?

@@ -3,6 +3,7 @@
 //! Capturing a stack only collects return addresses and finds the one shared copy of that list.
 //! Debug information is read when someone first asks for the stack's text.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::fmt;
 use std::path::Path;
@@ -13,7 +14,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::objects::Object;
-use super::symbols::{Frame, SourceLine, Symbolizer};
+use super::symbols::{Frame, SourceLine, Symbolizer, demangle};
 use super::unwind::{Start, Walker};
 use crate::libraries;
 
@@ -167,20 +168,37 @@ impl Stack {
     fn frames(&self) -> impl Iterator<Item = &'static Frame> {
         type Resolved = (Symbolizer, FxHashMap<usize, &'static [Frame]>);
         static RESOLVED: LazyLock<Mutex<Resolved>> = LazyLock::new(Mutex::default);
-        self.addresses.iter().flat_map(|&address| {
+        let frames = self.addresses.iter().flat_map(|&address| {
             let (symbolizer, known) = &mut *RESOLVED.lock();
             *known.entry(address).or_insert_with(|| {
                 let mut frames = symbolizer.frames_at(address, holds_no_user_code);
                 frames.retain(|frame| !is_plumbing(frame));
                 frames.leak()
             })
+        });
+        // nvcc makes a launch a call of a function named as the kernel is, which calls the kernel's stub.
+        let mut kernel = None;
+        frames.filter(move |frame| match stubbed_kernel(&frame.function) {
+            Some(name) => {
+                kernel = Some(name);
+                false
+            }
+            None => kernel.take().is_none_or(|name| name != *frame.function),
         })
     }
 }
 
+/// The kernel that a function of nvcc's making launches.
+fn stubbed_kernel(function: &str) -> Option<Cow<'_, str>> {
+    let (_, rest) = function.split_once("_device_stub_")?;
+    Some(demangle(rest))
+}
+
 /// Whether nothing of the user's can have been inlined into the function.
 fn holds_no_user_code(symbol: &str) -> bool {
-    const MODULES: [&str; 4] = [
+    const MODULES: [&str; 6] = [
+        "ocannl_debug_libs::",
+        "cudarc::runtime::",
         "ocannl_debug_layer::driver::",
         "ocannl_debug_sys::host::",
         "cudarc::driver::",
@@ -189,13 +207,31 @@ fn holds_no_user_code(symbol: &str) -> bool {
     MODULES.iter().any(|module| symbol.starts_with(module))
 }
 
-/// Whether the frame is ours, cudarc's, or the standard library's of Rust or C.
+/// Whether the frame is ours, cudarc's, a wrapper in the CUDA runtime's headers, or the standard library's
+/// of Rust or C.
 fn is_plumbing(frame: &Frame) -> bool {
-    const PREFIXES: [&str; 8] = [
-        "cudarc::", "std::", "core::", "alloc::", "_start", "__libc_", "libc.so", "__rust",
+    const PREFIXES: [&str; 11] = [
+        "__cuda",
+        "cudaLaunch",
+        "cudaMalloc<",
+        "cudarc::",
+        "std::",
+        "core::",
+        "alloc::",
+        "_start",
+        "__libc_",
+        "libc.so",
+        "__rust",
     ];
     if let Some(SourceLine { file, .. }) = &frame.line {
-        return is_standard(file) || is_ours_or_cudarcs(file);
+        let is_wrapper = [
+            "/cuda_runtime.h",
+            "/crt/device_functions.h",
+            "/crt/host_runtime.h",
+        ];
+        return is_standard(file)
+            || is_ours_or_cudarcs(file)
+            || is_wrapper.iter().any(|it| file.ends_with(it));
     }
     // The command's file exports the libraries' functions under their own names.
     let name = frame.function.trim_start_matches(['<', '&']);
@@ -227,7 +263,11 @@ fn is_standard(file: &str) -> bool {
 }
 
 fn is_users_own(frame: &Frame) -> bool {
-    const ELSEWHERE: [&str; 4] = [
+    const ELSEWHERE: [&str; 8] = [
+        "/site-packages/",
+        "/include/cccl/",
+        "/include/c++/",
+        "-linux/include/",
         "/registry/src/",
         "/git/checkouts/",
         "/usr/include/",

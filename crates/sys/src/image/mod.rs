@@ -137,6 +137,23 @@ impl<'a> Image<'a> {
     }
 }
 
+/// For the wrapper of a device link, whose own fatbin has only machine code, the joined PTX of what was
+/// linked. `None` for another wrapper, and if any part has no PTX.
+///
+/// # Safety
+/// What `wrapper` leads to stays unchanged during the call.
+pub unsafe fn linked_ptx(wrapper: usize, device: Architecture) -> Option<String> {
+    // Such a wrapper has the version 2, and ends in the address of a list of fatbins.
+    let header = peek::word(wrapper)?.to_le_bytes();
+    (header.strip_prefix(fatbin::WRAPPER_MAGIC)? == 2_u32.to_le_bytes()).then_some(())?;
+    let list = (peek::word(wrapper + 16)?..).step_by(size_of::<usize>());
+    let fatbins = list.map_while(|place| peek::word(place).filter(|&start| start != 0));
+    // SAFETY: by the caller's promise.
+    let ptx = |start| unsafe { Image::from_ptr(start as _) }?.ptx(device).ok();
+    let texts: Vec<_> = fatbins.map(ptx).collect::<Option<_>>()?;
+    Some(texts.join(UNIT_SEPARATOR))
+}
+
 /// The image that the CPU backend's `cuLinkComplete` gives: its PTX inputs, one after another.
 pub fn join_units(units: &[&str]) -> String {
     units.join(UNIT_SEPARATOR)

@@ -203,7 +203,7 @@ fn after_failure(call: &Call<'_>, status: Status) {
     drop(state);
     if is_new && tracer::is_attached() {
         stop(
-            format!("after {} returned {status}", call.function.name()),
+            format!("after {} returned {status}", call.name),
             None,
             call.stack,
         );

@@ -70,6 +70,7 @@ impl<'a> Decoder<'a> {
     pub fn new(function: Function, driver: &'static Driver, stack: &'static Stack) -> Self {
         let call = Call {
             function,
+            name: super::behalf::current().unwrap_or_else(|| function.name()),
             op: Op::Plain,
             detail: Detail::None,
             stream: CUstream::LEGACY,

@@ -131,7 +131,7 @@ pub fn heap_history(block: &HeapBlock) -> String {
 pub fn doer(cause: &Cause) -> String {
     match &cause.kernel {
         Some(kernel) => format!("kernel `{}`", kernel.name),
-        None => cause.function.name().into(),
+        None => cause.name.into(),
     }
 }
 

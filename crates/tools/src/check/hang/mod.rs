@@ -93,7 +93,7 @@ impl State {
                 let arguments = cause.op.text(&*model()).to_string();
                 text += &format!(
                     "\n      {} {arguments} at {}",
-                    cause.function.name(),
+                    cause.name,
                     site(cause.stack)
                 );
             }
@@ -143,7 +143,7 @@ fn watch(state: &Mutex<State>) {
             };
             let message = format!(
                 "{} has waited for {what} for more than {}",
-                cause.function.name(),
+                cause.name,
                 format_duration(timeout)
             );
             Draft::new(CHECK, "wait", message)

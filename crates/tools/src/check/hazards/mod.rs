@@ -172,7 +172,7 @@ impl Hazards {
             );
             Draft::new("hazards", site(pending.cause.stack), message)
                 .note(describe(&pending))
-                .help(format!("{} does not wait for memory from a pool; synchronize first, or free it in the stream", call.function.name()))
+                .help(format!("{} does not wait for memory from a pool; synchronize first, or free it in the stream", call.name))
                 .called_from(call.stack)
                 .report();
         }
@@ -213,7 +213,7 @@ impl CallObserver for Hazards {
         }
         if is_opaque && !std::mem::replace(&mut state.is_lost, true) {
             not_checked(
-                format!("`hazards` from {name} on"),
+                format!("`hazards` from {} on", call.name),
                 "it may order streams in a way that cannot be followed",
             );
         }

@@ -12,7 +12,7 @@ use crate::check::findings::words::{self, counted};
 impl Lifetime {
     /// The cause of a failure, where that is a pointer or a handle.
     pub(super) fn explain(&self, call: &Call<'_>, status: Status) -> Option<Draft> {
-        let function = call.function.name();
+        let function = call.name;
         let given = |kind, what: String| {
             Some(Draft::new(
                 CHECK,

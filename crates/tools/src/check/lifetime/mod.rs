@@ -79,7 +79,7 @@ impl CallObserver for Lifetime {
                 if let Some(buffer) = self.freed(call.driver, buffer) {
                     let message = format!(
                         "{} was given {}, which is freed already",
-                        call.function.name(),
+                        call.name,
                         words::buffer(buffer.new.buffer)
                     );
                     Draft::new(CHECK, "double free", message)

@@ -1,0 +1,3 @@
+//! Our own versions of the libraries that NVIDIA builds on its driver.
+
+pub mod cudart;

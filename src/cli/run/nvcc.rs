@@ -1,0 +1,178 @@
+//! Has an nvcc that runs under `run` keep what the CPU backend needs: PTX, and the lines of both sides.
+//!
+//! Our copy is preloaded into nvcc like any program, and adds to the options that it reads from its
+//! environment. What they add changes no machine code, so the result still runs on a GPU.
+
+use std::{env, fs};
+
+/// The compute capability to build for. `run` sets it on the `cpu` backend, and otherwise empties it.
+pub(super) const TARGET_VARIABLE: &str = "OCANNL_TOOL_BUILD_FOR";
+const BEFORE: &str = "NVCC_PREPEND_FLAGS";
+const AFTER: &str = "NVCC_APPEND_FLAGS";
+
+/// With one of these, nvcc makes one file for one target, or links what has been compiled.
+const SINGLE_TARGET: [&str; 14] = [
+    "-ptx",
+    "--ptx",
+    "-cubin",
+    "--cubin",
+    "-optix-ir",
+    "--optix-ir",
+    "-ltoir",
+    "--ltoir",
+    "-E",
+    "--preprocess",
+    "-M",
+    "--generate-dependencies",
+    "-MM",
+    "--generate-nonsystem-dependencies",
+];
+
+/// Does nothing in any other program.
+pub fn add_options_if_this_is_nvcc() {
+    let target = env::var(TARGET_VARIABLE)
+        .ok()
+        .and_then(|it| it.parse().ok());
+    let Some(target) = target.filter(|_| env::current_exe().is_ok_and(|it| it.ends_with("nvcc")))
+    else {
+        return;
+    };
+    let [before, after] = [BEFORE, AFTER].map(|name| env::var(name).unwrap_or_default());
+    let mut words = split(&before);
+    words.extend(
+        env::args_os()
+            .skip(1)
+            .map(|it| it.to_string_lossy().into_owned()),
+    );
+    words.extend(split(&after));
+    let files = values(&words, ["-optf", "--options-file"]);
+    let filed = files
+        .flat_map(|list| list.split(','))
+        .flat_map(fs::read_to_string);
+    let filed: Vec<_> = filed.flat_map(|text| split(&text)).collect();
+    words.extend(filed);
+    let added = additions(&words, target).join(" ");
+    // SAFETY: the program has no threads yet.
+    unsafe { env::set_var(AFTER, format!("{after} {added}").trim()) };
+}
+
+fn split(text: &str) -> Vec<String> {
+    shlex::split(text).unwrap_or_default()
+}
+
+/// The values of an option, which follow a `=` or stand in the next word.
+fn values<'a>(words: &'a [String], names: [&'a str; 2]) -> impl Iterator<Item = &'a str> {
+    (0..words.len()).filter_map(move |index| match words[index].split_once('=') {
+        Some((name, value)) if names.contains(&name) => Some(value),
+        _ => words
+            .get(index + 1)
+            .filter(|_| names.contains(&&*words[index]))
+            .map(|it| &**it),
+    })
+}
+
+/// The options that a command lacks.
+fn additions(words: &[String], target: u32) -> Vec<String> {
+    let has = |names: &[&str]| words.iter().any(|word| names.contains(&&**word));
+    let mut added = Vec::new();
+    if !has(&["-lineinfo", "--generate-line-info", "-G", "--device-debug"]) {
+        added.push("-lineinfo".into());
+    }
+    let for_host = values(words, ["-Xcompiler", "--compiler-options"]);
+    let mut for_host = for_host.flat_map(|list| list.split([',', ' ', '"']));
+    if !has(&["-g", "--debug"]) && !for_host.any(|option| option.starts_with("-g")) {
+        added.push("-Xcompiler=-g1".into());
+    }
+    if let Some(number) = missing_ptx(words, target).filter(|_| !has(&SINGLE_TARGET)) {
+        added.push(format!(
+            "-gencode=arch=compute_{number},code=compute_{number}"
+        ));
+    }
+    added
+}
+
+/// For a command that keeps no PTX, the one of its virtual architectures that suits `target` best.
+fn missing_ptx(words: &[String], target: u32) -> Option<String> {
+    let pairs =
+        values(words, ["-gencode", "--generate-code"]).filter_map(|it| it.split_once("code="));
+    let mut pairs: Vec<(&str, &str)> = pairs.collect();
+    let native = format!("compute_{target}");
+    let code = values(words, ["-code", "--gpu-code"])
+        .collect::<Vec<_>>()
+        .join(",");
+    match values(words, ["-arch", "--gpu-architecture"]).last() {
+        Some("native") => pairs.push((&native, "")),
+        Some(architecture) if !code.is_empty() => pairs.push((architecture, &code)),
+        // By itself, any other asks for PTX too.
+        Some(_) => return None,
+        None => {}
+    }
+    if pairs.iter().any(|(_, code)| code.contains("compute_")) {
+        return None;
+    }
+    let names = pairs.iter().filter_map(|(architecture, _)| {
+        let (_, rest) = architecture.split_once("compute_")?;
+        rest.split(|c: char| !c.is_ascii_alphanumeric()).next()
+    });
+    // The newest that the device could run, or else the oldest.
+    let fit = |name: &&str| {
+        let number: u32 = name
+            .trim_end_matches(char::is_alphabetic)
+            .parse()
+            .unwrap_or(0);
+        (number > target, number.abs_diff(target))
+    };
+    names.min_by_key(fit).map(Into::into)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ptx_is_added_only_where_none_would_be_kept() {
+        for (command, expected) in [
+            ("", None),
+            ("-arch=sm_86", None),
+            ("-arch all-major", None),
+            ("-arch=native", Some("80")),
+            ("-gencode arch=compute_86,code=sm_86", Some("86")),
+            (
+                "--generate-code=arch=compute_90a,code=[sm_90a]",
+                Some("90a"),
+            ),
+            (
+                "--generate-code=arch=compute_75,code=[compute_75,sm_75]",
+                None,
+            ),
+            ("-arch=compute_75 -code=sm_75,sm_80", Some("75")),
+            ("-arch compute_75 -code sm_75,compute_75", None),
+            (
+                "-gencode=arch=compute_70,code=sm_70 -gencode=arch=compute_75,code=sm_75 -gencode=arch=compute_86,code=sm_86",
+                Some("75"),
+            ),
+            ("--ptx -gencode arch=compute_86,code=sm_86", None),
+        ] {
+            let added = additions(&split(&format!("-g -G {command} a.cu")), 80);
+            let expected =
+                expected.map(|it| format!("-gencode=arch=compute_{it},code=compute_{it}"));
+            assert_eq!(added, Vec::from_iter(expected), "{command}");
+        }
+    }
+
+    #[test]
+    fn lines_are_added_unless_the_user_has_chosen() {
+        for (command, expected) in [
+            ("-O3", "-lineinfo -Xcompiler=-g1"),
+            ("-G -Xcompiler -fPIC,-g0", ""),
+            ("--generate-line-info -Xcompiler=-Wall", "-Xcompiler=-g1"),
+            ("-g", "-lineinfo"),
+        ] {
+            assert_eq!(
+                additions(&split(command), 80).join(" "),
+                expected,
+                "{command}"
+            );
+        }
+    }
+}

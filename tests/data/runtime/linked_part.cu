@@ -1,0 +1,3 @@
+// ptx: none
+__device__ int factor;
+__device__ int scaled(int x) { return x * factor; }
