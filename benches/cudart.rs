@@ -43,7 +43,7 @@ fn main() {
     );
     // SAFETY: each call has the arguments that its manual asks for, and the kernel has its own.
     unsafe {
-        let (mut x, mut event, mut function) = (null_mut(), null_mut(), null_mut());
+        let (mut x, mut event, mut kernel) = (null_mut(), null_mut(), null_mut());
         runtime::cudaMalloc(&mut x, 128).result().unwrap();
         runtime::cudaEventCreate(&mut event).result().unwrap();
         // As nvcc's code registers a kernel, under the address of a function.
@@ -52,9 +52,7 @@ fn main() {
             internal::<extern "C" fn(*const u8) -> usize>("__cudaRegisterFatBinary")(PTX.as_ptr());
         type Register = extern "C" fn(usize, *const c_void, usize, *const u8);
         internal::<Register>("__cudaRegisterFunction")(binary, host, 0, c"saxpy".as_ptr().cast());
-        runtime::cudaGetFuncBySymbol(&mut function, host)
-            .result()
-            .unwrap();
+        runtime::cudaGetKernel(&mut kernel, host).result().unwrap();
 
         compare(
             "cudaEventQuery",
@@ -84,7 +82,7 @@ fn main() {
             "cudaLaunchKernel",
             || {
                 driver::cuLaunchKernel(
-                    function.cast(),
+                    kernel.cast(),
                     1,
                     1,
                     1,

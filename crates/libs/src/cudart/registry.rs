@@ -173,6 +173,10 @@ fn find(symbols: fn(&Registry) -> &Symbols, host: Ptr) -> Option<Arc<Symbol>> {
 
 /// The kernel that the function at `host` launches, if it is one of nvcc's.
 pub fn kernel(rt: &Runtime, host: Ptr) -> Result<Option<CUkernel>> {
+    let known = |alike: &Vec<Arc<Symbol>>| alike.first()?.kernel.get().copied();
+    if let Some(kernel) = REGISTRY.read().kernels.get(&host).and_then(known) {
+        return Ok(Some(kernel));
+    }
     let Some(symbol) = find(|it| &it.kernels, host) else {
         return Ok(None);
     };

@@ -29,6 +29,16 @@ pub fn multiply(
     sources: &[Source<'_>; 5],
     warps: u32,
 ) {
+    #[cfg(target_arch = "x86_64")]
+    if vectors.has_avx2() && product.factors[0] == Factor::F16 && product.sparsity.is_none() {
+        let [firsts, seconds] = out;
+        for warp in bits(warps) {
+            let sources = from_fn(|index| sources[index].warp(warp));
+            // SAFETY: `vectors` is the proof that the host has those instructions.
+            unsafe { super::matrix_x86::tile([&mut firsts[warp], &mut seconds[warp]], sources) };
+        }
+        return;
+    }
     macro_rules! with_elements {
         ($count:literal) => {
             vectors.run(

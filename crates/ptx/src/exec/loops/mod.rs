@@ -6,6 +6,8 @@
 mod half;
 mod integer;
 pub mod matrix;
+#[cfg(target_arch = "x86_64")]
+mod matrix_x86;
 pub mod real;
 
 use super::host::{Vectors, opaque};
