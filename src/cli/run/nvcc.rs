@@ -10,8 +10,10 @@ pub(super) const TARGET_VARIABLE: &str = "OCANNL_TOOL_BUILD_FOR";
 const BEFORE: &str = "NVCC_PREPEND_FLAGS";
 const AFTER: &str = "NVCC_APPEND_FLAGS";
 
-/// With one of these, nvcc makes one file for one target, or links what has been compiled.
-const SINGLE_TARGET: [&str; 14] = [
+/// With one of these, nvcc refuses another target.
+const SINGLE_TARGET: [&str; 16] = [
+    "-dlto",
+    "--dlink-time-opt",
     "-ptx",
     "--ptx",
     "-cubin",
@@ -136,6 +138,7 @@ mod tests {
             ("-arch=sm_86", None),
             ("-arch all-major", None),
             ("-arch=native", Some("80")),
+            ("-arch=native -dlto", None),
             ("-gencode arch=compute_86,code=sm_86", Some("86")),
             (
                 "--generate-code=arch=compute_90a,code=[sm_90a]",
