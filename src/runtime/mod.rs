@@ -8,6 +8,7 @@ pub mod compiler;
 #[cfg(feature = "driver")]
 pub mod cpu_backend;
 #[cfg(feature = "driver")]
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 pub mod cudart;
 mod exit;
 #[cfg(feature = "cuda")]

@@ -3,8 +3,8 @@
 use std::sync::{Once, OnceLock};
 
 use ocannl_debug_core::config::{Key, Settings};
-use ocannl_debug_core::logging::{self, CallSite, Channel, Event, Level, Sink, calls};
-use ocannl_debug_trace::{Ending, Journal, Options, RunDir, RunInfo};
+use ocannl_debug_core::logging::{CallSite, Channel, Event, Level, Sink, calls};
+use ocannl_debug_trace::{Ending, Journal, RunDir};
 use parking_lot::Mutex;
 
 /// The run's directory when there is no journal to own it.
@@ -29,9 +29,11 @@ pub(super) fn are_captured(settings: &Settings) -> bool {
     settings.anywhere(|it| it.capture_kernels.as_ref().is_some_and(|it| !it.is_empty()))
 }
 
-#[cfg_attr(not(feature = "cuda"), allow(dead_code))]
 #[cfg(feature = "cuda")]
 pub fn directory(settings: &Settings) -> Option<&'static RunDir> {
+    use ocannl_debug_core::logging;
+    use ocannl_debug_trace::{Options, RunInfo};
+
     if !settings.debug_backend.is_empty() {
         return Journal::current().map(Journal::directory);
     }

@@ -105,7 +105,8 @@ impl LaneMemory<'_, '_, '_> {
     }
 
     /// `void *malloc(size_t size)`
-    fn malloc(&mut self, heap: &Heap, call: &Arc<HeapCall>) -> Fallible {
+    /// Not named `malloc`, since gdb calls any function of that name to make room for a string.
+    fn call_malloc(&mut self, heap: &Heap, call: &Arc<HeapCall>) -> Fallible {
         let [result, size] = self.slots([8, 8]);
         let bytes = heap.allocate(self.read(size, 8)?, call);
         bytes
@@ -196,7 +197,7 @@ impl<'a> Run<'_, 'a> {
                         .locate(&job.executable.code.origins[op.instruction.index()]),
                 });
                 each(self, &|lane| match function {
-                    Provided::Malloc => lane.malloc(heap, &call),
+                    Provided::Malloc => lane.call_malloc(heap, &call),
                     _ => lane.free(heap, &call),
                 })
             }
