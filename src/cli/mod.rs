@@ -18,6 +18,7 @@ mod show;
 #[cfg(feature = "db")]
 mod sql;
 mod stats;
+mod step;
 mod table;
 mod tools;
 mod vscode;
@@ -57,6 +58,10 @@ enum Command {
     Run(run::Args),
     /// Run a captured launch on the CPU, and compare its results with the saved ones
     Replay(replay::Args),
+    /// Step through a kernel on the CPU, forwards and backwards, at a prompt
+    Step(step::Args),
+    /// Do the same for an editor, as a Debug Adapter Protocol server on stdin and stdout
+    Dap(step::DapArgs),
     /// Print a run as a tree
     Show(show::Args),
     /// Find terms in a run, with the scopes around them
@@ -88,6 +93,8 @@ impl Command {
             Self::Config(args) => args.run(sources),
             Self::Run(args) => args.run(sources),
             Self::Replay(args) => args.run(sources),
+            Self::Step(args) => args.run(sources),
+            Self::Dap(args) => args.run(sources),
             Self::Show(args) => args.run(sources),
             Self::Search(args) => args.run(sources),
             Self::Stats(args) => args.run(sources),

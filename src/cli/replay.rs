@@ -72,7 +72,7 @@ impl Args {
 }
 
 /// Opens a capture, or the only one of a run.
-fn open(path: &Path) -> Result<Capture, Misuse> {
+pub(super) fn open(path: &Path) -> Result<Capture, Misuse> {
     let opened = match &diff::captures_of(path)[..] {
         [] => Capture::open(path),
         [only] => Capture::open(only),

@@ -1,4 +1,4 @@
-//! Sets shadow runs and captures up when the settings ask for them.
+//! Sets shadow runs and captures up when the settings ask for them, and the stepper when a debugger does.
 
 use std::sync::{Arc, OnceLock};
 
@@ -19,9 +19,9 @@ fn is_on_gpu() -> bool {
     layer::backend() == Some(Backend::Cuda)
 }
 
-/// Whether launches may be shadowed or captured.
+/// Whether launches may be shadowed, captured or stepped through.
 pub(super) fn are_wanted(settings: &Settings) -> bool {
-    are_captured(settings) || are_shadowed(settings)
+    are_captured(settings) || are_shadowed(settings) || execution::stepper_socket().is_some()
 }
 
 fn are_shadowed(settings: &Settings) -> bool {
@@ -30,6 +30,7 @@ fn are_shadowed(settings: &Settings) -> bool {
 
 /// The observers, outermost first: a launch is saved before its shadow run can go wrong.
 pub(super) fn attend(settings: &Settings) -> Vec<Arc<dyn CallObserver>> {
+    ocannl_debug_step::install();
     let captures = CAPTURES.get_or_init(|| {
         are_captured(settings).then_some(())?;
         let directory = recording::directory(settings)?;

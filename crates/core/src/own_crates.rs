@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 /// Each of these is a directory under `crates/`, and the end of a package's name.
-pub const PARTS: [&str; 8] = [
-    "ptx", "core", "trace", "sys", "cpu", "layer", "libs", "tools",
+pub const PARTS: [&str; 9] = [
+    "ptx", "core", "trace", "sys", "cpu", "layer", "libs", "tools", "step",
 ];
 
 /// Whether a package or a crate of this name is ours.

@@ -240,7 +240,7 @@ impl Source {
 
 /// A relative path is from where the compiler ran: most likely the project's root, which is at or
 /// above the working directory or the executable.
-fn read_from_disk(file: &Path) -> Option<Arc<str>> {
+pub fn read_from_disk(file: &Path) -> Option<Arc<str>> {
     let starts: Vec<PathBuf> = [std::env::current_dir(), std::env::current_exe()]
         .into_iter()
         .flatten()

@@ -6,6 +6,7 @@
 )]
 
 mod byte_set;
+mod debug_info;
 #[cfg(feature = "executor")]
 mod device;
 mod error;
@@ -32,17 +33,19 @@ mod translate;
 mod types;
 
 pub use byte_set::ByteSet;
+pub use debug_info::{DebugInfo, Loc};
 #[cfg(feature = "executor")]
 pub use device::{BadCall, Call, Device};
 pub use error::{
     BadAccess, Fault, FaultKind, Location, ParseError, ParseErrorKind, SourceLine, Unsupported,
 };
 #[cfg(feature = "executor")]
-pub use exec::Watch;
+pub use exec::{Activation, Intent, Stepper, Thread, Turn, Watch};
 pub use heap::{Heap, HeapBlock, HeapCall};
 pub use ir::{InstructionId, Reg};
 pub use launch::{Launch, Memory, Outcome, Region, Services};
 pub use listing::{Input, Listing, SharedVariable};
+pub use lower::{Register, Routine};
 pub use module::{Global, Kernel, KernelId, Module, Param};
 pub use observer::{
     Access, AccessKind, Arrival, BlockId, KernelObserver, LaneValues, Operand, Position, Site,

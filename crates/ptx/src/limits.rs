@@ -29,5 +29,9 @@ pub const RESIDENT_BLOCKS: usize = 256;
 pub const PRINTED_BYTES: usize = 256 << 20;
 /// The variables or labels that one `name<N>` stands for, and all such variables outside functions.
 pub const NUMBERED: u32 = 4096;
+/// Bytes of checkpoints of a stepped launch, beyond one copy of each page that it writes.
+pub const HISTORY_BYTES: usize = 256 << 20;
+/// How many checkpoints it keeps.
+pub const CHECKPOINTS: usize = 4096;
 /// The latest blocks of a heap that are still known after they were freed.
 pub const FREED_BLOCKS: usize = 1 << 14;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::error::Location;
 use super::ir::{Constant, InstructionId, Op, Reg, Special};
+use super::lower::Routine;
 use super::module::Module;
 use super::program::Executable;
 use super::provenance::{Base, Bases};
@@ -81,6 +82,16 @@ impl Listing {
     pub fn location(&self, instruction: InstructionId) -> Location {
         self.module
             .locate(&self.executable.code.origins[instruction.index()])
+    }
+
+    /// Where an instruction starts in its text.
+    pub fn offset(&self, instruction: InstructionId) -> u32 {
+        self.executable.code.origins[instruction.index()].at.offset
+    }
+
+    /// The functions, in the order of their operations, if the program is [for stepping](crate::Program::for_stepping).
+    pub fn routines(&self) -> &[Routine] {
+        &self.executable.code.routines
     }
 
     /// An instruction as it was written, without its `;`.

@@ -96,6 +96,9 @@ pub trait KernelObserver {
     /// Where the lanes of a block wait that can never go on. The launch then ends in a deadlock.
     fn deadlock(&mut self, positions: &[Position]) {}
 
+    /// Reports what it has found so far, and forgets none of it. A debugger asks for this during a launch.
+    fn report_cases(&self) {}
+
     /// The launch is over, with or without a fault, and its memory is still there. To take text out
     /// of `outcome` is to keep it from the caller.
     fn launch_end(&mut self, outcome: &mut Outcome) {}

@@ -39,6 +39,9 @@ pub struct Program {
     addresses: Vec<u64>,
     /// For each kernel, its code in each [`Style`].
     lowered: Vec<[OnceLock<Box<Lowered>>; 2]>,
+    /// Whether its faithful code is for a debugger.
+    pub(super) is_for_stepping: bool,
+    for_stepping: OnceLock<Box<Program>>,
 }
 
 impl Program {
@@ -61,7 +64,19 @@ impl Program {
             module,
             addresses,
             lowered,
+            is_for_stepping: false,
+            for_stepping: OnceLock::new(),
         }
+    }
+
+    /// The same program, whose listings have [routines](Listing::routines), and keep every jump.
+    pub fn for_stepping(&self) -> &Program {
+        self.for_stepping.get_or_init(|| {
+            Box::new(Program {
+                is_for_stepping: true,
+                ..Program::new(self.module.clone(), self.addresses.clone())
+            })
+        })
     }
 
     /// The module.

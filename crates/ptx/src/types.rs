@@ -162,6 +162,20 @@ impl Space {
         }
     }
 
+    /// The generic address of an offset in this space, or of a device address.
+    pub fn generic(self, within: u64) -> u64 {
+        within.wrapping_add(match self {
+            Space::Param => window::PARAM,
+            space => space.generic_offset(),
+        })
+    }
+
+    /// The space that a generic address points into, and the offset or the device address there.
+    pub fn split(address: u64) -> (Space, u64) {
+        let space = Space::of_generic(address);
+        (space, address.wrapping_sub(space.generic(0)))
+    }
+
     /// The space that a generic address points into. An address somewhat outside a window still
     /// belongs to it, so that an overrun in either direction is blamed on the right space.
     pub(super) fn of_generic(address: u64) -> Space {

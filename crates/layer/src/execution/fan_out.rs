@@ -78,6 +78,10 @@ impl KernelObserver for FanOut<'_> {
         }
     }
 
+    fn report_cases(&self) {
+        self.followers.iter().for_each(|it| it.report_cases());
+    }
+
     fn launch_end(&mut self, outcome: &mut Outcome) {
         for follower in &mut self.followers {
             follower.launch_end(outcome);

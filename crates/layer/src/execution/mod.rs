@@ -12,6 +12,7 @@ mod library;
 mod reach;
 #[cfg(feature = "executor")]
 mod screen;
+mod stepper;
 mod stopwatch;
 
 use std::borrow::Cow;
@@ -30,6 +31,9 @@ use ocannl_debug_trace::op::{self, Dimensions, Op, StreamId, Subject};
 use parking_lot::Mutex;
 
 pub use library::{Afterwards, LibraryRun, MatrixUse, Sharing};
+#[cfg(feature = "executor")]
+pub use screen::attempt as attempt_screened;
+pub use stepper::{STEPPER_VARIABLE, set_stepper, stepper_socket};
 pub use stopwatch::Stopwatch;
 
 use crate::driver::{self, Call, Named};
@@ -147,6 +151,15 @@ pub fn add_observer(observer: Arc<impl ExecutionObserver + 'static>) {
 /// Runs a kernel under every observer.
 #[cfg(feature = "executor")]
 pub fn execute(run: &Execution<'_>) -> Outcome {
+    stepper::offer(run).unwrap_or_else(|| execute_by(run, None))
+}
+
+/// Runs a kernel on this memory, and tells this observer.
+pub type Runner<'a> = &'a mut dyn FnMut(&dyn ptx::Memory, &mut dyn KernelObserver) -> Outcome;
+
+/// The same as [`execute`], where a debugger may be the one that runs it.
+#[cfg(feature = "executor")]
+pub fn execute_by(run: &Execution<'_>, runner: Option<Runner<'_>>) -> Outcome {
     let observers = OBSERVERS.load();
     let followers: Vec<_> = observers
         .iter()
@@ -174,7 +187,9 @@ pub fn execute(run: &Execution<'_>) -> Outcome {
     } else {
         &reach
     };
-    let outcome = if !followers.is_empty() {
+    let outcome = if let Some(runner) = runner {
+        runner(memory, &mut fan_out::FanOut::new(followers, &watch))
+    } else if !followers.is_empty() {
         let mut all = fan_out::FanOut::new(followers, &watch);
         let screened = screen::attempt(run, memory, is_watched.then_some(&watch), &mut all);
         screened.unwrap_or_else(|| run.program.launch_observed(run.launch, memory, &mut all))

@@ -21,11 +21,11 @@ pub fn attempt(
     };
     let result = (run.program).launch_screened(run.launch, memory, watch, screening, followers);
     let tell = |(alarm, location): &(Alarm, Option<Location>)| {
-        let place = location
-            .as_ref()
-            .map(|it| format!(", at {it}"))
-            .unwrap_or_default();
         if *alarm != Alarm::Asked {
+            let place = location
+                .as_ref()
+                .map(|it| format!(", at {it}"))
+                .unwrap_or_default();
             let text = format!(
                 "ocannl-debug: kernel `{}` is run step by step, as {alarm}{place}",
                 run.name()

@@ -88,8 +88,11 @@ pub struct Compiled {
 }
 
 impl Compilation<'_> {
-    /// The option for line information, unless it has that already.
+    /// The option for line information, or under a stepper for the names of variables, unless it has that already.
     pub fn lacking_option(&self) -> Option<&'static CStr> {
+        if crate::execution::stepper_socket().is_some() && !self.has_option(&FOR_LINK) {
+            return (!self.has_option(&WITH_LINES[2..])).then_some(c"-G");
+        }
         (!self.has_option(&WITH_LINES)).then_some(c"-lineinfo")
     }
 

@@ -15,7 +15,7 @@ use crate::types::Space;
 
 const BARRIERS: usize = 16;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Block {
     pub id: BlockId,
     pub gangs: Vec<Gang>,
@@ -49,26 +49,55 @@ impl Block {
         self.arrived = [0; BARRIERS];
     }
 
-    /// Runs until the block is done, or one of its gangs pauses or spins.
-    pub fn run(&mut self, worker: &mut Worker<'_>) -> Fallible<Status> {
-        let shared = Window {
+    #[inline(always)]
+    pub fn shared_window(&mut self, job: &Job<'_>) -> Window {
+        Window {
             space: Space::Shared,
             start: 0,
-            len: worker.job.shared_bytes,
+            len: job.shared_bytes,
             host: self.shared.as_mut_ptr().cast(),
             lane_stride: 0,
-        };
+        }
+    }
+
+    pub fn shared_bytes(&self, job: &Job<'_>) -> &[u8] {
+        &zerocopy::IntoBytes::as_bytes(&self.shared[..])[..job.shared_bytes as usize]
+    }
+
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        let gangs = self.gangs.iter().map(|gang| {
+            gang.registers.bytes() + size_of_val(&gang.stacks[..]) + size_of_val(&gang.memos[..])
+        });
+        size_of_val(&self.shared[..]) + gangs.sum::<usize>()
+    }
+
+    /// Runs until the block is done, or one of its gangs pauses or spins.
+    pub fn run(&mut self, worker: &mut Worker<'_>) -> Fallible<Status> {
+        let shared = self.shared_window(worker.job);
         loop {
             let mut status = Status::Done;
             for gang in &mut self.gangs {
                 status = status.max(gang.run(worker, self.id, shared)?);
             }
-            let released = status != Status::Done && self.release_barriers(worker);
-            match status {
-                Status::Blocked if released => {}
-                Status::Blocked => return Err(self.deadlock(worker)),
-                _ => return Ok(status),
+            if let Some(status) = self.end_pass(worker, status)? {
+                return Ok(status);
             }
+        }
+    }
+
+    /// Completes barriers, once each gang has had a turn. It gives no status if they are all to have another.
+    #[inline(always)]
+    pub fn end_pass(
+        &mut self,
+        worker: &mut Worker<'_>,
+        status: Status,
+    ) -> Fallible<Option<Status>> {
+        let released = status != Status::Done && self.release_barriers(worker);
+        match status {
+            Status::Blocked if released => Ok(None),
+            Status::Blocked => Err(self.deadlock(worker)),
+            _ => Ok(Some(status)),
         }
     }
 

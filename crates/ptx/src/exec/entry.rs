@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 
-use super::{Watch, Watcher, grid};
+use super::{Executable, Watch, Watcher, grid};
 use crate::lower::Style;
 use crate::screen::{Survey, Trial};
 use crate::{
@@ -19,6 +19,11 @@ static ORDERED: RwLock<()> = RwLock::new(());
 static SCREENED: Mutex<()> = Mutex::new(());
 /// The others may be waiting for a launch, so it waits for them only this long, and then is not screened.
 const LONGEST_WAIT: Duration = Duration::from_millis(20);
+
+/// Keeps screened launches from undoing the ordered accesses of one that is not screened.
+pub(super) fn share_order(executable: &Executable) -> Option<RwLockReadGuard<'static, ()>> {
+    (executable.prepared.is_ordered).then(|| ORDERED.read_recursive())
+}
 
 impl Program {
     /// Runs a kernel to its end or its first fault.
@@ -71,10 +76,12 @@ impl Program {
             executable: executable.clone(),
         };
         let survey = (executable.prepared.survey).get_or_init(|| Survey::of(&listing));
-        let is_polled = memory.services().is_some_and(|it| it.is_polled());
+        if memory.services().is_some_and(|it| it.is_polled()) {
+            return Err((Alarm::Waits, None));
+        }
         let alone = (executable.prepared.is_ordered)
             .then(|| (SCREENED.lock(), ORDERED.try_write_for(LONGEST_WAIT)));
-        if is_polled || matches!(alone, Some((_, None))) {
+        if matches!(alone, Some((_, None))) {
             return Err((Alarm::Waits, None));
         }
         // What is found must not depend on how the host's threads happened to run.
@@ -121,7 +128,7 @@ impl Program {
         };
         match self.executable(launch.kernel, style) {
             Ok(executable) => {
-                let _shared = (executable.prepared.is_ordered).then(|| ORDERED.read_recursive());
+                let _shared = share_order(executable);
                 grid::run(self.module(), executable, launch, memory, watcher)
             }
             Err(unsupported) => {

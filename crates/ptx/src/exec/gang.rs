@@ -41,6 +41,7 @@ pub enum Status {
     Spinning,
 }
 
+#[derive(Clone)]
 pub struct Gang {
     pub registers: Registers,
     pub paths: Vec<Path>,
@@ -101,31 +102,18 @@ impl Gang {
         block: BlockId,
         shared: Window,
     ) -> Fallible<Status> {
-        let stack_bytes = worker.job.executable.code.stack_bytes;
-        let local = Window {
-            space: Space::Local,
-            start: 0,
-            len: stack_bytes,
-            host: self.stacks.as_mut_ptr().cast(),
-            lane_stride: stack_stride(stack_bytes),
-        };
-        let mut run = Run {
-            job: worker.job,
-            worker,
-            gang: self,
-            block,
-            shared,
-            local,
-            active: Active::default(),
-            pc: 0,
-            meeting: 0,
-        };
+        let mut run = Run::new(worker, self, block, shared);
         let paused = if run.worker.observer.is_some() || run.job.plain {
             run.paths::<true>()
         } else {
             run.paths::<false>()
         }?;
+        Ok(self.end_turn(paused))
+    }
 
+    /// Says why none of its lanes run, and readies those that stepped aside.
+    #[inline(always)]
+    pub fn end_turn(&mut self, paused: bool) -> Status {
         let mut status = if paused {
             Status::Paused
         } else if self.paths.is_empty() {
@@ -142,7 +130,7 @@ impl Gang {
             self.park(path.pc, path.mask, State::Ready);
             status = Status::Spinning;
         }
-        Ok(status)
+        status
     }
 }
 
@@ -170,7 +158,42 @@ pub enum Next {
     Pause,
 }
 
-impl Run<'_, '_> {
+impl<'r, 'a> Run<'r, 'a> {
+    #[inline(always)]
+    pub fn new(
+        worker: &'r mut Worker<'a>,
+        gang: &'r mut Gang,
+        block: BlockId,
+        shared: Window,
+    ) -> Self {
+        let stack_bytes = worker.job.executable.code.stack_bytes;
+        let local = Window {
+            space: Space::Local,
+            start: 0,
+            len: stack_bytes,
+            host: gang.stacks.as_mut_ptr().cast(),
+            lane_stride: stack_stride(stack_bytes),
+        };
+        Run {
+            job: worker.job,
+            worker,
+            gang,
+            block,
+            shared,
+            local,
+            active: Active::default(),
+            pc: 0,
+            meeting: 0,
+        }
+    }
+
+    /// Runs the operation at `pc` alone, as an observed launch would.
+    pub fn one_step(&mut self, pc: usize, lanes: Mask) -> Fallible<Next> {
+        self.activate(lanes);
+        self.pc = pc;
+        self.watched_step(&self.job.executable.prepared.shortcuts[pc])
+    }
+
     /// Calls `work`, which must be `#[inline(always)]`, compiled for the host's vectors.
     #[inline(always)]
     pub fn vectorized<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
@@ -315,7 +338,7 @@ impl Run<'_, '_> {
             }
             Action::Clock => self.gang.registers.write(
                 op.dst[0],
-                Affine::uniform(self.job.nanoseconds()),
+                Affine::uniform(self.worker.nanoseconds()),
                 &self.active,
             ),
             &Action::Fence(order, scope) => {

@@ -21,15 +21,15 @@ use super::gang::{Fallible, Gang, Status};
 use super::host::{StandardFloats, Vectors};
 use super::mask::{LANES, Mask, bits};
 use super::memory::Regions;
-use super::paths::State;
 use super::report::Recorder;
+use super::stepping::Tape;
 use super::{Executable, Launch, Outcome, Watch, Watcher};
 use crate::error::{Fault, FaultKind};
 use crate::ir::Special;
 use crate::launch::Memory;
 use crate::limits;
 use crate::module::Module;
-use crate::observer::{BlockId, KernelObserver, Position, Site, Waiting};
+use crate::observer::{BlockId, KernelObserver, Position, Site};
 use crate::screen::{Screen, Trial};
 use crate::screening::Alarm;
 
@@ -69,7 +69,7 @@ pub struct Job<'a> {
     pub shared_bytes: u64,
     watch: Option<Watch<'a>>,
     trial: Option<&'a Trial<'a>>,
-    blocks: u64,
+    pub blocks: u64,
     threads: u64,
     next_block: Apart<AtomicU64>,
     stopped: AtomicBool,
@@ -81,6 +81,8 @@ pub struct Worker<'a> {
     pub observer: Option<&'a mut dyn KernelObserver>,
     pub recorder: Option<Box<Recorder<'a>>>,
     pub screen: Option<Box<Screen<'a>>>,
+    /// In a stepped launch.
+    pub tape: Option<Tape>,
     pub regions: Regions,
     pub texture: super::texturing::Recent,
     pub plan: Plan,
@@ -117,60 +119,22 @@ pub fn run(
     memory: &dyn Memory,
     watcher: Watcher<'_>,
 ) -> Outcome {
-    let by_warp = matches!(watcher, Watcher::Observer(_) | Watcher::Reference);
-    let block_threads = launch.block.iter().map(|&extent| extent as usize).product();
-    assert!(block_threads <= 1024, "a block has at most 1024 threads");
-    let job = Job {
-        module,
-        executable,
-        launch,
-        memory,
-        plain: matches!(watcher, Watcher::Reference),
-        vectors: if matches!(watcher, Watcher::Portable) {
-            Vectors::PORTABLE
-        } else {
-            Vectors::best()
-        },
-        block_threads,
-        gang_lanes: if by_warp {
-            32
-        } else {
-            gang_lanes(launch.block[0] as usize, block_threads)
-        },
-        shared_bytes: executable.code.shared.total_bytes(launch.dynamic_shared),
-        watch: match watcher {
-            Watcher::Progress(watch) => Some(watch),
-            Watcher::Screen(_, watch) => watch,
-            _ => None,
-        },
-        trial: match watcher {
-            Watcher::Screen(trial, _) => Some(trial),
-            _ => None,
-        },
-        blocks: launch
-            .grid
-            .iter()
-            .map(|&extent| u64::from(extent))
-            .fold(1, u64::saturating_mul),
-        threads: if by_warp {
-            1
-        } else {
-            launch.threads.max(1) as u64
-        },
-        next_block: Apart(AtomicU64::new(0)),
-        stopped: AtomicBool::new(false),
-    };
+    let job = Job::new(module, executable, launch, memory, &watcher);
     let observer = if let Watcher::Observer(observer) = watcher {
         Some(observer as &mut dyn KernelObserver)
     } else {
         None
     };
-    let mut reports = if job.threads.min(job.blocks) > 1 {
+    let reports = if job.threads.min(job.blocks) > 1 {
         job.run_with_helpers()
     } else {
         vec![Worker::new(&job, observer).work(&mut || {})]
     };
+    conclude(reports)
+}
 
+/// Puts together what the workers of a launch have to tell.
+pub fn conclude(mut reports: Vec<Report>) -> Outcome {
     let fault = reports
         .iter_mut()
         .filter_map(|report| report.fault.take())
@@ -216,7 +180,72 @@ fn gang_lanes(width: usize, block_threads: usize) -> usize {
     }
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
+    pub fn new<'w: 'a>(
+        module: &'a Module,
+        executable: &'a Executable,
+        launch: &'a Launch<'a>,
+        memory: &'a dyn Memory,
+        watcher: &Watcher<'w>,
+    ) -> Self {
+        let by_warp = matches!(
+            watcher,
+            Watcher::Observer(_) | Watcher::Reference | Watcher::Stepper
+        );
+        let block_threads = launch.block.iter().map(|&extent| extent as usize).product();
+        assert!(block_threads <= 1024, "a block has at most 1024 threads");
+        Job {
+            module,
+            executable,
+            launch,
+            memory,
+            plain: matches!(watcher, Watcher::Reference),
+            vectors: if matches!(watcher, Watcher::Portable) {
+                Vectors::PORTABLE
+            } else {
+                Vectors::best()
+            },
+            block_threads,
+            gang_lanes: if by_warp {
+                32
+            } else {
+                gang_lanes(launch.block[0] as usize, block_threads)
+            },
+            shared_bytes: executable.code.shared.total_bytes(launch.dynamic_shared),
+            watch: match *watcher {
+                Watcher::Progress(watch) => Some(watch),
+                Watcher::Screen(_, watch) => watch,
+                _ => None,
+            },
+            trial: match *watcher {
+                Watcher::Screen(trial, _) => Some(trial),
+                _ => None,
+            },
+            blocks: launch
+                .grid
+                .iter()
+                .map(|&extent| u64::from(extent))
+                .fold(1, u64::saturating_mul),
+            threads: if by_warp {
+                1
+            } else {
+                launch.threads.max(1) as u64
+            },
+            next_block: Apart(AtomicU64::new(0)),
+            stopped: AtomicBool::new(false),
+        }
+    }
+
+    /// Whether a host thread that has so many blocks should start another.
+    pub fn wants_block(&self, resident: usize, spinning_rounds: u32) -> bool {
+        let is_starved = if self.launch.cooperative {
+            spinning_rounds > 0
+        } else {
+            spinning_rounds >= SPINNING_ROUNDS && resident < limits::RESIDENT_BLOCKS
+        };
+        resident == 0 || is_starved
+    }
+
     fn run_with_helpers(&self) -> Vec<Report> {
         let helped = Mutex::new(Vec::new());
         let help = || {
@@ -325,11 +354,7 @@ impl Job<'_> {
         let mut positions = Vec::new();
         for gang in &block.gangs {
             for path in &gang.paths {
-                let waiting = match path.state {
-                    State::Ready | State::Aside => None,
-                    State::Barrier { id, .. } => Some(Waiting::Barrier(id)),
-                    State::Collective => Some(Waiting::Warp),
-                };
+                let waiting = path.state.waiting();
                 let registers = gang.registers.hash(path.mask);
                 let locate = |site: Site| {
                     self.module
@@ -352,7 +377,7 @@ impl Job<'_> {
 }
 
 impl<'a> Worker<'a> {
-    fn new(job: &'a Job<'a>, observer: Option<&'a mut dyn KernelObserver>) -> Worker<'a> {
+    pub fn new(job: &'a Job<'a>, observer: Option<&'a mut dyn KernelObserver>) -> Worker<'a> {
         let recorder = observer
             .as_ref()
             .map(|observer| Recorder::new(job.executable, observer.steps()));
@@ -362,6 +387,7 @@ impl<'a> Worker<'a> {
             observer,
             recorder,
             screen: (job.trial).map(|trial| Box::new(Screen::new(trial, job.vectors))),
+            tape: None,
             regions,
             texture: None,
             plan: Plan::new(),
@@ -370,6 +396,11 @@ impl<'a> Worker<'a> {
             resident,
             idle,
         }
+    }
+
+    /// What the device's clocks read for it.
+    pub fn nanoseconds(&self) -> u64 {
+        (self.tape.as_ref()).map_or_else(|| self.job.nanoseconds(), |tape| tape.clock)
     }
 
     /// Runs blocks until there are none left, and calls `between_rounds` now and then.
@@ -401,12 +432,7 @@ impl<'a> Worker<'a> {
         let mut last_progress = (job.watch.is_some() || self.observer.is_some()).then(Instant::now);
         let mut spinning_rounds = 0;
         while !job.stopped.load(Relaxed) {
-            let starved = if job.launch.cooperative {
-                spinning_rounds > 0
-            } else {
-                spinning_rounds >= SPINNING_ROUNDS && self.resident.len() < limits::RESIDENT_BLOCKS
-            };
-            if self.resident.is_empty() || starved {
+            if job.wants_block(self.resident.len(), spinning_rounds) {
                 spinning_rounds = 0;
                 self.admit();
             }

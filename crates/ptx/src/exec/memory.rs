@@ -120,10 +120,7 @@ impl Request {
             Some(space @ (Space::Shared | Space::Local)) => (space, address as i32 as u64),
             Some(Space::Param) => (Space::Param, address.wrapping_sub(window::PARAM)),
             Some(space) => (space, address),
-            None => match Space::of_generic(address) {
-                Space::Param => (Space::Param, address.wrapping_sub(window::PARAM)),
-                space => (space, address.wrapping_sub(space.generic_offset())),
-            },
+            None => Space::split(address),
         }
     }
 }

@@ -39,6 +39,7 @@ mod screening;
 mod shuffle;
 mod spin;
 mod start;
+mod stepping;
 mod steps;
 mod texturing;
 mod transfer;
@@ -58,6 +59,7 @@ use super::types::{Order, Space};
 use compute::Computation;
 pub use host::Vectors;
 use memo::Memos;
+pub use stepping::{Activation, Intent, Stepper, Thread, Turn};
 use transfer::Transfer;
 
 /// Hears where a host thread's lanes are. To break is to cancel the launch.
@@ -69,6 +71,8 @@ pub enum Watcher<'a> {
     Progress(Watch<'a>),
     Screen(&'a Trial<'a>, Option<Watch<'a>>),
     Observer(&'a mut dyn KernelObserver),
+    /// A debugger, which runs the operations itself.
+    Stepper,
     /// A test, which wants no fast paths.
     Reference,
     /// A test, which wants the fast paths of a host without vector extensions.

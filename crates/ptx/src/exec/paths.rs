@@ -7,6 +7,7 @@
 
 use super::gang::Gang;
 use super::mask::Mask;
+use crate::observer::Waiting;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Path {
@@ -25,6 +26,16 @@ pub enum State {
         threads: u32,
     },
     Collective,
+}
+
+impl State {
+    pub fn waiting(self) -> Option<Waiting> {
+        match self {
+            State::Ready | State::Aside => None,
+            State::Barrier { id, .. } => Some(Waiting::Barrier(id)),
+            State::Collective => Some(Waiting::Warp),
+        }
+    }
 }
 
 impl Gang {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::gang::{Fallible, Run};
 use super::mask::Mask;
 use super::memory::{Regions, Request};
+use super::stepping::Tape;
 use super::{places, printf};
 use crate::error::{Fault, FaultKind};
 use crate::heap::{Heap, HeapCall};
@@ -108,11 +109,16 @@ impl LaneMemory<'_, '_, '_> {
     /// Not named `malloc`, since gdb calls any function of that name to make room for a string.
     fn call_malloc(&mut self, heap: &Heap, call: &Arc<HeapCall>) -> Fallible {
         let [result, size] = self.slots([8, 8]);
+        if let Some(address) = (self.run.worker.tape.as_mut()).and_then(Tape::repeat_malloc) {
+            return self.write(result, 8, address);
+        }
         let bytes = heap.allocate(self.read(size, 8)?, call);
         bytes
             .iter()
             .for_each(|bytes| self.report(|observer, site| observer.allocated(site, bytes)));
-        self.write(result, 8, bytes.map_or(0, |bytes| bytes.start))
+        let address = bytes.map_or(0, |bytes| bytes.start);
+        (self.run.worker.tape.iter_mut()).for_each(|it| it.record_malloc(address));
+        self.write(result, 8, address)
     }
 
     /// `void free(void *address)`
@@ -179,7 +185,9 @@ impl<'a> Run<'_, 'a> {
                 .lanes()
                 .try_for_each(|lane| call(&mut LaneMemory { run, lane }))
         };
+        let is_repeat = self.worker.tape.as_ref().is_some_and(|it| it.is_repeat);
         match function {
+            Provided::Free | Provided::SetConditional if is_repeat => Ok(()),
             Provided::Printf => {
                 let returns = !job.module.function(id).signature.results.is_empty();
                 each(self, &|lane| lane.vprintf(returns))

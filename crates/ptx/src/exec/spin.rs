@@ -11,7 +11,7 @@ const IDLE_TURN: u32 = BUDGET / 16;
 /// What it costs if the loop polled elsewhere, or its atomics changed something.
 const BUSY_TURN: u32 = BUDGET / 4096;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct SpinDetector {
     spent: u32,
     /// A digest of what this turn has polled, if anything.

@@ -78,18 +78,20 @@ impl Allocator {
         Reg::new(self.slots.len() - 1)
     }
 
-    /// Rewrites every operand as a slot, and returns the slots that are the function's own.
+    /// Rewrites every operand as a slot, and returns the slots that are the function's own. The first of those
+    /// are for the `kept` registers, which share theirs with no other.
     pub fn assign(
         &mut self,
         blocks: &mut [Block],
         values: &[Value],
+        kept: &[Reg],
         is_kernel: bool,
     ) -> Range<usize> {
         let first = self.slots.len();
-        let mut assigned = self.assign_lasting(blocks, values);
+        let mut assigned = self.assign_lasting(blocks, values, kept);
         let own = first..self.slots.len();
-        if !is_kernel {
-            // A lane that waits in a function also needs the registers of its callers.
+        if !is_kernel || !kept.is_empty() {
+            // A lane that waits in a function also needs the registers of its callers, and a debugger needs all.
             blocks
                 .iter_mut()
                 .flatten()
@@ -138,10 +140,19 @@ impl Allocator {
         })
     }
 
-    fn assign_lasting(&mut self, blocks: &mut [Block], values: &[Value]) -> Vec<Option<Reg>> {
+    fn assign_lasting(
+        &mut self,
+        blocks: &mut [Block],
+        values: &[Value],
+        kept: &[Reg],
+    ) -> Vec<Option<Reg>> {
         let mut assigned = vec![None; values.len()];
         assigned[Reg::FRAME.index()] = Some(Reg::FRAME);
+        for reg in kept {
+            assigned[reg.index()] = Some(self.slot(values[reg.index()], false));
+        }
         let mut lifetimes = lifetimes(blocks, values);
+        lifetimes.retain(|(.., reg)| assigned[reg.index()].is_none());
         lifetimes.sort_unstable();
         let mut busy: [BinaryHeap<Reverse<(usize, Reg)>>; 2] = Default::default();
         let mut changes = vec![(0, self.slots[Reg::FRAME.index()].bit, 1)];

@@ -7,6 +7,7 @@
 mod allocate;
 mod hoist;
 mod layout;
+mod names;
 mod reach;
 mod simplify;
 
@@ -25,6 +26,7 @@ use super::translate::{self, Body, FRAME_ALIGNMENT, Owner};
 use allocate::Allocator;
 
 pub use allocate::Slot;
+pub use names::{Register, Routine};
 pub use reach::{Reach, SharedLayout};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +46,8 @@ pub struct Code {
     pub origins: Vec<InstructionPlace>,
     /// Each function that was lowered, with its first instruction.
     pub functions: Vec<(FunctionId, usize)>,
+    /// The same with their names, in code for stepping.
+    pub routines: Vec<Routine>,
     pub callees: FxHashMap<FunctionId, Callee>,
     pub shared: SharedLayout,
     /// The local memory that each thread needs.
@@ -99,6 +103,7 @@ pub fn kernel(program: &Program, id: KernelId, style: Style) -> Result<Code, Uns
         slots: Vec::new(),
         origins: Vec::new(),
         functions: Vec::new(),
+        routines: Vec::new(),
         callees: FxHashMap::default(),
         shared: reach.shared_layout(module),
         stack_bytes: stack_bytes(module, &reach),
@@ -176,8 +181,9 @@ impl Lowering<'_> {
         let module = self.program.module();
         let function = module.function(id);
         let is_kernel = function.signature.is_kernel;
-        let Some(mut body) =
-            translate::body(module, id).expect("the module was checked when it was loaded")
+        let is_for_stepping = self.program.is_for_stepping && self.style == Style::Faithful;
+        let Some(mut body) = translate::body_for(module, id, is_for_stepping)
+            .expect("the module was checked when it was loaded")
         else {
             let provided = Provided::named(&function.signature.name);
             return Some(provided.map_or(Callee::Missing, Callee::Provided));
@@ -202,7 +208,20 @@ impl Lowering<'_> {
             let assign = |op| allocator.assign_constants(op, &body.values);
             code.prologue.extend(prologue.into_iter().map(assign));
         }
-        let own = allocator.assign(&mut blocks, &body.values, is_kernel);
+        let mut names = body.names.take();
+        let kept = names.as_mut().map(|it| it.to_keep(&body));
+        let own = allocator.assign(
+            &mut blocks,
+            &body.values,
+            &kept.unwrap_or_default(),
+            is_kernel,
+        );
+        names.iter_mut().for_each(|it| it.move_to(own.start));
+        let saved = if self.is_recursive && !is_kernel {
+            own
+        } else {
+            0..0
+        };
 
         code.entry = Target::new(code.ops.len());
         layout::flatten(blocks, &mut code.ops);
@@ -211,12 +230,21 @@ impl Lowering<'_> {
         }
         code.functions.push((id, code.origins.len()));
         code.origins.extend(body.origins);
+        code.routines.extend(names.map(|names| Routine {
+            symbol: function.signature.name.clone(),
+            text: function.input,
+            ops: code.entry.index()..code.ops.len(),
+            registers: names.registers,
+            locals: names.locals,
+            frame: names.frame,
+            saved: saved.clone(),
+        }));
         let summary = &function.summary;
         (!is_kernel).then_some(Callee::Defined {
             entry: code.entry,
             frame_bytes: summary.frame_bytes.next_multiple_of(FRAME_ALIGNMENT)
                 + summary.outgoing_bytes,
-            saved: if self.is_recursive { own } else { 0..0 },
+            saved,
         })
     }
 

@@ -11,6 +11,7 @@ mod lines;
 mod matrix;
 mod memory;
 mod modifiers;
+mod names;
 mod operands;
 mod scopes;
 mod special;
@@ -34,6 +35,7 @@ use super::types::{Space, Type};
 use lines::Locs;
 pub use lines::Owner;
 use modifiers::Modifiers;
+pub use names::Names;
 use scopes::{Binding, Scopes};
 
 #[cfg(feature = "executor")]
@@ -54,6 +56,8 @@ pub struct Body {
     pub own_variables: Vec<Declaration>,
     pub local_addresses: Vec<LocalAddress>,
     pub summary: Summary,
+    /// If they were asked for.
+    pub names: Option<Names>,
 }
 
 /// What the rest of the module must know about a function.
@@ -96,6 +100,11 @@ pub fn kernel_offsets(params: &[Declaration]) -> impl Iterator<Item = (&Declarat
 
 /// Translates a function, unless it is only declared.
 pub fn body(module: &Module, id: FunctionId) -> Result<Option<Body>> {
+    body_for(module, id, false)
+}
+
+/// The same, with what a debugger needs if it `is_for_stepping`.
+pub fn body_for(module: &Module, id: FunctionId, is_for_stepping: bool) -> Result<Option<Body>> {
     let function = module.function(id);
     let Some(start) = function.signature.body else {
         return Ok(None);
@@ -109,7 +118,10 @@ pub fn body(module: &Module, id: FunctionId) -> Result<Option<Body>> {
         text,
         cursor: Cursor::new(text, start),
         scopes: Scopes::default(),
-        body: Body::default(),
+        body: Body {
+            names: is_for_stepping.then(Names::default),
+            ..Body::default()
+        },
         locs: Locs::default(),
         target_lists: Vec::new(),
         prototypes: Vec::new(),
@@ -170,6 +182,7 @@ impl<'a> Translator<'a> {
             self.frame = zero;
         } else {
             self.compute(Operation::Move, Type::U64, self.frame, &[Reg::FRAME]);
+            (self.body.names.iter_mut()).for_each(|it| it.frame = Some(self.frame));
         }
         self.compute(
             Operation::Add,
@@ -275,6 +288,7 @@ impl<'a> Translator<'a> {
 
     fn declare(&mut self, declared: &Declaration, binding: Binding) -> Result<()> {
         let name = &self.text[declared.at.offset as usize..][..declared.name.len()];
+        self.keep_name(declared, binding);
         self.scopes
             .declare(name, declared.range, binding, declared.at)
     }
@@ -332,7 +346,10 @@ impl<'a> Translator<'a> {
             let target = self.label_operand()?;
             match guard {
                 Some((predicate, negated)) => self.branch_if(predicate, !negated, target),
-                None => self.emit(Action::Jump(target), &[], &[]),
+                None => {
+                    self.keep_jump();
+                    self.emit(Action::Jump(target), &[], &[])
+                }
             }
         } else {
             if let Some((predicate, negated)) = guard {

@@ -40,7 +40,7 @@ pub enum Binding {
 impl Binding {
     /// That of one of the names that `name<N>` declares, given that of the first.
     #[inline(always)]
-    fn nth(mut self, number: u32) -> Self {
+    pub fn nth(mut self, number: u32) -> Self {
         match &mut self {
             Self::Register { first, vector, .. } => {
                 *first = Reg::new(first.index() + (number * *vector) as usize)

@@ -23,6 +23,7 @@ mod declarations;
 mod ends;
 mod findings;
 pub mod pools;
+pub mod preview;
 mod samples;
 pub(crate) mod scope;
 mod shadow;
@@ -117,6 +118,10 @@ pub fn start(
             ocannl_debug_core::logging::keep_scopes();
         }
         for &(check, install) in INSTALLERS {
+            // A launch that is being stepped through would look like one that hangs.
+            if check == Check::Hang && execution::stepper_socket().is_some() {
+                continue;
+            }
             if settings.anywhere(|it| check.is_in(&it.checks)) {
                 install(&mut setup);
             }

@@ -188,9 +188,13 @@ impl KernelObserver for OverflowObserver<'_> {
     }
 
     fn launch_end(&mut self, _: &mut Outcome) {
+        self.report_cases();
+    }
+
+    fn report_cases(&self) {
         let run = self.run;
         for (
-            (
+            &(
                 Wrapped {
                     product,
                     factors: [a, b],
@@ -200,7 +204,7 @@ impl KernelObserver for OverflowObserver<'_> {
                 access,
             ),
             count,
-        ) in self.found.take()
+        ) in self.found.cases()
         {
             let message = format!(
                 "kernel `{}` made an address from a product that overflowed",

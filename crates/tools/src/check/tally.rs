@@ -21,6 +21,7 @@ impl<K, V> Default for Tally<K, V> {
 impl<K: Hash + Eq, V> Tally<K, V> {
     pub fn add(&mut self, place: K, count: u32, first: impl FnOnce() -> V) {
         let index = *self.places.entry(place).or_insert_with(|| {
+            super::preview::note_news();
             self.cases.push((first(), 0));
             self.cases.len() - 1
         });
@@ -28,7 +29,7 @@ impl<K: Hash + Eq, V> Tally<K, V> {
     }
 
     /// The cases in the order that they came up, each with its count.
-    pub fn take(&mut self) -> Vec<(V, u64)> {
-        std::mem::take(self).cases
+    pub fn cases(&self) -> impl Iterator<Item = (&V, u64)> {
+        self.cases.iter().map(|(case, count)| (case, *count))
     }
 }

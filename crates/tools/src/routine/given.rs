@@ -130,7 +130,7 @@ impl Given {
 }
 
 /// What entries of `width` bytes look like, for a kernel that only moves them or works on their bits.
-fn guess(width: u32, bytes: &[u8]) -> Element {
+pub fn guess(width: u32, bytes: &[u8]) -> Element {
     /// How many entries other than zero are looked at.
     const SAMPLE: usize = 1024;
     let (float, integer) = match width {

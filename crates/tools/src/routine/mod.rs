@@ -30,6 +30,7 @@ use ocannl_debug_layer::settings;
 use ocannl_debug_layer::work::{LaunchCount, launch_counts};
 
 pub use device::{DeviceLaunches, PrintfLimit};
+pub use given::guess as guess_element;
 pub use output::Output;
 
 use crate::check::words::first_few;

@@ -56,6 +56,7 @@ pub struct Register {
     row: u32,
 }
 
+#[derive(Clone)]
 pub struct Registers {
     registers: Vec<Register>,
     lines: Vec<Line>,

@@ -99,6 +99,7 @@ struct Absent {
     from: usize,
 }
 
+#[derive(Clone)]
 enum Case {
     /// The threads at each barrier.
     Diverged(Vec<Site>),
@@ -270,12 +271,16 @@ impl KernelObserver for BarriersObserver<'_> {
     }
 
     fn launch_end(&mut self, _: &mut Outcome) {
-        for ((site, case), count) in self.cases.take() {
+        self.report_cases();
+    }
+
+    fn report_cases(&self) {
+        for (&(site, ref case), count) in self.cases.cases() {
             let (who, location) = (
                 Who::first(self.run, site),
                 self.listing.location(site.instruction),
             );
-            self.draft(site, case, &who.among(count))
+            self.draft(site, case.clone(), &who.among(count))
                 .count(count)
                 .in_kernel(self.run, &location, who)
                 .report();

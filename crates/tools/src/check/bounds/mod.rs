@@ -139,8 +139,12 @@ impl KernelObserver for BoundsObserver<'_> {
     }
 
     fn launch_end(&mut self, _: &mut Outcome) {
+        self.report_cases();
+    }
+
+    fn report_cases(&self) {
         let run = self.run;
-        for ((instruction, who, access, base), count) in self.overruns.take() {
+        for (&(instruction, who, access, base), count) in self.overruns.cases() {
             let extent = match base {
                 Base::Shared(index) => Some(Extent::of_shared(
                     run,
@@ -155,8 +159,8 @@ impl KernelObserver for BoundsObserver<'_> {
                 .in_kernel(run, &self.listing.location(instruction), who)
                 .report();
         }
-        for ((instruction, who, kind), count) in self.faults.take() {
-            report(run, &kind, &self.listing.location(instruction), who, count);
+        for (&(instruction, who, ref kind), count) in self.faults.cases() {
+            report(run, kind, &self.listing.location(instruction), who, count);
         }
     }
 }

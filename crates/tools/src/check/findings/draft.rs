@@ -17,6 +17,7 @@ use ocannl_debug_trace::op::{Op, StreamId};
 
 use super::words::{self, Who};
 use super::{FORMAT, Finding, Severity, ledger, test_name};
+use crate::check::preview::{self, Preview, Side, When};
 use crate::debugger::KernelPlace;
 
 const NO_LINES: &str = "help: the kernel has no line information; compile it with `-lineinfo` to \
@@ -37,6 +38,9 @@ pub struct Draft {
     pub(super) thread: ThreadId,
     /// Where in a kernel it was made, for a debugger.
     pub(super) place: Option<KernelPlace>,
+    /// Which time the thread there ran the instruction, and who ran the other side of a race.
+    when: When,
+    other_side: Option<(u32, Who)>,
     /// The line of a library that the kernel's line calls into.
     pub(super) library_line: Option<String>,
     /// Its call site.
@@ -73,6 +77,8 @@ impl Draft {
             symbol: String::new(),
             thread,
             place: None,
+            when: When::Latest,
+            other_side: None,
             library_line: None,
             stack: None,
             scopes: None,
@@ -89,6 +95,18 @@ impl Draft {
     /// Sets how often it happened.
     pub fn count(mut self, count: u64) -> Self {
         self.finding.count = count;
+        self
+    }
+
+    /// Says which of the times that its thread ran its instruction it is about.
+    pub fn when(mut self, when: When) -> Self {
+        self.when = when;
+        self
+    }
+
+    /// Gives the other side of a race.
+    pub fn against(mut self, location: &Location, who: Who) -> Self {
+        self.other_side = Some((location.ptx_line, who));
         self
     }
 
@@ -242,8 +260,33 @@ impl Draft {
         }
     }
 
+    fn preview(&self) -> Option<Preview> {
+        let place = self
+            .place
+            .as_ref()
+            .filter(|_| !ledger::is_suppressed(self))?;
+        let (block, thread) = (place.block, place.thread);
+        let sides = [(place.location.ptx_line, Who { block, thread })].into_iter();
+        let side = |(ptx_line, Who { block, thread })| Side {
+            block,
+            thread,
+            ptx_line,
+            when: self.when,
+        };
+        let mut finding = self.finding.clone();
+        finding.notes.extend_from_slice(&self.closing);
+        Some(Preview {
+            key: format!("{} {} {:?}", finding.check, self.kind, finding.place()),
+            text: finding.shortened(&finding.to_string()),
+            sides: sides.chain(self.other_side).map(side).collect(),
+        })
+    }
+
     /// Shows and records it, unless it is suppressed or only repeats one.
     pub fn report(mut self) {
+        if preview::take(|| self.preview()) {
+            return;
+        }
         self.finding.notes.extend(self.scopes.take());
         self.finding.notes.append(&mut self.closing);
         self.finding.tests.extend(test_name::of(self.stack));

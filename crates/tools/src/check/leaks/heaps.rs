@@ -39,7 +39,7 @@ impl Heaps {
         for block in &blocks {
             calls.add(&block.allocated, 1, || &block.allocated);
         }
-        for (call, count) in calls.take() {
+        for (&call, count) in calls.cases() {
             let bytes = blocks
                 .iter()
                 .filter(|it| it.allocated == *call)

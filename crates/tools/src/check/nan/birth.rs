@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 use super::Oddity;
 use crate::check::Draft;
 use crate::check::findings::words::{self, Target, Who};
+use crate::check::preview::When;
 
 /// For how many buffers the last maker of an infinity is kept.
 const REMEMBERED: usize = 1024;
@@ -35,6 +36,7 @@ pub struct Birth {
     pub oddity: Oddity,
     /// One lane.
     pub site: Site,
+    pub when: When,
     pub how: How,
 }
 
@@ -85,6 +87,7 @@ impl Narrator<'_> {
         ))
         .notes(history)
         .count(count)
+        .when(origin.when)
         .in_kernel(run, &self.listing.location(origin.site.instruction), who)
         .report();
     }

@@ -20,6 +20,7 @@ use super::bits::{
     any_odd, as_float, exponents, input_oddity, may_be_odd, number, oddity, readings,
     signs_of_oddity,
 };
+use crate::check::preview;
 use crate::check::scope;
 use crate::check::shadow::Marks;
 use crate::check::tally::Tally;
@@ -222,12 +223,21 @@ impl OddityFollower<'_> {
         };
         Some(Mark {
             origin: Rc::new(Birth {
+                when: preview::now(),
                 oddity,
                 site: lane_of(site, lane),
                 how,
             }),
             ty,
         })
+    }
+
+    fn narrator(&self) -> Narrator<'_> {
+        Narrator {
+            run: self.run,
+            listing: &self.listing,
+            infinities: &self.check.infinities,
+        }
     }
 
     fn mark_of(&mut self, site: Site, operand: &Operand, lane: usize) -> Option<Mark> {
@@ -290,6 +300,7 @@ impl OddityFollower<'_> {
         };
         Some(Mark {
             origin: Rc::new(Birth {
+                when: preview::now(),
                 oddity: made,
                 site: lane_of(site, lane),
                 how,
@@ -393,6 +404,7 @@ impl OddityFollower<'_> {
                         as_a(Oddity::Nan).is_some_and(|ty| ty.bytes() == ty.element().bytes());
                     let origin = || {
                         Rc::new(Birth {
+                            when: preview::now(),
                             oddity: Oddity::Infinity,
                             site: lane_of(site, lane),
                             how: How::Loaded(address),
@@ -580,16 +592,18 @@ impl KernelObserver for OddityFollower<'_> {
     }
 
     fn launch_end(&mut self, _: &mut Outcome) {
-        let narrator = Narrator {
-            run: self.run,
-            listing: &self.listing,
-            infinities: &self.check.infinities,
-        };
-        for ((origin, store, address), count) in self.stores.take() {
+        self.report_cases();
+        for ((origin, _, address), _) in self.stores.cases() {
+            if origin.oddity != self.check.sought && origin.oddity == Oddity::Infinity {
+                self.narrator().remember(origin, *address);
+            }
+        }
+    }
+
+    fn report_cases(&self) {
+        for (&(ref origin, store, address), count) in self.stores.cases() {
             if origin.oddity == self.check.sought {
-                narrator.report(&origin, store, address, count);
-            } else if origin.oddity == Oddity::Infinity {
-                narrator.remember(&origin, address);
+                self.narrator().report(origin, store, address, count);
             }
         }
     }

@@ -195,19 +195,23 @@ impl KernelObserver for RacesObserver<'_> {
         });
     }
 
-    fn launch_end(&mut self, _: &mut Outcome) {
+    fn report_cases(&self) {
         let Judges {
             code, detectors, ..
-        } = &mut self.judges;
+        } = &self.judges;
         let mut reported = FxHashSet::default();
-        for (detector, check) in detectors.iter_mut().zip([Check::Races, Check::Fences]) {
-            for (race, count) in detector.races.take() {
+        for (detector, check) in detectors.iter().zip([Check::Races, Check::Fences]) {
+            for (race, count) in detector.races.cases() {
                 if reported.insert(race.key()) {
-                    report(check, self.run, &code.listing, &race, count);
+                    report(check, self.run, &code.listing, race, count);
                 }
             }
         }
-        if detectors[0].has_forgotten {
+    }
+
+    fn launch_end(&mut self, _: &mut Outcome) {
+        self.report_cases();
+        if self.judges.detectors[0].has_forgotten {
             let what = format!(
                 "`races` between some threads of kernel `{}`",
                 self.run.name()

@@ -7,6 +7,7 @@ use ocannl_debug_ptx::{AccessKind, Listing, Order};
 use super::judge::{Fault, Race};
 use super::records::{Distance, Record};
 use crate::check::findings::words::{self, Target, Who, counted};
+use crate::check::preview::When;
 use crate::check::{Draft, Severity};
 
 pub fn report(check: Check, run: &Execution<'_>, listing: &Listing, race: &Race, count: u64) {
@@ -41,6 +42,7 @@ pub fn report(check: Check, run: &Execution<'_>, listing: &Listing, race: &Race,
         offset,
         history,
     } = Target::of(run, listing, race.space, race.address);
+    let when = When::Accessing(race.space.generic(race.address));
     let kernel = run.name();
     let (severity, message) = match race.fault {
         Fault::Unordered => (
@@ -88,6 +90,8 @@ pub fn report(check: Check, run: &Execution<'_>, listing: &Listing, race: &Race,
     .notes(history)
     .help(advice(check, race.fault, &first, &second))
     .count(count)
+    .when(when)
+    .against(&there, who(&second, second_lane))
     .in_kernel(run, &here, who(&first, first_lane))
     .report();
 }

@@ -19,12 +19,14 @@ use rustc_hash::FxHashMap;
 use super::{CHECK, PADDING, Uninit, bits};
 use crate::check::Draft;
 use crate::check::findings::words::{self, Target, Who, counted};
+use crate::check::preview::{self, When};
 use crate::check::shadow::{ByteSet, Marks};
 use crate::check::tally::Tally;
 
 /// One lane's load of an element that is not wholly written.
 struct Read {
     site: Site,
+    when: When,
     space: Space,
     address: u64,
     size: u64,
@@ -242,6 +244,7 @@ fn unwritten_elements(
                 };
                 Rc::new(Read {
                     site,
+                    when: preview::now(),
                     space: access.space,
                     address: start - base,
                     size,
@@ -377,8 +380,12 @@ impl KernelObserver for UninitObserver<'_> {
     }
 
     fn launch_end(&mut self, _: &mut Outcome) {
+        self.report_cases();
+    }
+
+    fn report_cases(&self) {
         let run = self.run;
-        for ((read, user), count) in self.reads.take() {
+        for ((read, user), count) in self.reads.cases() {
             let Target {
                 name,
                 offset,
@@ -396,7 +403,7 @@ impl KernelObserver for UninitObserver<'_> {
                     offset + gaps[0]
                 )
             });
-            let used = Some(self.listing.location(user))
+            let used = Some(self.listing.location(*user))
                 .filter(|it| words::line(it) != words::line(&location));
             Draft::new(
                 CHECK,
@@ -415,6 +422,7 @@ impl KernelObserver for UninitObserver<'_> {
             .notes(used.map(|it| format!("the value was used at {}", words::quoted_line(run, &it))))
             .notes(history)
             .count(count)
+            .when(read.when)
             .in_kernel(run, &location, who)
             .report();
         }

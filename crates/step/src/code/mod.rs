@@ -1,0 +1,222 @@
+//! A kernel's code as its author wrote it: for each operation, its line and the inlined calls that lead there.
+
+pub mod dwarf;
+mod dwarf_types;
+mod sources;
+
+use std::sync::{Arc, LazyLock, Weak};
+
+use ocannl_debug_layer::execution::Execution;
+use ocannl_debug_ptx::{DebugInfo, Listing, Module, Program, Routine, Usage};
+use ocannl_debug_sys::host::demangle;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use dwarf::Dwarf;
+pub use dwarf_types::space_of_class;
+pub use sources::{File, Sources};
+
+/// A line in a function, which may be inlined.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Spot {
+    pub function: Arc<str>,
+    /// An index into [`Code::files`].
+    pub file: usize,
+    pub line: u32,
+    /// How many inlined calls lie between it and the function of the PTX.
+    pub inlining: usize,
+}
+
+#[derive(Clone)]
+pub struct Operation {
+    /// Outermost first. Code of CUDA's own has none, and so belongs to the line that calls it.
+    pub spots: Arc<[Spot]>,
+    pub starts_instruction: bool,
+    /// Whether its function's arguments are not all in their places yet.
+    pub is_prologue: bool,
+    /// Its address in the DWARF.
+    pub address: u64,
+}
+
+/// The debug information of one PTX text.
+pub struct Text {
+    pub info: DebugInfo,
+    pub dwarf: Dwarf,
+}
+
+pub struct Code {
+    pub listing: Listing,
+    pub usage: Usage,
+    pub ops: Vec<Operation>,
+    /// The first operation of each instruction.
+    pub instructions: Vec<usize>,
+    pub texts: FxHashMap<usize, Text>,
+    pub files: Vec<File>,
+    /// Whether the lines are those of a source, and not those of the PTX.
+    pub has_lines: bool,
+}
+
+impl Operation {
+    /// Whether a step by line may end before it.
+    pub fn is_stop(&self) -> bool {
+        self.starts_instruction && !self.is_prologue && !self.spots.is_empty()
+    }
+}
+
+impl Code {
+    /// That of an execution's kernel, unless it cannot run.
+    pub fn of(run: &Execution<'_>) -> Option<Arc<Self>> {
+        type Key = (usize, usize, Vec<u64>);
+        type Known = FxHashMap<Key, (Weak<Module>, Arc<Code>)>;
+        static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
+        let (module, mut known) = (run.program.module(), KNOWN.lock());
+        let (kernel, addresses) = (run.launch.kernel.index(), run.program.addresses());
+        let key = (Arc::as_ptr(module) as usize, kernel, addresses.to_vec());
+        if let Some((_, code)) = known.get(&key) {
+            return Some(code.clone());
+        }
+        // Each entry holds its module, so a module is unloaded when no more than they do.
+        let mut holders = FxHashMap::<usize, usize>::default();
+        (known.keys()).for_each(|it| *holders.entry(it.0).or_default() += 1);
+        known.retain(|key, (module, _)| module.strong_count() > holders[&key.0]);
+        let code = Arc::new(Self::new(run.program, run.kernel())?);
+        known.insert(key, (Arc::downgrade(module), code.clone()));
+        Some(code)
+    }
+
+    fn new(program: &Program, kernel: &ocannl_debug_ptx::Kernel) -> Option<Self> {
+        let (module, listing) = (program.module(), program.listing(kernel.id).ok()?);
+        let mut code = Self {
+            listing: listing.clone(),
+            usage: Usage::of(module, kernel),
+            ops: Vec::new(),
+            instructions: Vec::new(),
+            texts: FxHashMap::default(),
+            files: Vec::new(),
+            has_lines: false,
+        };
+        for routine in listing.routines() {
+            code.texts.entry(routine.text).or_insert_with(|| {
+                let info = module.debug_info(routine.text);
+                let dwarf = Dwarf::read(&info);
+                Text { info, dwarf }
+            });
+        }
+        let own = listing.routines().last()?;
+        code.has_lines = own.ops.clone().any(|op| {
+            let offset = listing.offset(listing.ops()[op].instruction);
+            code.texts[&own.text].info.locs_at(offset).next().is_some()
+        });
+        let mut is_started = vec![false; listing.instructions()];
+        for routine in listing.routines() {
+            code.add_routine(module, routine, &mut is_started);
+        }
+        let starts = (0..code.ops.len()).filter(|&op| code.ops[op].starts_instruction);
+        code.instructions = starts.collect();
+        Some(code)
+    }
+
+    fn add_routine(&mut self, module: &Module, routine: &Routine, is_started: &mut [bool]) {
+        let (listing, name) = (self.listing.clone(), demangle(&routine.symbol).into());
+        // The first instruction stands for the function's head, and sets its frame up.
+        let head = listing.ops()[routine.ops.start].instruction;
+        let mut last: Arc<[Spot]> = Arc::new([]);
+        for op in &listing.ops()[routine.ops.clone()] {
+            let offset = listing.offset(op.instruction);
+            let spots = match self.has_lines {
+                true => self.spots_at(module, routine, &name, offset),
+                false => vec![Spot {
+                    function: name.clone(),
+                    file: self.file(File::ptx(module, routine.text)),
+                    line: listing.location(op.instruction).ptx_line,
+                    inlining: 0,
+                }],
+            };
+            if *last != *spots {
+                last = spots.into();
+            }
+            let loc = self.texts[&routine.text].info.locs_at(offset).next();
+            let is_new = !std::mem::replace(&mut is_started[op.instruction.index()], true);
+            self.ops.push(Operation {
+                spots: last.clone(),
+                starts_instruction: is_new && op.instruction != head,
+                is_prologue: op.instruction == head || loc.is_some_and(|it| it.is_prologue),
+                address: offset.into(),
+            });
+        }
+        // What comes before the first line is shown as that line.
+        let ops = &mut self.ops[routine.ops.clone()];
+        let first = (ops.iter()).position(|it| it.starts_instruction && !it.spots.is_empty());
+        if let Some((before, [first, ..])) = first.map(|it| ops.split_at_mut(it)) {
+            for op in before {
+                (op.spots, op.address, op.is_prologue) = (first.spots.clone(), first.address, true);
+            }
+        }
+    }
+
+    /// With `-lineinfo` the `.loc` directives tell of inlined calls, and with `-G` the DWARF does.
+    fn spots_at(
+        &mut self,
+        module: &Module,
+        routine: &Routine,
+        name: &Arc<str>,
+        offset: u32,
+    ) -> Vec<Spot> {
+        let Text { info, dwarf } = &self.texts[&routine.text];
+        let locs = Vec::from_iter(info.locs_at(offset));
+        let Some(innermost) = locs.first() else {
+            return Vec::new();
+        };
+        let calls = Vec::from_iter(dwarf.calls_at(offset.into()));
+        let own = (innermost.file, innermost.line);
+        let chain: Vec<(Arc<str>, (u32, u32))> = if calls.len() >= locs.len() {
+            let lines = calls.iter().skip(1).map(|it| it.called_at).chain([own]);
+            (calls.iter().map(|it| it.name.clone()).zip(lines)).collect()
+        } else {
+            let function = |symbol: &Option<String>| match symbol {
+                Some(symbol) => demangle(symbol).into(),
+                None => name.clone(),
+            };
+            let outermost_first = locs.iter().rev();
+            (outermost_first.map(|it| (function(&it.function), (it.file, it.line)))).collect()
+        };
+        let (mut spots, is_kernel) = (Vec::new(), routine.frame.is_none());
+        for (inlining, (function, (file, line))) in chain.into_iter().enumerate() {
+            let path = module.files(routine.text).find(|it| it.0 == file);
+            let is_shown =
+                (is_kernel && inlining == 0) || !module.is_compilers_file(routine.text, file);
+            if let Some((_, path)) = path.filter(|_| is_shown) {
+                spots.push(Spot {
+                    function,
+                    file: self.file(File::source(path)),
+                    line,
+                    inlining,
+                });
+            }
+        }
+        spots
+    }
+
+    fn file(&mut self, file: File) -> usize {
+        let known = (self.files.iter()).position(|it| it.recorded == file.recorded);
+        known.unwrap_or_else(|| {
+            self.files.push(file);
+            self.files.len() - 1
+        })
+    }
+
+    /// Whether the source's variables have names.
+    pub fn has_names(&self) -> bool {
+        self.texts.values().any(|it| it.dwarf.has_variables)
+    }
+}
+
+/// Reads all that a debugger would of each kernel of a PTX text, and gives the number of their operations.
+pub fn read_all_debug_info(ptx: &str) -> usize {
+    let Ok(module) = Module::parse(ptx).map(Arc::new) else {
+        return 0;
+    };
+    let program = Program::new(module.clone(), vec![0; module.globals().len()]);
+    let codes = (module.kernels().iter()).filter_map(|it| Code::new(program.for_stepping(), it));
+    codes.map(|it| it.ops.len()).sum()
+}

@@ -1,0 +1,304 @@
+//! The requests that look at a launch which has stopped.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::{Server, warp_of};
+use crate::Result;
+use crate::front::commands::Command;
+use crate::protocol::{At, Frame, Group, Instruction, Lanes, Question, Reason, Shown, Style};
+
+const SCOPES: [(&str, Group, Option<&str>); 6] = [
+    ("Locals", Group::Locals, Some("locals")),
+    ("Arguments", Group::Arguments, Some("arguments")),
+    ("In all lanes", Group::Lanes, None),
+    ("Built-ins", Group::BuiltIns, None),
+    ("Memory", Group::Memory, None),
+    ("Registers", Group::Registers, Some("registers")),
+];
+/// A client that asks for no page of a value's parts gets this many.
+const USUAL_PARTS: u64 = 1000;
+/// An editor takes an instruction's reference for its address, and a negative one for none.
+const FIRST_ADDRESS: i64 = 0x10_0000;
+
+#[derive(Clone)]
+enum Held {
+    Frame,
+    Scope(Group),
+    Value(String),
+}
+
+/// What the numbers that the client is given stand for.
+#[derive(Default)]
+pub struct Handles {
+    /// These last until the next stop. No number is used twice.
+    values: BTreeMap<u64, (At, Held)>,
+    last: u64,
+    /// The names of sources that are not on the disk.
+    sources: Vec<String>,
+    /// The expression of each variable that has been listed, by its holder and its name.
+    expressions: BTreeMap<(u64, String), String>,
+}
+
+impl Handles {
+    pub fn forget_values(&mut self) {
+        (self.values, self.expressions) = Default::default();
+    }
+
+    fn add(&mut self, at: At, held: Held) -> u64 {
+        self.last += 1;
+        self.values.insert(self.last, (at, held));
+        self.last
+    }
+
+    fn get(&self, number: &Value) -> Result<(At, Held)> {
+        let held = number.as_u64().and_then(|it| self.values.get(&it));
+        held.cloned()
+            .ok_or(format!("the reference {number} is not one of this stop"))
+    }
+
+    /// The frame that a request names, or else the innermost of the chosen thread.
+    fn frame(&self, arguments: &Value) -> Result<At> {
+        match &arguments["frameId"] {
+            Value::Null => Ok(At::default()),
+            number => Ok(self.get(number)?.0),
+        }
+    }
+
+    pub fn source(&self, reference: Option<u64>) -> Option<&str> {
+        Some(self.sources.get(reference?.checked_sub(1)? as usize)?)
+    }
+
+    fn describe_source(&mut self, frame: &Frame) -> Value {
+        let name = frame.file.rsplit('/').next();
+        if frame.path.is_some() {
+            return json!({ "name": name, "path": frame.path });
+        }
+        let known = self.sources.iter().position(|it| *it == frame.file);
+        self.sources
+            .extend(known.is_none().then(|| frame.file.clone()));
+        json!({ "name": name, "sourceReference": known.map_or(self.sources.len(), |it| it + 1) })
+    }
+
+    /// What a request's `name` stands for: a variable of the holder that it gives, or else an expression.
+    pub fn expression_of(&self, arguments: &Value) -> Result<(At, String)> {
+        let (name, holder) = (
+            arguments["name"].as_str().unwrap_or(""),
+            &arguments["variablesReference"],
+        );
+        let Some(number) = holder.as_u64().filter(|&it| it > 0) else {
+            return Ok((self.frame(arguments)?, name.into()));
+        };
+        let listed = self.expressions.get(&(number, name.into())).cloned();
+        Ok(match self.get(holder)? {
+            (at, Held::Value(whole)) if name.starts_with('[') => {
+                (at, listed.unwrap_or(format!("({whole}){name}")))
+            }
+            (at, Held::Value(whole)) => (at, listed.unwrap_or(format!("({whole}).{name}"))),
+            (at, _) => (at, listed.unwrap_or(name.into())),
+        })
+    }
+
+    /// What a variable and the result of an evaluation have in common.
+    fn describe(&mut self, at: At, shown: &Shown) -> Value {
+        let reference =
+            (shown.parts > 0).then(|| self.add(at, Held::Value(shown.expression.clone())));
+        json!({
+            "type": shown.ty,
+            "variablesReference": reference.unwrap_or(0),
+            "indexedVariables": (shown.is_indexed && shown.parts > 0).then_some(shown.parts.min(i32::MAX as u64)),
+        })
+    }
+}
+
+fn address(instruction: i64) -> String {
+    format!("{:#x}", FIRST_ADDRESS.saturating_add(instruction))
+}
+
+impl Server<'_> {
+    pub(super) fn threads(&mut self) -> Result<Value> {
+        // A client needs some thread, in order to pause it.
+        let Some(stop) = self.stop.as_ref().filter(|_| self.debuggee.is_stopped()) else {
+            return Ok(json!({ "threads": [{ "id": 1, "name": "the device" }] }));
+        };
+        let lanes: Vec<Lanes> = self.debuggee.ask(Question::Warps, At::default())?;
+        let thread = |parts: &[Lanes]| {
+            let (warp, text) = (
+                parts[0].warp,
+                Vec::from_iter(parts.iter().map(|it| it.text.as_str())).join("; "),
+            );
+            let name = match warp == stop.warp {
+                true => format!("warp {warp}, {}: {text}", stop.who),
+                false => format!("warp {warp}: {text}"),
+            };
+            json!({ "id": warp + 1, "name": name })
+        };
+        Ok(
+            json!({ "threads": Vec::from_iter(lanes.chunk_by(|a, b| a.warp == b.warp).map(thread)) }),
+        )
+    }
+
+    pub(super) fn stack_trace(&mut self, arguments: &Value) -> Result<Value> {
+        let warp = Some(warp_of(arguments).ok_or("there is no such thread")?);
+        let frames: Vec<Frame> = self.debuggee.ask(Question::Frames, At { warp, frame: 0 })?;
+        let describe = |(number, frame): (usize, &Frame)| {
+            json!({
+                "id": self.handles.add(At { warp, frame: number }, Held::Frame),
+                "name": format!("{}{}", frame.function, if frame.is_inlined { " (inlined)" } else { "" }),
+                "source": self.handles.describe_source(frame),
+                "line": i64::from(frame.line) + self.shift[0],
+                "column": 1 + self.shift[1],
+                "instructionPointerReference": address(frame.instruction.number),
+            })
+        };
+        let [first, most] =
+            ["startFrame", "levels"].map(|it| arguments[it].as_u64().unwrap_or(0) as usize);
+        let wanted =
+            frames
+                .iter()
+                .enumerate()
+                .skip(first)
+                .take(if most == 0 { usize::MAX } else { most });
+        Ok(
+            json!({ "stackFrames": Vec::from_iter(wanted.map(describe)), "totalFrames": frames.len() }),
+        )
+    }
+
+    pub(super) fn scopes(&mut self, arguments: &Value) -> Result<Value> {
+        let (at, _) = self.handles.get(&arguments["frameId"])?;
+        let scopes = SCOPES.map(|(name, group, hint)| {
+            json!({
+                "name": name,
+                "presentationHint": hint,
+                "variablesReference": self.handles.add(at, Held::Scope(group)),
+                "expensive": matches!(group, Group::Registers | Group::Memory | Group::Lanes),
+            })
+        });
+        Ok(json!({ "scopes": scopes }))
+    }
+
+    pub(super) fn variables(&mut self, arguments: &Value) -> Result<Value> {
+        let holder = &arguments["variablesReference"];
+        let first = arguments["start"].as_u64().unwrap_or(0);
+        let count = arguments["count"]
+            .as_u64()
+            .filter(|&it| it > 0)
+            .unwrap_or(USUAL_PARTS);
+        let (at, mut all): (_, Vec<Shown>) = match self.handles.get(holder)? {
+            (at, Held::Scope(group)) => (at, self.debuggee.ask(Question::Variables(group), at)?),
+            (at, Held::Value(whole)) => (
+                at,
+                self.debuggee.ask(
+                    Question::Parts(whole, first..first.saturating_add(count)),
+                    at,
+                )?,
+            ),
+            (_, Held::Frame) => return Err("that reference is a frame's".into()),
+        };
+        let unwanted = |it: &Shown| {
+            if it.name.starts_with('[') {
+                "named"
+            } else {
+                "indexed"
+            }
+        };
+        all.retain(|it| arguments["filter"] != unwanted(it));
+        let describe = |shown: Shown| {
+            let mut variable = self.handles.describe(at, &shown);
+            let key = (holder.as_u64().unwrap_or(0), shown.name.clone());
+            self.handles
+                .expressions
+                .insert(key, shown.expression.clone());
+            (variable["name"], variable["value"]) = (shown.name.into(), shown.value.into());
+            variable["evaluateName"] = shown.expression.into();
+            variable
+        };
+        Ok(json!({ "variables": Vec::from_iter(all.into_iter().map(describe)) }))
+    }
+
+    /// In the console, what is no expression may be a command. A variable called `n` thus stays a variable.
+    pub(super) fn evaluate(&mut self, arguments: &Value) -> Result<Value> {
+        let (at, text) = (
+            self.handles.frame(arguments)?,
+            arguments["expression"].as_str().unwrap_or(""),
+        );
+        let style = Style {
+            is_hexadecimal: arguments["format"]["hex"] == true,
+            ..Style::default()
+        };
+        let why = match self
+            .debuggee
+            .ask::<Shown>(Question::Evaluate(text.into(), style), at)
+        {
+            Ok(shown) => {
+                let mut result = self.handles.describe(at, &shown);
+                result["result"] = shown.value.into();
+                return Ok(result);
+            }
+            Err(why) if arguments["context"] != "repl" => return Err(why),
+            Err(why) => why,
+        };
+        let command = Command::parse(text)?.ok_or(why)?;
+        self.console.at = at;
+        let lines = self.console.obey(&mut self.debuggee, command.clone())?;
+        if matches!(command, Command::Go(..) | Command::Quit) {
+            let thread = self.stop.as_ref().map_or(1, |it| it.warp + 1);
+            self.client.event(
+                "continued",
+                json!({ "threadId": thread, "allThreadsContinued": true }),
+            );
+        }
+        Ok(json!({ "result": lines.join("\n"), "variablesReference": 0 }))
+    }
+
+    pub(super) fn source(&mut self, arguments: &Value) -> Result<Value> {
+        let reference = arguments["source"]["sourceReference"]
+            .as_u64()
+            .or(arguments["sourceReference"].as_u64());
+        let name = self
+            .handles
+            .source(reference)
+            .ok_or("there is no such source")?;
+        let lines: Vec<String> = self
+            .debuggee
+            .ask(Question::Source(name.into()), At::default())?;
+        Ok(json!({ "content": lines.join("\n") + "\n" }))
+    }
+
+    pub(super) fn disassemble(&mut self, arguments: &Value) -> Result<Value> {
+        let reference = arguments["memoryReference"].as_str().unwrap_or("");
+        let start = u32::from_str_radix(reference.trim_start_matches("0x"), 16)
+            .or(Err("that is no instruction's reference"))?;
+        let [bytes, instructions, count] =
+            ["offset", "instructionOffset", "instructionCount"].map(|it| {
+                arguments[it]
+                    .as_i64()
+                    .unwrap_or(0)
+                    .clamp(i32::MIN.into(), i32::MAX.into())
+            });
+        let first = i64::from(start) - FIRST_ADDRESS + bytes + instructions;
+        let found: Vec<Option<Instruction>> = self
+            .debuggee
+            .ask(Question::Instructions(first..first + count), At::default())?;
+        let describe = |(instruction, number): (Option<Instruction>, i64)| {
+            let text = instruction.map(|it| it.text);
+            json!({
+                "address": address(number),
+                "presentationHint": text.is_none().then_some("invalid"),
+                "instruction": text.unwrap_or_default(),
+            })
+        };
+        Ok(json!({ "instructions": Vec::from_iter(found.into_iter().zip(first..).map(describe)) }))
+    }
+
+    pub(super) fn exception(&mut self) -> Result<Value> {
+        let stop = self.stop.as_ref().filter(|it| it.reason == Reason::Finding);
+        let text = stop
+            .ok_or("the launch has not stopped at a finding")?
+            .text
+            .join("\n");
+        let (kind, description) = text.split_once(": ").unwrap_or(("error", &text));
+        Ok(json!({ "exceptionId": kind, "description": description, "breakMode": "always" }))
+    }
+}
