@@ -79,7 +79,7 @@ enum Command {
     Debug(debug::Args),
     /// Count a program's instructions with callgrind, in the parts that are marked or named
     Profile(profile::Args),
-    /// Write VS Code's tasks and launch configurations for the cargo workspace
+    /// Write VS Code's tasks and launch configurations for this project
     Vscode(vscode::Args),
     /// Print a script that completes this command in a shell
     Completions(completions::Args),

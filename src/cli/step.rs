@@ -21,6 +21,9 @@ pub(super) struct Args {
     #[arg(required_unless_present = "command", conflicts_with_all = ["command", "kernel", "launch"])]
     capture: Option<PathBuf>,
 
+    /// A .ptx or .cu file to run in place of the capture's code
+    corrected: Option<PathBuf>,
+
     /// Stop first in a kernel of this name, which may have `*` in it
     #[arg(long, value_name = "NAME")]
     kernel: Option<String>,
@@ -40,7 +43,8 @@ pub(super) struct DapArgs {}
 impl Args {
     /// Exits as the program or the replay does.
     pub(super) fn run(self, sources: &Sources) -> Outcome {
-        let program = command(&sources.resolve()?, self.capture.as_deref(), &self.command)?;
+        let mut program = command(&sources.resolve()?, self.capture.as_deref(), &self.command)?;
+        program.args(self.corrected);
         let Self { kernel, launch, .. } = self;
         let status = prompt::run(program, Choice { kernel, launch })?;
         let code = status.code().or(status.signal().map(|it| 128 + it));

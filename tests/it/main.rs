@@ -11,6 +11,7 @@ mod logging;
 mod manual;
 mod promises;
 mod runtime;
+mod stepping;
 mod support;
 mod trace;
 

@@ -143,11 +143,13 @@ pub enum Group {
 pub struct Style {
     pub is_hexadecimal: bool,
     pub in_all_lanes: bool,
+    /// Whether it is one of a list, and has less room.
+    pub is_brief: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum News {
-    Stopped(Stop),
+    Stopped(Box<Stop>),
     /// A motion was refused, and nothing has changed.
     Refused(String),
     /// The line that a breakpoint has in this launch, or why it has none.

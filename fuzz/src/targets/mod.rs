@@ -8,6 +8,7 @@ mod mutate;
 pub mod npy;
 mod ptx;
 mod settings;
+mod stepping;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -34,6 +35,8 @@ pub const TARGETS: &[Target] = &[
     npy::NPY,
     journal::JOURNAL,
     capture::CAPTURE,
+    stepping::DEBUG_INFO,
+    stepping::STEPPER,
 ];
 
 /// A place for a file, which lasts as long as this thread.

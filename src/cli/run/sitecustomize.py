@@ -1,4 +1,4 @@
-"""Has Numba's CUDA kernels compiled with line information, for which Numba has no environment variable.
+"""Has Numba's CUDA kernels compiled with line information, and under the stepper with the names of variables.
 
 `ocannl-debug run` puts this file first on PYTHONPATH, so that Python imports it as it starts. It then takes
 itself off the path, and imports the `sitecustomize` that it has hidden, if there is one.
@@ -48,6 +48,39 @@ def add_lines(dispatcher: Any) -> None:
     dispatcher.compile_cuda, builder._set_module_flags = compile_cuda, set_flags_as_nvrtc_does
 
 
+def add_names(dispatcher: Any) -> None:
+    """Gives kernels full debug information, for the stepper, without the exceptions that `debug=True` brings."""
+    import contextlib
+
+    compiler, kernel = sys.modules.get("numba.cuda.compiler"), getattr(dispatcher, "_Kernel", None)
+    if not (compiler and kernel and hasattr(compiler, "compile_extra") and hasattr(dispatcher, "compile_cuda")):
+        return
+    original, compile_extra, start = dispatcher.compile_cuda, compiler.compile_extra, kernel.__init__
+    unasked = set()
+
+    def compile_cuda(function: Any, *arguments: Any, **options: Any) -> Any:
+        if not options.get("debug") and not getattr(dispatcher.config, "CUDA_ENABLE_NRT", 0):
+            unasked.add(function)
+            nvvm = {**options.get("nvvm_options", {}), "g": None, "opt": 0}
+            # As with lines, it cannot describe every type.
+            with contextlib.suppress(Exception):
+                return original(function, *arguments, **{**options, "debug": True, "lineinfo": False, "nvvm_options": nvvm})
+        return original(function, *arguments, **options)
+
+    def compile_quietly(*arguments: Any, **options: Any) -> Any:
+        if options.get("func") in unasked:
+            options["flags"].error_model = "numpy"
+        return compile_extra(*arguments, **options)
+
+    def start_without_lto(self: Any, *arguments: Any, **options: Any) -> None:
+        start(self, *arguments, **{**options, "lto": False})
+
+    dispatcher.compile_cuda, kernel.__init__ = compile_cuda, start_without_lto
+    vars(compiler)["compile_extra"] = compile_quietly
+    # Such code is slow on a GPU, and what a cache holds has no names.
+    dispatcher.CUDADispatcher.enable_caching = lambda _: None
+
+
 class Watcher:
     """Lets Python's other finders find Numba's dispatcher, and sees the module once it has run."""
 
@@ -65,6 +98,8 @@ class Watcher:
             def run_and_add_lines(module: ModuleType) -> None:
                 run(module)
                 add_lines(module)
+                if "OCANNL_TOOL_STEPPER" in os.environ:
+                    add_names(module)
 
             loader.exec_module = run_and_add_lines
         return spec

@@ -6,6 +6,7 @@
 use jsonc_parser::cst::CstInputValue as Json;
 use jsonc_parser::json;
 
+use super::stepper;
 use super::workspace::Program;
 
 /// The script's name, in `.vscode`.
@@ -77,7 +78,7 @@ impl Entries {
         [(build, build_task), (check, check_task)]
     }
 
-    /// A configuration for each backend, with its name.
+    /// A configuration that steps through kernels, and one for the host on each backend, with their names.
     pub(super) fn launches(&self, program: &Program) -> Vec<(String, Json)> {
         let (backends, suffix): (&[&str], _) = match self.adapter {
             Adapter::Cppdbg => (&["cpu", "cuda"], ""),
@@ -100,7 +101,11 @@ impl Entries {
                 Json::Object(fields.map(|(key, value)| (key.to_owned(), value)).collect()),
             )
         };
-        backends.iter().map(launch).collect()
+        let kernels = stepper::launch(&program.title, &[&program.path], Some(build_label(program)));
+        [kernels]
+            .into_iter()
+            .chain(backends.iter().map(launch))
+            .collect()
     }
 
     fn adapter_fields(&self, program: &Program, backend: &str) -> Vec<(&'static str, Json)> {

@@ -1,7 +1,8 @@
-//! `ocannl-debug vscode`: sets VS Code up to build, debug and check a cargo workspace's programs.
+//! `ocannl-debug vscode`: sets VS Code up to build, debug and check a project's programs.
 
 mod document;
 mod entries;
+mod stepper;
 mod workspace;
 
 use std::io::{self, Write};
@@ -39,14 +40,19 @@ impl Args {
     pub(super) fn run(self, sources: &Sources) -> Outcome {
         let settings = super::settings(sources)?;
         let workspace = Workspace::find()?;
-        if workspace.programs.is_empty() {
+        if workspace.is_cargos && workspace.programs.is_empty() {
             return Err(Misuse(format!(
                 "the workspace at {} has no binary or example",
                 workspace.root.display()
             ))
             .into());
         }
-        if let Some(Err(missing)) = self.adapter.debugger().map(tools::find) {
+        if let Some(Err(missing)) = self
+            .adapter
+            .debugger()
+            .filter(|_| workspace.is_cargos)
+            .map(tools::find)
+        {
             logging::warn(missing);
         }
         let entries = Entries {
@@ -57,13 +63,11 @@ impl Args {
         let directory = workspace.root.join(".vscode");
         // Every file is read and understood before any is written.
         let changes = plan(&directory, &workspace, &entries)?;
-        fs::create_dir_all(&directory)
-            .map_err(|error| format!("cannot create {}: {error}", directory.display()))?;
         let mut report = String::new();
         for change in changes {
             let path = change.path.display();
-            let outcome = change
-                .apply()
+            let outcome = (change.path.parent().map_or(Ok(()), fs::create_dir_all))
+                .and_then(|()| change.apply())
                 .map_err(|error| format!("cannot write {path}: {error}"))?;
             report += &format!("{outcome:9} {path}\n");
         }
@@ -74,7 +78,20 @@ impl Args {
 
 fn plan(directory: &Path, workspace: &Workspace, entries: &Entries) -> Result<Vec<Change>, String> {
     let programs = || workspace.programs.iter();
+    let others = [
+        stepper::launch("this Python file", &["python3", "${file}"], None),
+        stepper::launch(
+            "the program beside this file",
+            &["${fileDirname}/${fileBasenameNoExtension}"],
+            None,
+        ),
+    ];
+    let others = others.into_iter().filter(|_| !workspace.is_cargos);
     let mut changes = vec![
+        generated(
+            &directory.join(stepper::MANIFEST_FILE),
+            &stepper::manifest(&entries.ourselves),
+        )?,
         Change::of_json(directory.join("tasks.json"), |root| {
             root.offer("version", "2.0.0");
             root.add_named(
@@ -88,7 +105,7 @@ fn plan(directory: &Path, workspace: &Workspace, entries: &Entries) -> Result<Ve
             root.add_named(
                 "configurations",
                 "name",
-                programs().flat_map(|program| entries.launches(program)),
+                (programs().flat_map(|program| entries.launches(program))).chain(others),
             )
         })?,
         Change::of_json(directory.join("extensions.json"), |root| {

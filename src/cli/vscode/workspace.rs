@@ -11,6 +11,8 @@ use crate::cli::{Misuse, tools};
 pub(super) struct Workspace {
     pub root: PathBuf,
     pub programs: Vec<Program>,
+    /// Any other project's programs are not known.
+    pub is_cargos: bool,
 }
 
 /// A binary or an example.
@@ -60,15 +62,23 @@ impl Target {
 }
 
 impl Workspace {
-    /// The workspace around the working directory.
+    /// The workspace around the working directory, or else that directory.
     pub(super) fn find() -> Result<Self, Box<dyn Error>> {
+        let root = std::env::current_dir()?;
+        if !root.ancestors().any(|it| it.join("Cargo.toml").exists()) {
+            return Ok(Self {
+                root,
+                programs: Vec::new(),
+                is_cargos: false,
+            });
+        }
         let output = Command::new(tools::find("cargo")?)
             .args(["metadata", "--no-deps", "--format-version=1"])
             .output()?;
         if !output.status.success() {
             let complaint = String::from_utf8_lossy(&output.stderr);
             return Err(Misuse(format!(
-                "run this in a cargo workspace; `cargo metadata` says:\n{}",
+                "cannot read the workspace; `cargo metadata` says:\n{}",
                 complaint.trim_end()
             ))
             .into());
@@ -116,6 +126,7 @@ impl Workspace {
         Ok(Self {
             programs: programs.collect(),
             root: workspace_root,
+            is_cargos: true,
         })
     }
 }

@@ -26,7 +26,9 @@ macro_rules! survives_seeded_changes {
         const _: () = assert!([$(stringify!($target)),+].len() == TARGETS.len());
     };
 }
-survives_seeded_changes!(config, specs, ptx, image, npy, journal, capture);
+survives_seeded_changes!(
+    config, specs, ptx, image, npy, journal, capture, debug_info, stepper
+);
 
 fn change_seeds(name: &str) {
     let target = TARGETS.iter().find(|target| target.name == name).unwrap();

@@ -59,7 +59,7 @@ fn script(directory: &Path, name: &str, body: &str) {
 }
 
 #[track_caller]
-fn assert_in_order(text: &str, pieces: &[&str]) {
+pub fn assert_in_order(text: &str, pieces: &[&str]) {
     pieces.iter().fold(text, |rest, piece| {
         rest.split_once(piece)
             .unwrap_or_else(|| panic!("`{piece}` is missing, or out of order, in:\n{text}"))

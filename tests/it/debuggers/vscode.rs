@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{SAXPY, assert_in_order, command};
+use crate::stepping::dap::Editor;
 use crate::support::{Ran, isolated, run};
 
 /// A workspace of two packages, in a directory with a space in its name.
@@ -65,6 +66,7 @@ impl Workspace {
             .unwrap()
             .map(Result::unwrap);
         entries
+            .filter(|entry| entry.path().is_file())
             .map(|entry| {
                 (
                     entry.file_name().into_string().unwrap(),
@@ -131,17 +133,63 @@ fn each_binary_and_example_gets_a_build_and_a_launch_for_each_backend() {
     assert_eq!(
         names,
         titles
-            .map(|title| ["cpu", "cuda"].map(|backend| format!("ocannl: {title} ({backend})")))
+            .map(|title| ["kernels", "cpu", "cuda"]
+                .map(|backend| format!("ocannl: {title} ({backend})")))
             .concat()
     );
 
-    let last = &launch["configurations"][5];
+    let last = &launch["configurations"][8];
     assert_eq!(
         last["environment"],
         json!([{ "name": "OCANNL_BACKEND", "value": "cuda" }])
     );
     workspace.run_task(text(&last["preLaunchTask"])).success();
     assert!(Path::new(text(&last["program"])).is_file());
+}
+
+#[test]
+fn the_first_configuration_stops_in_a_kernel_through_the_workspaces_extension() {
+    let workspace = Workspace::new();
+    workspace.set_up(&[]).success();
+    let manifest = workspace
+        .root()
+        .join(".vscode/extensions/ocannl-debug/package.json");
+    let manifest: Value = serde_json::from_slice(&fs::read(manifest).unwrap()).unwrap();
+    let (adapter, first) = (
+        &manifest["contributes"]["debuggers"][0],
+        &workspace.json("launch.json")["configurations"][0],
+    );
+    assert_eq!(first["type"], adapter["type"]);
+    workspace.run_task(text(&first["preLaunchTask"])).success();
+    let mut editor = Editor::start(
+        workspace
+            .process(&adapter["runtime"])
+            .args(each(&adapter["runtimeArgs"]).map(text)),
+    );
+    assert_eq!(editor.launch(first.clone())["success"], true);
+    let thread = editor.wait_for("stopped")["body"]["threadId"].clone();
+    let frames = editor.ask("stackTrace", json!({ "threadId": thread }));
+    assert_eq!(frames["body"]["stackFrames"][0]["name"], "saxpy");
+    editor.ask("continue", json!({ "threadId": thread }));
+    assert_eq!(editor.wait_for("stopped")["body"]["reason"], "exception");
+    editor.ask("terminate", json!({}));
+    editor.wait_for("exited");
+}
+
+#[test]
+fn a_project_without_cargo_gets_configurations_for_the_open_file() {
+    let workspace = Workspace(TempDir::new().unwrap());
+    run(command(workspace.root()).arg("vscode")).success();
+    let python = workspace.entry(
+        "launch.json",
+        "configurations",
+        "name",
+        "ocannl: this Python file (kernels)",
+    );
+    assert_eq!(
+        (&python["type"], &python["args"]),
+        (&json!("ocannl"), &json!(["${file}"]))
+    );
 }
 
 #[test]

@@ -94,6 +94,8 @@ pages! {
     needs_python_libraries: "docs/libraries.md",
     logging: "docs/logging.md",
     shadow_runs_and_replay: "docs/shadow-and-replay.md",
+    #[ignore = "needs nvcc"]
+    needs_nvcc_stepping: "docs/stepping.md",
     the_trace: "docs/trace.md",
     trace_formats: "docs/trace-formats.md",
 }

@@ -2,9 +2,12 @@
 //!
 //! A command is a line of an `sh` block, a `$` line of a `console` block, or a whole
 //! `ocannl-debug` command between backticks. It succeeds unless its comment says `exits with N`.
-//! A `text` block right under an `sh` block holds lines of that block's output.
+//! A `text` block right under an `sh` block holds lines of that block's output. In a `console` block, what
+//! stands at the stepper's prompt is the command's input.
 
 use regex_lite::Regex;
+
+const PROMPT: &str = "(step) ";
 
 /// Commands that a reader types one after the other, and lines that they print.
 #[derive(Debug, Default)]
@@ -38,7 +41,20 @@ pub fn passages(page: &str) -> Vec<Passage> {
             "console" => {
                 let (typed, output): (Vec<_>, _) =
                     block.into_iter().partition(|line| line.starts_with("$ "));
-                let commands = typed.iter().map(|line| line[2..].to_owned()).collect();
+                let (input, output): (Vec<String>, _) = output
+                    .into_iter()
+                    .partition(|line| line.starts_with(PROMPT));
+                let input =
+                    String::from_iter(input.iter().map(|it| format!(" '{}'", &it[PROMPT.len()..])));
+                let pipe = if input.is_empty() {
+                    input
+                } else {
+                    format!("printf '%s\\n'{input} | ")
+                };
+                let commands = typed
+                    .iter()
+                    .map(|line| format!("{pipe}{}", &line[2..]))
+                    .collect();
                 passages.push(Passage { commands, output });
             }
             _ => assert!(

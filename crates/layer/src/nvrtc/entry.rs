@@ -87,23 +87,28 @@ pub struct Compiled {
     pub cubin: Vec<u8>,
 }
 
-impl Compilation<'_> {
-    /// The option for line information, or under a stepper for the names of variables, unless it has that already.
-    pub fn lacking_option(&self) -> Option<&'static CStr> {
-        if crate::execution::stepper_socket().is_some() && !self.has_option(&FOR_LINK) {
-            return (!self.has_option(&WITH_LINES[2..])).then_some(c"-G");
-        }
-        (!self.has_option(&WITH_LINES)).then_some(c"-lineinfo")
-    }
+fn has_option(options: &[String], names: &[&str]) -> bool {
+    options.iter().any(|it| names.contains(&it.trim()))
+}
 
-    fn has_option(&self, names: &[&str]) -> bool {
-        self.options.iter().any(|it| names.contains(&it.trim()))
+/// The option for line information, or under the stepper for the names of variables, unless these have it already.
+pub fn lacking_option(options: &[String]) -> Option<&'static CStr> {
+    match crate::execution::stepper_socket().is_some() && !has_option(options, &FOR_LINK) {
+        true => (!has_option(options, &WITH_LINES[2..])).then_some(c"-G"),
+        false => (!has_option(options, &WITH_LINES)).then_some(c"-lineinfo"),
+    }
+}
+
+impl Compilation<'_> {
+    /// See [`lacking_option`].
+    pub fn lacking_option(&self) -> Option<&'static CStr> {
+        lacking_option(&self.options)
     }
 
     /// Whether it leads to a cubin, at once or by way of a link.
     fn is_for_cubin(&self) -> bool {
         let is_machines = |it: &String| it.split(['=', ' ']).any(|part| part.starts_with("sm_"));
-        self.has_option(&FOR_LINK) || self.options.iter().any(is_machines)
+        has_option(&self.options, &FOR_LINK) || self.options.iter().any(is_machines)
     }
 
     /// Keeps its PTX and its source for its cubin, or its source for a link.

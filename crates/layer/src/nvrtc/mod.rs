@@ -13,7 +13,8 @@ mod library;
 pub use calling::Code;
 pub(crate) use calling::{call_at, entries, entry_point, is_running, read_output};
 pub use entry::{
-    Compilation, Compiled, WITH_LINES, exported, get_beneath, has_compiled, observe_with,
+    Compilation, Compiled, WITH_LINES, exported, get_beneath, has_compiled, lacking_option,
+    observe_with,
 };
 pub use find::{BadPath, Found, find};
 pub use headers::Headers;

@@ -209,7 +209,7 @@ impl Lowering<'_> {
             code.prologue.extend(prologue.into_iter().map(assign));
         }
         let mut names = body.names.take();
-        let kept = names.as_mut().map(|it| it.to_keep(&body));
+        let kept = names.as_mut().map(|it| it.keep_used(&body));
         let own = allocator.assign(
             &mut blocks,
             &body.values,

@@ -38,7 +38,7 @@ pub struct Register {
 
 impl Names {
     /// Drops the registers that no operation names, and gives those that need a slot of their own.
-    pub(super) fn to_keep(&mut self, body: &Body) -> Vec<Reg> {
+    pub(super) fn keep_used(&mut self, body: &Body) -> Vec<Reg> {
         let mut is_used = vec![false; body.values.len()];
         for op in &body.ops {
             (op.dst.iter().chain(op.src.iter())).for_each(|reg| is_used[reg.index()] = true);

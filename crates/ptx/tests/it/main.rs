@@ -10,6 +10,7 @@ mod products;
 mod random_kernel;
 mod scheduling;
 mod screen;
+mod stepping;
 
 use ocannl_debug_ptx::{Call, Device, Launch, Memory, Outcome, Program};
 

@@ -8,13 +8,13 @@ use ocannl_debug_trace::op::Element;
 use rustc_hash::FxHashMap;
 
 use super::dwarf::{DEPTH, Entry, Unit, integer, number};
-use crate::values::{Member, Shape, Type};
+use crate::values::{Member, Pointee, Shape, Type};
 
 pub struct Types<'a> {
     unit: Unit<'a>,
     known: FxHashMap<UnitOffset, Arc<Type>>,
     /// What pointers point to is read last, as it may hold the pointer.
-    pointees: Vec<(Option<UnitOffset>, Arc<OnceLock<Arc<Type>>>)>,
+    pointees: Vec<(Option<UnitOffset>, Pointee)>,
     enumerators: Vec<(String, i128)>,
 }
 

@@ -144,8 +144,17 @@ impl Code {
                 address: offset.into(),
             });
         }
-        // What comes before the first line is shown as that line.
         let ops = &mut self.ops[routine.ops.clone()];
+        // Numba takes in the arguments at the line of the `def`, and gives that columns as to any other.
+        let head = (ops.iter()).find_map(|it| it.spots.first().cloned());
+        if let Some(head) = head.filter(|it| self.files[it.file].recorded.ends_with(".py"))
+            && let Some(body) =
+                (ops.iter()).position(|it| it.spots.first().is_some_and(|it| it.line > head.line))
+            && self.texts[&routine.text].dwarf.has_variables
+        {
+            ops[..body].iter_mut().for_each(|it| it.is_prologue = true);
+        }
+        // What comes before the first line is shown as that line.
         let first = (ops.iter()).position(|it| it.starts_instruction && !it.spots.is_empty());
         if let Some((before, [first, ..])) = first.map(|it| ops.split_at_mut(it)) {
             for op in before {

@@ -36,8 +36,15 @@ fn first<'l, 'a>(levels: &'l [Level<'a>], count: usize) -> &'l [Level<'a>] {
 impl Session<'_, '_> {
     /// Runs from the launch's start to its first stop.
     pub fn begin(&mut self, stops_at_entry: bool) -> Halt {
+        let is_paused = std::mem::take(&mut self.client.wishes.pause);
+        if self.code.has_names() && self.start_of(Thread::default()).is_ok() {
+            self.arguments = self.context(self.focus, 1).frozen_arguments();
+        }
+        // Whatever ended that early will come again.
+        self.stepper.seek(0);
+        self.last_time = None;
         let mut begin = || {
-            let is_late_pause = !stops_at_entry && self.client.wishes.pause;
+            let is_late_pause = !stops_at_entry && (is_paused || self.client.wishes.pause);
             if stops_at_entry || is_late_pause {
                 let mut steps = 0..if is_late_pause { STEPS_BEFORE_PAUSE } else { 0 };
                 self.client.wishes.pause = false;

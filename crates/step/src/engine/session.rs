@@ -9,9 +9,10 @@ use super::findings::Findings;
 use super::points::Points;
 use crate::code::{Code, Sources};
 use crate::protocol::{At, News, Order, Reason, Stop};
+use crate::values::Value;
 
-const NO_NAMES: &str = "This kernel has no names for its variables. Compile it with `-G` to get them (in Numba, \
-    `debug=True, opt=False`; Triton has none). Its parameters are arg0, arg1 and so on.";
+const NO_NAMES: &str = "This kernel has no names for its variables. Compile it with `-G` to get them (Triton has \
+    none). Its parameters are arg0, arg1 and so on.";
 const STRAYED: &str =
     "Something other than this launch has changed its memory, so its past did not repeat exactly.";
 
@@ -23,6 +24,8 @@ pub struct Session<'p, 'a> {
     pub sources: Sources<'a>,
     pub points: Points,
     pub findings: Findings,
+    /// The kernel's arguments, as they were at its entry.
+    pub arguments: Vec<(String, Value)>,
     /// The chosen thread.
     pub focus: Thread,
     /// How many of its frames are shown. A stop at a line hides the inlined calls that the line begins with.
@@ -72,6 +75,7 @@ impl<'p, 'a> Session<'p, 'a> {
             sources,
             points,
             findings: Findings::default(),
+            arguments: Vec::new(),
             focus: Thread::default(),
             depth: usize::MAX,
             last_time: None,
@@ -84,7 +88,7 @@ impl<'p, 'a> Session<'p, 'a> {
         let mut halt = self.begin(stops_at_entry);
         loop {
             let news = match halt {
-                Halt::Stop(reason, text) => News::Stopped(self.stop(reason, text)),
+                Halt::Stop(reason, text) => News::Stopped(self.stop(reason, text).into()),
                 Halt::Refused(why) => News::Refused(why),
                 Halt::Leave => return,
             };

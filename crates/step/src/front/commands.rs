@@ -156,6 +156,7 @@ impl Command {
                 Style {
                     is_hexadecimal,
                     in_all_lanes,
+                    is_brief: false,
                 },
             ))
         };

@@ -55,7 +55,7 @@ pub struct Debuggee {
     /// Messages that came while an answer was awaited.
     backlog: VecDeque<Message>,
     /// The stops of launches that wait for their turn.
-    waiting: VecDeque<(u64, Stop)>,
+    waiting: VecDeque<(u64, Box<Stop>)>,
     /// The launch that the user deals with, and whether it has stopped.
     current: Option<(u64, bool)>,
     child: Option<Child>,
@@ -207,13 +207,13 @@ impl Debuggee {
 
     /// Gives what happens next, or nothing after a short while.
     pub fn next(&mut self) -> Option<Event> {
-        let is_turn = |(id, _): &(u64, Stop)| self.current.is_none_or(|it| it == (*id, false));
+        let is_turn = |(id, _): &(u64, _)| self.current.is_none_or(|it| it == (*id, false));
         if let Some((id, stop)) =
             (self.waiting.iter().position(is_turn)).and_then(|it| self.waiting.remove(it))
         {
             (self.current, self.has_stopped) = (Some((id, true)), true);
             self.wish(|it| (it.first, it.pause) = (None, false));
-            return Some(Event::Stopped(stop.into()));
+            return Some(Event::Stopped(stop));
         }
         let Some(message) = self
             .backlog

@@ -13,13 +13,26 @@ use crate::protocol::{Shown, Style};
 
 /// One value shows at most this many members and elements in all.
 const MOST_SHOWN: usize = 200;
+/// The same for a value in a list.
+const MOST_LISTED: usize = 32;
 /// One answer has at most this many parts of a value.
 const MOST_PARTS: u64 = 10_000;
+
+const BRIEF: Style = Style {
+    is_brief: true,
+    is_hexadecimal: false,
+    in_all_lanes: false,
+};
 
 impl Context<'_, '_> {
     /// The text of a value. What cannot be read within a struct or an array says so in its place.
     pub fn text(&self, value: &Value, style: Style) -> Result<String> {
-        let text = self.write(value, style, &mut { MOST_SHOWN })?;
+        let mut room = if style.is_brief {
+            MOST_LISTED
+        } else {
+            MOST_SHOWN
+        };
+        let text = self.write(value, style, &mut room)?;
         // What a register holds is a guess, so its bits are shown too.
         match (&value.ty.shape, self.number(value)) {
             (Shape::Untyped, Ok((_, Number::Single(_) | Number::Float(_))))
@@ -142,7 +155,7 @@ impl Context<'_, '_> {
             quoted(&name)
         };
         let value = self.look_up(&name).and_then(|it| self.referent(it));
-        self.show(name, expression, value, Style::default())
+        self.show(name, expression, value, BRIEF)
     }
 
     pub fn show_parts(&self, expression: &str, value: &Value, range: Range<u64>) -> Vec<Shown> {
@@ -163,7 +176,7 @@ impl Context<'_, '_> {
                 true => format!("{whole}{name}"),
                 false => format!("{whole}.{}", quoted(&name)),
             };
-            self.show(name, expression, part, Style::default())
+            self.show(name, expression, part, BRIEF)
         };
         self.parts(value, range).map(show).collect()
     }

@@ -17,8 +17,9 @@ use ocannl_debug_trace::op::{Element, Number};
 
 use crate::Result;
 use crate::code::Code;
+use crate::protocol::Group;
 pub use expression::Expression;
-pub use types::{Member, Shape, Type};
+pub use types::{Member, Pointee, Shape, Type};
 
 /// One frame of one thread, at the present time.
 pub struct Context<'p, 'a> {
@@ -30,6 +31,8 @@ pub struct Context<'p, 'a> {
     pub calls: Vec<Activation<'a>>,
     /// How many inlined calls lie between the last of those and the frame.
     pub inlining: usize,
+    /// The kernel's arguments as they were at its entry, where the thread may have none left of its own.
+    pub arguments: &'a [(String, Value)],
 }
 
 #[derive(Clone)]
@@ -135,6 +138,24 @@ impl Context<'_, '_> {
                 value.ty.name
             )),
         }
+    }
+
+    /// The frame's arguments, as values that no longer change.
+    pub fn frozen_arguments(&self) -> Vec<(String, Value)> {
+        let freeze = |name: String| {
+            let Value { ty, place } = self.look_up(&name).ok()?;
+            let place = match place {
+                Place::Memory(address) => {
+                    let mut bytes = vec![0; ty.size.min(1 << 15) as usize];
+                    (self.stepper.read(self.thread, address, &mut bytes)).then_some(())?;
+                    Place::Held(bytes.into_iter().map(Some).collect())
+                }
+                held => held,
+            };
+            Some((name, Value { ty, place }))
+        };
+        let names = self.names(Group::Arguments).into_iter();
+        names.filter_map(freeze).collect()
     }
 
     /// What a reference refers to, or else the value itself.

@@ -69,15 +69,13 @@ fn filling(ty: Arc<Type>, bytes: u64) -> Arc<Type> {
 }
 
 impl<'a> Context<'_, 'a> {
-    /// The frame's source variables, innermost first. A thread that has exited is left with its kernel's parameters.
+    /// The frame's source variables, innermost first.
     fn variables(&self) -> impl Iterator<Item = (&'a Text, &'a Variable)> {
-        let listing = &self.code.listing;
-        let call = self.calls.last().map(|it| (it.routine, it.op));
-        let (routine, op) = call
-            .or(listing.routines().last().map(|it| (it, listing.entry())))
-            .unzip();
-        let text = routine.map(|it| &self.code.texts[&it.text]);
-        let address = op.map_or(0, |op| self.code.ops[op].address);
+        let text = (self.calls.last()).map(|it| &self.code.texts[&it.routine.text]);
+        let address = self
+            .calls
+            .last()
+            .map_or(0, |it| self.code.ops[it.op].address);
         let mut calls = 0;
         let scopes = text
             .iter()
@@ -99,7 +97,11 @@ impl<'a> Context<'_, 'a> {
     }
 
     pub(super) fn look_up(&self, name: &str) -> Result<Value> {
-        if let Some(value) = self.built_in(name) {
+        let argument = self.arguments.iter().find(|it| it.0 == name);
+        if let Some(value) = argument
+            .map(|it| it.1.clone())
+            .or_else(|| self.built_in(name))
+        {
             return Ok(value);
         }
         let mut variables = self.variables().chain(self.globals());
@@ -250,16 +252,10 @@ impl<'a> Context<'_, 'a> {
     }
 
     fn buffer_named(&self, name: &str) -> Option<Value> {
-        let live = Vec::from_iter({
-            let model = model();
-            Vec::from_iter(
-                model
-                    .buffers
-                    .live()
-                    .chain(model.buffers.live_parts())
-                    .copied(),
-            )
-        });
+        let live = {
+            let buffers = &model().buffers;
+            Vec::from_iter(buffers.live().chain(buffers.live_parts()).copied())
+        };
         let is_it = |it: &&Buffer| {
             Self::buffer_name(it) == name
                 || (self.run.is_real() && it.new.buffer.to_string() == name)

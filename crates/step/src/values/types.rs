@@ -12,6 +12,9 @@ pub struct Type {
     pub shape: Shape,
 }
 
+/// What a pointer points to. It is set later than the pointer is made, as it may hold the pointer.
+pub type Pointee = Arc<OnceLock<Arc<Type>>>;
+
 #[derive(Clone, Debug)]
 pub enum Shape {
     Number(Element),
@@ -20,7 +23,7 @@ pub enum Shape {
     Bool,
     Enumeration(Element, Arc<[(String, i128)]>),
     Pointer {
-        to: Arc<OnceLock<Arc<Type>>>,
+        to: Pointee,
         /// What it holds an offset into, unless it holds a generic address.
         space: Option<Space>,
         is_reference: bool,

@@ -118,11 +118,15 @@ pub fn start(
             ocannl_debug_core::logging::keep_scopes();
         }
         for &(check, install) in INSTALLERS {
-            // A launch that is being stepped through would look like one that hangs.
-            if check == Check::Hang && execution::stepper_socket().is_some() {
+            if !settings.anywhere(|it| check.is_in(&it.checks)) {
                 continue;
             }
-            if settings.anywhere(|it| check.is_in(&it.checks)) {
+            if check == Check::Hang && execution::stepper_socket().is_some() {
+                not_checked(
+                    "`hang`",
+                    "a launch that is stepped through would look like one",
+                );
+            } else {
                 install(&mut setup);
             }
         }

@@ -114,9 +114,7 @@ impl Correction {
         let is_given = |names: &[&str]| {
             (self.options.iter()).any(|it| names.iter().any(|name| it.starts_with(name)))
         };
-        if !is_given(&["-lineinfo", "--generate-line-info", "-G", "--device-debug"]) {
-            options.push("-lineinfo".into());
-        }
+        options.extend(nvrtc::lacking_option(&self.options).map(|it| it.to_string_lossy().into()));
         if !is_given(&["-arch", "--gpu-architecture"]) {
             // Every NVRTC from 12.0 on knows the architectures in this range.
             options.push(format!("-arch=compute_{}", sm.clamp(75, 90)));

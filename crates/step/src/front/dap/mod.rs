@@ -221,10 +221,10 @@ impl Server<'_> {
             "terminate" => {
                 self.debuggee.kill();
                 self.client.respond(&request, Ok(Value::Null));
-                let is_over = !self.debuggee.is_running();
-                return is_over
-                    .then(|| self.client.event("terminated", Value::Null))
-                    .unwrap_or(());
+                if !self.debuggee.is_running() {
+                    self.client.event("terminated", Value::Null);
+                }
+                return;
             }
             "disconnect" => {
                 if arguments["terminateDebuggee"] == true {
