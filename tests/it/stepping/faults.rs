@@ -104,8 +104,8 @@ fn a_read_of_unwritten_memory_stops_at_the_read_and_not_at_its_use() {
         > continue
         error[uninit]
         // reading
-        > print tile[1][31]
-        tile[1][31] = 0";
+        > print tile[63]
+        tile[63] = 0";
     converse(&["--checks=uninit"], conversation, || {
         after_twin(64, "reverse", [1, 64], [1, 0])
     });

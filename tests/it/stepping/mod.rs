@@ -12,6 +12,7 @@ use crate::support::{Ran, child, command_path};
 
 const SOURCE: &str = include_str!("../../data/step/kernels.cu");
 const FILE: &str = "tests/data/step/kernels.cu";
+/// The compiler that makes this describes an array of arrays as one flat array.
 const WITH_NAMES: &str = include_str!("../../data/step/kernels.debug.ptx");
 const WITH_LINES: &str = include_str!("../../data/step/kernels.ptx");
 

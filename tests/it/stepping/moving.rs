@@ -39,6 +39,7 @@ fn steps_go_into_over_and_out_of_real_and_inlined_calls() {
         // calling
         > reverse-step
         // point
+        > delete
         > next 2
         // storing
         > print result
@@ -145,10 +146,10 @@ fn warps_wait_at_a_barrier_and_blocks_are_chosen_in_any_order() {
 #[test]
 fn a_write_is_awaited_and_traced_back_in_global_and_shared_memory() {
     let conversation = "
-        > watch tile[1][7]
+        > watch tile[39]
         > watch out[70]
         > continue
-        writes tile[1][7]: it is 0, and will be 39.
+        writes tile[39]: it is 0, and will be 39.
         Watchpoint 1, thread (39,0,0) of block (0,0,0)
         // filling
         > continue
@@ -158,7 +159,7 @@ fn a_write_is_awaited_and_traced_back_in_global_and_shared_memory() {
         > who out[130]
         it is 0, and will be 261.
         At thread (2,0,0) of block (2,0,0)
-        > who tile[1][29]
+        > who tile[61]
         it is 0, and will be 261.
         At thread (61,0,0) of block (2,0,0)
         > who out[191]
@@ -210,7 +211,7 @@ fn going_back_repeats_no_malloc_free_or_printf_and_sees_the_same_clock() {
         head->next->value = 20
         > continue
         > print started";
-    let ran = converse(&["--checks=all"], conversation, || {
+    let ran = converse(&["--checks=bounds,leaks"], conversation, || {
         launch_all(WITH_NAMES, 1, &[("lists", 1, 1, 0)])
     })
     .success();

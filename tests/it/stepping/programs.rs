@@ -100,7 +100,7 @@ fn what_cannot_be_stepped_through_is_named() {
 
 #[test]
 #[ignore = "needs NVRTC"]
-fn needs_nvrtc_a_kernel_that_is_compiled_at_run_time_has_names_and_is_found_in_the_programs_source()
+fn needs_nvrtc_a_captures_source_is_compiled_with_names()
 {
     let capture = in_checkout("tests/data/capture-v1");
     let ran = step(
@@ -108,7 +108,11 @@ fn needs_nvrtc_a_kernel_that_is_compiled_at_run_time_has_names_and_is_found_in_t
         b"end\nwho y[3]\nprint i\n",
     );
     assert_said(&ran.success(), &["i = 3"]);
+}
 
+#[test]
+#[ignore = "needs NVRTC"]
+fn needs_nvrtc_a_kernel_that_is_compiled_at_run_time_has_names_and_is_found_in_the_programs_source() {
     const KERNEL: &str = r#"extern "C" __global__ void tripling(float *out) {
         int tripled = 3 * threadIdx.x;
         out[threadIdx.x] = tripled;

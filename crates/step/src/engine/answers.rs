@@ -86,6 +86,7 @@ impl Session<'_, '_> {
         }
         // A lane counts if it is in the same function, at the same depth.
         let (levels, Thread { block, number }) = (self.levels_at(at), context.thread);
+        let (own_thread, place) = (context.thread, |it| self.stepper.calls(it).first().map(|it| it.op));
         let in_lane = |lane: u32| {
             let thread = Thread {
                 block,
@@ -102,7 +103,9 @@ impl Session<'_, '_> {
                     .last()
                     .is_some_and(|it| it.spot.function == *function)
             });
-            context.text(&value?, style).ok()
+            let text = context.text(&value?, style).ok()?;
+            // What a lane elsewhere holds may be stale, or not yet set.
+            Some(if place(thread) == place(own_thread) { text } else { format!("({text})") })
         };
         let threads: u32 = self.run.launch.block.iter().product();
         let values = Vec::from_iter((0..threads.saturating_sub(number & !31).min(32)).map(in_lane));
