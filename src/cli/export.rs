@@ -25,12 +25,12 @@ pub struct Args {
 impl Args {
     pub fn run(self, sources: &Sources) -> Outcome {
         let reader = Reader::new(&settings(sources)?);
-        let trace = reader.open(self.run.as_deref())?;
+        let job = reader.open_job(self.run.as_deref())?;
         match self.output.filter(|path| path.as_os_str() != "-") {
             None => self
                 .format
-                .write(&trace, &reader.style, &mut reader.stdout())?,
-            Some(path) if trace.is_stored_in(&path) => {
+                .write_job(&job, &reader.style, &mut reader.stdout())?,
+            Some(path) if job.runs.iter().any(|run| run.is_stored_in(&path)) => {
                 return Err(Misuse(format!(
                     "{} is part of the journal that is being read",
                     path.display()
@@ -38,10 +38,10 @@ impl Args {
                 .into());
             }
             Some(path) => File::create(&path)
-                .and_then(|mut file| self.format.write(&trace, &reader.style, &mut file))
+                .and_then(|mut file| self.format.write_job(&job, &reader.style, &mut file))
                 .map_err(|error| format!("cannot write {}: {error}", path.display()))?,
         }
-        reader.warn_of_gaps(&trace);
+        reader.warn_of_gaps_in(&job);
         Ok(ExitCode::SUCCESS)
     }
 }

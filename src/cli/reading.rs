@@ -8,7 +8,7 @@ use anstream::{AutoStream, ColorChoice};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use ocannl_debug_core::config::Settings;
 use ocannl_debug_core::logging::Escaped;
-use ocannl_debug_trace::{Listing, Printer, Style, Trace};
+use ocannl_debug_trace::{Job, Listing, Printer, Style, Trace};
 
 use super::Misuse;
 
@@ -62,6 +62,21 @@ impl Reader {
             });
         }
         Ok(trace)
+    }
+
+    /// The same, but a directory whose newest run is a rank stands for all the ranks of that job.
+    pub fn open_job(&self, run: Option<&Path>) -> Result<Job, Misuse> {
+        match run.and_then(Job::of_ranks) {
+            Some(job) => Ok(job),
+            None => self.open(run).map(Job::from),
+        }
+    }
+
+    /// Warns of what each run of `job` lacks, and of the runs that it lacks.
+    pub fn warn_of_gaps_in(&self, job: &Job) {
+        for notice in job.notices() {
+            self.note("warning", &notice);
+        }
     }
 
     /// A printer for stdout.

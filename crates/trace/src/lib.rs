@@ -16,7 +16,7 @@ mod read;
 mod store;
 mod write;
 
-pub use directory::{Listing, RunDir, rank_from_env};
+pub use directory::{Listing, RunDir};
 #[cfg(feature = "db")]
 pub use format::db;
 #[cfg(feature = "cli")]
@@ -24,7 +24,11 @@ pub use format::distinct_keys;
 pub use format::line::Printer;
 pub use format::{Format, conclude};
 pub use options::{Location, Options, Output, Style, TimeTag, Unit};
+pub use read::findings::{Findings, Lead, Mark, Merged};
+pub use read::job::{Job, Unread};
 pub use read::{Bookmark, Cursor, Event, Kind, Trace};
+pub use store::finding::{Finding, Severity};
+pub use store::placement::{GATE_VARIABLE, Placement, rank_from_env};
 pub use store::record::{Body, FunctionId, SiteId, ThreadId, Work};
 pub use store::run::{Ending, RunInfo, Setting};
 pub use write::{Call, Code, Journal, name_thread};

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::Format;
+use super::{Format, Placement};
 
 /// Where and how a run is recorded.
 #[derive(Clone, Debug)]
@@ -20,8 +20,8 @@ pub struct Options {
     pub max_size: u64,
     /// How many earlier runs stay. With `None`, all do.
     pub keep_runs: Option<usize>,
-    /// The process's rank in a distributed job.
-    pub rank: Option<u32>,
+    /// Where the process stands in its job.
+    pub placement: Placement,
     /// How the formats show records.
     pub style: Style,
     /// Hears of the first trouble with the disk.

@@ -15,7 +15,8 @@ fn names(project: &Project, directory: &str) -> Vec<String> {
 }
 
 fn record(project: &Project, text: &str, rank: Option<u32>, keep_runs: Option<usize>) {
-    let run = project.start_with(|options| (options.rank, options.keep_runs) = (rank, keep_runs));
+    let run = project
+        .start_with(|options| (options.placement.rank, options.keep_runs) = (rank, keep_runs));
     run.say(text);
     run.finish();
 }
@@ -69,7 +70,7 @@ fn parallel_runs_are_apart_and_go_with_the_run_that_they_ran_beside() {
 fn each_rank_has_a_directory_of_its_own() {
     let project = Project::new();
     for (job, ranks) in [("a", 3), ("b", 2), ("c", 2)] {
-        let start = |rank| project.start_with(|options| options.rank = Some(rank));
+        let start = |rank| project.start_with(|options| options.placement.rank = Some(rank));
         for (rank, run) in (0..ranks)
             .map(start)
             .collect::<Vec<_>>()

@@ -47,7 +47,7 @@ impl Project {
         let mut options = Options {
             log_dir: self.path("log_files"),
             formats: Vec::new(),
-            rank: None,
+            placement: Default::default(),
             warn: |text| panic!("{text}"),
             ..Options::from(&Settings::default())
         };

@@ -12,13 +12,6 @@ use super::*;
 
 const IGNORE: &str = ".gitignore";
 
-/// This process's rank in a distributed job, if a launcher gave it one.
-pub fn rank_from_env() -> Option<u32> {
-    ["RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID"]
-        .into_iter()
-        .find_map(|name| std::env::var(name).ok()?.trim().parse().ok())
-}
-
 impl RunDir {
     /// Takes `root/program`, or `root/program-<rank or pid>` with a rank or when that is in use.
     /// Earlier runs move to `.1`, `.2` and so on; those beyond `keep` go, and with `None` none do.

@@ -70,7 +70,11 @@ impl Listing {
         self.owner.pid
     }
 
-    pub(super) fn started(&self) -> Duration {
+    pub(crate) fn program(&self) -> &str {
+        &self.owner.program
+    }
+
+    pub(crate) fn started(&self) -> Duration {
         self.owner.started
     }
 

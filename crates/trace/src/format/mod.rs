@@ -21,6 +21,8 @@ use ocannl_debug_core::logging::Escaped;
 pub use self::ending::{conclude, write_chosen};
 #[cfg(feature = "cli")]
 pub use self::fields::distinct_keys;
+#[cfg(feature = "cli")]
+use super::Job;
 use super::{Style, Trace};
 
 /// A format that is written as a stream of text.
@@ -56,6 +58,29 @@ impl Format {
             Self::Perfetto => perfetto::write(trace, &mut out),
             #[cfg(feature = "cli")]
             Self::Dot => dot::write(trace, &mut out),
+        }?;
+        out.flush()
+    }
+
+    /// Writes all the runs of `job`.
+    #[cfg(feature = "cli")]
+    pub fn write_job(self, job: &Job, style: &Style, out: &mut dyn Write) -> io::Result<()> {
+        if let Some(trace) = job.single() {
+            return self.write(trace, style, out);
+        }
+        let one_run_only = || {
+            let name = format!("{self:?}").to_lowercase();
+            let message =
+                format!("`{name}` shows one run, and this is a job; name a rank's directory");
+            Err(io::Error::new(io::ErrorKind::Unsupported, message))
+        };
+        let mut out = BufWriter::with_capacity(64 << 10, out);
+        match self {
+            Self::Html => one_run_only(),
+
+            Self::Jsonl | Self::Text | Self::Perfetto | Self::Markdown | Self::Dot => {
+                one_run_only()
+            }
         }?;
         out.flush()
     }

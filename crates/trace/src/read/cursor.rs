@@ -143,8 +143,9 @@ impl Cursor<'_> {
         self.bookmark
     }
 
-    /// Steps over the earliest frame, and returns its lane and its offset there.
-    fn advance(&mut self) -> io::Result<Option<(usize, usize)>> {
+    /// The time of the next event.
+    #[inline(always)]
+    pub fn next_time(&mut self) -> io::Result<Option<u64>> {
         while let [extent, later @ ..] = self.unloaded
             && self
                 .queue
@@ -154,6 +155,12 @@ impl Cursor<'_> {
             self.unloaded = later;
             self.load(*extent)?;
         }
+        Ok(self.queue.peek().map(|&Reverse((time, _))| time))
+    }
+
+    /// Steps over the earliest frame, and returns its lane and its offset there.
+    fn advance(&mut self) -> io::Result<Option<(usize, usize)>> {
+        self.next_time()?;
         let Some(mut first) = self.queue.peek_mut() else {
             return Ok(None);
         };

@@ -5,6 +5,9 @@
 
 mod cursor;
 mod event;
+pub mod findings;
+pub mod job;
+mod members;
 mod memory;
 mod scopes;
 mod streams;
@@ -23,12 +26,18 @@ pub use streams::{Streams, direction_name};
 use super::store::catalog::Catalog;
 use super::store::piece::{self, Fill, HEADER, LARGEST, SMALLEST};
 use super::store::{CATALOG, JOURNAL, VERSION};
-use super::{Ending, directory};
+use super::{Ending, Placement, directory};
 
 /// A run, ready to be read.
 pub struct Trace {
     /// What is known of the run as a whole.
     pub catalog: Catalog,
+    /// Its rank, its host and the like.
+    pub placement: Placement,
+    /// What to add to its times to get those of its [`Job`](crate::Job).
+    pub offset: u64,
+    /// What tells it from the other runs of its job: `rank 3`, or else its directory's name.
+    pub title: String,
     journal: PathBuf,
     file: File,
     /// In the order in which they were opened.
@@ -82,7 +91,13 @@ impl Trace {
         // A piece is noted before it is written to, so this finds a catalog cut between two frames.
         let is_unnoted = |piece: &Extent| piece.records.is_some() && piece.offset >= catalog.length;
         let is_cut = catalog.ending.is_none() && pieces.iter().any(is_unnoted);
+        let home = journal.parent().unwrap_or(run);
+        let placement = (catalog.placement.clone())
+            .unwrap_or_else(|| members::placement_by_name(home, Some(&catalog.run)));
         Ok(Self {
+            title: members::title(home, placement.rank),
+            placement,
+            offset: 0,
             catalog,
             journal,
             file,
@@ -102,6 +117,12 @@ impl Trace {
     /// The path of the journal's file.
     pub fn journal(&self) -> &Path {
         &self.journal
+    }
+
+    /// The directory that holds it.
+    pub fn directory(&self) -> &Path {
+        let parent = self.journal.parent();
+        (parent.filter(|it| !it.as_os_str().is_empty())).unwrap_or(Path::new("."))
     }
 
     /// Whether the program was still running.

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::VERSION;
 use super::frame::{self, Frame, WORD};
+use super::placement::Placement;
 use super::record::{FunctionId, Outcome, SiteId, StatusId, ThreadId};
 use super::run::{Ending, RunInfo};
 use crate::op::{Allocation, BufferId, ContextId, KernelId, Layout, Names, ParameterUse, Subject};
@@ -102,12 +103,15 @@ pub enum Fact {
     Layout(BufferId, Layout),
     /// What a kernel's code does with each parameter.
     Uses(KernelId, Vec<ParameterUse>),
+    /// Where the process stands in its job.
+    Placed(Placement),
 }
 
 /// The sum of the facts.
 #[derive(Debug, Default)]
 pub struct Catalog {
     pub run: RunInfo,
+    pub placement: Option<Placement>,
     pub backend: String,
     pub devices: Vec<String>,
     pub ending: Option<Ending>,
@@ -153,6 +157,7 @@ impl Catalog {
             Fact::Length(self.length),
             Fact::Dropped(self.dropped),
         ];
+        facts.extend(self.placement.map(Fact::Placed));
         facts.extend(self.devices.into_iter().map(|device| Fact::Device {
             backend: self.backend.clone(),
             device,
@@ -205,6 +210,7 @@ impl Catalog {
     pub fn apply(&mut self, fact: Fact) {
         match fact {
             Fact::Run(run) => self.run = run,
+            Fact::Placed(placement) => self.placement = Some(placement),
             Fact::Device { backend, device } => {
                 self.backend = backend;
                 self.devices.push(device);

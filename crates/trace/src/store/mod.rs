@@ -7,8 +7,10 @@
 
 pub mod catalog;
 mod encoding;
+pub mod finding;
 pub mod frame;
 pub mod piece;
+pub mod placement;
 pub mod record;
 pub mod run;
 pub mod wire;

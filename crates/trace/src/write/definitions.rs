@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use crate::store::catalog::{Catalog, Fact, Function, Site, Status};
 use crate::store::record::StatusId;
 use crate::store::{CATALOG, frame};
-use crate::{FunctionId, RunDir, RunInfo, SiteId};
+use crate::{FunctionId, Options, RunDir, RunInfo, SiteId};
 
 /// A catalog is rewritten when it has doubled, and grown by this much.
 const SLACK: u64 = 64 << 10;
@@ -31,10 +31,11 @@ pub struct Definitions {
 }
 
 impl Definitions {
-    pub fn create(directory: &RunDir, stem: &str, run: RunInfo) -> io::Result<Self> {
-        let name = format!("{stem}.{CATALOG}");
+    pub fn create(directory: &RunDir, options: &Options, run: RunInfo) -> io::Result<Self> {
+        let name = format!("{}.{CATALOG}", options.stem);
         let bytes = Catalog {
             run,
+            placement: Some(options.placement.clone()),
             ..Catalog::default()
         }
         .save();

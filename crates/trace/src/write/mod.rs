@@ -19,6 +19,7 @@ use std::io;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::time::SystemTime;
 
 use ocannl_debug_core::guest::{Process, survive_size_limit};
 use ocannl_debug_core::logging::{self, Channel, Detail, Level};
@@ -102,12 +103,14 @@ impl Journal {
             .ok()
     }
 
-    fn create(options: Options, run: RunInfo) -> io::Result<&'static Self> {
+    fn create(options: Options, mut run: RunInfo) -> io::Result<&'static Self> {
         let clock = Clock::start();
+        // Ranks are put on one clock by this, so it must not include the time to calibrate ours.
+        run.started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let directory = RunDir::claim(
             &options.log_dir,
             &run.program,
-            options.rank,
+            options.placement.rank,
             options.keep_runs,
         )?;
         let open = || {
@@ -115,7 +118,7 @@ impl Journal {
             let flushing = flushing
                 .then(|| Flushing::create(&directory, &options, &run))
                 .transpose()?;
-            let definitions = Definitions::create(&directory, &options.stem, run)?;
+            let definitions = Definitions::create(&directory, &options, run)?;
             io::Result::Ok((
                 flushing,
                 definitions,

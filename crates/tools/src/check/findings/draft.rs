@@ -16,7 +16,7 @@ use ocannl_debug_sys::image::FROM_DEBUG_SECTION;
 use ocannl_debug_trace::op::{Op, StreamId};
 
 use super::words::{self, Who};
-use super::{FORMAT, Finding, Severity, ledger, test_name};
+use super::{Finding, Severity, ledger, test_name};
 use crate::debugger::KernelPlace;
 
 const NO_LINES: &str = "help: the kernel has no line information; compile it with `-lineinfo` to \
@@ -50,25 +50,9 @@ pub struct Draft {
 impl Draft {
     /// An error. Those of one `check` and `kind` at one place are counted as one.
     pub fn new(check: &'static str, kind: impl Into<String>, message: String) -> Self {
-        let finding = Finding {
-            version: FORMAT,
-            check,
-            severity: Severity::Error,
-            message,
-            count: 1,
-            kernel: None,
-            file: None,
-            line: None,
-            ptx_line: None,
-            source: None,
-            call_site: None,
-            notes: Vec::new(),
-            scope: None,
-            tests: Vec::new(),
-        };
         let thread = std::thread::current().id();
         Self {
-            finding,
+            finding: Finding::new(check, message),
             kind: kind.into(),
             symbol: String::new(),
             thread,

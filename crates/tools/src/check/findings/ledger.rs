@@ -112,11 +112,10 @@ pub(super) fn enter(draft: Draft) {
     let index = *ledger.places.entry(key).or_insert(next);
     if index == next {
         ledger.file.append(&finding);
+        let mut uncounted = finding.clone();
+        uncounted.count = 0;
         ledger.entries.push(Occurrences {
-            finding: Finding {
-                count: 0,
-                ..finding.clone()
-            },
+            finding: uncounted,
             untaken: FxHashMap::default(),
         });
     }
@@ -271,9 +270,9 @@ impl Ledger {
     fn take(&mut self, is_wanted: impl Fn(ThreadId) -> bool) -> Vec<Finding> {
         let from_entry = |entry: &mut Occurrences| {
             let taken = entry.untaken.extract_if(|owner, _| is_wanted(*owner));
-            let add = |first: Finding, other: Finding| Finding {
-                count: first.count + other.count,
-                ..first
+            let add = |mut first: Finding, other: Finding| {
+                first.count += other.count;
+                first
             };
             taken.map(|(_, finding)| finding).reduce(add)
         };

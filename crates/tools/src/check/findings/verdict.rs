@@ -15,7 +15,7 @@ use ocannl_debug_core::logging::Escaped;
 use super::Finding;
 
 /// The variable that names the directory.
-pub const VARIABLE: &str = "OCANNL_TOOL_VERDICTS_V1";
+pub const VARIABLE: &str = ocannl_debug_trace::GATE_VARIABLE;
 
 /// The name of the directory beside it.
 pub const TESTS: &str = "tests";
