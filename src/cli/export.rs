@@ -1,4 +1,4 @@
-//! `ocannl-debug export`: a run in another format, made from its journal.
+//! `ocannl-debug export`: a run or a job in another format, made from its journal.
 
 use std::fs::File;
 use std::path::PathBuf;
@@ -12,7 +12,8 @@ use super::{Misuse, Outcome, settings};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run's directory [default: the newest under log_dir]
+    /// A run's directory, or one that holds a job's ranks [default: the newest run under log_dir;
+    /// for sarif and junit, every program's latest]
     run: Option<PathBuf>,
     /// What to write
     #[arg(long, short, ignore_case = true)]
@@ -25,12 +26,17 @@ pub struct Args {
 impl Args {
     pub fn run(self, sources: &Sources) -> Outcome {
         let reader = Reader::new(&settings(sources)?);
-        let job = reader.open_job(self.run.as_deref())?;
+        let run = self.run.as_deref();
+        let job = match self.format {
+            Format::Sarif | Format::Junit => reader.open_all(run)?,
+            Format::Markdown | Format::Dot => reader.open(run)?.into(),
+            _ => reader.open_job(run)?,
+        };
         match self.output.filter(|path| path.as_os_str() != "-") {
             None => self
                 .format
                 .write_job(&job, &reader.style, &mut reader.stdout())?,
-            Some(path) if job.runs.iter().any(|run| run.is_stored_in(&path)) => {
+            Some(path) if job.is_stored_in(&path) => {
                 return Err(Misuse(format!(
                     "{} is part of the journal that is being read",
                     path.display()
@@ -42,6 +48,7 @@ impl Args {
                 .map_err(|error| format!("cannot write {}: {error}", path.display()))?,
         }
         reader.warn_of_gaps_in(&job);
+        reader.warn(&self.format.notices(&job));
         Ok(ExitCode::SUCCESS)
     }
 }

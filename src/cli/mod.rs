@@ -57,18 +57,18 @@ enum Command {
     Run(run::Args),
     /// Run a captured launch on the CPU, and compare its results with the saved ones
     Replay(replay::Args),
-    /// Print a run as a tree
+    /// Print a run, or the ranks of a job, as a tree
     Show(show::Args),
     /// Find terms in a run, with the scopes around them
     Search(search::Args),
-    /// Sum up a run's time and memory
+    /// Sum up a run's time and memory, or compare the ranks of a job
     Stats(stats::Args),
     /// Query a run with SQL
     #[cfg(feature = "db")]
     Sql(sql::Args),
     /// Find where two runs first differ
     Diff(diff::Args),
-    /// Write a run in another format
+    /// Write a run, a job or their findings in another format
     Export(export::Args),
     /// Start a program under gdb or another debugger, which stops at findings and failed calls
     Debug(debug::Args),

@@ -36,47 +36,85 @@ impl Reader {
 
     /// Opens `run`, which may also be a name under `log_dir`. The default is the newest there.
     pub fn open(&self, run: Option<&Path>) -> Result<Trace, Misuse> {
-        let path = match run {
-            Some(run) => newest(run).unwrap_or_else(|| {
+        let directory = run.unwrap_or(&self.log_dir);
+        let newest = newest(directory);
+        let path = match (&newest, run) {
+            (Some(path), _) => path.clone(),
+            (None, Some(run)) => {
                 // The program itself, or its package, often stands here under its run's name.
                 let named = self.log_dir.join(run);
                 let is_named = named.exists() && Trace::open(run).is_err();
                 if is_named { named } else { run.into() }
-            }),
-            None => newest(&self.log_dir).ok_or_else(|| {
+            }
+            (None, None) => {
                 let hint = "a program records one with `--log-level=debug`, or when `debug_backend` is set";
-                Misuse(format!("there is no run under {}; {hint}", self.log_dir.display()))
-            })?,
+                return Err(Misuse(format!(
+                    "there is no run under {}; {hint}",
+                    directory.display()
+                )));
+            }
         };
         let mut trace = Trace::open(&path).map_err(|error| Misuse(error.to_string()))?;
-        let (bar, start) = (self.bar.clone(), Instant::now());
-        if io::stderr().is_terminal() {
-            trace.report_progress(move |done, total| {
-                if start.elapsed() > PROGRESS_DELAY && !bar.is_finished() {
-                    if bar.is_hidden() {
-                        bar.set_draw_target(ProgressDrawTarget::stderr());
-                    }
-                    bar.set_length(total);
-                    bar.set_position(done);
-                }
-            });
+        if let (Some(_), Some(ranks @ 2..)) = (newest, trace.placement.ranks) {
+            let (path, directory) = (path.display(), directory.display());
+            let text = format!(
+                "{path} is one rank of {ranks}, and is read alone; `stats {directory}` reads all that are there"
+            );
+            self.note("note", &text);
+        }
+        if let Some(progress) = self.progress() {
+            trace.report_progress(progress);
         }
         Ok(trace)
     }
 
     /// The same, but a directory whose newest run is a rank stands for all the ranks of that job.
     pub fn open_job(&self, run: Option<&Path>) -> Result<Job, Misuse> {
-        match run.and_then(Job::of_ranks) {
-            Some(job) => Ok(job),
-            None => self.open(run).map(Job::from),
+        allow_many_files();
+        let Some((mut job, directory)) = run.and_then(Job::of_ranks).zip(run) else {
+            return self.open(run).map(Job::from);
+        };
+        let directory = directory.display();
+        if job.runs.is_empty() {
+            self.warn_of_gaps_in(&job);
+            return Err(Misuse(format!("no run under {directory} can be read")));
         }
+        // Any other directory stands for its newest run, so the reader is told which it is.
+        let ranks = job.name_all(0..job.members().count());
+        let text = format!(
+            "{directory} holds {ranks} of one job, which are read together; name a rank's directory to read it alone"
+        );
+        self.note("note", &text);
+        if let Some(progress) = self.progress() {
+            job.report_progress(progress);
+        }
+        Ok(job)
+    }
+
+    /// The latest run of every program and rank in a directory, by default in `log_dir`; or one run.
+    pub fn open_all(&self, run: Option<&Path>) -> Result<Job, Misuse> {
+        allow_many_files();
+        let named = || Job::of_all(&self.log_dir.join(run?));
+        let all = Job::of_all(run.unwrap_or(&self.log_dir)).or_else(named);
+        all.map_or_else(|| self.open(run).map(Job::from), Ok)
+    }
+
+    fn progress(&self) -> Option<impl Fn(u64, u64) + use<>> {
+        let (bar, start) = (self.bar.clone(), Instant::now());
+        io::stderr().is_terminal().then_some(move |done, total| {
+            if start.elapsed() > PROGRESS_DELAY && !bar.is_finished() {
+                if bar.is_hidden() {
+                    bar.set_draw_target(ProgressDrawTarget::stderr());
+                }
+                bar.set_length(total);
+                bar.set_position(done);
+            }
+        })
     }
 
     /// Warns of what each run of `job` lacks, and of the runs that it lacks.
     pub fn warn_of_gaps_in(&self, job: &Job) {
-        for notice in job.notices() {
-            self.note("warning", &notice);
-        }
+        self.warn(&job.notices());
     }
 
     /// A printer for stdout.
@@ -103,10 +141,11 @@ impl Reader {
 
     /// Warns of what `trace` lacks. This comes last, since it takes a pass to find all damage.
     pub fn warn_of_gaps(&self, trace: &Trace) {
-        trace
-            .notices()
-            .iter()
-            .for_each(|notice| self.note("warning", notice));
+        self.warn(&trace.notices());
+    }
+
+    pub fn warn(&self, notices: &[String]) {
+        notices.iter().for_each(|it| self.note("warning", it));
     }
 }
 
@@ -128,6 +167,21 @@ impl Write for Stdout {
 
     fn flush(&mut self) -> io::Result<()> {
         io::stdout().flush()
+    }
+}
+
+/// Each run of a job keeps its journal open, and the usual soft limit is 1,024 files.
+fn allow_many_files() {
+    let mut limit = libc::rlimit {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
+    // SAFETY: both calls get a valid `rlimit`.
+    unsafe {
+        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 {
+            limit.rlim_cur = limit.rlim_max;
+            libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
+        }
     }
 }
 

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use clap::builder::NonEmptyStringValueParser;
 use ocannl_debug_core::config::Sources;
+use ocannl_debug_trace::Bookmark;
 use ocannl_debug_trace::query::search::{Context, MAX_TERMS, Query};
 
 use super::reading::Reader;
@@ -16,7 +17,7 @@ pub struct Args {
     /// Text to find. Several terms find the smallest subtrees that hold them all
     #[arg(required = true, value_name = "TERM", value_parser = NonEmptyStringValueParser::new())]
     terms: Vec<String>,
-    /// A run's directory [default: the newest under log_dir]
+    /// A run's directory, or one that holds a job's ranks [default: the newest run under log_dir]
     #[arg(long)]
     run: Option<PathBuf>,
     /// Show all that is inside each result
@@ -43,44 +44,55 @@ impl Args {
             return Err(Misuse(format!("a search can have at most {MAX_TERMS} terms")).into());
         }
         let mut reader = Reader::new(&settings(sources)?);
-        let trace = reader.open(self.run.as_deref())?;
-        let found = Query {
+        let job = reader.open_job(self.run.as_deref())?;
+        let query = Query {
             terms: &self.terms,
             ignore_case: self.ignore_case,
             in_sites: self.sites,
-        }
-        .run(&trace)?;
+        };
+        let found = job.runs.iter().map(|run| query.run(run));
+        let found = found.collect::<Result<Vec<_>, _>>()?;
+        let count: u64 = found.iter().map(|it| it.count).sum();
 
         let mut out = reader.stdout();
         if self.count {
-            writeln!(out, "{}", found.count)?;
-        } else if found.count > 0 {
+            writeln!(out, "{count}")?;
+        } else {
             if reader.printer().colour {
                 reader.style.highlights.extend_from_slice(&self.terms);
             }
-            let mut is_shown = found.selector(Context {
+            let context = Context {
                 ancestors: !self.no_ancestors,
                 subtree: self.subtree,
-            });
-            let (printer, mut line) = (reader.printer(), String::new());
-            trace.each(|event| match is_shown(event) {
-                true => out.write_all(printer.line(&mut line, event).as_bytes()),
+            };
+            let mut is_shown = Vec::from_iter(found.iter().map(|it| it.selector(context)));
+            let (printers, mut line) = (reader.printer().for_each_run(&job), String::new());
+            let with_results = (0..found.len()).filter(|&run| found[run].count > 0);
+            let starts = with_results.map(|run| (run, Bookmark::default()));
+            job.each_after(starts, |run, event| match is_shown[run](event) {
+                true => out.write_all(printers[run].line(&mut line, event).as_bytes()),
                 false => Ok(()),
             })?;
         }
         out.flush()?;
 
-        reader.warn_of_gaps(&trace);
-        for &index in &found.missing {
-            reader.note("note", &format!("`{}` is in no record", self.terms[index]));
+        reader.warn_of_gaps_in(&job);
+        for (index, term) in self.terms.iter().enumerate() {
+            if found.iter().all(|it| it.missing.contains(&index)) {
+                reader.note("note", &format!("`{term}` is in no record"));
+            }
         }
-        if found.is_whole_run {
+        if found.iter().any(|it| it.is_whole_run) {
+            let runs = job.name_all((0..found.len()).filter(|&run| found[run].is_whole_run));
+            let of = job
+                .single()
+                .map_or_else(|| format!("in {runs}, "), |_| String::new());
             reader.note(
                 "note",
-                "no scope holds all the terms, only the run as a whole",
+                &format!("{of}no scope holds all the terms, only the run as a whole"),
             );
         }
-        Ok(if found.count > 0 {
+        Ok(if count > 0 {
             ExitCode::SUCCESS
         } else {
             ExitCode::FAILURE

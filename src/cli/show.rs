@@ -1,6 +1,6 @@
-//! `ocannl-debug show`: a run as a tree, whole or in part, or as it happens.
+//! `ocannl-debug show`: a run or a job as a tree, whole or in part, or as it happens.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -10,7 +10,7 @@ use std::time::Duration;
 use ocannl_debug_core::config::Sources;
 use ocannl_debug_core::glob::Glob;
 use ocannl_debug_core::logging::{Channel, Escaped, Level};
-use ocannl_debug_trace::{Body, Bookmark, Event, ThreadId, Trace};
+use ocannl_debug_trace::{Body, Bookmark, Event, Job, ThreadId};
 
 use super::reading::{Reader, Stretch};
 use super::{Misuse, Outcome, settings};
@@ -19,7 +19,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run's directory [default: the newest under log_dir]
+    /// A run's directory, or one that holds a job's ranks [default: the newest run under log_dir]
     run: Option<PathBuf>,
     /// Only lines on these channels, such as `memory+kernel`
     #[arg(long, alias = "channels", value_name = "CHANNELS")]
@@ -50,45 +50,50 @@ struct Filter<'a> {
     args: &'a Args,
     stretch: RangeInclusive<u64>,
     kernels: Vec<Glob>,
-    /// Each thread so far with its name, and whether it is wanted.
-    threads: BTreeMap<ThreadId, (String, bool)>,
+    /// Each thread so far and the index of its run, with its name and whether it is wanted.
+    threads: BTreeMap<(ThreadId, usize), (String, bool)>,
+    /// That of each run.
+    offsets: Vec<u64>,
     has_admitted: bool,
 }
 
 impl Args {
     pub fn run(self, sources: &Sources) -> Outcome {
         let reader = Reader::new(&settings(sources)?);
-        let trace = reader.open(self.run.as_deref())?;
+        let mut job = reader.open_job(self.run.as_deref())?;
         let kernels = self.kernel.iter().map(|glob| Glob::new(glob)).collect();
         let mut filter = Filter {
             args: &self,
             stretch: self.stretch.range()?,
             kernels,
             threads: BTreeMap::new(),
+            offsets: job.runs.iter().map(|run| run.offset).collect(),
             has_admitted: false,
         };
         let mut out = reader.stdout();
 
         let mut skip = 0;
         if let Some(tail) = self.tail {
-            trace.each(|event| {
-                skip += u64::from(filter.admits(event));
+            job.each(|run, event| {
+                skip += u64::from(filter.admits(run, event));
                 Ok(())
             })?;
             skip = skip.saturating_sub(tail);
         }
         if self.is_whole() {
-            trace.write_heading(&mut out)?;
+            job.write_heading(&mut out)?;
         }
-        let trace = self.print(&reader, trace, &mut filter, skip, &mut out)?;
+        self.print(&reader, &mut job, &mut filter, skip, &mut out)?;
         if self.is_whole() {
-            writeln!(out, "# ending: {}", Escaped(&trace.ending()))?;
+            job.write_endings(&mut out)?;
         }
         out.flush()?;
-        reader.warn_of_gaps(&trace);
+        reader.warn_of_gaps_in(&job);
         filter.complain(&reader)?;
-        if !self.is_whole() && !trace.ended_well() {
-            reader.note("ending", &trace.ending());
+        for (ending, is_well) in job.endings() {
+            if !self.is_whole() && !is_well {
+                reader.note("ending", &ending);
+            }
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -102,75 +107,70 @@ impl Args {
             && self.kernel.is_empty()
     }
 
-    /// Prints all but the first `skip` lines. Returns the last look that it took at the run.
+    /// Prints all but the first `skip` lines. It leaves `job` as it last saw it.
     fn print(
         &self,
         reader: &Reader,
-        mut trace: Trace,
+        job: &mut Job,
         filter: &mut Filter<'_>,
         mut skip: u64,
         out: &mut impl Write,
-    ) -> io::Result<Trace> {
-        let (printer, mut line) = (reader.printer(), String::new());
-        let mut bookmark = Bookmark::default();
+    ) -> io::Result<()> {
+        let mut line = String::new();
+        let mut bookmarks =
+            Vec::from_iter((0..job.runs.len()).map(|run| (run, Bookmark::default())));
         // Calls that were in flight are printed again when they return.
-        let mut in_flight = Vec::new();
+        let mut in_flight = Vec::<(usize, _, _, _)>::new();
         loop {
-            let mut cursor = trace.cursor(bookmark);
-            while let Some(event) = cursor.next()? {
-                if event.is_in_flight() {
-                    in_flight.push((event.address, event.thread, event.time));
-                }
-                match (filter.admits(&event), skip) {
-                    (false, _) => {}
-                    (true, 0) => out.write_all(printer.line(&mut line, &event).as_bytes())?,
-                    (true, _) => skip -= 1,
-                }
-            }
-            bookmark = cursor.into_bookmark();
-            if !self.follow || !trace.is_live() {
-                return Ok(trace);
-            }
-            out.flush()?;
-            std::thread::sleep(POLL_INTERVAL);
-
-            let next = Trace::open(trace.journal())?;
-            if (next.catalog.run.pid, next.catalog.run.started)
-                != (trace.catalog.run.pid, trace.catalog.run.started)
-            {
-                return Err(io::Error::other(
-                    "the run has ended, and a new one has taken its directory",
-                ));
-            }
-            trace = next;
-            for call @ (address, thread, time) in std::mem::take(&mut in_flight) {
+            let printers = reader.printer().for_each_run(job);
+            for call @ (run, address, thread, time) in std::mem::take(&mut in_flight) {
                 line.clear();
-                trace.revisit(address, thread, time, |event| {
+                job.runs[run].revisit(address, thread, time, |event| {
                     if event.is_in_flight() {
                         in_flight.push(call);
-                    } else if filter.admits(event) {
-                        printer.line(&mut line, event);
+                    } else if filter.admits(run, event) {
+                        printers[run].line(&mut line, event);
                     }
                 })?;
                 out.write_all(line.as_bytes())?;
             }
+            bookmarks = job.each_after(bookmarks, |run, event| {
+                if event.is_in_flight() {
+                    in_flight.push((run, event.address, event.thread, event.time));
+                }
+                match (filter.admits(run, event), skip) {
+                    (false, _) => {}
+                    (true, 0) => out.write_all(printers[run].line(&mut line, event).as_bytes())?,
+                    (true, _) => skip -= 1,
+                }
+                Ok(())
+            })?;
+            bookmarks.retain(|it| job.runs[it.0].is_live());
+            if !self.follow || bookmarks.is_empty() {
+                return Ok(());
+            }
+            out.flush()?;
+            std::thread::sleep(POLL_INTERVAL);
+            job.refresh()?;
         }
     }
 }
 
 impl Filter<'_> {
-    fn admits(&mut self, event: &Event<'_>) -> bool {
+    fn admits(&mut self, run: usize, event: &Event<'_>) -> bool {
         let args = self.args;
         if let Body::Thread { thread, name } = event.body {
             let is_wanted = args
                 .thread
                 .iter()
                 .any(|word| names_thread(word, thread, name));
-            self.threads.insert(thread, (name.into(), is_wanted));
+            self.threads.insert((thread, run), (name.into(), is_wanted));
         }
         let is_wanted_kernel = |name: &str| self.kernels.iter().any(|glob| glob.picks(name.into()));
         let is_admitted = event.has_line()
-            && self.stretch.contains(&event.time)
+            && self
+                .stretch
+                .contains(&event.time.saturating_add(self.offsets[run]))
             && args.depth.is_none_or(|depth| event.depth() <= depth)
             && args.level.is_none_or(|level| {
                 level
@@ -183,7 +183,11 @@ impl Filter<'_> {
             && args
                 .channel
                 .is_none_or(|channels| channels.intersects(event.channels()))
-            && (args.thread.is_empty() || self.threads.get(&event.thread).is_some_and(|it| it.1))
+            && (args.thread.is_empty()
+                || self
+                    .threads
+                    .get(&(event.thread, run))
+                    .is_some_and(|it| it.1))
             && (self.kernels.is_empty() || event.kernel().is_some_and(is_wanted_kernel));
         self.has_admitted |= is_admitted;
         is_admitted
@@ -195,14 +199,15 @@ impl Filter<'_> {
         let is_known = |word: &&String| {
             self.threads
                 .iter()
-                .any(|(&id, it)| names_thread(word, id, &it.0))
+                .any(|(&(id, _), it)| names_thread(word, id, &it.0))
         };
         if let Some(word) = self.args.thread.iter().find(|word| !is_known(word)) {
-            let listed = self.threads.iter().take(LISTED);
+            let known = BTreeSet::from_iter(self.threads.iter().map(|(key, it)| (key.0, &it.0)));
+            let listed = known.iter().take(LISTED);
             let mut all: Vec<_> = listed
-                .map(|(id, it)| format!("{} ({})", id.get(), Escaped(&it.0)))
+                .map(|(id, name)| format!("{} ({})", id.get(), Escaped(name)))
                 .collect();
-            all.extend((self.threads.len() > LISTED).then(|| "and more".into()));
+            all.extend((known.len() > LISTED).then(|| "and more".into()));
             return Err(Misuse(format!(
                 "the run has no thread `{}`; it has {}",
                 Escaped(word),

@@ -49,12 +49,12 @@ impl Args {
 
         // Declared first, so that it outlives the connection to it.
         let temporary;
-        let db = if let Some(db) = self.run.as_deref().and_then(open) {
+        let db = if let Some(db) = self.run.as_deref().and_then(|path| open(path, &reader)) {
             db
         } else {
             let trace = reader.open(self.run.as_deref())?;
             let saved = trace.journal().with_extension("db");
-            match open(&saved) {
+            match open(&saved, &reader) {
                 Some(db) => db,
                 None => {
                     if saved.exists() {
@@ -66,7 +66,8 @@ impl Args {
                     }
                     temporary = tempfile::NamedTempFile::new()?.into_temp_path();
                     db::write(&trace, &temporary)?;
-                    open(&temporary).ok_or("the database that was just written cannot be read")?
+                    open(&temporary, &reader)
+                        .ok_or("the database that was just written cannot be read")?
                 }
             }
         };
@@ -125,13 +126,20 @@ impl Args {
     }
 }
 
-/// The database at `path`, if there is one, it has our schema, and its pages are sound. That is asked
-/// first, since rows that are printed cannot be taken back.
-fn open(path: &Path) -> Option<Connection> {
+/// The database at `path`, if there is one, it has a schema of ours, and its pages are sound. That is
+/// asked first, since rows that are printed cannot be taken back.
+fn open(path: &Path, reader: &Reader) -> Option<Connection> {
     let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).ok()?;
-    let is_ours = db.pragma_query_value(None, "user_version", |row| row.get(0)) == Ok(db::VERSION);
-    (is_ours && db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0)) == Ok("ok".to_owned()))
-        .then_some(db)
+    let version = db.pragma_query_value(None, "user_version", |row| row.get(0));
+    let version = version.ok().filter(|it| (1..=db::VERSION).contains(it))?;
+    let verdict: String = db
+        .query_row("PRAGMA quick_check(1)", [], |row| row.get(0))
+        .ok()?;
+    if verdict == "ok" && version == 1 {
+        let lent = db::lend_findings(&db, path);
+        reader.warn(&lent.unwrap_or_else(|error| vec![format!("findings are missing: {error}")]));
+    }
+    (verdict == "ok").then_some(db)
 }
 
 fn to_json(value: ValueRef<'_>) -> Json {

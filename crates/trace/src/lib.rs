@@ -14,6 +14,7 @@ mod options;
 pub mod query;
 mod read;
 mod store;
+pub mod words;
 mod write;
 
 pub use directory::{Listing, RunDir};

@@ -16,9 +16,10 @@ use std::{fs, io};
 
 use ocannl_debug::config::Settings;
 use ocannl_debug_trace::query::diff;
+use ocannl_debug_trace::query::ranks::JobStats;
 use ocannl_debug_trace::query::search::{Context, Query};
 use ocannl_debug_trace::query::stats::Stats;
-use ocannl_debug_trace::{Format, Printer, Style, Trace, db};
+use ocannl_debug_trace::{Format, Job, Printer, Style, Trace, db};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Target, files, scratch};
@@ -47,8 +48,8 @@ const FORMATS: [Format; 6] = [
     Format::Perfetto,
     Format::Dot,
 ];
-/// The formats, and then the database, `stats`, `search` and `diff`.
-const USES: u8 = 10;
+/// The formats, and then the database, `stats`, `search`, `diff`, and what the command makes of a job.
+const USES: u8 = 11;
 
 fn sample(name: &str) -> Vec<u8> {
     files("tests/data/trace-v1", name).remove(0)
@@ -173,6 +174,14 @@ fn make(what: u8, text: &[u8]) -> io::Result<Trace> {
                 Printer::plain(&style),
                 3,
             )?);
+        }
+        10 => {
+            let mut job = Job::from(open("debug", text)?);
+            job.runs.push(open("other", text)?);
+            black_box(JobStats::of(&job, 0..=u64::MAX, true)?);
+            for format in [Format::Text, Format::Perfetto, Format::Otlp, Format::Junit] {
+                format.write_job(&job, &style, &mut io::sink())?;
+            }
         }
         format => {
             let mut out = Vec::new();

@@ -92,6 +92,8 @@ pages! {
     needs_nvcc_a_program_that_nvcc_builds: "docs/nvcc.md",
     #[ignore = "needs numba-cuda"]
     needs_python_libraries: "docs/libraries.md",
+    #[ignore = "needs DuckDB"]
+    needs_duckdb_many_ranks: "docs/ranks.md",
     logging: "docs/logging.md",
     shadow_runs_and_replay: "docs/shadow-and-replay.md",
     the_trace: "docs/trace.md",

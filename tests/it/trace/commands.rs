@@ -134,8 +134,10 @@ fn show_follows_a_live_run_to_its_end() {
 #[test]
 fn a_closed_pipe_ends_a_command_quietly() {
     let project = trained();
-    let exports = ["jsonl", "text", "html", "markdown", "perfetto"]
-        .map(|format| vec!["export", "--format", format]);
+    let exports = [
+        "jsonl", "text", "html", "markdown", "perfetto", "otlp", "sarif", "junit",
+    ]
+    .map(|format| vec!["export", "--format", format]);
     for args in [
         vec!["show"],
         vec!["search", "pass"],

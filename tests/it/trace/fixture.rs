@@ -38,6 +38,17 @@ impl Project {
         std::fs::read_to_string(self.path(name)).unwrap()
     }
 
+    /// Makes `directory` a copy of one of the frozen runs.
+    pub fn restore(&self, sample: &str, directory: &str) {
+        std::fs::create_dir_all(self.path(directory)).unwrap();
+        let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data");
+        for file in samples.join(sample).read_dir().unwrap().map(Result::unwrap) {
+            let name = file.file_name().into_string().unwrap();
+            let name = name.replace("manifest", ".ocannl-files");
+            std::fs::copy(file.path(), self.path(directory).join(name)).unwrap();
+        }
+    }
+
     /// Starts a run of a program called `app`.
     pub fn start(&self) -> Run {
         self.start_with(|_| {})
@@ -158,11 +169,16 @@ impl Run {
 
     pub fn scope(self, name: &str, body: impl FnOnce(Self)) {
         self.journal.enter(&self.event(name, ""));
-        body(Self {
+        body(self.inside());
+        self.journal.exit(&self.event(name, ""), false);
+    }
+
+    /// As seen from inside one more scope.
+    pub fn inside(self) -> Self {
+        Self {
             depth: self.depth + 1,
             ..self
-        });
-        self.journal.exit(&self.event(name, ""), false);
+        }
     }
 
     /// Begins a call at `line` of `src/gpu.rs`.

@@ -1,7 +1,6 @@
 //! The files that `debug_backend` and `export` write.
 
 use std::fs;
-use std::path::Path;
 
 use ocannl_debug::Channel;
 use ocannl_debug::config::DebugBackend;
@@ -174,7 +173,7 @@ fn jsonl_has_an_object_for_each_call_scope_or_message() {
     let launch = json!({
         "id": 7, "parent": 4, "kind": "call", "name": "cuLaunchKernel", "text": "forward<<<4, 256>>>(buf#2) stream=0",
         "channels": ["kernel", "queue"], "level": 2, "thread": 1, "depth": 2, "device": 0, "stream": 0, "kernel": "forward",
-        "function": "app::gpu", "file": "src/gpu.rs", "line": 30,
+        "function": "app::gpu", "file": "src/gpu.rs", "line": 30, "rank": null, "host": null, "pid": std::process::id(),
     });
     assert_eq!(records[6], launch);
 }
@@ -344,21 +343,8 @@ fn perfetto_can_tie_each_arrow_and_note_to_its_place() {
 /// The samples are of [`Run::train`]. They never change: a new version gets a directory of its own.
 #[test]
 fn version_1_of_each_stored_format_can_still_be_read() {
-    let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/trace-v1");
     let project = Project::new();
-    fs::create_dir_all(project.path("log_files/app")).unwrap();
-    for (sample, name) in [
-        ("manifest", ".ocannl-files"),
-        ("debug.journal", "debug.journal"),
-        ("debug.catalog", "debug.catalog"),
-        ("debug.db", "debug.db"),
-    ] {
-        fs::copy(
-            samples.join(sample),
-            project.path("log_files/app").join(name),
-        )
-        .unwrap();
-    }
+    project.restore("trace-v1", "log_files/app");
     assert_eq!(project.lines(&["show"]), TRAINING);
     assert_eq!(project.command(&["show"]).stderr, "");
 

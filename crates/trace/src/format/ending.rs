@@ -3,6 +3,7 @@
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use ocannl_debug_core::guest::survive_size_limit;
 
@@ -59,9 +60,13 @@ pub fn conclude(options: &Options, pid: u32, ending: Ending) -> Option<PathBuf> 
         .ok()
         .filter(|trace| trace.catalog.ending.is_none())?;
     let stem = trace.journal().file_stem()?.to_string_lossy().into_owned();
+    // Which rank died first cannot be told from their records, as the others may have been waiting.
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let time =
+        (now.checked_sub(trace.catalog.run.started)).and_then(|it| it.as_nanos().try_into().ok());
     let concluded = append_fact(
         &trace.journal().with_extension(CATALOG),
-        &Fact::Ended { time: None, ending },
+        &Fact::Ended { time, ending },
     )
     .and_then(|()| {
         write_chosen(

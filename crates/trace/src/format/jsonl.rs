@@ -1,4 +1,4 @@
-//! JSON Lines: an object for each call, scope or message, in order of time.
+//! JSON Lines: an object for each call, scope or message, run by run and in order of time.
 
 use std::io::{self, Write};
 
@@ -21,6 +21,10 @@ struct Object<'a> {
     duration_ns: Option<u64>,
     thread: u32,
     depth: u16,
+    rank: Option<u32>,
+    host: Option<&'a str>,
+    pid: u32,
+    unix_ns: u64,
     #[serde(flatten)]
     site: Option<Frame<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -54,7 +58,11 @@ struct Stream {
     stream: u32,
 }
 
-pub fn write(trace: &Trace, out: &mut impl Write) -> io::Result<()> {
+pub fn write(runs: &[Trace], out: &mut impl Write) -> io::Result<()> {
+    runs.iter().try_for_each(|run| write_run(run, out))
+}
+
+fn write_run(trace: &Trace, out: &mut impl Write) -> io::Result<()> {
     let ends = ScopeEnds::of(trace)?;
     let mut text = String::new();
     trace.each(|event| {
@@ -77,10 +85,14 @@ pub fn write(trace: &Trace, out: &mut impl Write) -> io::Result<()> {
             text: &text,
             channels: event.channels().names().collect(),
             level: event.level().to_i8(),
-            time_ns: event.time,
+            time_ns: trace.job_time(event.time),
             duration_ns,
             thread: event.thread.get(),
             depth: event.depth(),
+            rank: trace.placement.rank,
+            host: trace.placement.host.as_deref(),
+            pid: trace.catalog.run.pid,
+            unix_ns: trace.catalog.run.unix_time(event.time),
             site: event.site().map(|it| Frame {
                 function: &it.function,
                 file: &it.file,

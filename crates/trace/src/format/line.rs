@@ -8,7 +8,7 @@ use ocannl_debug_core::logging::layout::{self, Mark};
 use ocannl_debug_core::logging::{Escaped, Level};
 
 use crate::store::catalog::Site;
-use crate::{Body, Event, Location, Style, TimeTag};
+use crate::{Body, Event, Job, Location, Style, TimeTag, Trace};
 
 /// What stands in place of the duration of a call that has not returned.
 pub const IN_FLIGHT: &str = "in flight";
@@ -28,6 +28,8 @@ pub struct Printer<'a> {
     pub colour: bool,
     /// Whether a message's line breaks are spelled out.
     pub one_line: bool,
+    /// In a job, the run whose lines these are, and the width of the column for its title.
+    pub member: Option<(&'a Trace, usize)>,
 }
 
 impl<'a> Printer<'a> {
@@ -37,7 +39,19 @@ impl<'a> Printer<'a> {
             style,
             colour: false,
             one_line: false,
+            member: None,
         }
+    }
+
+    /// One like it for each run of `job`, which says whose line it is and tells the job's time.
+    pub fn for_each_run(self, job: &'a Job) -> Vec<Self> {
+        let widths = job.runs.iter().map(|run| run.title.chars().count());
+        let width = widths.max().filter(|_| job.single().is_none());
+        let own = |run| Self {
+            member: Some(run).zip(width),
+            ..self
+        };
+        job.runs.iter().map(own).collect()
     }
 
     /// The line of `event` with its line break, made in `buffer`. It is empty for bookkeeping.
@@ -55,8 +69,13 @@ impl<'a> Printer<'a> {
     /// Appends the margin and what the event says.
     pub fn write_subject(&self, out: &mut String, event: &Event<'_>) {
         let start = out.len();
-        if let Some(time) = self.style.time(event) {
+        let offset = self.member.map_or(0, |(run, _)| run.offset);
+        if let Some(time) = self.style.time_after(offset, event) {
             self.paint(out, DIM, format_args!("{time} "));
+        }
+        if let Some((run, width)) = self.member {
+            let gap = width - run.title.chars().count() + 1;
+            _ = write!(out, "{}{:gap$}", Escaped(&run.title), "");
         }
         self.paint(out, DIM, format_args!("T{:<2} ", event.thread));
         let (label, colour) = layout::label(event.level(), event.channels());
@@ -160,9 +179,14 @@ impl<'a> Printer<'a> {
 impl Style {
     /// The time that `event` is tagged with, if any.
     pub fn time(&self, event: &Event<'_>) -> Option<impl fmt::Display + use<>> {
-        let time = event.time;
+        self.time_after(0, event)
+    }
+
+    /// The same, in a run that began `offset` into its job.
+    fn time_after(&self, offset: u64, event: &Event<'_>) -> Option<impl fmt::Display + use<>> {
+        let time = event.time.saturating_add(offset);
         let clock = match self.time? {
-            TimeTag::Clock => Some(event.catalog.run.clock(time)),
+            TimeTag::Clock => Some(event.catalog.run.clock(event.time)),
             TimeTag::Elapsed => None,
         };
         Some(fmt::from_fn(move |f| match &clock {

@@ -26,6 +26,11 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'_')
     .remove(b'~');
 
+/// `path` as a part of a URL.
+pub fn encode(path: &Path) -> String {
+    utf8_percent_encode(&path.to_string_lossy(), RESERVED).to_string()
+}
+
 impl Style {
     /// The URL of `site`: `hyperlink_prefix` and the path within the project, or else the file's
     /// place on this machine.
@@ -34,8 +39,6 @@ impl Style {
         if site.path.is_empty() {
             return None;
         }
-        let encode =
-            |path: &Path| utf8_percent_encode(&path.to_string_lossy(), RESERVED).to_string();
         let project = directory
             .ancestors()
             .filter(|it| it.join("Cargo.toml").exists())

@@ -1,5 +1,7 @@
 //! Everything that is made from the journal, at exit or later by the command.
 
+#[cfg(feature = "cli")]
+mod checkout;
 #[cfg(feature = "db")]
 pub mod db;
 #[cfg(feature = "cli")]
@@ -9,14 +11,20 @@ mod fields;
 mod html;
 #[cfg(feature = "cli")]
 mod jsonl;
+#[cfg(feature = "cli")]
+mod junit;
 pub mod line;
 mod links;
 mod markdown;
+#[cfg(feature = "cli")]
+mod otlp;
+mod overview;
 mod perfetto;
+#[cfg(feature = "cli")]
+mod sarif;
 
 use std::io::{self, BufWriter, Write};
-
-use ocannl_debug_core::logging::Escaped;
+use std::slice;
 
 pub use self::ending::{conclude, write_chosen};
 #[cfg(feature = "cli")]
@@ -43,6 +51,15 @@ pub enum Format {
     #[cfg(feature = "cli")]
     /// The flow of data between kernels and copies, for Graphviz
     Dot,
+    #[cfg(feature = "cli")]
+    /// Spans for OpenTelemetry, as OTLP/JSON
+    Otlp,
+    #[cfg(feature = "cli")]
+    /// The findings on their lines, for code review
+    Sarif,
+    #[cfg(feature = "cli")]
+    /// The findings and how each run ended, as a test report
+    Junit,
 }
 
 impl Format {
@@ -51,13 +68,24 @@ impl Format {
         let mut out = BufWriter::with_capacity(64 << 10, out);
         match self {
             #[cfg(feature = "cli")]
-            Self::Jsonl => jsonl::write(trace, &mut out),
+            Self::Jsonl => jsonl::write(slice::from_ref(trace), &mut out),
             Self::Text => write_text(trace, style, &mut out),
             Self::Html => html::write(trace, style, &mut out),
             Self::Markdown => markdown::write(trace, style, &mut out),
-            Self::Perfetto => perfetto::write(trace, &mut out),
+            Self::Perfetto => perfetto::write(
+                slice::from_ref(trace),
+                trace.overview(),
+                &trace.notices(),
+                &mut out,
+            ),
             #[cfg(feature = "cli")]
             Self::Dot => dot::write(trace, &mut out),
+            #[cfg(feature = "cli")]
+            Self::Otlp => otlp::write(slice::from_ref(trace), &mut out),
+            #[cfg(feature = "cli")]
+            Self::Sarif | Self::Junit => {
+                self.write_job(&Trace::open(trace.journal())?.into(), style, &mut out)
+            }
         }?;
         out.flush()
     }
@@ -65,7 +93,10 @@ impl Format {
     /// Writes all the runs of `job`.
     #[cfg(feature = "cli")]
     pub fn write_job(self, job: &Job, style: &Style, out: &mut dyn Write) -> io::Result<()> {
-        if let Some(trace) = job.single() {
+        if let Some(trace) = job
+            .single()
+            .filter(|_| !matches!(self, Self::Sarif | Self::Junit))
+        {
             return self.write(trace, style, out);
         }
         let one_run_only = || {
@@ -78,11 +109,30 @@ impl Format {
         match self {
             Self::Html => one_run_only(),
 
-            Self::Jsonl | Self::Text | Self::Perfetto | Self::Markdown | Self::Dot => {
-                one_run_only()
-            }
+            Self::Jsonl => jsonl::write(&job.runs, &mut out),
+            Self::Text => write_job_text(job, style, &mut out),
+            Self::Perfetto => perfetto::write(&job.runs, job.overview(), &job.notices(), &mut out),
+            Self::Otlp => otlp::write(&job.runs, &mut out),
+            Self::Sarif => sarif::write(job, &mut out),
+            Self::Junit => junit::write(job, &mut out),
+            Self::Markdown | Self::Dot => one_run_only(),
         }?;
         out.flush()
+    }
+
+    /// What it lacks of `job`, beyond the job's own [notices](Job::notices).
+    #[cfg(feature = "cli")]
+    pub fn notices(self, job: &Job) -> Vec<String> {
+        match self {
+            Self::Otlp => otlp::notices(&job.runs),
+            Self::Sarif | Self::Junit => job
+                .findings()
+                .1
+                .into_iter()
+                .chain(job.unchecked())
+                .collect(),
+            _ => Vec::new(),
+        }
     }
 
     fn extension(self) -> &'static str {
@@ -95,42 +145,13 @@ impl Format {
             Self::Perfetto => "perfetto.json",
             #[cfg(feature = "cli")]
             Self::Dot => "dot",
+            #[cfg(feature = "cli")]
+            Self::Otlp => "otlp.json",
+            #[cfg(feature = "cli")]
+            Self::Sarif => "sarif",
+            #[cfg(feature = "cli")]
+            Self::Junit => "xml",
         }
-    }
-}
-
-impl Trace {
-    /// The facts that head a report, each with its label.
-    pub fn overview(&self) -> Vec<(&'static str, String)> {
-        let catalog = &self.catalog;
-        let mut facts = vec![
-            ("command", catalog.run.command_line()),
-            ("directory", catalog.run.directory.clone()),
-            (
-                "started",
-                format!("{}, as process {}", catalog.run.clock(0), catalog.run.pid),
-            ),
-        ];
-        facts.extend(
-            catalog
-                .devices
-                .iter()
-                .map(|device| ("device", format!("{device} ({})", catalog.backend))),
-        );
-        let set = catalog.run.settings.iter().filter(|setting| setting.is_set);
-        facts.extend(set.map(|setting| ("setting", setting.to_string())));
-        facts.extend(self.omission().map(|omission| ("note", omission)));
-        facts.push(("ending", self.ending()));
-        facts
-    }
-
-    /// Writes the overview as comments, but for the ending, which goes after the records.
-    pub fn write_heading(&self, out: &mut impl Write) -> io::Result<()> {
-        let mut facts = self.overview();
-        facts.pop();
-        facts
-            .iter()
-            .try_for_each(|(label, text)| writeln!(out, "# {label}: {}", Escaped(text)))
     }
 }
 
@@ -138,9 +159,15 @@ fn write_text(trace: &Trace, style: &Style, out: &mut impl Write) -> io::Result<
     trace.write_heading(out)?;
     let (printer, mut line) = (line::Printer::plain(style), String::new());
     trace.each(|event| out.write_all(printer.line(&mut line, event).as_bytes()))?;
-    trace
-        .damage()
-        .iter()
-        .try_for_each(|damage| writeln!(out, "# note: {}", Escaped(damage)))?;
-    writeln!(out, "# ending: {}", Escaped(&trace.ending()))
+    let notes = trace.damage().into_iter().map(|it| ("note", it));
+    overview::write_comments(notes.chain([("ending", trace.ending())]), out)
+}
+
+#[cfg(feature = "cli")]
+fn write_job_text(job: &Job, style: &Style, out: &mut impl Write) -> io::Result<()> {
+    job.write_heading(out)?;
+    let (printers, mut line) = (line::Printer::plain(style).for_each_run(job), String::new());
+    job.each(|run, event| out.write_all(printers[run].line(&mut line, event).as_bytes()))?;
+    overview::write_comments(job.notices().into_iter().map(|it| ("note", it)), out)?;
+    job.write_endings(out)
 }

@@ -1,6 +1,6 @@
 //! The Trace Event Format, which ui.perfetto.dev and chrome://tracing open.
 //!
-//! The program is one process with a track for each thread. Each device is another, with a track
+//! Each run is one process with a track for each thread. Each of its devices is another, with a track
 //! for each stream. A flow is the arrow from a call to the work that it submitted.
 
 use std::io::{self, Write};
@@ -10,12 +10,23 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::fields::Fields;
+use super::overview::Fact;
 use crate::op::StreamId;
 use crate::read::{Kind, Memory, ScopeEnds, Streams};
 use crate::store::record::{Span, ThreadId};
 use crate::{Body, Event, Trace};
 
-const HOST: u32 = 1;
+/// Viewers take the ids of threads to be unique across processes, so those of streams start here.
+const FIRST_STREAM: u32 = 1_000_000;
+
+/// What the runs so far have used up.
+#[derive(Clone, Copy, Default)]
+struct Used {
+    pid: u32,
+    tid: u32,
+    streams: u32,
+    flows: u64,
+}
 
 #[derive(Clone, Copy, Default, Serialize)]
 struct Track {
@@ -68,59 +79,62 @@ struct Writer<'a, W> {
     devices: FxHashSet<u16>,
     /// Each stream's track, and the end of the last slice on it.
     streams: FxHashMap<StreamId, (Track, u64)>,
-    flows: u64,
+    /// What the earlier runs used, and the same with this one.
+    before: Used,
+    used: Used,
+    /// What goes before the names of its processes.
+    prefix: String,
     separator: &'static str,
 }
 
-pub fn write(trace: &Trace, out: &mut impl Write) -> io::Result<()> {
-    let ends = ScopeEnds::of(trace)?;
-    let end_of_run = ends.last_time.max(trace.catalog.ended.unwrap_or(0));
-    let notes = trace.damage().into_iter().map(|text| ("note", text));
-    let about: Vec<_> = trace
-        .overview()
-        .into_iter()
-        .chain(notes)
-        .map(|(label, text)| format!("{label}: {text}"))
-        .collect();
-    write!(
-        out,
-        r#"{{"displayTimeUnit":"ns","metadata":{},"traceEvents":["#,
-        json!({ "run": about })
-    )?;
-
-    let mut writer = Writer {
-        out,
-        trace,
-        threads: FxHashSet::default(),
-        devices: FxHashSet::default(),
-        streams: FxHashMap::default(),
-        flows: 0,
-        separator: "\n",
-    };
-    let host = Track { pid: HOST, tid: 0 };
-    writer.title("process_name", host, &trace.catalog.run.program)?;
-    for notice in trace.notices() {
-        writer.put(TraceEvent::<()> {
-            ph: "i",
-            name: &notice,
-            cat: "note",
-            s: Some("g"),
-            track: host,
-            ..TraceEvent::default()
-        })?;
+/// `known` is what was known to be missing before the runs were read.
+pub fn write(
+    runs: &[Trace],
+    facts: Vec<Fact>,
+    known: &[String],
+    out: &mut impl Write,
+) -> io::Result<()> {
+    out.write_all(br#"{"displayTimeUnit":"ns","traceEvents":["#)?;
+    let mut used = Used::default();
+    for (index, trace) in runs.iter().enumerate() {
+        let mut writer = Writer {
+            out: &mut *out,
+            trace,
+            threads: FxHashSet::default(),
+            devices: FxHashSet::default(),
+            streams: FxHashMap::default(),
+            before: used,
+            used: Used {
+                pid: used.pid + 1,
+                ..used
+            },
+            prefix: if runs.len() > 1 {
+                format!("{}: ", trace.title)
+            } else {
+                String::new()
+            },
+            separator: if index == 0 { "\n" } else { ",\n" },
+        };
+        writer.run()?;
+        used = writer.used;
     }
-    let (mut memory, mut streams) = (Memory::at_start(&trace.catalog), Streams::default());
-    writer.count(0, &memory)?;
-    trace.each(|event| {
-        writer.record(event, &ends, end_of_run)?;
-        if memory.apply(event, |_, _| {}) {
-            writer.count(event.time, &memory)?;
-        }
-        streams
-            .apply(event)
-            .map_or(Ok(()), |(span, call)| writer.work(span, call.is_some()))
-    })?;
-    writer.out.write_all(b"\n]}\n")
+    let damage = runs.iter().flat_map(Trace::damage);
+    let found = damage.filter(|damage| !known.iter().any(|it| it.ends_with(damage)));
+    let notes = known
+        .iter()
+        .cloned()
+        .chain(found)
+        .map(|text| ("note", text));
+    let notes = Vec::from_iter(notes.filter(|note| !facts.contains(note)));
+    let about = facts
+        .iter()
+        .chain(&notes)
+        .map(|(label, text)| format!("{label}: {text}"));
+    writeln!(
+        out,
+        "\n],\"metadata\":{}}}",
+        json!({ "run": Vec::from_iter(about) })
+    )
 }
 
 fn micros(nanoseconds: u64) -> f64 {
@@ -128,6 +142,68 @@ fn micros(nanoseconds: u64) -> f64 {
 }
 
 impl<W: Write> Writer<'_, W> {
+    fn run(&mut self) -> io::Result<()> {
+        let trace = self.trace;
+        let ends = ScopeEnds::of(trace)?;
+        let end_of_run = ends.last_time.max(trace.catalog.ended.unwrap_or(0));
+        let mut name = format!("{}{}", self.prefix, trace.catalog.run.program);
+        if let Some(host) = trace
+            .placement
+            .host
+            .as_ref()
+            .filter(|_| !self.prefix.is_empty())
+        {
+            name += &format!(" on {host}");
+        }
+        self.title("process_name", self.process(), &name)?;
+        for notice in trace.notices() {
+            self.put(TraceEvent::<()> {
+                ph: "i",
+                name: &format!("{}{notice}", self.prefix),
+                cat: "note",
+                s: Some("g"),
+                ts: self.at(0),
+                track: self.process(),
+                ..TraceEvent::default()
+            })?;
+        }
+        let (mut memory, mut streams) = (Memory::at_start(&trace.catalog), Streams::default());
+        self.count(0, &memory)?;
+        trace.each(|event| {
+            self.record(event, &ends, end_of_run)?;
+            if memory.apply(event, |_, _| {}) {
+                self.count(event.time, &memory)?;
+            }
+            streams
+                .apply(event)
+                .map_or(Ok(()), |(span, call)| self.work(span, call.is_some()))
+        })
+    }
+
+    /// One of the run's times, as the format has it.
+    fn at(&self, time: u64) -> f64 {
+        micros(self.trace.job_time(time))
+    }
+
+    fn process(&self) -> Track {
+        Track {
+            pid: self.before.pid + 1,
+            tid: 0,
+        }
+    }
+
+    fn thread(&mut self, thread: ThreadId) -> Track {
+        let tid = self.before.tid.saturating_add(thread.get());
+        if tid < FIRST_STREAM {
+            self.used.tid = self.used.tid.max(tid);
+        }
+        let tid = tid.min(u32::MAX - self.before.pid);
+        Track {
+            tid,
+            ..self.process()
+        }
+    }
+
     fn put(&mut self, entry: TraceEvent<'_, impl Serialize>) -> io::Result<()> {
         self.out
             .write_all(std::mem::replace(&mut self.separator, ",\n").as_bytes())?;
@@ -146,7 +222,7 @@ impl<W: Write> Writer<'_, W> {
 
     fn count(&mut self, time: u64, memory: &Memory) -> io::Result<()> {
         let (track, args) = (
-            Track { pid: HOST, tid: 0 },
+            self.process(),
             Some(match (memory.device_bytes(), memory.bytes_in_use()) {
                 (all, used) if used == all && !memory.has_parts() => json!({ "bytes": all }),
                 (all, used) => json!({ "bytes": all, "in use": used }),
@@ -156,7 +232,7 @@ impl<W: Write> Writer<'_, W> {
             ph: "C",
             name: "device memory",
             cat: "memory",
-            ts: micros(time),
+            ts: self.at(time),
             track,
             args,
             ..TraceEvent::default()
@@ -164,10 +240,7 @@ impl<W: Write> Writer<'_, W> {
     }
 
     fn record(&mut self, event: &Event<'_>, ends: &ScopeEnds, end_of_run: u64) -> io::Result<()> {
-        let track = Track {
-            pid: HOST,
-            tid: event.thread.get(),
-        };
+        let track = self.thread(event.thread);
         if let Body::Thread { thread, name } = event.body
             && self.threads.insert((thread, name.into()))
         {
@@ -184,7 +257,7 @@ impl<W: Write> Writer<'_, W> {
             ph: if is_instant { "i" } else { "X" },
             name: if is_instant { &text } else { event.name() },
             cat: event.label(),
-            ts: micros(event.time),
+            ts: self.at(event.time),
             track,
             dur: (!is_instant)
                 .then(|| micros(duration.unwrap_or(end_of_run.saturating_sub(event.time)))),
@@ -220,7 +293,7 @@ impl<W: Write> Writer<'_, W> {
         let end = end.max(start.saturating_add(1));
         self.streams.insert(work.stream, (track, end));
 
-        let (ts, name) = (micros(start), &catalog.task_title(work.task));
+        let (ts, name) = (self.at(start), &catalog.task_title(work.task));
         self.put(TraceEvent::<()> {
             ph: "X",
             name,
@@ -234,23 +307,17 @@ impl<W: Write> Writer<'_, W> {
         if !has_call {
             return Ok(());
         }
-        self.flows += 1;
+        self.used.flows += 1;
         let flow = || TraceEvent::<()> {
             name: "submit",
             cat: "flow",
             ..TraceEvent::default()
         };
-        let (id, caller) = (
-            Some(self.flows),
-            Track {
-                pid: HOST,
-                tid: work.thread.get(),
-            },
-        );
+        let (id, caller) = (Some(self.used.flows), self.thread(work.thread));
         self.put(TraceEvent {
             ph: "s",
             id,
-            ts: micros(work.submitted),
+            ts: self.at(work.submitted),
             track: caller,
             ..flow()
         })?;
@@ -266,11 +333,12 @@ impl<W: Write> Writer<'_, W> {
 
     fn add_stream(&mut self, stream: StreamId) -> io::Result<Track> {
         let catalog = &self.trace.catalog;
-        // Viewers take thread ids to be unique across processes.
         let track = Track {
-            pid: HOST + 1 + u32::from(stream.device),
-            tid: 1_000_000 + self.streams.len() as u32,
+            pid: self.process().pid + 1 + u32::from(stream.device),
+            tid: FIRST_STREAM + self.used.streams,
         };
+        self.used.pid = self.used.pid.max(track.pid);
+        self.used.streams += 1;
         if self.devices.insert(stream.device) {
             let name = catalog
                 .devices
@@ -279,7 +347,7 @@ impl<W: Write> Writer<'_, W> {
             self.title(
                 "process_name",
                 track,
-                format!("device {} {name}", stream.device).trim_end(),
+                format!("{}device {} {name}", self.prefix, stream.device).trim_end(),
             )?;
         }
         self.title("thread_name", track, &catalog.stream_title(stream))?;

@@ -52,20 +52,19 @@ pub struct Found {
     ancestors: Ids,
 }
 
+/// A bit for each record, in pages, so that the stretches with no match take no room.
 #[derive(Default)]
-struct Ids(Vec<u64>);
+struct Ids(FxHashMap<u64, Box<[u64; 64]>>);
 
 impl Ids {
     fn insert(&mut self, id: u64) {
-        let word = (id / 64) as usize;
-        self.0.resize(self.0.len().max(word + 1), 0);
-        self.0[word] |= 1 << (id % 64);
+        let page = self.0.entry(id >> 12).or_insert_with(|| Box::new([0; 64]));
+        page[(id / 64 % 64) as usize] |= 1 << (id % 64);
     }
 
     fn contains(&self, id: u64) -> bool {
-        self.0
-            .get((id / 64) as usize)
-            .is_some_and(|word| word >> (id % 64) & 1 == 1)
+        let page = self.0.get(&(id >> 12));
+        page.is_some_and(|page| page[(id / 64 % 64) as usize] >> (id % 64) & 1 == 1)
     }
 }
 

@@ -131,6 +131,16 @@ struct Collector {
 impl Stats {
     /// Sums the events within `stretch`. With `by_stack`, a call site counts once for each stack.
     pub fn of(trace: &Trace, stretch: RangeInclusive<u64>, by_stack: bool) -> io::Result<Self> {
+        Self::observed(trace, stretch, by_stack, |_| {})
+    }
+
+    /// The same, in a pass of which `observe` sees every event.
+    pub(super) fn observed(
+        trace: &Trace,
+        stretch: RangeInclusive<u64>,
+        by_stack: bool,
+        mut observe: impl FnMut(&Event<'_>),
+    ) -> io::Result<Self> {
         let catalog = &trace.catalog;
         let mut it = Collector {
             memory: Memory::at_start(catalog),
@@ -145,6 +155,7 @@ impl Stats {
         trace.each(|event| {
             it.stats.duration_ns = event.time;
             it.add(event, &stretch);
+            observe(event);
             Ok(())
         })?;
         let end = it.stats.duration_ns.max(catalog.ended.unwrap_or(0));
@@ -331,7 +342,7 @@ impl Collector {
 }
 
 /// Adds up the entries that have one name, such as a kernel that two modules define.
-fn by_name(entries: impl IntoIterator<Item = (String, Timing)>) -> Vec<Timing> {
+pub(super) fn by_name(entries: impl IntoIterator<Item = (String, Timing)>) -> Vec<Timing> {
     let mut merged = BTreeMap::<String, Timing>::new();
     for (name, timing) in entries {
         let sum = merged.entry(name).or_default();

@@ -11,6 +11,7 @@ use std::io;
 use rustc_hash::FxHashMap;
 
 use super::{Event, Extent, Trace, Tree, read_at};
+use crate::Ending;
 use crate::op::Op;
 use crate::store::frame::{Frame, word_at};
 use crate::store::piece::{HEADER, LARGEST, OPENED_AT};
@@ -109,11 +110,14 @@ impl Cursor<'_> {
         };
         let lane = &mut self.lanes[index];
         let frame = Frame::trusted(&lane.bytes[offset..]);
-        let Some(frame) = frame else {
-            return Err(self.trace.unknown_record());
-        };
-        let Some(record) = frame.record(&mut self.op) else {
-            return Err(self.trace.unknown_record());
+        let Some((frame, record)) = frame.and_then(|it| Some((it, it.record(&mut self.op)?)))
+        else {
+            self.unloaded = &[];
+            self.queue.clear();
+            return self
+                .trace
+                .excuse(self.trace.unknown_record())
+                .map(|()| None);
         };
         if frame.outcome_is_damaged() {
             self.trace.journal_is_damaged.set(true);
@@ -153,7 +157,8 @@ impl Cursor<'_> {
                 .is_none_or(|&Reverse((time, _))| extent.opened <= time)
         {
             self.unloaded = later;
-            self.load(*extent)?;
+            self.load(*extent)
+                .or_else(|error| self.trace.excuse(error))?;
         }
         Ok(self.queue.peek().map(|&Reverse((time, _))| time))
     }
@@ -215,7 +220,11 @@ impl Cursor<'_> {
             }
         } else if extent.records.is_none() && lane.bytes.iter().all(|&byte| byte == 0) {
             // The run died just as it took this piece, unless it did not die.
-            if extent.offset < trace.catalog.length && trace.catalog.ended.is_some() {
+            let has_exited = matches!(
+                trace.catalog.ending,
+                Some(Ending::Exited(_) | Ending::Panicked(_))
+            );
+            if extent.offset < trace.catalog.length && has_exited {
                 trace.journal_is_damaged.set(true);
             }
             self.idle_lanes.push(index);

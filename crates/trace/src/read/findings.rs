@@ -4,12 +4,13 @@ use std::collections::VecDeque;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Event, Trace};
-use crate::op::{KernelId, Names, Subject};
+use crate::op::KernelId;
 use crate::store::finding::{STEM, VERSION};
-use crate::{Body, Finding, SiteId, ThreadId};
+use crate::words::counted;
+use crate::{Body, Finding, Job, SiteId, ThreadId};
 
 /// The findings of one run.
 #[derive(Debug, Default)]
@@ -120,7 +121,7 @@ impl Findings {
                 .or_default()
                 .push_back(index);
         }
-        let mut latest = LatestCalls::default();
+        let mut latest = LatestCalls::new(&self.all);
         let mut cursor = trace.cursor(Default::default());
         let mut left = leads.len();
         while left > 0
@@ -131,13 +132,13 @@ impl Findings {
                 time: event.time,
             };
             if let Some(op) = event.op() {
-                latest.insert((event.thread, event.site_id(), op.kernel()), mark);
+                latest.note(&event, op.kernel(), mark);
             } else if let Body::Message { statement, .. } = &event.body
                 && let Some(index) = awaited
                     .get_mut(opening(statement.text))
                     .and_then(VecDeque::pop_front)
             {
-                let call = call_behind(&self.all[index], &event, &latest);
+                let call = latest.behind(&self.all[index], event.thread);
                 leads[index] = Lead {
                     message: Some(mark),
                     call,
@@ -150,8 +151,12 @@ impl Findings {
 
     /// The copy in the run's directory of a finding's `file`, if that is a source which only NVRTC saw.
     pub fn saved_source(&self, file: &str) -> Option<PathBuf> {
+        Self::saved_in(&self.directory, file)
+    }
+
+    pub(crate) fn saved_in(directory: &Path, file: &str) -> Option<PathBuf> {
         let (_, name) = file.rsplit_once("/sources/")?;
-        Some(self.directory.join("sources").join(name)).filter(|it| it.is_file())
+        Some(directory.join("sources").join(name)).filter(|it| it.is_file())
     }
 
     /// What is the same for one bug in any run. Buffers' numbers and sizes differ between ranks, and
@@ -168,11 +173,7 @@ impl Findings {
             )),
             None => finding.place(),
         };
-        let wording = finding
-            .message
-            .replace(|it: char| it.is_ascii_digit() || it == '.', "");
-        // A leak's size may differ by its unit too.
-        let wording = Some(wording).filter(|_| finding.check != "leaks" || place.is_none());
+        let wording = wording(finding);
         format!(
             "{:?}",
             (
@@ -186,27 +187,68 @@ impl Findings {
     }
 }
 
-/// The latest call of each thread, call site and kernel.
-type LatestCalls = FxHashMap<(ThreadId, Option<SiteId>, Option<KernelId>), Mark>;
+/// A finding's message without its numbers. That of a leak is nothing but sizes and counts.
+pub(crate) fn wording(finding: &Finding) -> String {
+    match finding.check {
+        "leaks" => String::new(),
+        _ => finding
+            .message
+            .replace(|it: char| it.is_ascii_digit() || it == '.', ""),
+    }
+}
 
 /// A finding's text up to its notes, which can grow after it is reported.
 fn opening(text: &str) -> &str {
     text.split("\n  = ").next().unwrap_or(text)
 }
 
-fn call_behind(finding: &Finding, message: &Event<'_>, latest: &LatestCalls) -> Option<Mark> {
-    let catalog = message.catalog;
-    let candidates = latest
-        .iter()
-        .filter_map(|(&(thread, site, kernel), &mark)| {
-            let place = catalog.site(site).map(|it| it.place(true).to_string());
-            let has_site = place.is_some() && place == finding.call_site;
-            let kernel = kernel.and_then(|it| catalog.name(Subject::Kernel(it)));
-            let has_kernel = kernel.is_some() && kernel == finding.kernel.as_deref();
-            let fit = (has_site, has_kernel, thread == message.thread, mark.id);
-            (has_site || has_kernel).then_some((fit, mark))
-        });
-    candidates.max_by_key(|it| it.0).map(|it| it.1)
+/// A call site and a kernel, as findings name them. `None` stands for any.
+type Origin<'a> = (Option<&'a str>, Option<&'a str>);
+
+/// The latest calls from the sites and of the kernels that some findings name.
+#[derive(Default)]
+struct LatestCalls<'a> {
+    named: FxHashSet<&'a str>,
+    origins: FxHashMap<(Option<SiteId>, Option<KernelId>), Origin<'a>>,
+    marks: FxHashMap<(Origin<'a>, Option<ThreadId>), Mark>,
+}
+
+impl<'a> LatestCalls<'a> {
+    fn new(findings: &'a [Finding]) -> Self {
+        let named = findings.iter().flat_map(|it| [&it.call_site, &it.kernel]);
+        Self {
+            named: named.flat_map(Option::as_deref).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// What a call is filed under, with the closest fit first.
+    fn keys(
+        (site, kernel): Origin<'a>,
+        thread: ThreadId,
+    ) -> impl Iterator<Item = (Origin<'a>, Option<ThreadId>)> {
+        let origins = [(site, kernel), (site, None), (None, kernel)].into_iter();
+        let origins = origins.filter(|&origin| origin != (None, None));
+        origins.flat_map(move |origin| [(origin, Some(thread)), (origin, None)])
+    }
+
+    fn note(&mut self, call: &Event<'_>, kernel: Option<KernelId>, mark: Mark) {
+        let origin = self
+            .origins
+            .entry((call.site_id(), kernel))
+            .or_insert_with(|| {
+                let site = call.site().map(|it| it.place(true).to_string());
+                let named = |name: Option<&str>| self.named.get(name?).copied();
+                (named(site.as_deref()), named(call.kernel()))
+            });
+        self.marks
+            .extend(Self::keys(*origin, call.thread).map(|key| (key, mark)));
+    }
+
+    fn behind(&self, finding: &'a Finding, thread: ThreadId) -> Option<Mark> {
+        let origin = (finding.call_site.as_deref(), finding.kernel.as_deref());
+        Self::keys(origin, thread).find_map(|key| self.marks.get(&key).copied())
+    }
 }
 
 impl Merged {
@@ -235,11 +277,28 @@ impl Merged {
         merged
     }
 
+    /// It as the console shows it, and then how often it happened, and where in `job`.
+    pub fn describe(&self, job: &Job) -> String {
+        let mut text = self.finding.to_string();
+        text.extend(
+            self.finding
+                .tests
+                .iter()
+                .skip(1)
+                .map(|it| format!("\n  = in the test {it}")),
+        );
+        text += &format!("\n  = found {}", counted(self.finding.count, "time"));
+        if job.members().nth(1).is_some() {
+            text += &format!(", in {}", job.name_all(self.runs.iter().map(|it| it.0)));
+        }
+        text
+    }
+
     fn add(&mut self, other: &Finding) {
         let own = &mut self.finding;
         own.count = own.count.saturating_add(other.count);
         for test in &other.tests {
-            if !own.tests.contains(test) {
+            if own.tests.len() < Finding::MOST_TESTS && !own.tests.contains(test) {
                 own.tests.push(test.clone());
             }
         }

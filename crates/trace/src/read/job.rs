@@ -1,15 +1,17 @@
 //! Several runs that are read together, on one clock: that of the time of day, by which each began.
 
+use std::cell::Cell;
 use std::cmp::Reverse;
 use std::collections::binary_heap::PeekMut;
 use std::collections::{BTreeSet, BinaryHeap};
 use std::io;
-use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
-use super::findings::{Findings, Merged};
+use super::findings::{self, Findings, Merged};
 use super::members::{self, Member, Members};
 use super::{Bookmark, Event, Trace};
+use crate::words::name_ranks;
 
 /// The ranks of a job, or one run alone.
 #[derive(Default)]
@@ -73,7 +75,7 @@ impl Job {
         job.strangers
             .extend(strangers.into_iter().map(|it| it.path));
         job.strangers.sort();
-        let mut seen = BTreeSet::new();
+        let (mut seen, is_alone) = (BTreeSet::new(), members.len() == 1);
         for member in members {
             let (path, rank) = (member.path, member.placement.rank);
             // A rank's child processes inherit its number.
@@ -82,6 +84,7 @@ impl Job {
                 Ok(mut trace) => {
                     let offset = member.started.saturating_sub(start).as_nanos();
                     (trace.offset, trace.title) = (offset.try_into().unwrap_or(u64::MAX), title);
+                    trace.excused = (!is_alone).then(Default::default);
                     job.runs.push(trace);
                 }
                 Err(error) => job.unread.push(Unread {
@@ -151,6 +154,13 @@ impl Job {
         (merged, damage)
     }
 
+    /// Says so if no check was on in any run, lest no findings be taken for no bugs.
+    pub fn unchecked(&self) -> Option<String> {
+        (self.members().all(|it| findings::files(it.2).is_empty())).then(|| {
+            "no check was on, so there are no findings; `--checks=all` turns them on".into()
+        })
+    }
+
     /// What the runs lack, and which runs are lacking. Only a whole pass finds all damage.
     pub fn notices(&self) -> Vec<String> {
         if let Some(run) = self.single() {
@@ -165,7 +175,7 @@ impl Job {
         notices.extend(unread.map(|it| format!("{} is left out: {}", it.title, it.error)));
         let unfinished = (0..self.runs.len()).filter(|&index| {
             let run = &self.runs[index];
-            run.catalog.ending.is_none() && !run.is_live()
+            run.catalog.ending.is_none() && !run.is_live() && !run.has_lost_ending()
         });
         let unfinished = Some(self.name_all(unfinished)).filter(|it| !it.is_empty());
         notices.extend(unfinished.map(|it| format!("{it} did not finish")));
@@ -184,27 +194,115 @@ impl Job {
 
     /// Visits every event with the index of its run, in order of the job's time. An event's own
     /// times are still those of its run.
-    pub fn each(
+    pub fn each(&self, visit: impl FnMut(usize, &Event<'_>) -> io::Result<()>) -> io::Result<()> {
+        let starts = (0..self.runs.len()).map(|index| (index, Bookmark::default()));
+        self.each_after(starts, visit).map(drop)
+    }
+
+    /// The same for some of the runs, each after its bookmark. Gives the bookmarks at which it ended.
+    pub fn each_after(
         &self,
+        starts: impl IntoIterator<Item = (usize, Bookmark)>,
         mut visit: impl FnMut(usize, &Event<'_>) -> io::Result<()>,
-    ) -> io::Result<()> {
-        let mut cursors = Vec::from_iter(self.runs.iter().map(|it| it.cursor(Bookmark::default())));
-        let key = |index: usize, time: u64| Reverse((self.runs[index].job_time(time), index));
-        let mut queue = BinaryHeap::new();
-        for (index, cursor) in cursors.iter_mut().enumerate() {
-            queue.extend(cursor.next_time()?.map(|time| key(index, time)));
+    ) -> io::Result<Vec<(usize, Bookmark)>> {
+        let (mut cursors, mut queue) = (Vec::new(), BinaryHeap::new());
+        for (index, bookmark) in starts {
+            let (run, place) = (&self.runs[index], cursors.len());
+            let mut cursor = run.cursor(bookmark);
+            queue.extend(
+                cursor
+                    .next_time()?
+                    .map(|time| Reverse((run.job_time(time), place))),
+            );
+            cursors.push((index, cursor));
         }
         while let Some(mut first) = queue.peek_mut() {
-            let Reverse((_, index)) = *first;
-            if let Some(event) = cursors[index].next()? {
-                visit(index, &event)?;
+            let Reverse((_, place)) = *first;
+            let (index, cursor) = &mut cursors[place];
+            if let Some(event) = cursor.next()? {
+                visit(*index, &event)?;
             }
-            match cursors[index].next_time()? {
-                Some(time) => *first = key(index, time),
+            match cursor.next_time()? {
+                Some(time) => *first = Reverse((self.runs[*index].job_time(time), place)),
                 None => _ = PeekMut::pop(first),
             }
         }
+        let ends = cursors.into_iter().map(|it| (it.0, it.1.into_bookmark()));
+        Ok(ends.collect())
+    }
+
+    /// Takes a new look at each run that was still going.
+    pub fn refresh(&mut self) -> io::Result<()> {
+        for run in self.runs.iter_mut().filter(|run| run.is_live()) {
+            let next = Trace::open(run.journal())?;
+            let identity = |it: &Trace| (it.catalog.run.pid, it.catalog.run.started);
+            if identity(&next) != identity(run) {
+                let message = "the run has ended, and a new one has taken its directory";
+                return Err(io::Error::other(message));
+            }
+            *run = Trace {
+                offset: run.offset,
+                title: std::mem::take(&mut run.title),
+                excused: run.excused.take(),
+                ..next
+            };
+        }
         Ok(())
+    }
+
+    /// Has the passes over all runs report together, as [`Trace::report_progress`] does for one.
+    pub fn report_progress(&mut self, progress: impl Fn(u64, u64) + 'static) {
+        let bytes = |run: &Trace| run.pieces.iter().map(|it| it.length as u64).sum::<u64>();
+        let shared = Rc::new((
+            progress,
+            Cell::new(0),
+            self.runs.iter().map(bytes).sum::<u64>(),
+        ));
+        for run in &mut self.runs {
+            let (shared, own) = (shared.clone(), Cell::new(0));
+            run.report_progress(move |done, _| {
+                let (progress, all_done, total) = &*shared;
+                all_done.set(all_done.get() + done - own.replace(done));
+                progress(all_done.get(), *total);
+            });
+        }
+    }
+
+    /// Whether `path` is one of the files that it is read from.
+    pub fn is_stored_in(&self, path: &Path) -> bool {
+        let mut of_findings = self.members().flat_map(|it| findings::files(it.2));
+        self.runs.iter().any(|run| run.is_stored_in(path))
+            || (path.canonicalize()).is_ok_and(|path| {
+                of_findings.any(|it| it.canonicalize().is_ok_and(|it| it == path))
+            })
+    }
+
+    /// The indices of the runs, in groups that `describe` says the same of, by their first runs.
+    pub fn group<T: PartialEq>(
+        &self,
+        describe: impl Fn(usize, &Trace) -> T,
+    ) -> Vec<(T, Vec<usize>)> {
+        let mut groups = Vec::<(T, Vec<usize>)>::new();
+        for (index, run) in self.runs.iter().enumerate() {
+            let key = describe(index, run);
+            match groups.iter_mut().find(|it| it.0 == key) {
+                Some(group) => group.1.push(index),
+                None => groups.push((key, vec![index])),
+            }
+        }
+        groups
+    }
+
+    /// How the runs ended, in words, and whether that was well.
+    pub fn endings(&self) -> Vec<(String, bool)> {
+        let groups = self.group(|_, run| (run.ending(), run.ended_well()));
+        let worded = groups
+            .into_iter()
+            .map(|((ending, is_well), runs)| match self.single() {
+                Some(_) => (ending, is_well),
+                None => (format!("{}: {ending}", self.name_all(runs)), is_well),
+            });
+        worded.collect()
     }
 }
 
@@ -212,25 +310,5 @@ impl Trace {
     /// One of its times, on the clock of its job.
     pub fn job_time(&self, time: u64) -> u64 {
         time.saturating_add(self.offset)
-    }
-}
-
-/// `ranges` are in order. Those that touch are joined.
-fn name_ranks(ranges: impl Iterator<Item = RangeInclusive<u32>>) -> Option<String> {
-    let mut joined = Vec::<(u32, u32)>::new();
-    for (start, end) in ranges.map(RangeInclusive::into_inner) {
-        match joined.last_mut() {
-            Some(last) if last.1 + 1 == start => last.1 = end,
-            _ => joined.push((start, end)),
-        }
-    }
-    let words = joined.iter().map(|&(start, end)| match start == end {
-        true => start.to_string(),
-        false => format!("{start}-{end}"),
-    });
-    match joined[..] {
-        [] => None,
-        [(start, end)] if start == end => Some(format!("rank {start}")),
-        _ => Some(format!("ranks {}", Vec::from_iter(words).join(", "))),
     }
 }

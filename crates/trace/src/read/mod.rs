@@ -12,7 +12,7 @@ mod memory;
 mod scopes;
 mod streams;
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
@@ -45,6 +45,8 @@ pub struct Trace {
     is_live: bool,
     catalog_is_damaged: bool,
     journal_is_damaged: Cell<bool>,
+    /// In a job, an error ends the pass over this run alone, and is kept here.
+    excused: Option<OnceCell<String>>,
     progress: Option<Box<dyn Fn(u64, u64)>>,
 }
 
@@ -105,6 +107,7 @@ impl Trace {
             is_live,
             catalog_is_damaged: (!whole || is_cut) && !is_live,
             journal_is_damaged: Cell::new(is_short),
+            excused: None,
             progress: None,
         })
     }
@@ -150,6 +153,11 @@ impl Trace {
     /// Whether the program exited, and reported no failure.
     pub fn ended_well(&self) -> bool {
         matches!(self.catalog.ending, Some(Ending::Exited(None | Some(0))))
+    }
+
+    /// Whether damage may have taken the news of how it ended.
+    pub fn has_lost_ending(&self) -> bool {
+        self.catalog.ending.is_none() && self.catalog_is_damaged
     }
 
     /// How the run ended, in words.
@@ -199,7 +207,17 @@ impl Trace {
                     path.display()
                 )
             })
+            .chain(self.excused.as_ref().and_then(OnceCell::get).cloned())
             .collect()
+    }
+
+    #[cold]
+    fn excuse(&self, error: io::Error) -> io::Result<()> {
+        let Some(excused) = &self.excused else {
+            return Err(error);
+        };
+        excused.get_or_init(|| format!("some records are missing: {error}"));
+        Ok(())
     }
 
     /// The omission and the damage.

@@ -70,6 +70,10 @@ pub enum Severity {
 }
 
 impl Finding {
+    /// How many tests it names.
+    #[doc(hidden)]
+    pub const MOST_TESTS: usize = 100;
+
     /// An error that has happened once, and has no place yet.
     #[doc(hidden)]
     pub fn new(check: &'static str, message: String) -> Self {

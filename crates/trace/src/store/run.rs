@@ -73,6 +73,12 @@ impl RunInfo {
             .unwrap_or_default()
     }
 
+    /// The nanoseconds from the Unix epoch to `time` in the run.
+    pub fn unix_time(&self, time: u64) -> u64 {
+        let started = u64::try_from(self.started.as_nanos());
+        started.unwrap_or(u64::MAX).saturating_add(time)
+    }
+
     /// The time of day `time` nanoseconds into the run, in RFC 3339 and UTC.
     pub fn clock(&self, time: u64) -> impl fmt::Display + use<> {
         // `humantime` refuses what lies beyond the year 9999.

@@ -46,8 +46,6 @@ pub(super) struct Ledger {
 
 /// How many warnings the console shows, and how many errors.
 const SHOWN: usize = 100;
-/// How many tests a finding names.
-const TESTS: usize = 100;
 
 /// The check, the kind of finding, the kernel and the line.
 type Place = (&'static str, String, Option<String>, Option<String>);
@@ -123,7 +121,8 @@ pub(super) fn enter(draft: Draft) {
     let begins_to_stand = entry.untaken.is_empty() && entry.finding.severity == Severity::Error;
     entry.finding.count += finding.count;
     let tests = &mut entry.finding.tests;
-    let has_new_test = tests.len() < TESTS && finding.tests.iter().any(|it| !tests.contains(it));
+    let has_new_test =
+        tests.len() < Finding::MOST_TESTS && finding.tests.iter().any(|it| !tests.contains(it));
     if has_new_test {
         tests.extend_from_slice(&finding.tests);
     }

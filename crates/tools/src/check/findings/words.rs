@@ -13,6 +13,7 @@ use ocannl_debug_ptx::{
 };
 use ocannl_debug_sys::host::demangle;
 use ocannl_debug_trace::op::{BufferId, Op, StreamId, Subject};
+pub use ocannl_debug_trace::words::counted;
 
 use super::draft::text_at;
 
@@ -54,16 +55,6 @@ impl fmt::Display for Who {
         let ([tx, ty, tz], [bx, by, bz]) = (self.thread, self.block);
         write!(f, "thread ({tx},{ty},{tz}) of block ({bx},{by},{bz})")
     }
-}
-
-/// `1 byte` or `4 bytes`.
-pub fn counted(count: u64, noun: &str) -> String {
-    let ending = match count {
-        1 => "",
-        _ if noun.ends_with(['h', 's']) => "es",
-        _ => "s",
-    };
-    format!("{count} {noun}{ending}")
 }
 
 /// `stream 0`, or by its name.

@@ -1,6 +1,7 @@
 //! `debug.db`: the trace as plain SQLite, in the schema of `schema.sql`.
 
 mod batch;
+mod findings;
 mod records;
 
 use std::io;
@@ -9,6 +10,7 @@ use std::path::Path;
 use rusqlite::{Connection, params};
 
 use self::batch::{Batch, row};
+pub use self::findings::lend_findings;
 use self::records::Records;
 use crate::op::{MemoryKind, Names, Subject};
 use crate::read::{Change, Memory, Streams};
@@ -16,9 +18,13 @@ use crate::store::catalog::Buffer;
 use crate::{Body, Ending, Event, SiteId, Trace};
 
 /// The schema's version, which a database has as its `user_version`.
-pub const VERSION: i32 = 1;
+pub const VERSION: i32 = 2;
 /// The tables and views.
-pub const SCHEMA: &str = include_str!("schema.sql");
+pub const SCHEMA: &str = concat!(
+    include_str!("schema.sql"),
+    "\n",
+    include_str!("findings.sql")
+);
 
 /// Fills the empty file at `path`.
 pub fn write(trace: &Trace, path: &Path) -> io::Result<()> {
@@ -33,7 +39,8 @@ pub fn write(trace: &Trace, path: &Path) -> io::Result<()> {
         db.pragma_update(None, "user_version", VERSION)?;
         db.execute_batch(SCHEMA)?;
         write_records(&db, trace)?;
-        write_run(&db, trace)?;
+        let damage = findings::write(&db, trace.directory(), Some(trace))?;
+        write_run(&db, trace, damage)?;
         Ok(db.execute_batch("COMMIT")?)
     };
     fill().map_err(io::Error::other::<Box<dyn std::error::Error + Send + Sync>>)
@@ -44,7 +51,7 @@ fn int(value: u64) -> i64 {
     value.try_into().unwrap_or(i64::MAX)
 }
 
-fn write_run(db: &Connection, trace: &Trace) -> rusqlite::Result<()> {
+fn write_run(db: &Connection, trace: &Trace, damage: Vec<String>) -> rusqlite::Result<()> {
     let (catalog, run) = (&trace.catalog, &trace.catalog.run);
     let (status, signal) = match catalog.ending {
         Some(Ending::Exited(status)) => (status, None),
@@ -65,7 +72,7 @@ fn write_run(db: &Connection, trace: &Trace) -> rusqlite::Result<()> {
             signal,
             catalog.ended.map(int),
             int(catalog.dropped.records),
-            trace.notices().join("\n"),
+            [trace.notices(), damage].concat().join("\n"),
         ],
     )?;
     for (id, name) in (0..).zip(&catalog.devices) {

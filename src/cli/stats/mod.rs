@@ -1,4 +1,6 @@
-//! `ocannl-debug stats`: where a run's time and memory went.
+//! `ocannl-debug stats`: where the time and memory of a run or a job went.
+
+mod ranks;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -7,6 +9,7 @@ use std::process::ExitCode;
 use ocannl_debug_core::config::Sources;
 use ocannl_debug_core::logging::Escaped;
 use ocannl_debug_trace::op::Size;
+use ocannl_debug_trace::query::ranks::JobStats;
 use ocannl_debug_trace::query::stats::{Holding, Stats, Timing};
 use ocannl_debug_trace::{Style, Unit};
 
@@ -16,7 +19,7 @@ use super::{Outcome, settings};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run's directory [default: the newest under log_dir]
+    /// A run's directory, or one that holds a job's ranks [default: the newest run under log_dir]
     run: Option<PathBuf>,
     #[command(flatten)]
     stretch: Stretch,
@@ -37,8 +40,11 @@ type Column<'a> = (&'a str, &'a dyn Fn(&Timing) -> String);
 impl Args {
     pub fn run(self, sources: &Sources) -> Outcome {
         let reader = Reader::new(&settings(sources)?);
-        let trace = reader.open(self.run.as_deref())?;
-        let stats = Stats::of(&trace, self.stretch.range()?, self.stacks)?;
+        let job = reader.open_job(self.run.as_deref())?;
+        let Some(trace) = job.single() else {
+            return self.run_on_job(&reader, &job);
+        };
+        let stats = Stats::of(trace, self.stretch.range()?, self.stacks)?;
         let mut out = reader.stdout();
         if self.json {
             writeln!(out, "{}", serde_json::to_string_pretty(&stats)?)?;
@@ -55,24 +61,31 @@ impl Args {
                 .in_flight
                 .iter()
                 .try_for_each(|call| writeln!(out, "In flight: {}", Escaped(call)))?;
-            self.write_times(&mut out, &stats, &reader.style)?;
-            self.write_memory(&mut out, &stats)?;
+            self.write_times(&mut out, &stats, &reader.style, None)?;
+            self.write_memory(&mut out, &stats, "")?;
         }
         out.flush()?;
-        reader.warn_of_gaps(&trace);
+        reader.warn_of_gaps(trace);
         Ok(ExitCode::SUCCESS)
     }
 
-    fn write_times(&self, out: &mut dyn Write, stats: &Stats, style: &Style) -> io::Result<()> {
-        // Durations are what was asked for here, whatever the setting.
-        let mut style = style.clone();
-        style.unit.get_or_insert(Unit::Milliseconds);
-        let time = |nanoseconds| {
-            style
-                .duration(nanoseconds)
-                .map(|it| it.to_string())
+    fn write_times(
+        &self,
+        out: &mut dyn Write,
+        stats: &Stats,
+        style: &Style,
+        job: Option<&JobStats>,
+    ) -> io::Result<()> {
+        let time = |nanoseconds| duration(style, nanoseconds);
+        let by_kernel: Column = ("slowest", &|it| {
+            job.map(|job| ranks::straggler(job, job.slowest_by_kernel.get(&it.name)))
                 .unwrap_or_default()
-        };
+        });
+        let by_scope: Column = ("slowest", &|it| {
+            job.map(|job| ranks::straggler(job, job.slowest_by_scope.get(&it.name)))
+                .unwrap_or_default()
+        });
+        let in_job = |columns: usize| columns - usize::from(job.is_none());
         let count: Column = ("count", &|it| it.count.to_string());
         let total: Column = ("total", &|it| time(it.total_ns));
         let own: Column = ("self", &|it| time(it.self_ns));
@@ -90,9 +103,13 @@ impl Args {
             (
                 format!("Kernels{remark}"),
                 &stats.kernels,
-                &[count, total, mean, max, failed][..],
+                &[count, total, mean, max, failed, by_kernel][..in_job(6)],
             ),
-            ("Scopes".into(), &stats.scopes, &[count, total, own, max]),
+            (
+                "Scopes".into(),
+                &stats.scopes,
+                &[count, total, own, max, by_scope][..in_job(5)],
+            ),
             (
                 format!("Copies{remark}"),
                 &stats.copies,
@@ -118,9 +135,10 @@ impl Args {
         Ok(())
     }
 
-    fn write_memory(&self, out: &mut dyn Write, stats: &Stats) -> io::Result<()> {
+    /// `whose` says which run the peak is in.
+    fn write_memory(&self, out: &mut dyn Write, stats: &Stats, whose: &str) -> io::Result<()> {
         let peak = format!(
-            "Device memory at its peak: {} at {}",
+            "Device memory at its peak: {} at {}{whose}",
             Size(stats.peak_bytes),
             seconds(stats.peak_ns)
         );
@@ -183,11 +201,23 @@ impl Args {
             .map(|row| [vec![String::new()], row].concat())
             .collect();
         write_table(out, &indented, |column| column <= numbers)?;
-        match entries.len().saturating_sub(self.top) {
+        self.write_rest(out, entries.len())
+    }
+
+    fn write_rest(&self, out: &mut dyn Write, entries: usize) -> io::Result<()> {
+        match entries.saturating_sub(self.top) {
             0 => Ok(()),
             more => writeln!(out, "  and {more} more, which `--top` shows"),
         }
     }
+}
+
+/// Durations are what was asked for here, whatever the setting.
+fn duration(style: &Style, nanoseconds: u64) -> String {
+    let mut style = style.clone();
+    style.unit.get_or_insert(Unit::Milliseconds);
+    let text = style.duration(nanoseconds).map(|it| it.to_string());
+    text.unwrap_or_default()
 }
 
 fn seconds(nanoseconds: u64) -> String {

@@ -1,0 +1,15 @@
+-- What the checks found, as in findings.jsonl.
+CREATE TABLE findings (
+    id INTEGER PRIMARY KEY,   -- in the order in which they were made
+    severity TEXT,            -- error or warning
+    check_name TEXT,          -- such as bounds; `check` is a keyword of SQL
+    message TEXT,
+    count INTEGER,            -- accesses by threads, or driver calls
+    kernel TEXT, file TEXT, line INTEGER, ptx_line INTEGER,
+    source TEXT,              -- the text of that line
+    call_site TEXT,           -- the place in the program
+    scope TEXT,
+    call INTEGER,             -- the id of the first launch or call that had it, if the trace has that
+    time_ns INTEGER,          -- when it was reported
+    notes TEXT, tests TEXT    -- JSON arrays
+);
