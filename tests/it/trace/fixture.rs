@@ -55,6 +55,10 @@ impl Project {
     }
 
     pub fn start_with(&self, change: impl FnOnce(&mut Options)) -> Run {
+        self.start_program("app", change)
+    }
+
+    pub fn start_program(&self, program: &str, change: impl FnOnce(&mut Options)) -> Run {
         let mut options = Options {
             log_dir: self.path("log_files"),
             formats: Vec::new(),
@@ -64,7 +68,7 @@ impl Project {
         };
         change(&mut options);
         let info = RunInfo {
-            program: "app".into(),
+            program: program.into(),
             command: vec!["./app".into(), "two words".into()],
             directory: "/home/me/app".into(),
             ..RunInfo::from(&Settings::default())

@@ -396,7 +396,7 @@ fn a_damaged_or_missing_rank_is_named_and_the_others_are_read() {
         project.command(args).success().assert_logged(&[
             "warning: rank 1: log_files/app-1/debug.journal is damaged or truncated",
             "warning: rank 3: log_files/app-3/debug.catalog is damaged or truncated",
-            "warning: rank 2 is left out: log_files/app-2 is not a run",
+            "warning: rank 2 has no trace to read: log_files/app-2 is not a run",
             "warning: ranks 5-6 left no run",
         ]);
     }
@@ -479,6 +479,53 @@ fn the_runs_of_an_earlier_job_are_left_out() {
         let ran = project.command(&["stats", "log_files"]);
         ran.assert_logged(&["log_files/app-2 is from another job"]);
     }
+}
+
+#[test]
+fn two_programs_that_ran_in_turn_are_two_jobs_with_one_report() {
+    for has_id in [false, true] {
+        let project = Project::new();
+        for program in ["prepare", "train"] {
+            for rank in 0..2 {
+                let job = has_id.then(|| program.into());
+                let run = project.start_program(program, |options| {
+                    options.placement = Placement {
+                        job,
+                        ..placement(rank, 2)
+                    }
+                });
+                run.say(program);
+                let mut finding = overrun(1);
+                finding.kernel = Some(program.into());
+                run.find(&[finding]);
+                run.finish();
+            }
+            pause();
+        }
+        let found = project.ranked_lines(&["search", "--run=log_files", "r"]);
+        assert!(
+            found.len() == 4 && !found.concat().contains("prepare"),
+            "{found:?}"
+        );
+        let log = project.json(&["export", "--format=sarif"]).remove(0);
+        let results = log["runs"][0]["results"].as_array().unwrap().iter();
+        assert_eq!(
+            Json::from_iter(results.map(|it| it["occurrenceCount"].clone())),
+            json!([6, 6])
+        );
+    }
+}
+
+#[test]
+fn the_programs_of_a_batch_script_are_no_job() {
+    let project = Project::new();
+    let start =
+        |program| project.start_program(program, |options| options.placement.rank = Some(0));
+    let [first, second] = ["prepare", "train"].map(start);
+    first.say("beside it");
+    first.finish();
+    second.train().finish();
+    assert_eq!(project.lines(&["show", "log_files"]), TRAINING);
 }
 
 #[test]

@@ -281,6 +281,8 @@ fn a_damaged_line_of_findings_is_named_and_the_others_are_read() {
             "findings.jsonl:4 is not a finding: EOF while parsing",
         ]);
     }
+    let report = project.command(&["export", "--format=junit"]).stdout;
+    assert!(report.contains(r#"failures="2" errors="2""#), "{report}");
     let ran = project.command(&[
         "export",
         "-f",

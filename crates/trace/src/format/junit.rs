@@ -56,7 +56,8 @@ fn legal(text: &str) -> String {
 
 fn cases(job: &Job) -> Vec<Case> {
     let checkout = Checkout::find(job.runs.first());
-    let mut cases = Vec::from_iter(job.findings().0.into_iter().map(|mut merged| {
+    let (findings, damage) = job.findings();
+    let mut cases = Vec::from_iter(findings.into_iter().map(|mut merged| {
         let (run, file) = (job.runs.get(merged.runs[0].0), &mut merged.finding.file);
         if let Some(path) = file.as_deref().and_then(|file| checkout.locate(file, run)) {
             *file = Some(path.display().to_string());
@@ -80,6 +81,12 @@ fn cases(job: &Job) -> Vec<Case> {
             text: merged.describe(job),
         }
     }));
+    // It may have been an error, so the report must not pass.
+    cases.extend(
+        damage
+            .into_iter()
+            .map(|it| Case::of_run("unreadable finding", Verdict::Error, it)),
+    );
     cases.extend(job.runs.iter().map(|run| {
         let verdict = match (run.ended_well(), run.is_live() || run.has_lost_ending()) {
             (true, _) => Verdict::Passed,

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::findings::{self, Findings, Merged};
-use super::members::{self, Member, Members};
+use super::members::{self, Choice, Member, Members};
 use super::{Bookmark, Event, Trace};
 use crate::words::name_ranks;
 
@@ -48,23 +48,19 @@ impl From<Trace> for Job {
 impl Job {
     /// The job of the newest run in `directory`, if that run is one rank of several.
     pub fn of_ranks(directory: &Path) -> Option<Self> {
-        let all = Members::of(directory);
-        let newest = |runs: &[Member]| runs.iter().map(|it| it.started).max();
-        let is_job = newest(&all.ranks) > newest(&all.unranked) && all.ranks.len() > 1;
-        is_job.then(|| Self::new(all.ranks, all.strangers))
+        Members::of(directory).newest_job().map(Self::new)
     }
 
     /// The latest run of every program and rank in `directory`, or the run that it is itself.
     pub fn of_all(directory: &Path) -> Option<Self> {
-        let mut all = Members::of(directory);
-        all.ranks.append(&mut all.unranked);
-        if all.ranks.is_empty() {
-            all.ranks.push(Member::read(directory.into())?);
+        let (mut members, strangers) = Members::of(directory).latest_of_each();
+        if members.is_empty() {
+            members.push(Member::read(directory.into())?);
         }
-        Some(Self::new(all.ranks, all.strangers))
+        Some(Self::new((members, strangers)))
     }
 
-    fn new(mut members: Vec<Member>, strangers: Vec<Member>) -> Self {
+    fn new((mut members, strangers): Choice) -> Self {
         members.sort_by_key(|it| (it.placement.rank.is_none(), it.placement.rank, it.started));
         let starts = members
             .iter()
@@ -172,7 +168,7 @@ impl Job {
             notices.extend(own.map(|notice| format!("{}: {notice}", run.title)));
         }
         let unread = self.unread.iter();
-        notices.extend(unread.map(|it| format!("{} is left out: {}", it.title, it.error)));
+        notices.extend(unread.map(|it| format!("{} has no trace to read: {}", it.title, it.error)));
         let unfinished = (0..self.runs.len()).filter(|&index| {
             let run = &self.runs[index];
             run.catalog.ending.is_none() && !run.is_live() && !run.has_lost_ending()

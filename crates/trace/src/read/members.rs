@@ -1,6 +1,7 @@
 //! Which of the runs in a directory belong together. It also keeps earlier runs, and those of an
 //! earlier job that had more ranks.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -15,20 +16,23 @@ pub struct Member {
     pub trace: io::Result<Trace>,
     pub placement: Placement,
     pub started: Duration,
+    program: Option<String>,
     /// Where the run is that moved this one aside.
     successor: Option<PathBuf>,
 }
 
-/// The runs in a directory, sorted out.
-#[derive(Default)]
+/// The runs in a directory.
 pub struct Members {
-    /// The ranks of the newest job.
-    pub ranks: Vec<Member>,
-    /// Those of other jobs, which no later run has moved aside.
-    pub strangers: Vec<Member>,
-    /// The latest runs that have no rank, with the earlier ones from the same `ocannl-debug run`.
-    pub unranked: Vec<Member>,
+    /// The latest run of each rank, of whichever job.
+    ranked: Vec<Member>,
+    /// The latest runs that have no rank.
+    unranked: Vec<Member>,
+    /// Those that later runs have moved aside.
+    earlier: Vec<Member>,
 }
+
+/// The runs to read, and the ranks of other jobs, which are to be named.
+pub type Choice = (Vec<Member>, Vec<Member>);
 
 impl Member {
     pub fn read(path: PathBuf) -> Option<Self> {
@@ -52,23 +56,29 @@ impl Member {
                 .map(|it| it.started)
                 .or(listing.as_ref().map(Listing::started)))
             .unwrap_or_default(),
+            program: program.map(Into::into),
             successor: is_earlier.then(|| path.with_extension("")),
             trace,
             path,
         })
     }
 
-    fn has_records_after(&self, moment: Duration) -> bool {
-        let mut last = 0;
-        if let Ok(trace) = &self.trace {
+    /// Whether it is known to have been silent from `moment` on.
+    fn is_over_by(&self, moment: Duration) -> bool {
+        if self.started.is_zero() || self.trace.as_ref().is_ok_and(Trace::is_live) {
+            return false;
+        }
+        let trace = self.trace.as_ref().ok();
+        let ended = trace.and_then(|it| it.catalog.ended);
+        let mut last = ended.unwrap_or(0);
+        if let Some(trace) = trace.filter(|_| ended.is_none()) {
             // What can be read is enough here. The pass that uses the run reports the rest.
             _ = trace.each(|event| {
                 last = event.time;
                 Ok(())
             });
-            last = last.max(trace.catalog.ended.unwrap_or(0));
         }
-        self.started.saturating_add(Duration::from_nanos(last)) > moment
+        self.started.saturating_add(Duration::from_nanos(last)) <= moment
     }
 }
 
@@ -76,44 +86,79 @@ impl Members {
     pub fn of(directory: &Path) -> Self {
         let entries = directory.read_dir().into_iter().flatten().flatten();
         let paths = entries.map(|entry| entry.path()).filter(|it| it.is_dir());
-        let (earlier, latest): (Vec<_>, Vec<_>) =
+        let (earlier, latest): (_, Vec<_>) =
             (paths.filter_map(Member::read)).partition(|it| it.successor.is_some());
-        let (ranked, mut unranked): (Vec<_>, Vec<_>) =
-            (latest.into_iter()).partition(|it| it.placement.rank.is_some());
-
-        let turnover = last_turnover(&earlier, &ranked);
-        let newest = ranked
-            .iter()
-            .max_by_key(|it| (it.placement.host.is_some(), it.started));
-        let newest = newest.map(|it| it.placement.clone()).unwrap_or_default();
-        let (ranks, strangers) = ranked.into_iter().partition(|run| {
-            let own = &run.placement;
-            // Not every launcher names its jobs, and a rank that never started leaves the last one's run.
-            let is_left_over = turnover.is_some_and(|(before, after)| {
-                !run.started.is_zero()
-                    && run.started.abs_diff(before) < run.started.abs_diff(after)
-                    && !run.has_records_after(after)
-            });
-            agree(&own.job, &newest.job)
-                && agree(&own.ranks, &newest.ranks)
-                && own
-                    .rank
-                    .zip(newest.ranks)
-                    .is_none_or(|(rank, ranks)| rank < ranks)
-                && !is_left_over
-        });
-
-        let gates: Vec<_> = unranked
-            .iter()
-            .flat_map(|it| it.placement.gate.clone())
-            .collect();
-        let shares_gate = |it: &Member| it.placement.gate.iter().any(|it| gates.contains(it));
-        unranked.extend(earlier.into_iter().filter(shares_gate));
+        let (ranked, unranked) = (latest.into_iter()).partition(|it| it.placement.rank.is_some());
         Self {
-            ranks,
-            strangers,
+            ranked,
             unranked,
+            earlier,
         }
+    }
+
+    /// The job of the newest run, if that is one rank of several.
+    pub fn newest_job(mut self) -> Option<Choice> {
+        let job = self.take_job();
+        let newest = |runs: &[Member]| runs.iter().map(|it| it.started).max();
+        // Slurm gives rank 0 to every program of a batch script.
+        let has_several = job
+            .iter()
+            .any(|it| it.placement.rank != job[0].placement.rank);
+        (has_several && newest(&job) > newest(&self.unranked)).then_some((job, self.ranked))
+    }
+
+    /// The latest run or job of each program, and all else that the same `ocannl-debug run` started.
+    pub fn latest_of_each(mut self) -> Choice {
+        let (mut chosen, mut strangers) = (Vec::<Member>::new(), Vec::new());
+        while !self.ranked.is_empty() {
+            let is_superseded = |run: &Member| chosen.iter().any(|it| it.program == run.program);
+            let (old, new): (Vec<_>, Vec<_>) = self.take_job().into_iter().partition(is_superseded);
+            strangers.extend(old);
+            chosen.extend(new);
+        }
+        chosen.append(&mut self.unranked);
+        let gates = BTreeSet::from_iter(chosen.iter().flat_map(|it| it.placement.gate.clone()));
+        let shares_gate = |it: &mut Member| it.placement.gate.iter().any(|it| gates.contains(it));
+        chosen.extend(self.earlier.extract_if(.., shares_gate));
+        chosen.extend(strangers.extract_if(.., shares_gate));
+        (chosen, strangers)
+    }
+
+    /// Takes the newest of the ranked runs, and those of its job.
+    fn take_job(&mut self) -> Vec<Member> {
+        let Some(newest) = self.ranked.iter().max_by_key(|it| it.started) else {
+            return Vec::new();
+        };
+        let (own, others): (Vec<_>, Vec<_>) = self
+            .ranked
+            .iter()
+            .partition(|it| it.program == newest.program);
+        let turnover = last_turnover(&self.earlier, &own);
+        let (job, path) = (newest.placement.clone(), newest.path.clone());
+        // Not every launcher names its jobs. Then the times tell a rank that was not started again, and
+        // one that ran another program before this one.
+        let left_over = own.iter().filter(|run| {
+            turnover.is_some_and(|(before, after)| {
+                run.started.abs_diff(before) < run.started.abs_diff(after) && run.is_over_by(after)
+            })
+        });
+        let replaced = others.iter().filter(|run| {
+            let successor = own
+                .iter()
+                .find(|it| it.placement.rank == run.placement.rank);
+            successor.is_some_and(|it| run.is_over_by(it.started))
+        });
+        let past = BTreeSet::from_iter(left_over.chain(replaced).map(|it| it.path.clone()));
+        let belongs = |run: &mut Member| {
+            let own = &run.placement;
+            let is_in_range = own
+                .rank
+                .zip(job.ranks)
+                .is_none_or(|(rank, ranks)| rank < ranks);
+            let agrees = agree(&own.job, &job.job) && agree(&own.ranks, &job.ranks);
+            run.path == path || (agrees && is_in_range && !past.contains(&run.path))
+        };
+        self.ranked.extract_if(.., belongs).collect()
     }
 }
 
@@ -123,7 +168,7 @@ fn agree<T: PartialEq>(one: &Option<T>, other: &Option<T>) -> bool {
 }
 
 /// The start of the last rank that was moved aside, and that of the run which took its place.
-fn last_turnover(earlier: &[Member], ranked: &[Member]) -> Option<(Duration, Duration)> {
+fn last_turnover(earlier: &[Member], ranked: &[&Member]) -> Option<(Duration, Duration)> {
     let pairs = earlier.iter().filter_map(|old| {
         let new = ranked
             .iter()
