@@ -453,7 +453,7 @@ fn the_runs_of_an_earlier_job_are_left_out() {
         let runs = Vec::from_iter(placements.into_iter().map(|it| project.start_placed(it)));
         runs.iter().for_each(|run| run.say(name));
         runs.into_iter().for_each(Run::finish);
-        std::thread::sleep(Duration::from_millis(300));
+        pause();
     };
     let of = |ranks: &[u32], size, id: Option<&str>| {
         let place = |&rank| Placement {
@@ -468,7 +468,7 @@ fn the_runs_of_an_earlier_job_are_left_out() {
         // It had another id.
         (of(&[2], 3, Some("7")), of(&[0, 1], 3, Some("8"))),
         // Only the times tell, as the new job's rank 2 never began.
-        (of(&[0, 1, 2], 3, None), of(&[0, 1], 3, None)),
+        (of(&[2, 0, 1], 3, None), of(&[0, 1], 3, None)),
     ] {
         let project = Project::new();
         job(&project, "old", old);
