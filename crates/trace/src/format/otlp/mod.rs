@@ -1,20 +1,18 @@
-//! OTLP/JSON: each line is an `ExportTraceServiceRequest`, as in OpenTelemetry's own files.
-//!
-//! It is protobuf's JSON mapping, in which 64-bit integers are strings, but ids are hexadecimal and
-//! enums are numbers. Each run is a resource, with one span around all its records.
+//! Runs as OpenTelemetry's spans. Each run is a resource, with one span around all its records.
+
+mod context;
+mod wire;
 
 use std::io::{self, Write};
 
-use serde::{Serialize, Serializer};
-use serde_json::json;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
+use self::context::Context;
+use self::wire::{Lines, Span, Status, Value, attributes, number, text};
 use super::fields::distinct_keys;
 use crate::read::{Kind, ScopeEnds, Streams};
 use crate::{Body, Event, Placement, Trace};
 
-/// A line ends once it is this long. A collector reads lines of up to 1 MiB unless it is told more.
-const LINE: usize = 512 << 10;
 const KIND_INTERNAL: u8 = 1;
 const STATUS_ERROR: u8 = 2;
 const SAMPLED: u32 = 1;
@@ -23,149 +21,6 @@ const REMOTE_PARENT: u32 = 0x300;
 const LOCAL_PARENT: u32 = 0x100;
 /// Added to a call's number, for the span of its work on the device.
 const ON_DEVICE: u64 = 1 << 62;
-
-/// A W3C trace context.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Context {
-    trace: u128,
-    parent: Option<u64>,
-    flags: u32,
-}
-
-impl Context {
-    fn parse(traceparent: &str) -> Option<Self> {
-        let mut fields = traceparent.trim().split('-');
-        let mut number = |digits| {
-            let is_hex = |byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
-            let field = fields
-                .next()
-                .filter(|it| it.len() == digits && it.bytes().all(is_hex))?;
-            u128::from_str_radix(field, 16).ok()
-        };
-        let (version, trace, parent, flags) = (number(2)?, number(32)?, number(16)?, number(2)?);
-        // A later version may have more fields.
-        let is_whole = version > 0 || fields.next().is_none();
-        (is_whole && version != 0xff && trace != 0 && parent != 0).then_some(Self {
-            trace,
-            parent: Some(parent as u64),
-            flags: flags as u32,
-        })
-    }
-
-    fn of(placement: &Placement) -> Option<Self> {
-        Self::parse(placement.traceparent.as_ref()?)
-    }
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Span<'a> {
-    trace_id: &'a str,
-    #[serde(serialize_with = "hexadecimal")]
-    span_id: Option<u64>,
-    #[serde(
-        serialize_with = "hexadecimal",
-        skip_serializing_if = "Option::is_none"
-    )]
-    parent_span_id: Option<u64>,
-    flags: u32,
-    name: &'a str,
-    kind: u8,
-    #[serde(serialize_with = "decimal")]
-    start_time_unix_nano: u64,
-    #[serde(serialize_with = "decimal")]
-    end_time_unix_nano: u64,
-    attributes: &'a [Attribute<'a>],
-    #[serde(skip_serializing_if = "Option::is_none")]
-    status: Option<Status<'a>>,
-}
-
-#[derive(Serialize)]
-struct Status<'a> {
-    code: u8,
-    message: &'a str,
-}
-
-#[derive(Serialize)]
-struct Attribute<'a> {
-    key: &'a str,
-    value: Value<'a>,
-}
-
-#[derive(Serialize)]
-enum Value<'a> {
-    #[serde(rename = "stringValue")]
-    Text(&'a str),
-    #[serde(rename = "intValue", serialize_with = "decimal")]
-    Number(u64),
-    #[serde(rename = "boolValue")]
-    Flag(bool),
-}
-
-fn decimal<S: Serializer>(number: &u64, out: S) -> Result<S::Ok, S::Error> {
-    out.collect_str(number)
-}
-
-fn hexadecimal<S: Serializer>(id: &Option<u64>, out: S) -> Result<S::Ok, S::Error> {
-    out.collect_str(&format_args!("{:016x}", id.unwrap_or(0)))
-}
-
-fn text(text: &str) -> Option<Value<'_>> {
-    (!text.is_empty()).then_some(Value::Text(text))
-}
-
-/// Integers are signed here. Only a size that no call could succeed with is beyond them.
-fn number<'a>(number: impl Into<u64>) -> Option<Value<'a>> {
-    Some(Value::Number(number.into().min(i64::MAX as u64)))
-}
-
-fn attributes<'a>(
-    all: impl IntoIterator<Item = (&'a str, Option<Value<'a>>)>,
-) -> Vec<Attribute<'a>> {
-    let known = all.into_iter();
-    known
-        .filter_map(|(key, value)| Some(Attribute { key, value: value? }))
-        .collect()
-}
-
-/// Packs spans into lines, in each of which a resource comes before its spans.
-struct Lines<W> {
-    out: W,
-    line: Vec<u8>,
-    /// The current run's resource, up to its first span.
-    opening: String,
-    has_opened: bool,
-}
-
-impl<W: Write> Lines<W> {
-    fn put(&mut self, span: &Span<'_>) -> io::Result<()> {
-        self.line
-            .extend(match (self.line.is_empty(), self.has_opened) {
-                (true, _) => &br#"{"resourceSpans":["#[..],
-                (false, true) => b",",
-                (false, false) => b"]}]},",
-            });
-        if !std::mem::replace(&mut self.has_opened, true) {
-            self.line.extend(self.opening.as_bytes());
-        }
-        serde_json::to_writer(&mut self.line, span)?;
-        if self.line.len() >= LINE {
-            self.end()
-        } else {
-            Ok(())
-        }
-    }
-
-    fn end(&mut self) -> io::Result<()> {
-        if !self.line.is_empty() {
-            self.line.extend(b"]}]}]}\n");
-            self.out.write_all(&self.line)?;
-            self.line.clear();
-        }
-        self.has_opened = false;
-        Ok(())
-    }
-}
 
 /// What makes a run's ids its own, and the same in every export.
 fn identity(trace: &Trace) -> String {
@@ -192,14 +47,9 @@ pub fn write(runs: &[Trace], out: &mut impl Write) -> io::Result<()> {
         parent: None,
         flags: SAMPLED,
     });
-    let mut lines = Lines {
-        out,
-        line: Vec::new(),
-        opening: String::new(),
-        has_opened: false,
-    };
+    let mut lines = Lines::new(out);
     for trace in runs {
-        (lines.opening, lines.has_opened) = (opening(trace), false);
+        begin_resource(trace, &mut lines);
         let context = Context::of(&trace.placement).unwrap_or(shared);
         let run = Run {
             trace,
@@ -214,7 +64,7 @@ pub fn write(runs: &[Trace], out: &mut impl Write) -> io::Result<()> {
     lines.end()
 }
 
-fn opening(trace: &Trace) -> String {
+fn begin_resource(trace: &Trace, lines: &mut Lines<impl Write>) {
     let (catalog, place) = (&trace.catalog, &trace.placement);
     let instance = format!("{:016x}", xxh3_64(identity(trace).as_bytes()));
     let program = text(&catalog.run.program).or(text("unknown_service"));
@@ -228,11 +78,7 @@ fn opening(trace: &Trace) -> String {
         ("ocannl.job", place.job.as_deref().and_then(text)),
         ("ocannl.backend", text(&catalog.backend)),
     ]);
-    format!(
-        r#"{{"resource":{},"scopeSpans":[{{"scope":{},"spans":["#,
-        json!({ "attributes": attributes }),
-        json!({ "name": "ocannl-debug", "version": env!("CARGO_PKG_VERSION") }),
-    )
+    lines.begin_resource(&attributes);
 }
 
 struct Run<'a> {
@@ -391,39 +237,5 @@ impl Run<'_> {
                 duration,
             )
         })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_traceparent_is_read_by_the_rules_of_w3c() {
-        let (trace, parent) = ("0af7651916cd43dd8448eb211c80319c", "00f067aa0ba902b7");
-        let parse =
-            |pattern: &str| Context::parse(&pattern.replace('T', trace).replace('P', parent));
-        let expected = Context {
-            trace: 0x0af7_6519_16cd_43dd_8448_eb21_1c80_319c,
-            parent: Some(0x00f0_67aa_0ba9_02b7),
-            flags: 1,
-        };
-        assert_eq!(
-            [parse("00-T-P-01"), parse("cc-T-P-01-more")],
-            [Some(expected); 2]
-        );
-        let zeros = format!("00-{:032}-P-01", 0);
-        for invalid in [
-            "00-T-P-01-more",
-            "ff-T-P-01",
-            "00-T-P",
-            "00-P-T-01",
-            "00-T-P-+1",
-            "00-T-P-0A",
-            "00-T-0000000000000000-01",
-            &zeros,
-        ] {
-            assert_eq!(parse(invalid), None, "{invalid}");
-        }
     }
 }
