@@ -62,18 +62,18 @@ enum Command {
     Step(step::Args),
     /// Do the same for an editor, as a Debug Adapter Protocol server on stdin and stdout
     Dap(step::DapArgs),
-    /// Print a run as a tree
+    /// Print a run, or the ranks of a job, as a tree
     Show(show::Args),
     /// Find terms in a run, with the scopes around them
     Search(search::Args),
-    /// Sum up a run's time and memory
+    /// Sum up a run's time and memory, or compare the ranks of a job
     Stats(stats::Args),
     /// Query a run with SQL
     #[cfg(feature = "db")]
     Sql(sql::Args),
     /// Find where two runs first differ
     Diff(diff::Args),
-    /// Write a run in another format
+    /// Write a run, a job or their findings in another format
     Export(export::Args),
     /// Start a program under gdb or another debugger, which stops at findings and failed calls
     Debug(debug::Args),

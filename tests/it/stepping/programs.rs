@@ -100,8 +100,7 @@ fn what_cannot_be_stepped_through_is_named() {
 
 #[test]
 #[ignore = "needs NVRTC"]
-fn needs_nvrtc_a_captures_source_is_compiled_with_names()
-{
+fn needs_nvrtc_a_captures_source_is_compiled_with_names() {
     let capture = in_checkout("tests/data/capture-v1");
     let ran = step(
         &[&capture, &format!("{capture}/saxpy.cu")],
@@ -112,7 +111,8 @@ fn needs_nvrtc_a_captures_source_is_compiled_with_names()
 
 #[test]
 #[ignore = "needs NVRTC"]
-fn needs_nvrtc_a_kernel_that_is_compiled_at_run_time_has_names_and_is_found_in_the_programs_source() {
+fn needs_nvrtc_a_kernel_that_is_compiled_at_run_time_has_names_and_is_found_in_the_programs_source()
+{
     const KERNEL: &str = r#"extern "C" __global__ void tripling(float *out) {
         int tripled = 3 * threadIdx.x;
         out[threadIdx.x] = tripled;

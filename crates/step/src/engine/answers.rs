@@ -86,7 +86,9 @@ impl Session<'_, '_> {
         }
         // A lane counts if it is in the same function, at the same depth.
         let (levels, Thread { block, number }) = (self.levels_at(at), context.thread);
-        let (own_thread, place) = (context.thread, |it| self.stepper.calls(it).first().map(|it| it.op));
+        let (own_thread, place) = (context.thread, |it| {
+            self.stepper.calls(it).first().map(|it| it.op)
+        });
         let in_lane = |lane: u32| {
             let thread = Thread {
                 block,
@@ -105,7 +107,11 @@ impl Session<'_, '_> {
             });
             let text = context.text(&value?, style).ok()?;
             // What a lane elsewhere holds may be stale, or not yet set.
-            Some(if place(thread) == place(own_thread) { text } else { format!("({text})") })
+            Some(if place(thread) == place(own_thread) {
+                text
+            } else {
+                format!("({text})")
+            })
         };
         let threads: u32 = self.run.launch.block.iter().product();
         let values = Vec::from_iter((0..threads.saturating_sub(number & !31).min(32)).map(in_lane));

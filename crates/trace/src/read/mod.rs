@@ -5,11 +5,14 @@
 
 mod cursor;
 mod event;
+pub mod findings;
+pub mod job;
+mod members;
 mod memory;
 mod scopes;
 mod streams;
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
@@ -23,12 +26,18 @@ pub use streams::{Streams, direction_name};
 use super::store::catalog::Catalog;
 use super::store::piece::{self, Fill, HEADER, LARGEST, SMALLEST};
 use super::store::{CATALOG, JOURNAL, VERSION};
-use super::{Ending, directory};
+use super::{Ending, Placement, directory};
 
 /// A run, ready to be read.
 pub struct Trace {
     /// What is known of the run as a whole.
     pub catalog: Catalog,
+    /// Its rank, its host and the like.
+    pub placement: Placement,
+    /// What to add to its times to get those of its [`Job`](crate::Job).
+    pub offset: u64,
+    /// What tells it from the other runs of its job: `rank 3`, or else its directory's name.
+    pub title: String,
     journal: PathBuf,
     file: File,
     /// In the order in which they were opened.
@@ -36,6 +45,8 @@ pub struct Trace {
     is_live: bool,
     catalog_is_damaged: bool,
     journal_is_damaged: Cell<bool>,
+    /// In a job, an error ends the pass over this run alone, and is kept here.
+    excused: Option<OnceCell<String>>,
     progress: Option<Box<dyn Fn(u64, u64)>>,
 }
 
@@ -82,7 +93,13 @@ impl Trace {
         // A piece is noted before it is written to, so this finds a catalog cut between two frames.
         let is_unnoted = |piece: &Extent| piece.records.is_some() && piece.offset >= catalog.length;
         let is_cut = catalog.ending.is_none() && pieces.iter().any(is_unnoted);
+        let home = journal.parent().unwrap_or(run);
+        let placement = (catalog.placement.clone())
+            .unwrap_or_else(|| members::placement_by_name(home, Some(&catalog.run)));
         Ok(Self {
+            title: members::title(home, placement.rank),
+            placement,
+            offset: 0,
             catalog,
             journal,
             file,
@@ -90,6 +107,7 @@ impl Trace {
             is_live,
             catalog_is_damaged: (!whole || is_cut) && !is_live,
             journal_is_damaged: Cell::new(is_short),
+            excused: None,
             progress: None,
         })
     }
@@ -102,6 +120,12 @@ impl Trace {
     /// The path of the journal's file.
     pub fn journal(&self) -> &Path {
         &self.journal
+    }
+
+    /// The directory that holds it.
+    pub fn directory(&self) -> &Path {
+        let parent = self.journal.parent();
+        (parent.filter(|it| !it.as_os_str().is_empty())).unwrap_or(Path::new("."))
     }
 
     /// Whether the program was still running.
@@ -129,6 +153,11 @@ impl Trace {
     /// Whether the program exited, and reported no failure.
     pub fn ended_well(&self) -> bool {
         matches!(self.catalog.ending, Some(Ending::Exited(None | Some(0))))
+    }
+
+    /// Whether damage may have taken the news of how it ended.
+    pub fn has_lost_ending(&self) -> bool {
+        self.catalog.ending.is_none() && self.catalog_is_damaged
     }
 
     /// How the run ended, in words.
@@ -178,7 +207,17 @@ impl Trace {
                     path.display()
                 )
             })
+            .chain(self.excused.as_ref().and_then(OnceCell::get).cloned())
             .collect()
+    }
+
+    #[cold]
+    fn excuse(&self, error: io::Error) -> io::Result<()> {
+        let Some(excused) = &self.excused else {
+            return Err(error);
+        };
+        excused.get_or_init(|| format!("some records are missing: {error}"));
+        Ok(())
     }
 
     /// The omission and the damage.

@@ -46,8 +46,6 @@ pub(super) struct Ledger {
 
 /// How many warnings the console shows, and how many errors.
 const SHOWN: usize = 100;
-/// How many tests a finding names.
-const TESTS: usize = 100;
 
 /// The check, the kind of finding, the kernel and the line.
 type Place = (&'static str, String, Option<String>, Option<String>);
@@ -112,11 +110,10 @@ pub(super) fn enter(draft: Draft) {
     let index = *ledger.places.entry(key).or_insert(next);
     if index == next {
         ledger.file.append(&finding);
+        let mut uncounted = finding.clone();
+        uncounted.count = 0;
         ledger.entries.push(Occurrences {
-            finding: Finding {
-                count: 0,
-                ..finding.clone()
-            },
+            finding: uncounted,
             untaken: FxHashMap::default(),
         });
     }
@@ -124,7 +121,8 @@ pub(super) fn enter(draft: Draft) {
     let begins_to_stand = entry.untaken.is_empty() && entry.finding.severity == Severity::Error;
     entry.finding.count += finding.count;
     let tests = &mut entry.finding.tests;
-    let has_new_test = tests.len() < TESTS && finding.tests.iter().any(|it| !tests.contains(it));
+    let has_new_test =
+        tests.len() < Finding::MOST_TESTS && finding.tests.iter().any(|it| !tests.contains(it));
     if has_new_test {
         tests.extend_from_slice(&finding.tests);
     }
@@ -271,9 +269,9 @@ impl Ledger {
     fn take(&mut self, is_wanted: impl Fn(ThreadId) -> bool) -> Vec<Finding> {
         let from_entry = |entry: &mut Occurrences| {
             let taken = entry.untaken.extract_if(|owner, _| is_wanted(*owner));
-            let add = |first: Finding, other: Finding| Finding {
-                count: first.count + other.count,
-                ..first
+            let add = |mut first: Finding, other: Finding| {
+                first.count += other.count;
+                first
             };
             taken.map(|(_, finding)| finding).reduce(add)
         };
