@@ -98,7 +98,7 @@ pub(super) fn offer(level: Level, target: &str, site: Option<CallSite<'_>>, text
 #[cfg(target_os = "linux")]
 fn is_main_thread() -> bool {
     // SAFETY: neither call has a precondition.
-    unsafe { libc::gettid() == libc::getpid() }
+    unsafe { libc::syscall(libc::SYS_gettid) == libc::getpid().into() }
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -124,7 +124,11 @@ fn pip() -> Option<PathBuf> {
     }
     let active = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().flat_map(listed);
     let user = listed("HOME").into_iter().map(|home| home.join(".local"));
+    // The wheel's extras lie beside the command, also where only a link to that is on PATH.
+    let own = env::current_exe().ok();
+    let own = own.and_then(|it| Some(it.parent()?.parent()?.to_owned()));
     let mut prefixes = active
+        .chain(own.filter(|it| it.join("pyvenv.cfg").exists()))
         .chain(prefixes_with("pyvenv.cfg"))
         .chain(user)
         .chain(["/usr/local".into()]);

@@ -6,7 +6,7 @@
 
 use std::ffi::OsStr;
 use std::io::{self, Write};
-use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
+use std::os::fd::{AsRawFd, IntoRawFd};
 use std::os::unix::ffi::OsStrExt;
 
 use libloading::os::unix::{Library, RTLD_LAZY, RTLD_LOCAL};
@@ -54,13 +54,7 @@ impl Alias<'_> {
 
     /// Loads it for good, without touching the disk.
     pub fn load(&self) -> io::Result<()> {
-        // SAFETY: the name is NUL-terminated, and a descriptor that comes back is ours alone.
-        let mut file = unsafe {
-            match libc::memfd_create(c"ocannl-debug".as_ptr(), libc::MFD_CLOEXEC) {
-                -1 => return Err(io::Error::last_os_error()),
-                descriptor => std::fs::File::from_raw_fd(descriptor),
-            }
-        };
+        let mut file = super::memory_file(c"ocannl-debug")?;
         file.write_all(&self.to_elf()?)?;
         // A debugger opens this path too, and would take `/proc/self` for its own. The link gives
         // our number as /proc knows it, which in a PID namespace may not be `getpid`'s.

@@ -3,6 +3,7 @@
 pub mod alias;
 pub mod calls;
 pub mod loan;
+mod memory_file;
 pub mod objects;
 pub mod peek;
 mod python;
@@ -12,5 +13,6 @@ mod stack;
 mod symbols;
 mod unwind;
 
+pub use memory_file::memory_file;
 pub use stack::Stack;
 pub use symbols::{Frame, demangle};

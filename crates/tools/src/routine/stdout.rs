@@ -3,7 +3,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -20,13 +20,7 @@ impl Redirection {
         static TURN: Mutex<()> = Mutex::new(());
         let turn = TURN.lock();
         let original = io::stdout().as_fd().try_clone_to_owned()?;
-        // SAFETY: the name is NUL-terminated, and a descriptor that the call returns is ours alone.
-        let file = unsafe {
-            match libc::memfd_create(c"device printf".as_ptr(), libc::MFD_CLOEXEC) {
-                -1 => return Err(io::Error::last_os_error()),
-                descriptor => File::from_raw_fd(descriptor),
-            }
-        };
+        let file = ocannl_debug_sys::host::memory_file(c"device printf")?;
         // The program's own unfinished line is not the kernel's.
         _ = io::stdout().flush();
         send_stdout_to(file.as_fd())?;

@@ -35,7 +35,7 @@ static NAMES: Mutex<BTreeMap<i32, String>> = Mutex::new(BTreeMap::new());
 
 fn own_number() -> i32 {
     // SAFETY: this call has no preconditions.
-    unsafe { libc::gettid() }
+    unsafe { libc::syscall(libc::SYS_gettid) as libc::pid_t }
 }
 
 /// Names a thread in the trace. Another thread than this one keeps its name if it has recorded anything.
