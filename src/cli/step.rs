@@ -3,7 +3,6 @@
 //! Both start this command again, as `run` or as `replay`, and its launches then connect to them.
 
 use std::ffi::OsString;
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
@@ -47,8 +46,7 @@ impl Args {
         program.args(self.corrected);
         let Self { kernel, launch, .. } = self;
         let status = prompt::run(program, Choice { kernel, launch })?;
-        let code = status.code().or(status.signal().map(|it| 128 + it));
-        Ok(ExitCode::from(code.unwrap_or(1) as u8))
+        Ok(ExitCode::from(status as u8))
     }
 }
 

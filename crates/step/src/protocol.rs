@@ -7,7 +7,6 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::ops::Range;
 use std::os::unix::net::UnixStream;
 
-use ocannl_debug_trace::op::Element;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -59,8 +58,8 @@ pub struct Watched {
     pub expression: String,
     /// Generic addresses.
     pub bytes: Range<u64>,
-    /// What they hold, if that is known and all of one type.
-    pub element: Option<Element>,
+    /// The number by which that process knows their type.
+    pub ty: usize,
     pub process: u32,
     /// For shared and local memory, the launch, the block and the thread that own it.
     pub owner: Option<(u64, u64, u32)>,
@@ -163,7 +162,7 @@ pub struct Stop {
     pub reason: Reason,
     /// What there is to say about it.
     pub text: Vec<String>,
-    /// The launch, at its first stop.
+    /// The launch in words. The user is told only when it is another than before.
     pub launch: Option<String>,
     /// The chosen thread in words, and its warp.
     pub who: String,

@@ -81,6 +81,9 @@ async function stepsAndValues() {
   assert.equal(args.out.indexedVariables, 100);
   const page = await client.list(args.out, { filter: "indexed", start: 2, count: 2 });
   assert.deepEqual(Object.values(page).map((it) => it.value), ["52", "93"]);
+  const typed = async (expression) => (await client.ask("evaluate", { expression, context: "repl" })).result;
+  assert.deepEqual([await typed("n"), await typed("n * 2"), await typed("p -i")], ["100", "200", "-i = -70"]);
+  await assert.rejects(client.ask("stackTrace", { threadId: 3 }), /there is no warp 2/);
   await assert.rejects(client.value("i +"), /needs a value/);
 
   const { dataId } = await client.ask("dataBreakpointInfo", { variablesReference: args.out.variablesReference, name: "[97]" });

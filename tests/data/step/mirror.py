@@ -17,9 +17,11 @@ def mirror(a, out):
     tile[cuda.threadIdx.x] = x
     cuda.syncthreads()
     y = square(tile[31 - cuda.threadIdx.x])
-    out[i] = y / (x - x) if i == 2 else y + 1
+    total = 0
+    total += y + 0.5
+    out[i] = y / (x - x) if i == 2 else total + 0.5
 
 
 out = cuda.device_array(64, np.float32)
-mirror[2, 32](cuda.to_device(np.arange(128, dtype=np.float32).reshape(64, 2)), out)
+mirror[2, 32](cuda.to_device(np.asfortranarray(np.arange(128, dtype=np.float32).reshape(64, 2))), out)
 print(out.copy_to_host()[:3])

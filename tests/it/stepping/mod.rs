@@ -104,9 +104,14 @@ fn converse(flags: &[&str], conversation: &str, program: impl FnOnce()) -> Ran {
             .iter()
             .map(|it| format!("print {MARK}\n{}\n", it.0)),
     );
-    let start = ["sh", "-c", "exec \"$@\" <typed", "sh"]
-        .map(String::from)
-        .into_iter();
+    let start = [
+        "sh",
+        "-c",
+        "\"$@\" <typed >said; status=$?; cat said; exit $status",
+        "sh",
+    ]
+    .map(String::from)
+    .into_iter();
     let words = [command_path().display().to_string(), "step".into()];
     let wrapper = start
         .chain(words)

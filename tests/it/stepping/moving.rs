@@ -165,7 +165,7 @@ fn a_write_is_awaited_and_traced_back_in_global_and_shared_memory() {
         > who out[191]
         error: nothing in this launch has written out[191] so far
         > watch t
-        error: `t` cannot be followed: it is not in memory
+        error: writes to `t` cannot be found: it is not in memory
         > continue
         In launch 2 of reverse
         writes out[70]: it is 157, and will be 157.";

@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::Path;
 
+use cudarc::driver::{CudaContext, DevicePtr, LaunchConfig, PushKernelArg};
+
 use super::{WITH_NAMES, converse, launch_all};
 use crate::support::{self, Ran, command_path, isolated};
 
@@ -80,6 +82,105 @@ fn a_capture_of_the_first_format_is_stepped_through_however_the_commands_were_sa
 }
 
 #[test]
+fn a_launch_that_another_waits_for_can_stop() {
+    let conversation =
+        "> break <counting> if i == 1\n> continue\nIn launch 1 of counting\n> continue\nresults";
+    converse(&["--kernel=endless"], conversation, || {
+        let context = CudaContext::new(0).unwrap();
+        let module = context.load_module(WITH_NAMES.into()).unwrap();
+        let out = context.default_stream().alloc_zeros::<f32>(2).unwrap();
+        context.synchronize().unwrap();
+        let address = out.device_ptr(out.stream()).0;
+        let launch = |kernel, address: u64| {
+            let (stream, function) = (
+                context.new_stream().unwrap(),
+                module.load_function(kernel).unwrap(),
+            );
+            let mut launch = stream.launch_builder(&function);
+            launch.arg(&address);
+            let is_setter = kernel == "counting";
+            is_setter.then(|| launch.arg(&1));
+            let block_dim = (1 + u32::from(is_setter), 1, 1);
+            // SAFETY: the arguments are the kernel's.
+            unsafe {
+                launch.launch(LaunchConfig {
+                    block_dim,
+                    ..LaunchConfig::for_num_elems(1)
+                })
+            }
+            .unwrap();
+        };
+        std::thread::scope(|scope| {
+            scope.spawn(|| launch("endless", address + 4));
+            // The stepper has the first launch once it has written its first lines.
+            while !fs::read_to_string("said")
+                .unwrap_or_default()
+                .contains("Breakpoint 1")
+            {
+                std::thread::yield_now();
+            }
+            launch("counting", address);
+        });
+        println!("results");
+    })
+    .success();
+}
+
+#[test]
+fn kill_ends_the_program_behind_a_script_too() {
+    let program = support::example_path("saxpy").display().to_string();
+    let ran = step(
+        &["--", "sh", "-c", &format!("'{program}'; echo after")],
+        b"kill\n",
+    );
+    // The output has ended, so no process has been left that could write to it.
+    assert!(
+        ran.stdout.ends_with("The program was ended by signal 9.\n"),
+        "{ran:?}"
+    );
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn needs_nvrtc_classes_lambdas_and_arrays_of_arrays_read_as_in_their_source() {
+    const KERNEL: &str =
+        "namespace units { enum class Scale { Small, Large }; __device__ int base = 40; }
+        struct Sum { int total; __device__ void add(int more) { total += more;
+        } };
+        extern \"C\" __global__ void summing(float *out) {
+            int grid[2][3] = {{1, 2, 3}, {4, 5, 6}}, step = 2;
+            Sum sum = {units::base};
+            units::Scale scale = units::Scale::Large;
+            auto visit = [&](int row) {
+                sum.add(grid[row][step]);
+            };
+            visit(1);
+            out[0] = sum.total * (int)scale;
+        }";
+    let conversation = "
+        > break Sum::add
+        > continue
+        in Sum::add
+        > print total + more
+        total + more = 46
+        > up
+        > print grid[1]
+        grid[1] = {4, 5, 6}
+        > up
+        > print scale
+        scale = Large
+        > print units::base
+        units::base = 40";
+    converse(&[], conversation, || {
+        launch_all(
+            &cudarc::nvrtc::compile_ptx(KERNEL).unwrap().to_src(),
+            1,
+            &[("summing", 1, 1, 0)],
+        )
+    });
+}
+
+#[test]
 fn what_cannot_be_stepped_through_is_named() {
     for (arguments, said) in [
         (&["nowhere"][..], "nowhere"),
@@ -130,7 +231,7 @@ fn needs_nvrtc_a_kernel_that_is_compiled_at_run_time_has_names_and_is_found_in_t
 #[test]
 #[ignore = "needs numba-cuda"]
 fn needs_python_numba_has_python_lines_and_arrays() {
-    let typed = b"print a[1, 0]\nbreak 19 if i == 35\nc\nprint x\nstep\nbt\nprint v\nend\nwho out[5]\nprint y\n";
+    let typed = b"print a[1, 0]\nbreak 19 if i == 35\nc\nprint x\nstep\nbt\nprint v\nend\nwho out[5]\nprint y\nprint total\nprint a[63, 1]\n";
     let ran = step(
         &["--", "python3", &in_checkout("tests/data/step/mirror.py")],
         typed,
@@ -145,6 +246,8 @@ fn needs_python_numba_has_python_lines_and_arrays() {
         "v = 121",
         "will be 2810",
         "y = 2809",
+        "total = 2809.5",
+        "a[63, 1] = 127",
     ];
     assert_said(&ran, &expected);
     // With `debug=True`, Numba would raise an exception for that division.

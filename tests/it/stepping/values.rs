@@ -56,6 +56,8 @@ fn expressions_follow_the_rules_of_c() {
         ("(unsigned char)(i + 255)", "2"),
         ("(int)-p.y * 1.5f", "-4.5"),
         ("~i", "-4"),
+        ("010 + 'a'", "105"),
+        ("i > 5 ? 1 : i > 2 ? 2 : 3", "2"),
         ("!i || i % 0x2 == 1", "true"),
         ("mode == Doubled && *(terms + 2) == 12", "true"),
         ("&terms[2] - terms", "2"),
@@ -124,6 +126,22 @@ fn a_bad_expression_or_command_gets_its_reason_and_the_program_goes_on() {
         > quit
         The program exited with status 0.";
     converse(&[], &(asked + rest), shapes).success();
+}
+
+#[test]
+fn a_write_to_a_struct_is_told_by_its_member_and_a_stored_pointer_is_itself_the_value() {
+    let conversation = "
+        > break <built>
+        > continue
+        > who head->next
+        writes head->next: it is 0x0, and will be 0x
+        > continue
+        > who *head
+        writes (*head).value: it is 0, and will be 30.";
+    converse(&[], conversation, || {
+        launch_all(WITH_NAMES, 1, &[("lists", 1, 1, 0)])
+    })
+    .success();
 }
 
 #[test]

@@ -98,7 +98,7 @@ pub(super) fn offer(level: Level, target: &str, site: Option<CallSite<'_>>, text
 #[cfg(target_os = "linux")]
 fn is_main_thread() -> bool {
     // SAFETY: neither call has a precondition.
-    unsafe { libc::syscall(libc::SYS_gettid) == libc::getpid().into() }
+    unsafe { libc::syscall(libc::SYS_gettid) as libc::pid_t == libc::getpid() }
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -7,6 +7,7 @@ use gimli::{AttributeValue, DwAt, EndianSlice, LittleEndian, UnitOffset};
 use ocannl_debug_ptx::DebugInfo;
 
 use super::dwarf_types::Types;
+use super::function_name;
 use crate::values::Type;
 
 pub type Bytes<'a> = EndianSlice<'a, LittleEndian>;
@@ -153,6 +154,16 @@ impl<'a> Unit<'a> {
         Some(name.ok()?.to_string_lossy().into())
     }
 
+    /// A function's name with its class and namespace, which only its symbol has.
+    fn qualified_name(&self, entry: &Entry<'a>) -> Option<String> {
+        let names = [gimli::DW_AT_MIPS_linkage_name, gimli::DW_AT_linkage_name];
+        let symbol = names.into_iter().find_map(|it| self.attribute(entry, it));
+        let symbol = symbol.and_then(|it| self.0.attr_string(it).ok());
+        let name = symbol.map(|it| function_name(&it.to_string_lossy()));
+        name.filter(|it| !it.starts_with("_Z"))
+            .or_else(|| self.name(entry))
+    }
+
     pub fn type_of(&self, entry: &Entry<'a>) -> Option<UnitOffset> {
         self.target(self.attribute(entry, gimli::DW_AT_type)?)
     }
@@ -210,7 +221,7 @@ impl<'a> Reader<'a, '_> {
         let [file, line] = [gimli::DW_AT_call_file, gimli::DW_AT_call_line]
             .map(|name| number(entry, name).unwrap_or(0) as u32);
         scope.call = (entry.tag() != gimli::DW_TAG_lexical_block).then(|| Call {
-            name: self.unit.name(entry).unwrap_or_default().into(),
+            name: self.unit.qualified_name(entry).unwrap_or_default().into(),
             called_at: (file, line),
         });
         Ok(scope)

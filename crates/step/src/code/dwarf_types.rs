@@ -8,7 +8,7 @@ use ocannl_debug_trace::op::Element;
 use rustc_hash::FxHashMap;
 
 use super::dwarf::{DEPTH, Entry, Unit, integer, number};
-use crate::values::{Member, Pointee, Shape, Type};
+use crate::values::{Member, Pointee, Shape, Type, short};
 
 pub struct Types<'a> {
     unit: Unit<'a>,
@@ -132,7 +132,7 @@ impl<'a> Types<'a> {
             gimli::DW_TAG_enumeration_type => {
                 let constant = |it: &Entry<'a>| {
                     let value = integer(it.attr_value(gimli::DW_AT_const_value)?)?;
-                    Some((self.unit.name(it)?, value))
+                    Some((short(&self.unit.name(it)?), value))
                 };
                 let constants = Vec::from_iter(self.children(offset)?.iter().filter_map(constant));
                 self.enumerators.extend_from_slice(&constants);
@@ -142,12 +142,44 @@ impl<'a> Types<'a> {
                 match (name.as_str(), size) {
                     ("__half", 2) => Shape::Number(Element::F16),
                     ("__nv_bfloat16", 2) => Shape::Number(Element::BF16),
-                    _ => Shape::Struct(self.members(offset, depth)?.into()),
+                    _ => match self.variants(offset, depth) {
+                        Some(variants) => variants,
+                        None => Shape::Struct(self.members(offset, depth)?.into()),
+                    },
                 }
             }
             _ => Shape::Opaque,
         };
         Some(Arc::new(Type { name, size, shape }))
+    }
+
+    fn member(&mut self, entry: &Entry<'a>, depth: usize) -> Member {
+        let member = Member {
+            name: self.unit.name(entry).unwrap_or_default(),
+            offset: member_offset(entry),
+            ty: self.nested(self.unit.type_of(entry), depth),
+            bits: None,
+        };
+        bit_field(entry, member)
+    }
+
+    fn variants(&mut self, offset: UnitOffset, depth: usize) -> Option<Shape> {
+        let part = (self.children(offset)?.into_iter())
+            .find(|it| it.tag() == gimli::DW_TAG_variant_part)?;
+        let tag = self.unit.target(part.attr_value(gimli::DW_AT_discr)?)?;
+        let tag = self.member(&self.unit.0.entry(tag).ok()?, depth);
+        let all = self.children(part.offset())?;
+        let variant = |it: Entry<'a>| {
+            let number = integer(it.attr_value(gimli::DW_AT_discr_value)?)?;
+            Some((
+                number,
+                self.member(self.children(it.offset())?.first()?, depth),
+            ))
+        };
+        Some(Shape::Variants(
+            tag,
+            all.into_iter().filter_map(variant).collect(),
+        ))
     }
 
     /// Those of a base class or of a nameless union count as the struct's own.
@@ -162,25 +194,14 @@ impl<'a> Types<'a> {
             if !is_data || entry.has_attr(gimli::DW_AT_declaration) {
                 continue;
             }
-            let (ty, offset) = (
-                self.nested(self.unit.type_of(&entry), depth),
-                member_offset(&entry),
-            );
-            match (self.unit.name(&entry), &ty.shape) {
-                (Some(name), _) => members.push(bit_field(
-                    &entry,
-                    Member {
-                        name,
-                        offset,
-                        ty,
-                        bits: None,
-                    },
-                )),
-                (None, Shape::Struct(inner)) => members.extend(inner.iter().map(|it| Member {
-                    offset: offset.wrapping_add(it.offset),
+            let member = self.member(&entry, depth);
+            match &member.ty.shape {
+                _ if !member.name.is_empty() => members.push(member),
+                Shape::Struct(inner) => members.extend(inner.iter().map(|it| Member {
+                    offset: member.offset.wrapping_add(it.offset),
                     ..it.clone()
                 })),
-                (None, _) => {}
+                _ => {}
             }
             members.truncate(MOST);
         }

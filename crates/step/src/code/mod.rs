@@ -56,6 +56,15 @@ pub struct Code {
     pub has_lines: bool,
 }
 
+/// nvcc puts a static function in a namespace that it makes up.
+fn function_name(symbol: &str) -> String {
+    let name = demangle(symbol);
+    let inner = name
+        .split_once("::")
+        .filter(|it| it.0.starts_with("_INTERNAL"));
+    inner.map_or(&*name, |it| it.1).into()
+}
+
 impl Operation {
     /// Whether a step by line may end before it.
     pub fn is_stop(&self) -> bool {
@@ -117,14 +126,22 @@ impl Code {
     }
 
     fn add_routine(&mut self, module: &Module, routine: &Routine, is_started: &mut [bool]) {
-        let (listing, name) = (self.listing.clone(), demangle(&routine.symbol).into());
+        let (listing, name) = (self.listing.clone(), function_name(&routine.symbol).into());
         // The first instruction stands for the function's head, and sets its frame up.
         let head = listing.ops()[routine.ops.start].instruction;
+        // A kernel's own file is shown even if it is one of CUDA's.
+        let own_file = listing.ops()[routine.ops.clone()].iter().find_map(|op| {
+            let locs = self.texts[&routine.text]
+                .info
+                .locs_at(listing.offset(op.instruction));
+            locs.last().map(|it| it.file)
+        });
+        let own_file = own_file.filter(|_| routine.frame.is_none());
         let mut last: Arc<[Spot]> = Arc::new([]);
         for op in &listing.ops()[routine.ops.clone()] {
             let offset = listing.offset(op.instruction);
             let spots = match self.has_lines {
-                true => self.spots_at(module, routine, &name, offset),
+                true => self.spots_at(module, routine, (&name, own_file), offset),
                 false => vec![Spot {
                     function: name.clone(),
                     file: self.file(File::ptx(module, routine.text)),
@@ -132,7 +149,8 @@ impl Code {
                     inlining: 0,
                 }],
             };
-            if *last != *spots {
+            // What is inlined from CUDA's headers belongs to the line before it.
+            if !spots.is_empty() && *last != *spots {
                 last = spots.into();
             }
             let loc = self.texts[&routine.text].info.locs_at(offset).next();
@@ -168,7 +186,7 @@ impl Code {
         &mut self,
         module: &Module,
         routine: &Routine,
-        name: &Arc<str>,
+        (name, own_file): (&Arc<str>, Option<u32>),
         offset: u32,
     ) -> Vec<Spot> {
         let Text { info, dwarf } = &self.texts[&routine.text];
@@ -183,17 +201,16 @@ impl Code {
             (calls.iter().map(|it| it.name.clone()).zip(lines)).collect()
         } else {
             let function = |symbol: &Option<String>| match symbol {
-                Some(symbol) => demangle(symbol).into(),
+                Some(symbol) => function_name(symbol).into(),
                 None => name.clone(),
             };
             let outermost_first = locs.iter().rev();
             (outermost_first.map(|it| (function(&it.function), (it.file, it.line)))).collect()
         };
-        let (mut spots, is_kernel) = (Vec::new(), routine.frame.is_none());
+        let mut spots = Vec::new();
         for (inlining, (function, (file, line))) in chain.into_iter().enumerate() {
             let path = module.files(routine.text).find(|it| it.0 == file);
-            let is_shown =
-                (is_kernel && inlining == 0) || !module.is_compilers_file(routine.text, file);
+            let is_shown = own_file == Some(file) || !module.is_compilers_file(routine.text, file);
             if let Some((_, path)) = path.filter(|_| is_shown) {
                 spots.push(Spot {
                     function,

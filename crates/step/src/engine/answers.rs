@@ -1,6 +1,7 @@
 //! Answers the debugger's questions about a launch that has stopped.
 
 use ocannl_debug_ptx::{Space, Thread, Waiting, bits};
+use ocannl_debug_tools::check::words;
 use serde_json::{Value, json};
 
 use super::session::Session;
@@ -11,19 +12,9 @@ use crate::values::Expression;
 /// One answer has at most this many instructions.
 const MOST_INSTRUCTIONS: usize = 10_000;
 
-/// Such as `lanes 0-3, 8`.
-fn lanes_in_words(lanes: u32) -> String {
-    let all = Vec::from_iter(bits(lanes));
-    let runs = all.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    });
-    let noun = if all.len() == 1 { "lane" } else { "lanes" };
-    format!("{noun} {}", Vec::from_iter(runs).join(", "))
-}
-
 impl Session<'_, '_> {
     pub fn answer(&self, question: Question, at: At) -> Result<Value> {
+        self.check(at)?;
         let context = self.context_at(at);
         Ok(match question {
             Question::Frames => json!(self.shown_frames(at)),
@@ -129,9 +120,9 @@ impl Session<'_, '_> {
     /// The bytes that an expression names.
     pub fn watched(&self, text: &str, at: At) -> Result<Watched> {
         let context = self.context_at(at);
-        let found = context.bytes_of(&context.evaluate(&text.parse()?)?);
-        let (bytes, element) =
-            found.map_err(|why| format!("`{text}` cannot be followed: {why}"))?;
+        let found = context.bytes_of(context.evaluate(&text.parse()?)?);
+        let (bytes, ty) =
+            found.map_err(|why| format!("writes to `{text}` cannot be found: {why}"))?;
         let Thread { block, number } = context.thread;
         Ok(Watched {
             expression: text.into(),
@@ -141,7 +132,7 @@ impl Session<'_, '_> {
                 number,
             )),
             bytes,
-            element,
+            ty,
             process: std::process::id(),
         })
     }
@@ -154,7 +145,10 @@ impl Session<'_, '_> {
             let mut add = |lanes: u32, state: String| {
                 let is_chosen =
                     self.focus.number / 32 == warp && lanes >> self.focus.lane() & 1 != 0;
-                let text = format!("{} {state}", lanes_in_words(lanes));
+                let text = format!(
+                    "{} {state}",
+                    words::in_ranges("lane", bits(lanes).collect())
+                );
                 all.push(Lanes {
                     warp,
                     text,

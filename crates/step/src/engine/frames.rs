@@ -67,10 +67,6 @@ impl<'p, 'a> Session<'p, 'a> {
         let (mut calls, levels) = (self.stepper.calls(thread), self.levels(thread));
         let level = levels[..depth.min(levels.len())].last();
         calls.truncate(level.map_or(usize::MAX, |it| it.inner_calls + 1));
-        // Numba clears its variables as a kernel ends.
-        let is_at_end =
-            self.last_time == Some(self.stepper.time()) && self.stepper.fault().is_none();
-        let is_over = calls.is_empty() || is_at_end;
         Context {
             run: self.run,
             code: self.code,
@@ -78,7 +74,7 @@ impl<'p, 'a> Session<'p, 'a> {
             thread,
             calls,
             inlining: level.map_or(0, |it| it.spot.inlining),
-            arguments: if is_over { &self.arguments } else { &[] },
+            arguments: if depth <= 1 { &self.arguments } else { &[] },
         }
     }
 

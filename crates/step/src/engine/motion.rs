@@ -68,6 +68,9 @@ impl Session<'_, '_> {
     }
 
     pub fn go(&mut self, motion: Motion, at: At) -> Halt {
+        if let Err(why) = self.check(at) {
+            return Halt::Refused(why);
+        }
         let (levels, thread) = (self.levels_at(at), self.thread_at(at));
         if thread != self.focus {
             (self.focus, self.depth) = (thread, usize::MAX);

@@ -6,7 +6,6 @@ use ocannl_debug_core::glob::{Glob, KernelName};
 use ocannl_debug_layer::execution::Execution;
 use ocannl_debug_ptx::ir::Action;
 use ocannl_debug_ptx::{AccessKind, Space, Thread, Turn};
-use ocannl_debug_tools::routine::guess_element;
 
 use super::session::{Halt, Session};
 use crate::Result;
@@ -288,34 +287,16 @@ impl Session<'_, '_> {
         let writers = self.stepper.turn().map(|it| self.writers(it, watched));
         let own = writers.into_iter().flatten().find(|it| it.0 == self.focus);
         let bytes = own.map_or(watched.bytes.clone(), |it| it.1);
-        let size = watched
-            .element
-            .map_or((bytes.end - bytes.start).min(4), |it| it.size() as u64);
-        let index = (bytes.start - watched.bytes.start) / size;
-        let read = |this: &Self| {
-            let mut bits = [0; 8];
-            let (address, entry) = (
-                watched.bytes.start + index * size,
-                &mut bits[..size as usize],
-            );
-            this.stepper.read(this.focus, address, entry);
-            let element = watched
-                .element
-                .unwrap_or_else(|| guess_element(size as u32, entry));
-            element.number(u64::from_le_bytes(bits))
-        };
-        let (time, old) = (self.stepper.time(), read(self));
+        let entries = |this: &Self| this.context(this.focus, 1).entries_in(watched, &bytes);
+        let (time, old) = (self.stepper.time(), entries(self));
         self.step();
-        let new = read(self);
+        let new = entries(self);
         self.stepper.seek(time);
-        let what = match (
-            watched.bytes.end - watched.bytes.start > size,
-            watched.element,
-        ) {
-            (false, _) => watched.expression.clone(),
-            (true, Some(_)) => format!("element {index} of {}", watched.expression),
-            (true, None) => format!("offset {} of {}", index * size, watched.expression),
-        };
-        format!("The next instruction writes {what}: it is {old}, and will be {new}.")
+        let mut pairs = old.iter().zip(&new);
+        let first = pairs.clone().next();
+        let changed = pairs.find(|(old, new)| old != new).or(first);
+        changed.map_or(String::new(), |((what, old), (_, new))| {
+            format!("The next instruction writes {what}: it is {old}, and will be {new}.")
+        })
     }
 }

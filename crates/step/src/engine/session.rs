@@ -2,6 +2,7 @@
 
 use ocannl_debug_layer::execution::Execution;
 use ocannl_debug_ptx::{Stepper, Thread};
+use ocannl_debug_tools::check::words::Who;
 use ocannl_debug_trace::op::Dimensions;
 
 use super::Client;
@@ -34,7 +35,6 @@ pub struct Session<'p, 'a> {
     pub last_time: Option<u64>,
     /// Counts operations, to look for orders now and then.
     pub steps: u32,
-    has_stopped: bool,
 }
 
 /// Why a motion has ended.
@@ -80,7 +80,6 @@ impl<'p, 'a> Session<'p, 'a> {
             depth: usize::MAX,
             last_time: None,
             steps: 0,
-            has_stopped: false,
         }
     }
 
@@ -121,17 +120,23 @@ impl<'p, 'a> Session<'p, 'a> {
 
     /// A thread in words.
     pub fn who(&self, thread: Thread) -> String {
-        let launch = self.run.launch;
-        let ([bx, by, bz], [x, y, z]) =
-            (launch.block_at(thread.block), launch.thread(thread.number));
-        format!("thread ({x},{y},{z}) of block ({bx},{by},{bz})")
+        let (block, thread) = (
+            self.run.launch.block_at(thread.block),
+            self.run.launch.thread(thread.number),
+        );
+        Who { block, thread }.to_string()
+    }
+
+    /// Refuses a warp that the launch does not have.
+    pub fn check(&self, at: At) -> crate::Result<()> {
+        let warps = self.run.launch.block.iter().product::<u32>().div_ceil(32);
+        Self::number_of("warp", &[at.warp.unwrap_or(0).into()], [warps, 1, 1]).map(drop)
     }
 
     fn stop(&mut self, reason: Reason, mut text: Vec<String>) -> Stop {
         self.client.wishes.pause = false;
         text.extend(self.stepper.has_strayed().then(|| STRAYED.into()));
-        let is_first = !std::mem::replace(&mut self.has_stopped, true);
-        let launch = || match self.run.is_real() {
+        let launch = match self.run.is_real() {
             true => {
                 let site = self
                     .run
@@ -149,7 +154,7 @@ impl<'p, 'a> Session<'p, 'a> {
         Stop {
             reason,
             text,
-            launch: is_first.then(launch),
+            launch: Some(launch),
             who: self.who(self.focus),
             warp: self.focus.number / 32,
             frame: self.shown_frames(At::default()).into_iter().next(),

@@ -4,21 +4,24 @@
 //! launches may be under way. The user deals with one at a time, and any other that stops waits for its turn.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::io;
 use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitStatus};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::Duration;
+use std::{fs, io};
 
 use ocannl_debug_layer::execution::STEPPER_VARIABLE;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
 use crate::Result;
-use crate::protocol::{self, At, Link, Motion, News, Order, Point, Question, Stop, Target, Wishes};
+use crate::protocol::{
+    self, At, Link, Motion, News, Order, Point, Question, Stop, Stride, Target, Wishes,
+};
 use crate::values::Expression;
 
 /// How long [`Debuggee::next`] waits for something to happen.
@@ -64,7 +67,8 @@ pub struct Debuggee {
     /// For each breakpoint, its line in the launches so far, or why it has had none.
     pub bindings: BTreeMap<u32, Result<Option<u32>>>,
     last_id: u32,
-    pub has_stopped: bool,
+    /// The launch of the latest stop.
+    pub latest: Option<u64>,
 }
 
 impl Debuggee {
@@ -88,7 +92,7 @@ impl Debuggee {
             directory: None,
             bindings: BTreeMap::new(),
             last_id: 0,
-            has_stopped: false,
+            latest: None,
         }
     }
 
@@ -171,7 +175,10 @@ impl Debuggee {
     }
 
     pub fn go(&mut self, motion: Motion, at: At) -> Result<()> {
-        self.current = Some((self.send(&Order::Go(motion, at))?, false));
+        // A launch that runs on may be waiting for another, which must then be able to stop.
+        let is_step = !matches!(motion, Motion::Forwards(Stride::Continue));
+        let id = self.send(&Order::Go(motion, at))?;
+        self.current = is_step.then_some((id, false));
         Ok(())
     }
 
@@ -208,10 +215,11 @@ impl Debuggee {
     /// Gives what happens next, or nothing after a short while.
     pub fn next(&mut self) -> Option<Event> {
         let is_turn = |(id, _): &(u64, _)| self.current.is_none_or(|it| it == (*id, false));
-        if let Some((id, stop)) =
+        if let Some((id, mut stop)) =
             (self.waiting.iter().position(is_turn)).and_then(|it| self.waiting.remove(it))
         {
-            (self.current, self.has_stopped) = (Some((id, true)), true);
+            self.current = Some((id, true));
+            stop.launch.take_if(|_| self.latest.replace(id) == Some(id));
             self.wish(|it| (it.first, it.pause) = (None, false));
             return Some(Event::Stopped(stop));
         }
@@ -263,9 +271,37 @@ impl Debuggee {
     }
 
     pub fn kill(&mut self) {
-        self.child.iter_mut().for_each(|it| _ = it.kill());
+        // All are found before any dies, and its children become another's.
+        for process in self
+            .child
+            .iter()
+            .flat_map(|it| with_descendants(it.id() as i32))
+        {
+            // SAFETY: this call has no preconditions.
+            unsafe { libc::kill(process, libc::SIGKILL) };
+        }
         self.current = None;
     }
+}
+
+/// The program may be a script or a build tool, whose children are what uses the device.
+fn with_descendants(process: i32) -> Vec<i32> {
+    let threads = fs::read_dir(format!("/proc/{process}/task"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let lists =
+        String::from_iter(threads.flat_map(|it| fs::read_to_string(it.path().join("children"))));
+    let children = lists
+        .split_whitespace()
+        .flat_map(str::parse)
+        .flat_map(with_descendants);
+    [process].into_iter().chain(children).collect()
+}
+
+/// The status that a shell would give for a process.
+pub fn exit_code(status: ExitStatus) -> i32 {
+    (status.code()).unwrap_or_else(|| 128 + status.signal().unwrap_or(0))
 }
 
 /// Tells a new launch what is wished, and passes its news on from a thread of its own.

@@ -81,7 +81,7 @@ impl Debuggee {
     pub fn farewell(&self, status: ExitStatus) -> Vec<String> {
         let mut lines = Vec::new();
         let wishes = self.wishes();
-        if let Some(first) = wishes.first.filter(|_| !self.has_stopped) {
+        if let Some(first) = wishes.first.filter(|_| self.latest.is_none()) {
             let number = first
                 .launch
                 .map_or("a launch".into(), |it| format!("launch {it}"));

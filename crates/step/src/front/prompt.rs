@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::os::unix::process::CommandExt;
-use std::process::{self, ExitStatus, Stdio};
+use std::process::{self, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -11,7 +11,7 @@ use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 
 use super::commands::Command;
-use super::debuggee::{Debuggee, Event};
+use super::debuggee::{Debuggee, Event, exit_code};
 use super::messages::Console;
 use crate::Result;
 use crate::protocol::{Choice, Motion, Reason, Stop, Stride};
@@ -40,8 +40,9 @@ fn complain(why: &str) {
     say([format!("error: {why}")]);
 }
 
-/// Starts a program, stops in the launch that is chosen, and obeys commands until the program ends.
-pub fn run(mut program: process::Command, first: Choice) -> Result<ExitStatus> {
+/// Starts a program, stops in the launch that is chosen, and obeys commands until the program ends. Gives its
+/// exit status.
+pub fn run(mut program: process::Command, first: Choice) -> Result<i32> {
     let is_terminal = io::stdin().is_terminal();
     if !is_terminal {
         program.stdin(Stdio::null());
@@ -78,7 +79,7 @@ pub fn run(mut program: process::Command, first: Choice) -> Result<ExitStatus> {
             Some(Event::Refused(why)) => complain(&why),
             Some(Event::Exited(status)) => {
                 say(prompt.debuggee.farewell(status));
-                return Ok(status);
+                return Ok(exit_code(status));
             }
             Some(Event::Bound(_) | Event::Client(_)) | None => {}
         }

@@ -6,7 +6,8 @@ use ocannl_debug_layer::driver::model;
 use ocannl_debug_ptx::Space;
 use ocannl_debug_trace::op::Number;
 
-use super::expression::quoted;
+use super::expression::{enclosed, quoted};
+use super::strided::Strided;
 use super::{Context, Shape, Value};
 use crate::Result;
 use crate::protocol::{Shown, Style};
@@ -45,35 +46,22 @@ impl Context<'_, '_> {
     }
 
     fn write(&self, value: &Value, style: Style, room: &mut usize) -> Result<String> {
-        if let Some(Ok(_)) = self.strided(value)
-            && let Some(elements) = self.elements_at(value)
-        {
-            return self.write(&elements, style, room);
+        if let Some(array) = self.strided(value) {
+            return self.write_strided(&array?, style, room);
         }
         Ok(match &value.ty.shape {
             Shape::Struct(_) | Shape::Array { .. } => {
                 let (count, is_indexed) = self.count_parts(value);
-                let mut texts = Vec::new();
-                for (name, part) in self.parts(value, 0..count) {
-                    let Some(less) = room.checked_sub(1) else {
-                        texts.push("...".into());
-                        break;
-                    };
-                    *room = less;
+                list(self.parts(value, 0..count), room, |(name, part), room| {
                     let text = part.and_then(|it| self.write(&it, style, room));
-                    let is_end = text.is_err() && is_indexed;
-                    let text = text.unwrap_or_else(|why| format!("<{why}>"));
-                    texts.push(if is_indexed {
+                    if is_indexed {
                         text
                     } else {
-                        format!("{name} = {text}")
-                    });
-                    if is_end {
-                        break;
+                        Ok(format!("{name} = {}", or_reason(text)))
                     }
-                }
-                format!("{{{}}}", texts.join(", "))
+                })
             }
+            Shape::Variants(..) => self.write(&self.referent(value.clone())?, style, room)?,
             Shape::Pointer { .. } => address(self.target(value)?.1),
             Shape::Opaque => format!("<a `{}` cannot be shown>", value.ty.name),
             _ if style.is_hexadecimal => format!("{:#x}", self.bits(value, value.ty.size)?),
@@ -88,6 +76,15 @@ impl Context<'_, '_> {
             }
             Shape::Number(_) | Shape::Untyped => self.number(value)?.1.to_string(),
         })
+    }
+
+    fn write_strided(&self, array: &Strided, style: Style, room: &mut usize) -> Result<String> {
+        match array.axes.first() {
+            None => self.write(&array.first, style, room),
+            Some(&(extent, _)) => Ok(list(0..extent, room, |index, room| {
+                self.write_strided(&array.row(index), style, room)
+            })),
+        }
     }
 
     /// How many parts it has, and whether they are elements.
@@ -142,7 +139,7 @@ impl Context<'_, '_> {
             name,
             expression,
             ty: value.map(|it| it.ty.name.clone()).unwrap_or_default(),
-            value: text.unwrap_or_else(|why| format!("<{why}>")),
+            value: or_reason(text),
             parts,
             is_indexed,
         }
@@ -165,12 +162,7 @@ impl Context<'_, '_> {
                 .end
                 .min(count)
                 .min(range.start.saturating_add(MOST_PARTS));
-        let is_bare = !expression.contains(|it| " *&@+-(".contains(it));
-        let whole = if is_bare {
-            expression.into()
-        } else {
-            format!("({expression})")
-        };
+        let whole = enclosed(expression);
         let show = |(name, part): (String, _)| {
             let expression = match is_indexed {
                 true => format!("{whole}{name}"),
@@ -180,6 +172,33 @@ impl Context<'_, '_> {
         };
         self.parts(value, range).map(show).collect()
     }
+}
+
+fn or_reason(text: Result<String>) -> String {
+    text.unwrap_or_else(|why| format!("<{why}>"))
+}
+
+/// Items in braces, as far as there is room, and up to the first that cannot be read.
+fn list<T>(
+    items: impl Iterator<Item = T>,
+    room: &mut usize,
+    mut write: impl FnMut(T, &mut usize) -> Result<String>,
+) -> String {
+    let mut texts = Vec::new();
+    for item in items {
+        let Some(less) = room.checked_sub(1) else {
+            texts.push("...".into());
+            break;
+        };
+        *room = less;
+        let text = write(item, room);
+        let is_last = text.is_err();
+        texts.push(or_reason(text));
+        if is_last {
+            break;
+        }
+    }
+    format!("{{{}}}", texts.join(", "))
 }
 
 fn is_address(word: u64) -> bool {

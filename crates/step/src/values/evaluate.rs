@@ -1,6 +1,5 @@
 //! Gives an expression its value in one frame of one thread.
 
-use ocannl_debug_ptx::Space;
 use ocannl_debug_trace::op::{Element, Number};
 
 use super::expression::{Expression, Node};
@@ -44,6 +43,9 @@ impl Context<'_, '_> {
             Node::Binary("||", both) => truth(self.is_true(&both[0])? || self.is_true(&both[1])?),
             Node::Binary(operator, both) => {
                 self.binary(operator, self.node(&both[0])?, self.node(&both[1])?)?
+            }
+            Node::Choice(parts) => {
+                self.node(&parts[if self.is_true(&parts[0])? { 1 } else { 2 }])?
             }
             Node::Member(whole, name) => {
                 // An element of a vector register has a name of its own.
@@ -113,11 +115,14 @@ impl Context<'_, '_> {
                     i128::from(end.wrapping_sub(start) as i64) / i128::from(to.size.max(1));
                 Ok(Value::integer(Element::I64, distance))
             }
+            ("*" | "/" | "+", true, _) | ("&", true, true) | ("*" | "/" | "-", _, true) => {
+                Err(format!("`{operator}` cannot be used with a pointer there"))
+            }
             _ => operators::binary(operator, self.number(&left)?, self.number(&right)?),
         }
     }
 
-    fn member(&self, value: Value, name: &str) -> Result<Value> {
+    pub(super) fn member(&self, value: Value, name: &str) -> Result<Value> {
         let value = match value.ty.shape {
             Shape::Pointer { .. } => self.index(value, &[0])?,
             _ => value,
@@ -154,7 +159,7 @@ impl Context<'_, '_> {
 
     pub(super) fn index(&self, value: Value, indices: &[i128]) -> Result<Value> {
         if let Some(array) = self.strided(&value) {
-            return self.index_strided(&array?, indices);
+            return array?.element(indices);
         }
         let Some((&index, rest)) = indices.split_first() else {
             return Ok(value);
@@ -186,65 +191,4 @@ impl Context<'_, '_> {
             _ => self.index(element, rest),
         }
     }
-
-    /// Numba's arrays are structs, which users index as arrays.
-    pub(super) fn strided(&self, value: &Value) -> Option<Result<Strided>> {
-        let Shape::Struct(members) = &value.ty.shape else {
-            return None;
-        };
-        let find = |name| members.iter().find(|it| it.name == name);
-        let [data, shape, strides] = [find("data")?, find("shape")?, find("strides")?];
-        let numbers = |member: &Member| {
-            let (tuple, word) = (self.member_of(value, member)?, Type::number(Element::I64));
-            let each = (0..tuple.ty.size.min(256) / 8)
-                .map(|at| self.whole(&tuple.part(word.clone(), 8 * at)));
-            each.collect::<Result<Vec<_>>>()
-        };
-        let read = || {
-            let (element, address) = self.target(&self.member_of(value, data)?)?;
-            let axes = numbers(shape)?.into_iter().zip(numbers(strides)?).collect();
-            Ok(Strided {
-                first: Value::at(element, address),
-                axes,
-            })
-        };
-        find("itemsize").map(|_| read())
-    }
-
-    fn index_strided(&self, array: &Strided, indices: &[i128]) -> Result<Value> {
-        if indices.len() != array.axes.len() {
-            return Err(format!(
-                "the array takes {} indices, as in `a[i, j]`",
-                array.axes.len()
-            ));
-        }
-        let distance = |(&index, &(extent, stride)): (&i128, &(i128, i128))| {
-            (if index < 0 { index + extent } else { index } as u64).wrapping_mul(stride as u64)
-        };
-        let offset = (indices.iter().zip(&array.axes).map(distance)).fold(0, u64::wrapping_add);
-        Ok(array.first.part(array.first.ty.clone(), offset))
-    }
-
-    /// The generic addresses of a value, or of all that a pointer leads to.
-    pub fn bytes_of(&self, value: &Value) -> Result<(std::ops::Range<u64>, Option<Element>)> {
-        let pointed = self.elements_at(value);
-        let value = pointed.as_ref().unwrap_or(value);
-        let Place::Memory(address) = value.place else {
-            return Err("it is not in memory, where alone writes can be followed; a breakpoint with a condition finds where a variable gets a value".into());
-        };
-        if Space::split(address).0 == Space::Param {
-            return Err("it is a parameter, which nothing writes".into());
-        }
-        self.bits(value, 1)?;
-        Ok((
-            address..address.saturating_add(value.ty.size.max(1)),
-            value.ty.element(),
-        ))
-    }
-}
-
-pub(super) struct Strided {
-    pub first: Value,
-    /// Each one's extent, and its stride in bytes.
-    pub axes: Vec<(i128, i128)>,
 }

@@ -37,6 +37,8 @@ pub(super) enum Node {
     Unary(char, Box<Node>),
     Cast(Arc<Type>, Box<Node>),
     Binary(&'static str, Box<[Node; 2]>),
+    /// `?:`
+    Choice(Box<[Node; 3]>),
     Member(Box<Node>, String),
     Index(Box<Node>, Vec<Node>),
 }
@@ -46,7 +48,7 @@ impl FromStr for Expression {
 
     fn from_str(text: &str) -> Result<Self> {
         let mut parser = Parser { text, rest: text };
-        let node = parser.binary(0, DEPTH)?;
+        let node = parser.whole(DEPTH)?;
         match parser.peek() {
             "" => Ok(Self(node)),
             rest if rest.starts_with('=') => {
@@ -66,6 +68,14 @@ pub fn quoted(name: &str) -> String {
     match name.chars().all(is_in_name) && !name.starts_with(|it: char| it.is_ascii_digit()) {
         true => name.into(),
         false => format!("'{name}'"),
+    }
+}
+
+/// An expression, ready for `[` or `.` to follow it.
+pub fn enclosed(expression: &str) -> String {
+    match expression.contains(|it| " *&@+-(?".contains(it)) {
+        true => format!("({expression})"),
+        false => expression.into(),
     }
 }
 
@@ -109,6 +119,17 @@ impl<'a> Parser<'a> {
         (depth.checked_sub(1)).ok_or(format!(
             "the expression nests deeper than the limit of {DEPTH}"
         ))
+    }
+
+    fn whole(&mut self, depth: usize) -> Result<Node> {
+        let test = self.binary(0, depth)?;
+        if !self.eat("?") {
+            return Ok(test);
+        }
+        let depth = Self::deeper(depth)?;
+        let first = self.whole(depth)?;
+        self.expect(":")?;
+        Ok(Node::Choice(Box::new([test, first, self.whole(depth)?])))
     }
 
     fn binary(&mut self, least: usize, mut depth: usize) -> Result<Node> {
@@ -167,9 +188,9 @@ impl<'a> Parser<'a> {
             if self.eat(".") || self.eat("->") {
                 node = Node::Member(node.into(), self.name("a member's name")?);
             } else if self.eat("[") {
-                let mut indices = vec![self.binary(0, depth)?];
+                let mut indices = vec![self.whole(depth)?];
                 while self.eat(",") {
-                    indices.push(self.binary(0, depth)?);
+                    indices.push(self.whole(depth)?);
                 }
                 self.expect("]")?;
                 node = Node::Index(node.into(), indices);
@@ -184,12 +205,16 @@ impl<'a> Parser<'a> {
 
     fn primary(&mut self, depth: usize) -> Result<Node> {
         if self.eat("(") {
-            let inner = self.binary(0, depth)?;
+            let inner = self.whole(depth)?;
             return self.expect(")").map(|()| inner);
         }
         let digits = self.rest.strip_prefix('.').unwrap_or(self.rest);
         if digits.starts_with(|it: char| it.is_ascii_digit()) {
             return self.number().map(Node::Constant);
+        }
+        if let &[b'\'', letter, b'\'', ..] = self.rest.as_bytes() {
+            self.rest = &self.rest[3..];
+            return Ok(Node::Constant(Value::integer(Element::I8, letter.into())));
         }
         let sigil = if self.eat("%") { "%" } else { "" };
         Ok(match &*(sigil.to_owned() + &self.name("a value")?) {
@@ -206,7 +231,13 @@ impl<'a> Parser<'a> {
         }
         match self.take_while(is_in_name) {
             "" => self.fail(wanted),
-            name => Ok(name.into()),
+            // Variables are known without their namespaces.
+            mut name => {
+                while self.eat("::") {
+                    name = self.take_while(is_in_name);
+                }
+                Ok(name.into())
+            }
         }
     }
 
@@ -227,7 +258,8 @@ impl<'a> Parser<'a> {
         let whole = match digits.strip_prefix("0x") {
             Some(digits) => u64::from_str_radix(digits, 16).map_err(|_| bad())?,
             None if digits.bytes().all(|it| it.is_ascii_digit()) => {
-                digits.parse().map_err(|_| bad())?
+                let radix = if digits.starts_with('0') { 8 } else { 10 };
+                u64::from_str_radix(digits, radix).map_err(|_| bad())?
             }
             None => {
                 let (element, bits) = match lower.strip_suffix('f') {

@@ -6,7 +6,9 @@ mod expression;
 mod location;
 mod names;
 mod operators;
+mod strided;
 mod types;
+mod writes;
 
 use std::sync::Arc;
 
@@ -19,6 +21,7 @@ use crate::Result;
 use crate::code::Code;
 use crate::protocol::Group;
 pub use expression::Expression;
+pub use names::short;
 pub use types::{Member, Pointee, Shape, Type};
 
 /// One frame of one thread, at the present time.
@@ -31,7 +34,7 @@ pub struct Context<'p, 'a> {
     pub calls: Vec<Activation<'a>>,
     /// How many inlined calls lie between the last of those and the frame.
     pub inlining: usize,
-    /// The kernel's arguments as they were at its entry, where the thread may have none left of its own.
+    /// The kernel's arguments as they were at its entry, unless the frame is another function's.
     pub arguments: &'a [(String, Value)],
 }
 
@@ -116,7 +119,9 @@ impl Context<'_, '_> {
             Shape::Pointer { .. } | Shape::Array { .. } => {
                 return Ok((Element::U64, Number::Int(self.target(value)?.1.into())));
             }
-            Shape::Struct(_) | Shape::Opaque => return Err(format!("a `{name}` is not a number")),
+            Shape::Struct(_) | Shape::Variants(..) | Shape::Opaque => {
+                return Err(format!("a `{name}` is not a number"));
+            }
         };
         Ok((element, element.number(bits()?)))
     }
@@ -158,9 +163,14 @@ impl Context<'_, '_> {
         names.filter_map(freeze).collect()
     }
 
-    /// What a reference refers to, or else the value itself.
+    /// What a reference refers to, or the variant that a value has now, or else the value itself.
     fn referent(&self, value: Value) -> Result<Value> {
-        match value.ty.shape {
+        match &value.ty.shape {
+            Shape::Variants(tag, variants) => {
+                let tag = self.bits(&self.member_of(&value, tag)?, tag.ty.size)? as i128;
+                let (_, member) = variants.iter().find(|it| it.0 == tag).ok_or(NOT_KEPT)?;
+                self.member_of(&value, member)
+            }
             Shape::Pointer {
                 is_reference: true, ..
             } => self

@@ -9,7 +9,7 @@ use ocannl_debug_ptx::{self as ptx, Base, PointerUse, Register, Space};
 use ocannl_debug_sys::host::demangle;
 use ocannl_debug_trace::op::{Element, Subject};
 
-use super::{Context, Member, Place, Shape, Type, Value};
+use super::{Context, Member, Shape, Type, Value};
 use crate::Result;
 use crate::code::Text;
 use crate::code::dwarf::Variable;
@@ -49,7 +49,7 @@ fn dim3(values: [u32; 3]) -> Value {
 }
 
 /// A variable's name without the function or the namespace that it is in.
-fn short(symbol: &str) -> String {
+pub fn short(symbol: &str) -> String {
     let name = demangle(symbol);
     name.rsplit("::").next().unwrap_or(&name).into()
 }
@@ -97,18 +97,38 @@ impl<'a> Context<'_, 'a> {
     }
 
     pub(super) fn look_up(&self, name: &str) -> Result<Value> {
-        let argument = self.arguments.iter().find(|it| it.0 == name);
-        if let Some(value) = argument
-            .map(|it| it.1.clone())
-            .or_else(|| self.built_in(name))
-        {
+        if let Some(value) = self.built_in(name) {
             return Ok(value);
         }
-        let mut variables = self.variables().chain(self.globals());
-        if let Some((text, variable)) = variables.find(|it| it.1.name == name) {
-            return self
-                .locate(text, variable)
-                .map_err(|why| format!("`{name}` has no value: {why}"));
+        let locate = |(text, variable)| {
+            self.locate(text, variable)
+                .map_err(|why| format!("`{name}` has no value: {why}"))
+        };
+        let own = self.variables().find(|it| it.1.name == name).map(locate);
+        // An argument outlasts its thread, and Numba's clearing of it.
+        let is_gone = |it: &Result<Value>| {
+            it.as_ref()
+                .map_or(true, |it| matches!(self.strided(it), Some(Err(_))))
+        };
+        let argument = self
+            .arguments
+            .iter()
+            .find(|it| it.0 == name)
+            .filter(|_| own.iter().all(is_gone));
+        let member = || {
+            let (text, this) = self.variables().find(|it| it.1.name == "this")?;
+            self.member(self.locate(text, this).ok()?, name)
+                .ok()
+                .map(Ok)
+        };
+        let global = || self.globals().find(|it| it.1.name == name).map(locate);
+        if let Some(found) = argument
+            .map(|it| Ok(it.1.clone()))
+            .or(own)
+            .or_else(member)
+            .or_else(global)
+        {
+            return found;
         }
         let enumerator = || {
             let mut all = self
@@ -340,26 +360,6 @@ impl<'a> Context<'_, 'a> {
 
     /// For a pointer into a buffer or into shared memory, all from there to the end.
     pub(super) fn elements_at(&self, value: &Value) -> Option<Value> {
-        if let Some(Ok(array)) = self.strided(value) {
-            let Place::Memory(address) = array.first.place else {
-                return None;
-            };
-            let count = array
-                .axes
-                .iter()
-                .try_fold(1_u64, |all, it| all.checked_mul(it.0 as u64))?;
-            let mut step = array.first.ty.size as i128;
-            let is_dense = array.axes.iter().rev().all(|&(extent, stride)| {
-                let wanted = step;
-                step = step.wrapping_mul(extent);
-                stride == wanted || extent == 1
-            });
-            let ty = array
-                .axes
-                .iter()
-                .rfold(array.first.ty, |of, it| Type::array(of, it.0 as u64));
-            return (is_dense && count > 0).then(|| Value::at(ty, address));
-        }
         matches!(value.ty.shape, Shape::Pointer { .. }).then_some(())?;
         let (to, address) = self.target(value).ok()?;
         let bytes = self

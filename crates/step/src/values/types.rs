@@ -34,6 +34,8 @@ pub enum Shape {
         count: u64,
     },
     Struct(Arc<[Member]>),
+    /// One of several types, as a member says by its number. Numba has these for a variable whose type changes.
+    Variants(Member, Arc<[(i128, Member)]>),
     Opaque,
 }
 

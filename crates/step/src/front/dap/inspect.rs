@@ -217,7 +217,7 @@ impl Server<'_> {
         Ok(json!({ "variables": Vec::from_iter(all.into_iter().map(describe)) }))
     }
 
-    /// In the console, what is no expression may be a command. A variable called `n` thus stays a variable.
+    /// The console takes commands too. There `n` and `p * 2` are about variables, if those exist, and `p *p` is a command.
     pub(super) fn evaluate(&mut self, arguments: &Value) -> Result<Value> {
         let (at, text) = (
             self.handles.frame(arguments)?,
@@ -227,19 +227,27 @@ impl Server<'_> {
             is_hexadecimal: arguments["format"]["hex"] == true,
             ..Style::default()
         };
-        let why = match self
-            .debuggee
-            .ask::<Shown>(Question::Evaluate(text.into(), style), at)
-        {
-            Ok(shown) => {
-                let mut result = self.handles.describe(at, &shown);
-                result["result"] = shown.value.into();
-                return Ok(result);
+        let (is_console, command) = (arguments["context"] == "repl", Command::parse(text));
+        let is_operator = |word: &str| word.chars().all(|it| it.is_ascii_punctuation());
+        let has_words = text
+            .split_whitespace()
+            .nth(1)
+            .is_some_and(|it| !is_operator(it));
+        if !(is_console && has_words && matches!(command, Ok(Some(_)))) {
+            match self
+                .debuggee
+                .ask::<Shown>(Question::Evaluate(text.into(), style), at)
+            {
+                Ok(shown) => {
+                    let mut result = self.handles.describe(at, &shown);
+                    result["result"] = shown.value.into();
+                    return Ok(result);
+                }
+                Err(why) if !is_console || command == Ok(None) => return Err(why),
+                Err(_) => {}
             }
-            Err(why) if arguments["context"] != "repl" => return Err(why),
-            Err(why) => why,
-        };
-        let command = Command::parse(text)?.ok_or(why)?;
+        }
+        let command = command?.unwrap_or(Command::Help);
         self.console.at = at;
         let lines = self.console.obey(&mut self.debuggee, command.clone())?;
         if matches!(command, Command::Go(..) | Command::Quit) {

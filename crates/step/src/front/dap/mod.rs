@@ -9,14 +9,14 @@ mod output;
 mod wire;
 
 use std::collections::BTreeMap;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{self, Stdio};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::debuggee::{Debuggee, Event};
+use super::debuggee::{Debuggee, Event, exit_code};
 use super::messages::Console;
 use crate::Result;
 use crate::protocol::{At, Choice, Motion, Reason, Stop, Stride};
@@ -71,7 +71,7 @@ struct Server<'a> {
     owners: BTreeMap<u32, String>,
 }
 
-/// Serves one client, until it has gone and its program has ended.
+/// Serves one client, until it has gone. Its program may run on after that.
 pub fn serve(starter: Starter<'_>) {
     let debuggee = Debuggee::new();
     let sender = debuggee.sender();
@@ -136,9 +136,8 @@ impl Server<'_> {
             }
             Event::Exited(status) => {
                 self.client.say(self.debuggee.farewell(status));
-                let code = status.code().or(status.signal().map(|it| 128 + it));
                 self.client
-                    .event("exited", json!({ "exitCode": code.unwrap_or(0) }));
+                    .event("exited", json!({ "exitCode": exit_code(status) }));
                 self.client.event("terminated", Value::Null);
             }
         }

@@ -238,12 +238,16 @@ pub fn shared(shared: &SharedVariable) -> String {
 
 /// The threads of a block that `sites` hold, such as `threads 0-15, 32-47`.
 pub fn threads(sites: impl IntoIterator<Item = Site>) -> String {
-    const LISTED: usize = 6;
     let numbers = |site: Site| {
         site.each_lane()
             .map(move |lane| 32 * site.warp as usize + lane)
     };
-    let mut all: Vec<usize> = sites.into_iter().flat_map(numbers).collect();
+    in_ranges("thread", sites.into_iter().flat_map(numbers).collect())
+}
+
+/// Numbered things, such as `lanes 0-3, 8`.
+pub fn in_ranges(noun: &str, mut all: Vec<usize>) -> String {
+    const LISTED: usize = 6;
     all.sort_unstable();
     let range = |run: &[usize]| match run {
         [first, .., last] => format!("{first}-{last}"),
@@ -254,7 +258,7 @@ pub fn threads(sites: impl IntoIterator<Item = Site>) -> String {
         ranges.splice(LISTED.., [format!("… ({} in all)", all.len())]);
     }
     format!(
-        "thread{} {}",
+        "{noun}{} {}",
         if all.len() == 1 { "" } else { "s" },
         ranges.join(", ")
     )
