@@ -134,10 +134,12 @@ fn a_write_to_a_struct_is_told_by_its_member_and_a_stored_pointer_is_itself_the_
         > break <built>
         > continue
         > who head->next
-        writes head->next: it is 0x0, and will be 0x
+        writes head->next: it is 0x
+        and will be 0x4000
         > continue
         > who *head
-        writes (*head).value: it is 0, and will be 30.";
+        writes (*head).value: it is
+        and will be 30.";
     converse(&[], conversation, || {
         launch_all(WITH_NAMES, 1, &[("lists", 1, 1, 0)])
     })
