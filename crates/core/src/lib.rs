@@ -6,3 +6,4 @@ pub mod glob;
 pub mod guest;
 pub mod logging;
 pub mod own_crates;
+pub mod size;

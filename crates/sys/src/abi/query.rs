@@ -138,7 +138,7 @@ impl Driver {
             text += &format!(", sm_{capability}");
         }
         if let Ok::<usize, _>(bytes) = ask!(self.cuDeviceTotalMem_v2(_, device)) {
-            text += &format!(", {}", bytesize::ByteSize(bytes as u64).display().iec());
+            text += &format!(", {}", ocannl_debug_core::size::Size(bytes as u64));
         }
         text
     }

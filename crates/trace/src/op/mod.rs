@@ -15,7 +15,8 @@ pub use ids::{BufferId, ContextId, EventId, GraphId, KernelId, ModuleId, StreamI
 pub use layout::{Axes, Element, Layout, ParameterUse};
 pub use library::{Format, LibraryCall, Matrix, Operand, Part};
 pub use number::Number;
-pub use spell::{Dimensions, Size};
+pub use ocannl_debug_core::size::Size;
+pub use spell::Dimensions;
 pub use text::{Names, Text};
 
 use serde::{Deserialize, Serialize};

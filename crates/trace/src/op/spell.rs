@@ -3,6 +3,8 @@
 
 use std::fmt::{self, Write};
 
+use ocannl_debug_core::size::Size;
+
 /// A part of a text.
 pub trait Spell {
     /// Appends it to `out`.
@@ -65,21 +67,11 @@ impl Spell for i64 {
     }
 }
 
-/// A number of bytes, shown as `4.0 KiB`.
-#[derive(Clone, Copy, Debug)]
-pub struct Size(pub u64);
-
 impl Spell for Size {
     fn spell(&self, out: &mut impl Write) -> fmt::Result {
-        const UNITS: [&str; 6] = [" KiB", " MiB", " GiB", " TiB", " PiB", " EiB"];
-        match self.0.max(1).ilog2() / 10 {
-            0 => spell!(out, self.0, " B"),
-            power => {
-                let units = self.0 as f64 / (1u64 << (10 * power)) as f64;
-                let tenths = (10.0 * units).round_ties_even() as u64;
-                let unit = UNITS[power as usize - 1];
-                spell!(out, tenths / 10, ".", tenths % 10, unit)
-            }
+        match self.rounded() {
+            None => spell!(out, self.0, " B"),
+            Some((tenths, unit)) => spell!(out, tenths / 10, ".", tenths % 10, " ", unit),
         }
     }
 }
@@ -97,7 +89,7 @@ impl Spell for Dimensions {
     }
 }
 
-display!(Size, Dimensions);
+display!(Dimensions);
 
 #[cfg(test)]
 mod tests {
@@ -107,11 +99,28 @@ mod tests {
     fn numbers_and_sizes_read_as_std_and_bytesize_write_them() {
         let mut random = fastrand::Rng::with_seed(3);
         let large = (0..5000).map(|n| random.u64(..) >> (n % 64));
-        for number in (0..5000).chain(large).chain([(1 << 20) - 1, u64::MAX]) {
+        for number in (0..5000).chain(large).chain([u64::MAX]) {
             let (mut text, signed) = (String::new(), !number as i64);
             spell!(&mut text, number, " ", signed, " ", Size(number)).unwrap();
             let size = bytesize::ByteSize(number).display().iec();
             assert_eq!(text, format!("{number} {signed} {size}"));
+            assert_eq!(Size(number).to_string(), size.to_string());
+        }
+    }
+
+    #[test]
+    fn a_size_that_rounds_up_to_the_next_unit_is_written_in_it() {
+        // 1023.95 KiB is 1,048,524.8 bytes.
+        for (bytes, expected) in [
+            (1023, "1023 B"),
+            (1_048_524, "1023.9 KiB"),
+            (1_048_525, "1.0 MiB"),
+            ((1 << 30) - 1, "1.0 GiB"),
+            ((1 << 60) - 1, "1.0 EiB"),
+        ] {
+            let mut spelled = String::new();
+            Size(bytes).spell(&mut spelled).unwrap();
+            assert_eq!([spelled, Size(bytes).to_string()], [expected; 2]);
         }
     }
 }
