@@ -93,6 +93,13 @@ pub fn named_by_us(name: &str) -> Option<Arc<str>> {
     NAMED.lock().get(name).cloned()
 }
 
+/// The text of a source that a compiler got in memory under this name, and that `fits`.
+pub fn given_as(name: &str, fits: impl Fn(&Arc<str>) -> bool) -> Option<Arc<str>> {
+    let compiled = COMPILED.lock();
+    let mut files = compiled.values().flat_map(|it| it.files_called(name));
+    Some(files.find(|file| fits(&file.text))?.text.clone())
+}
+
 /// Tells one piece of code from another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Fingerprint(usize, u64);

@@ -30,7 +30,7 @@ pub const JOURNAL: Target = Target {
     seeds,
     sources: &[
         "crates/trace/src/format/line.rs",
-        "crates/trace/src/format/html.rs",
+        "crates/trace/src/format/html",
     ],
 };
 
@@ -179,7 +179,13 @@ fn make(what: u8, text: &[u8]) -> io::Result<Trace> {
             let mut job = Job::from(open("debug", text)?);
             job.runs.push(open("other", text)?);
             black_box(JobStats::of(&job, 0..=u64::MAX, true)?);
-            for format in [Format::Text, Format::Perfetto, Format::Otlp, Format::Junit] {
+            for format in [
+                Format::Text,
+                Format::Html,
+                Format::Perfetto,
+                Format::Otlp,
+                Format::Junit,
+            ] {
                 format.write_job(&job, &style, &mut io::sink())?;
             }
         }

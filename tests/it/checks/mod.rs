@@ -8,7 +8,7 @@ macro_rules! launch {
     };
 }
 
-mod kernels;
+pub mod kernels;
 mod libraries;
 mod model;
 mod narrowed;
@@ -28,7 +28,7 @@ const N: usize = 100;
 const BYTES: usize = 4 * N;
 
 /// A child on the CPU backend, which can read the kernels' sources.
-fn checked(checks: &str) -> Child {
+pub fn checked(checks: &str) -> Child {
     child()
         .set("backend", "cpu")
         .set("checks", checks)

@@ -157,3 +157,40 @@ fn needs_nvrtc_a_finding_points_at_a_saved_source_named_after_its_kernel() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn needs_nvrtc_the_page_has_the_lines_around_a_finding_in_a_source_that_is_on_no_disk() {
+    use cudarc::driver::{LaunchConfig, PushKernelArg};
+
+    const SOURCE: &str =
+        "// the line above\nextern \"C\" __global__ void far(float *x) { x[9] = 0; }";
+    let child = support::child()
+        .set("backend", "cpu")
+        .set("checks", "bounds");
+    let ran = child.set("debug_backend", "html").run(|| {
+        let options = CompileOptions {
+            name: Some("made/up.cu".into()),
+            ..CompileOptions::default()
+        };
+        let context = support::context();
+        let ptx = compile_ptx_with_opts(SOURCE, options).unwrap();
+        let far = context
+            .load_module(ptx)
+            .unwrap()
+            .load_function("far")
+            .unwrap();
+        let stream = context.default_stream();
+        let mut x = stream.alloc_zeros::<f32>(2).unwrap();
+        let mut launch = stream.launch_builder(&far);
+        // SAFETY: the CPU backend stops the overrun.
+        unsafe { launch.arg(&mut x).launch(LaunchConfig::for_num_elems(1)) }.unwrap();
+    });
+    ran.assert_logged(&[" --> made/up.cu:2"]);
+    let page = only_directory(&ran.directory.join("log_files")).join("debug.html");
+    assert!(
+        fs::read_to_string(page)
+            .unwrap()
+            .contains("// the line above")
+    );
+}

@@ -192,6 +192,7 @@ fn main() {
             rare,
             ("search, one in each step", |job| search(job, "loss")),
             ("perfetto", |job| export(job, Format::Perfetto)),
+            ("html", |job| export(job, Format::Html)),
             ("jsonl", |job| export(job, Format::Jsonl)),
             ("otlp", |job| export(job, Format::Otlp)),
         ];

@@ -70,7 +70,7 @@ impl Format {
             #[cfg(feature = "cli")]
             Self::Jsonl => jsonl::write(slice::from_ref(trace), &mut out),
             Self::Text => write_text(trace, style, &mut out),
-            Self::Html => html::write(trace, style, &mut out),
+            Self::Html => html::write(std::slice::from_ref(trace), None, style, &mut out),
             Self::Markdown => markdown::write(trace, style, &mut out),
             Self::Perfetto => perfetto::write(
                 slice::from_ref(trace),
@@ -107,7 +107,7 @@ impl Format {
         };
         let mut out = BufWriter::with_capacity(64 << 10, out);
         match self {
-            Self::Html => one_run_only(),
+            Self::Html => html::write(&job.runs, Some(job), style, &mut out),
 
             Self::Jsonl => jsonl::write(&job.runs, &mut out),
             Self::Text => write_job_text(job, style, &mut out),

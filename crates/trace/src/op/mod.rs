@@ -326,6 +326,32 @@ impl Op {
             _ => None,
         }
     }
+
+    /// The buffers that it names, live or freed, each once.
+    pub fn buffers(&self) -> Vec<BufferId> {
+        let places = match self {
+            Self::Alloc(Allocation { buffer, kind, .. }) => match *kind {
+                MemoryKind::Part(whole) => return vec![*buffer, whole],
+                _ => return vec![*buffer],
+            },
+            Self::GetGlobal { buffer, .. } => return vec![*buffer],
+            Self::AddNode { node, .. } => return node.buffers(),
+            Self::Free { place, .. } | Self::Fill(Fill { to: place, .. }) => vec![*place],
+            Self::Copy(copy) => vec![copy.from, copy.to],
+            Self::Launch(launch) => launch.pointers().collect(),
+            Self::Library(call) => call.operands.iter().map(|it| it.place).collect(),
+            _ => Vec::new(),
+        };
+        let mut buffers = Vec::new();
+        for place in places {
+            if let Place::Buffer { buffer, .. } | Place::Freed { buffer, .. } = place
+                && !buffers.contains(&buffer)
+            {
+                buffers.push(buffer);
+            }
+        }
+        buffers
+    }
 }
 
 impl Place {

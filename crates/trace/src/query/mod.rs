@@ -2,10 +2,8 @@
 
 #[cfg(feature = "cli")]
 pub mod diff;
-#[cfg(feature = "cli")]
 pub mod ranks;
 #[cfg(feature = "cli")]
 pub mod search;
-#[cfg(feature = "cli")]
 mod standing;
 pub mod stats;

@@ -7,9 +7,6 @@ use serde::Serialize;
 
 use crate::{Body, Event, Findings, Severity, ThreadId, Trace};
 
-/// The target of our own messages, such as the summary. They say nothing of where the program was.
-const OURS: &str = "ocannl_debug";
-
 /// Where one thread of a run stood at the end.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Standing {
@@ -63,7 +60,8 @@ pub struct Watcher {
 impl Watcher {
     pub fn follow(&mut self, event: &Event<'_>) {
         self.last_time = event.time;
-        if !event.has_line() || matches!(event.body, Body::Message { .. } if event.name() == OURS) {
+        // Our own messages say nothing of where the program was.
+        if !event.has_line() || event.is_our_report() {
             return;
         }
         let spot = Spot {

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use ocannl_debug_core::logging::{Channel, Level};
 use rustc_hash::FxHashMap;
 
+use super::findings::Mark;
 use crate::op::{Names, Op, StreamId, Subject};
 use crate::store::catalog::{Catalog, Site, Status};
 use crate::store::record::{Body, Outcome, Record, SiteId, ThreadId, Work};
@@ -144,6 +145,14 @@ impl<'a> Event<'a> {
         }
     }
 
+    /// What finds it again in a later pass.
+    pub fn mark(&self) -> Mark {
+        Mark {
+            id: self.id,
+            time: self.time,
+        }
+    }
+
     /// Whether it has a line in the tree.
     pub fn has_line(&self) -> bool {
         self.body.head().is_some()
@@ -211,6 +220,21 @@ impl<'a> Event<'a> {
     /// Whether it is a call that went wrong.
     pub fn is_failure(&self) -> bool {
         self.status.is_some_and(|status| status.failure)
+    }
+
+    /// Whether it is a message of ocannl-debug's own, such as a finding or the summary.
+    pub fn is_our_report(&self) -> bool {
+        matches!(self.body, Body::Message { .. }) && self.name() == "ocannl_debug"
+    }
+
+    /// Whether it is a failure that a sound program has too: a library asks for a function or, as
+    /// NVRTC does, for a private table, or it frees after the driver has shut down.
+    pub fn is_probe(&self) -> bool {
+        self.status.is_some_and(|status| {
+            let asks =
+                ["cuGetProcAddress", "cuGetExportTable"].map(|it| self.name().starts_with(it));
+            status.failure && (asks.contains(&true) || status.name == "CUDA_ERROR_DEINITIALIZED")
+        })
     }
 
     /// The name of the kernel that a call is about.

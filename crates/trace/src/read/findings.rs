@@ -1,5 +1,6 @@
 //! Reads a run's findings, traces each to its call, and merges those that several runs share.
 
+use std::borrow::Borrow;
 use std::collections::VecDeque;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -25,7 +26,7 @@ pub struct Findings {
 }
 
 /// A record of a trace.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Mark {
     /// As [`Event::id`].
     pub id: u64,
@@ -127,10 +128,7 @@ impl Findings {
         while left > 0
             && let Some(event) = cursor.next()?
         {
-            let mark = Mark {
-                id: event.id,
-                time: event.time,
-            };
+            let mark = event.mark();
             if let Some(op) = event.op() {
                 latest.note(&event, op.kernel(), mark);
             } else if let Body::Message { statement, .. } = &event.body
@@ -198,7 +196,7 @@ pub(crate) fn wording(finding: &Finding) -> String {
 }
 
 /// A finding's text up to its notes, which can grow after it is reported.
-fn opening(text: &str) -> &str {
+pub(crate) fn opening(text: &str) -> &str {
     text.split("\n  = ").next().unwrap_or(text)
 }
 
@@ -253,10 +251,11 @@ impl<'a> LatestCalls<'a> {
 
 impl Merged {
     /// Merges the findings of `runs`. Errors come first. What one run tells apart stays apart.
-    pub fn all(runs: impl IntoIterator<Item = Findings>) -> Vec<Self> {
+    pub fn all(runs: impl IntoIterator<Item = impl Borrow<Findings>>) -> Vec<Self> {
         let mut merged = Vec::<Self>::new();
         let mut places = FxHashMap::default();
         for (run, findings) in runs.into_iter().enumerate() {
+            let findings = findings.borrow();
             let mut repeats = FxHashMap::<String, usize>::default();
             for (index, finding) in findings.all.iter().enumerate() {
                 let identity = findings.identity(finding);

@@ -52,7 +52,6 @@ impl Memory {
     }
 
     /// One of them.
-    #[cfg(feature = "cli")]
     pub fn get(&self, id: BufferId) -> Option<&Buffer> {
         self.live.get(&id)
     }

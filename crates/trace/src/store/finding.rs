@@ -95,6 +95,31 @@ impl Finding {
         }
     }
 
+    /// Reads back what it is displayed as. That has no count, and the kernel and the call site only
+    /// where its words name them.
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let mut parts = text.split("\n  = ");
+        let mut opening = parts.next()?.lines();
+        let (severity, rest) = opening.next()?.split_once('[')?;
+        let (check, message) = rest.split_once("]: ")?;
+        let place = opening.next().and_then(|it| it.strip_prefix(" --> "));
+        let ptx_line = place.and_then(|it| it.strip_prefix("PTX line ")?.parse::<u32>().ok());
+        let (file, line) = (place.and_then(|it| it.rsplit_once(':')))
+            .and_then(|(file, line)| Some((file, line.parse::<u32>().ok()?)))
+            .unzip();
+        let notes = Vec::from_iter(parts);
+        let launched = notes.iter().find_map(|it| it.strip_prefix("launched at "));
+        let object = serde_json::json!({
+            "version": VERSION, "check": check, "severity": severity, "message": message, "count": 1,
+            "kernel": message.split_once("kernel `").and_then(|it| it.1.split('`').next()),
+            "file": file, "line": line, "ptx_line": ptx_line,
+            "source": opening.next().and_then(|it| it.strip_prefix("  | ")),
+            "call_site": launched.and_then(|it| it.split(" on ").next()).or(place),
+            "notes": notes,
+        });
+        serde_json::from_value(object).ok()
+    }
+
     /// Its first line, such as ``error[bounds]: kernel `saxpy` wrote past the end of buf#2``.
     #[doc(hidden)]
     pub fn headline(&self) -> String {

@@ -45,7 +45,8 @@ impl FindingsFile {
     }
 }
 
-/// If `file` is a source that only NVRTC has seen, saves it in the run's directory, and points there.
+/// If `file` is a source that NVRTC got in memory, saves it in the run's directory. If it had no
+/// name of its own, points there.
 pub fn save_generated(directory: &RunDir, finding: &mut Finding) {
     // Two sources from a cache may have one name, so the line that is quoted has to be this one's.
     let has_line = |text: &Arc<str>| {
@@ -54,15 +55,21 @@ pub fn save_generated(directory: &RunDir, finding: &mut Finding) {
             .nth(finding.line.unwrap_or(1).saturating_sub(1) as usize);
         (finding.source.as_deref()).is_none_or(|quoted| line.map(str::trim_end) == Some(quoted))
     };
-    let text = finding.file.as_deref().and_then(source::named_by_us);
-    let Some((text, file)) = text.filter(has_line).zip(finding.file.as_mut()) else {
+    let Some(file) = &mut finding.file else {
         return;
     };
-    let name = format!("sources/{file}");
+    let name = format!("sources/{}", file.rsplit('/').next().unwrap_or(file));
     let path = directory.path().join(&name);
-    let save = || directory.create(&name)?.write_all(text.as_bytes());
-    if (path.metadata()).is_ok_and(|saved| saved.len() == text.len() as u64)
-        || survive_size_limit(save).is_ok()
+    let save =
+        |text: &str| survive_size_limit(|| directory.create(&name)?.write_all(text.as_bytes()));
+    let Some(text) = source::named_by_us(file).filter(has_line) else {
+        // This copy only lets the HTML page show more lines, so it displaces none, and may fail.
+        if let Some(text) = source::given_as(file, has_line).filter(|_| !path.exists()) {
+            _ = save(&text);
+        }
+        return;
+    };
+    if (path.metadata()).is_ok_and(|saved| saved.len() == text.len() as u64) || save(&text).is_ok()
     {
         let relative = std::env::current_dir()
             .ok()

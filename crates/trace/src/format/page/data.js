@@ -1,44 +1,89 @@
-// The trace as objects, and the helpers that the summary, the timeline and the tree share.
-"use strict";
+// The runs as objects on one clock, and what the views tell each other.
 
-const $ = (id) => document.getElementById(id);
 const data = JSON.parse($("data").textContent);
-const CHANNELS = ["Device", "Event", "Memory", "Queue", "Kernel"];
+const strings = data.strings.map(printable);
+const { runs } = data, isJob = !!data.comparison;
+/** The top of the tree: a node for each thread, or in a job for each run. */
+const roots = [];
+const records = [];
 
-/** An element. Children that are strings become text, never markup. */
-function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  if (className) node.className = className;
-  node.append(...children.filter((child) => child !== null && child !== ""));
+function heading(kind, name, run, parent) {
+  const node = { kind, name: printable(name), text: "", result: "", run, parent, children: [], isHeading: true };
+  (parent?.children ?? roots).push(node);
   return node;
 }
 
-/** Spells out what would be invisible, or would reorder the text around it. */
-function printable(text) {
-  const spell = (c) => `\\u{${c.charCodeAt(0).toString(16)}}`;
-  return text.replace(/[\0-\b\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, spell);
+for (const run of runs) {
+  run.title = printable(run.title);
+  run.end = run.offset + run.stats.duration_ns;
+  run.node = isJob ? heading("run", `${run.title}  ${run.host ?? ""}`.trim(), run) : undefined;
+  run.gap &&= run.gap.map((ns) => run.offset + ns);
+  for (const point of run.memory) point[0] += run.offset;
+  for (const [id, [name, bytes, site]] of Object.entries(run.buffers)) {
+    run.buffers[id] = { name: strings[name], bytes, site: data.sites[site], run };
+  }
+  [run.atPeak, run.atEnd] = [run.atPeak, run.atEnd].map((ids) => ids.map((id) => run.buffers[id]));
+  run.threadNodes = new Map();
+  run.records = [];
+  for (const [parentRow, threadId, own, duration, kind, texts, site, alarm, kernel, buffers] of run.rows) {
+    if (!run.threadNodes.has(threadId)) {
+      run.threadNodes.set(threadId, heading("thread", `T${threadId} ${run.threads[threadId] ?? ""}`, run, run.node));
+    }
+    const thread = run.threadNodes.get(threadId), start = run.offset + own;
+    const parent = parentRow === null ? thread : run.records[parentRow];
+    const record = {
+      run, parent, thread, start, duration, kind, alarm,
+      end: kind === "message" ? start : duration === null ? run.end : start + duration,
+      label: strings[texts[0]], name: strings[texts[1]], text: strings[texts[2]], result: strings[texts[3]],
+      site: data.sites[site],
+      kernel: strings[kernel],
+      buffers: buffers.map((id) => run.buffers[id]),
+      depth: (parent.depth ?? 0) + 1,
+      children: kind === "scope" ? [] : null,
+    };
+    // A buffer's first record is its allocation, if the page has that.
+    for (const buffer of record.buffers) buffer.first ??= record;
+    parent.children.push(record);
+    run.records.push(record);
+    records.push(record);
+  }
 }
 
-function hue(label) {
-  return [...CHANNELS, "Error", "Warn"].includes(label) ? label : "Other";
+/** Every node, in the order of the unfolded tree. */
+const nodes = [];
+for (const pending = roots.toReversed(); pending.length; ) {
+  const node = pending.pop();
+  node.order = nodes.push(node) - 1;
+  for (const child of node.children?.toReversed() ?? []) pending.push(child);
 }
 
-function tinted(node, label) {
-  node.style.setProperty("--hue", `var(--${hue(label)})`);
-  return node;
+/** Each problem has an occurrence in each run that had it. A run whose trace is lost has only a title. */
+const problems = data.problems.listed;
+const occurrences = problems.flatMap((problem) => problem.occurrences);
+for (const problem of problems) {
+  problem.colour = problem.standing === "taken" ? "Other" : problem.severity === "error" ? "Error" : "Warn";
+  for (const it of problem.occurrences.flatMap((it) => [it, ...it.consequences])) {
+    const run = runs[it.run], title = run?.title ?? printable(data.unread[it.run - runs.length]);
+    Object.assign(it, { problem, run, title, text: strings[it.text], site: data.sites[it.site], record: run?.records[it.row] });
+    it.time = it.time === null ? undefined : run.offset + it.time;
+  }
+  problem.first = largest(problem.occurrences, (it) => -(it.time ?? Infinity));
+  for (const it of problem.occurrences) if (it.record) (it.record.occurrences ??= []).push(it);
 }
 
-function scaled(value, base, units) {
-  let unit = 0;
-  for (; Math.abs(value) >= base && unit < units.length - 1; unit++) value /= base;
-  const digits = unit === 0 || value >= 100 ? 0 : value >= 10 ? 1 : 2;
-  return `${value.toFixed(digits)} ${units[unit]}`;
-}
+const duration = runs.reduce((end, run) => Math.max(end, run.end), 0);
+const submitted = runs.some((run) => run.stats.submission_times && run.stats.kernels.length) ? " to submit" : "";
 
-const time = (ns) => scaled(ns, 1000, ["ns", "µs", "ms", "s"]);
-const size = (bytes) => scaled(bytes, 1024, ["B", "KiB", "MiB", "GiB", "TiB"]);
-const number = (n) => n.toLocaleString("en-US");
-const count = (n, one, many = `${one}s`) => `${number(n)} ${n === 1 ? one : many}`;
+/** One of the lists of `stats`, summed over the runs by name. */
+function sums(list) {
+  const byName = new Map();
+  for (const { name, ...own } of runs.flatMap((run) => run.stats[list])) {
+    const sum = byName.get(name) ?? { name: printable(name) };
+    for (const field of ["count", "failures", "total_ns", "bytes"]) sum[field] = (sum[field] ?? 0) + own[field];
+    byName.set(name, sum);
+  }
+  return [...byName.values()].sort((a, b) => b.bytes - a.bytes || b.total_ns - a.total_ns);
+}
 
 /** A record's duration, as `elapsed_times` asks. */
 function elapsed(ns) {
@@ -47,43 +92,12 @@ function elapsed(ns) {
   return unit ? `${(ns / per).toFixed(per === 1 ? 0 : 3)} ${unit}` : "";
 }
 
-/** A record's time, as `time_tagged` asks. */
-function timeTag(ns) {
+/** A time of `run`, as `time_tagged` asks. */
+function timeTag(ns, run) {
   if (data.timeTagged === "elapsed") return (Math.floor(ns / 1e3) / 1e6).toFixed(6);
   if (data.timeTagged !== "clock") return "";
-  const ms = data.run.started.secs * 1e3 + (data.run.started.nanos + ns) / 1e6;
-  return `${new Date(ms).toISOString().slice(11, 23)}Z`;
-}
-
-function siteLink(site) {
-  const link = element("a", "", site?.place ? element("bdi", "", site.place) : null);
-  if (site?.place && site.url) link.href = site.url;
-  if (site?.place) link.title = printable(`${site.function} ${site.place}`.trim());
-  return link;
-}
-
-/** The roots of the tree: a node for each thread. */
-const threads = new Map();
-const strings = data.strings.map(printable);
-const records = [];
-for (const [parentRow, threadId, start, duration, kind, texts, site, alarm] of data.rows) {
-  if (!threads.has(threadId)) {
-    const name = printable(`T${threadId} ${data.threads[threadId] ?? ""}`);
-    threads.set(threadId, { kind: "thread", name, text: "", result: "", depth: 0, children: [], open: true });
-  }
-  const thread = threads.get(threadId);
-  const parent = parentRow === null ? thread : records[parentRow];
-  const record = {
-    parent, thread, start, duration, kind, alarm,
-    end: kind === "message" ? start : duration === null ? data.stats.duration_ns : start + duration,
-    label: strings[texts[0]], name: strings[texts[1]], text: strings[texts[2]], result: strings[texts[3]],
-    site: data.sites[site],
-    depth: parent.depth + 1,
-    children: kind === "scope" ? [] : null,
-    open: false,
-  };
-  parent.children.push(record);
-  records.push(record);
+  const microseconds = Number(run.started.slice(20, 26)) + (ns - run.offset) / 1e3;
+  return `${new Date(Date.parse(`${run.started.slice(0, 19)}Z`) + microseconds / 1e3).toISOString().slice(11, 23)}Z`;
 }
 
 /** What follows a record's text: its result, or that it has none yet. */
@@ -97,11 +111,62 @@ function says(record) {
   return record.kind === "message" ? record.text : `${record.name} ${record.text}`.trimEnd() + outcome(record);
 }
 
-/** The views tell each other of the selected record through this. */
-function select(record, source) {
-  document.dispatchEvent(new CustomEvent("record", { detail: { record, source } }));
+/** The selected node, and the run whose threads, memory and settings are shown. */
+const current = { node: null, run: runs.find((run) => run.records.length) ?? runs[0] };
+const tell = (name, detail) => document.dispatchEvent(new CustomEvent(name, { detail }));
+const on = (name, listener) => document.addEventListener(name, (event) => listener(event.detail));
+
+function showRun(run) {
+  if (!run || run === current.run) return;
+  current.run = run;
+  tell("run");
 }
 
-function onSelect(listener) {
-  document.addEventListener("record", (event) => listener(event.detail.record, event.detail.source));
+/** `how` may have the `occurrence` that it is selected for, and ask the timeline to `fit` it or to `stay`. */
+function select(node, how = {}) {
+  current.node = node ?? null;
+  showRun(node?.run ?? how.occurrence?.run);
+  tell("selected", how);
+}
+
+/** Brings the timeline and the tree into the window, and the keyboard to the tree. */
+function reveal() {
+  $("workspace").scrollIntoView({ block: "nearest" });
+  $("tree").focus({ preventScroll: true });
+  $("records").scrollIntoView({ block: "nearest" });
+}
+
+/** Selects by a key. The row may lie below the window, where no pointer could have reached it. */
+function stepTo(node) {
+  if (!node) return;
+  select(node);
+  $("records").scrollIntoView({ block: "nearest" });
+}
+
+function leadTo(node, how) {
+  select(node, how);
+  reveal();
+}
+
+/** Narrows the tree to the records that pass `test`. `more` may have `buffers` to show beside them. */
+function list(title, test, more = {}) {
+  tell("list", { title, test, ...more });
+  reveal();
+}
+
+const listKernel = (name) => list(`Launches of ${name}`, (record) => record.kernel === name);
+const listBuffer = (buffer) => list(`Uses of ${buffer.name}`, (record) => record.buffers.includes(buffer));
+
+/** Lists the allocations of what `run` held at its peak or at its end: all, or one call site's. */
+function listHeld(run, isPeak, site) {
+  const buffers = (isPeak ? run.atPeak : run.atEnd).filter((it) => !site || it.site?.place === site.place);
+  const holdings = isPeak ? run.stats.at_peak : run.stats.growth;
+  const allocations = new Set(buffers.map((buffer) => buffer.first));
+  const title = `Held at the ${isPeak ? "peak" : "end"}${site?.place ? ` by ${site.place}` : ""}`;
+  showRun(run);
+  list(title, (record) => allocations.has(record), {
+    buffers,
+    all: site?.holding ?? { buffers: total(holdings, "buffers"), bytes: total(holdings, "bytes") },
+    moment: isPeak ? run.offset + run.stats.peak_ns : run.end,
+  });
 }
