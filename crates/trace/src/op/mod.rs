@@ -15,7 +15,8 @@ pub use ids::{BufferId, ContextId, EventId, GraphId, KernelId, ModuleId, StreamI
 pub use layout::{Axes, Element, Layout, ParameterUse};
 pub use library::{Format, LibraryCall, Matrix, Operand, Part};
 pub use number::Number;
-pub use spell::{Dimensions, Size};
+pub use ocannl_debug_core::size::Size;
+pub use spell::Dimensions;
 pub use text::{Names, Text};
 
 use serde::{Deserialize, Serialize};
@@ -324,6 +325,32 @@ impl Op {
             Self::AddNode { node, .. } => node.kernel(),
             _ => None,
         }
+    }
+
+    /// The buffers that it names, live or freed, each once.
+    pub fn buffers(&self) -> Vec<BufferId> {
+        let places = match self {
+            Self::Alloc(Allocation { buffer, kind, .. }) => match *kind {
+                MemoryKind::Part(whole) => return vec![*buffer, whole],
+                _ => return vec![*buffer],
+            },
+            Self::GetGlobal { buffer, .. } => return vec![*buffer],
+            Self::AddNode { node, .. } => return node.buffers(),
+            Self::Free { place, .. } | Self::Fill(Fill { to: place, .. }) => vec![*place],
+            Self::Copy(copy) => vec![copy.from, copy.to],
+            Self::Launch(launch) => launch.pointers().collect(),
+            Self::Library(call) => call.operands.iter().map(|it| it.place).collect(),
+            _ => Vec::new(),
+        };
+        let mut buffers = Vec::new();
+        for place in places {
+            if let Place::Buffer { buffer, .. } | Place::Freed { buffer, .. } = place
+                && !buffers.contains(&buffer)
+            {
+                buffers.push(buffer);
+            }
+        }
+        buffers
     }
 }
 
