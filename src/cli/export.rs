@@ -7,14 +7,16 @@ use std::process::ExitCode;
 use ocannl_debug_core::config::Sources;
 use ocannl_debug_trace::Format;
 
-use super::reading::Reader;
+use super::reading::{Ranks, Reader};
 use super::{Misuse, Outcome, settings};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run's directory, or one that holds a job's ranks [default: the newest run under log_dir;
+    /// A run's directory, or one that holds runs [default: the newest under log_dir;
     /// for sarif and junit, every program's latest]
     run: Option<PathBuf>,
+    #[command(flatten)]
+    ranks: Ranks,
     /// What to write
     #[arg(long, short, ignore_case = true)]
     format: Format,
@@ -29,8 +31,10 @@ impl Args {
         let run = self.run.as_deref();
         let job = match self.format {
             Format::Sarif | Format::Junit => reader.open_all(run)?,
-            Format::Markdown | Format::Dot => reader.open(run)?.into(),
-            _ => reader.open_job(run)?,
+            Format::Markdown | Format::Dot if self.ranks.all_ranks => {
+                return Err(Misuse("`markdown` and `dot` show one run; name a rank's directory and leave out `--all-ranks`".into()).into());
+            }
+            _ => reader.open_job(run, &self.ranks)?,
         };
         match self.output.filter(|path| path.as_os_str() != "-") {
             None => self

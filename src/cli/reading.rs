@@ -56,9 +56,9 @@ impl Reader {
         };
         let mut trace = Trace::open(&path).map_err(|error| Misuse(error.to_string()))?;
         if let (Some(_), Some(ranks @ 2..)) = (newest, trace.placement.ranks) {
-            let (path, directory) = (path.display(), directory.display());
+            let path = path.display();
             let text = format!(
-                "{path} is one rank of {ranks}, and is read alone; `stats {directory}` reads all that are there"
+                "{path} is one rank of {ranks}, and is read alone; `stats --all-ranks` and the like read the whole job"
             );
             self.note("note", &text);
         }
@@ -68,23 +68,24 @@ impl Reader {
         Ok(trace)
     }
 
-    /// The same, but a directory whose newest run is a rank stands for all the ranks of that job.
-    pub fn open_job(&self, run: Option<&Path>) -> Result<Job, Misuse> {
-        allow_many_files();
-        let Some((mut job, directory)) = run.and_then(Job::of_ranks).zip(run) else {
+    /// The same, or with `--all-ranks` the newest job in that directory.
+    pub fn open_job(&self, run: Option<&Path>, ranks: &Ranks) -> Result<Job, Misuse> {
+        if !ranks.all_ranks {
             return self.open(run).map(Job::from);
+        }
+        allow_many_files();
+        let directory = run.unwrap_or(&self.log_dir);
+        let (job, directory) = (Job::of_ranks(directory), directory.display());
+        let Some(mut job) = job else {
+            let trace = self.open(run)?;
+            let text = format!("{directory} holds no job of several ranks, so one run is read");
+            self.note("note", &text);
+            return Ok(trace.into());
         };
-        let directory = directory.display();
         if job.runs.is_empty() {
             self.warn_of_gaps_in(&job);
             return Err(Misuse(format!("no run under {directory} can be read")));
         }
-        // Any other directory stands for its newest run, so the reader is told which it is.
-        let ranks = job.name_all(0..job.members().count());
-        let text = format!(
-            "{directory} holds {ranks} of one job, which are read together; name a rank's directory to read it alone"
-        );
-        self.note("note", &text);
         if let Some(progress) = self.progress() {
             job.report_progress(progress);
         }
@@ -200,6 +201,14 @@ pub fn parse_time(text: &str) -> Result<u64, String> {
     let duration =
         duration.ok_or("expected a time since the start, such as `1.5`, `200ms` or `2min`")?;
     Ok(duration.as_nanos().try_into().unwrap_or(u64::MAX))
+}
+
+/// Whether a directory of runs stands for a whole job.
+#[derive(clap::Args)]
+pub struct Ranks {
+    /// Read all the ranks of the newest job in the directory, or else under log_dir, on one clock
+    #[arg(long)]
+    pub all_ranks: bool,
 }
 
 /// A stretch of a run.

@@ -9,7 +9,7 @@ use ocannl_debug_core::config::Sources;
 use ocannl_debug_trace::Bookmark;
 use ocannl_debug_trace::query::search::{Context, MAX_TERMS, Query};
 
-use super::reading::Reader;
+use super::reading::{Ranks, Reader};
 use super::{Misuse, Outcome, settings};
 
 #[derive(clap::Args)]
@@ -17,9 +17,11 @@ pub struct Args {
     /// Text to find. Several terms find the smallest subtrees that hold them all
     #[arg(required = true, value_name = "TERM", value_parser = NonEmptyStringValueParser::new())]
     terms: Vec<String>,
-    /// A run's directory, or one that holds a job's ranks [default: the newest run under log_dir]
+    /// A run's directory, or one that holds runs [default: the newest under log_dir]
     #[arg(long)]
     run: Option<PathBuf>,
+    #[command(flatten)]
+    ranks: Ranks,
     /// Show all that is inside each result
     #[arg(long, short)]
     subtree: bool,
@@ -44,7 +46,7 @@ impl Args {
             return Err(Misuse(format!("a search can have at most {MAX_TERMS} terms")).into());
         }
         let mut reader = Reader::new(&settings(sources)?);
-        let job = reader.open_job(self.run.as_deref())?;
+        let job = reader.open_job(self.run.as_deref(), &self.ranks)?;
         let query = Query {
             terms: &self.terms,
             ignore_case: self.ignore_case,

@@ -12,15 +12,17 @@ use ocannl_debug_core::glob::Glob;
 use ocannl_debug_core::logging::{Channel, Escaped, Level};
 use ocannl_debug_trace::{Body, Bookmark, Event, Job, ThreadId};
 
-use super::reading::{Reader, Stretch};
+use super::reading::{Ranks, Reader, Stretch};
 use super::{Misuse, Outcome, settings};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run's directory, or one that holds a job's ranks [default: the newest run under log_dir]
+    /// A run's directory, or one that holds runs [default: the newest under log_dir]
     run: Option<PathBuf>,
+    #[command(flatten)]
+    ranks: Ranks,
     /// Only lines on these channels, such as `memory+kernel`
     #[arg(long, alias = "channels", value_name = "CHANNELS")]
     channel: Option<Channel>,
@@ -52,7 +54,7 @@ struct Filter<'a> {
     kernels: Vec<Glob>,
     /// Each thread so far and the index of its run, with its name and whether it is wanted.
     threads: BTreeMap<(ThreadId, usize), (String, bool)>,
-    /// That of each run.
+    /// When each run began, on the job's clock.
     offsets: Vec<u64>,
     has_admitted: bool,
 }
@@ -60,7 +62,7 @@ struct Filter<'a> {
 impl Args {
     pub fn run(self, sources: &Sources) -> Outcome {
         let reader = Reader::new(&settings(sources)?);
-        let mut job = reader.open_job(self.run.as_deref())?;
+        let mut job = reader.open_job(self.run.as_deref(), &self.ranks)?;
         let kernels = self.kernel.iter().map(|glob| Glob::new(glob)).collect();
         let mut filter = Filter {
             args: &self,

@@ -40,23 +40,18 @@ pub fn directory(settings: &Settings) -> Option<&'static RunDir> {
     let claim = || {
         let Options {
             log_dir,
-            placement,
+            rank,
             keep_runs,
             ..
         } = settings.into();
-        RunDir::claim(
-            &log_dir,
-            &RunInfo::current().program,
-            placement.rank,
-            keep_runs,
-        )
-        .inspect_err(|error| {
-            logging::warn(format_args!(
-                "cannot write to {}: {error}",
-                log_dir.display()
-            ))
-        })
-        .ok()
+        RunDir::claim(&log_dir, &RunInfo::current().program, rank, keep_runs)
+            .inspect_err(|error| {
+                logging::warn(format_args!(
+                    "cannot write to {}: {error}",
+                    log_dir.display()
+                ))
+            })
+            .ok()
     };
     BARE_DIRECTORY.get_or_init(claim).as_ref()
 }

@@ -4,7 +4,10 @@ use ocannl_debug_core::config::{
     DebugBackend, ElapsedTimes, Key, LocationFormat, Settings, TimeTagged,
 };
 
-use crate::{Format, Location, Options, Output, Placement, RunInfo, Setting, Style, TimeTag, Unit};
+use crate::{
+    Format, Location, Options, Output, Placement, RunInfo, Setting, Style, TimeTag, Unit,
+    rank_from_env,
+};
 
 impl From<&Settings> for Options {
     fn from(settings: &Settings) -> Self {
@@ -16,6 +19,7 @@ impl From<&Settings> for Options {
             keep_runs: settings
                 .clean_up_log_files_on_startup
                 .then_some(settings.keep_runs),
+            rank: rank_from_env(),
             placement: Placement::current(),
             style: settings.into(),
             warn: |text| ocannl_debug_core::logging::warn_unrecorded(text),

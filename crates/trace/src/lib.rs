@@ -17,7 +17,7 @@ mod store;
 pub mod words;
 mod write;
 
-pub use directory::{Listing, RunDir};
+pub use directory::{Listing, RunDir, rank_from_env};
 #[cfg(feature = "db")]
 pub use format::db;
 #[cfg(feature = "cli")]
@@ -29,7 +29,7 @@ pub use read::findings::{Findings, Lead, Mark, Merged};
 pub use read::job::{Job, Unread};
 pub use read::{Bookmark, Cursor, Event, Kind, Trace};
 pub use store::finding::{Finding, Severity};
-pub use store::placement::{GATE_VARIABLE, Placement, rank_from_env};
+pub use store::placement::{GATE_VARIABLE, Placement};
 pub use store::record::{Body, FunctionId, SiteId, ThreadId, Work};
 pub use store::run::{Ending, RunInfo, Setting};
 pub use write::{Call, Code, Journal, name_thread};

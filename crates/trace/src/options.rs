@@ -20,6 +20,8 @@ pub struct Options {
     pub max_size: u64,
     /// How many earlier runs stay. With `None`, all do.
     pub keep_runs: Option<usize>,
+    /// The rank that its directory is named after.
+    pub rank: Option<u32>,
     /// Where the process stands in its job.
     pub placement: Placement,
     /// How the formats show records.

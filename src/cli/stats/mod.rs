@@ -13,14 +13,16 @@ use ocannl_debug_trace::query::ranks::JobStats;
 use ocannl_debug_trace::query::stats::{Holding, Stats, Timing};
 use ocannl_debug_trace::{Style, Unit};
 
-use super::reading::{Reader, Stretch};
+use super::reading::{Ranks, Reader, Stretch};
 use super::table::write_table;
 use super::{Outcome, settings};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run's directory, or one that holds a job's ranks [default: the newest run under log_dir]
+    /// A run's directory, or one that holds runs [default: the newest under log_dir]
     run: Option<PathBuf>,
+    #[command(flatten)]
+    ranks: Ranks,
     #[command(flatten)]
     stretch: Stretch,
     /// Tell allocations apart by their stacks, and show those
@@ -40,7 +42,7 @@ type Column<'a> = (&'a str, &'a dyn Fn(&Timing) -> String);
 impl Args {
     pub fn run(self, sources: &Sources) -> Outcome {
         let reader = Reader::new(&settings(sources)?);
-        let job = reader.open_job(self.run.as_deref())?;
+        let job = reader.open_job(self.run.as_deref(), &self.ranks)?;
         let Some(trace) = job.single() else {
             return self.run_on_job(&reader, &job);
         };
@@ -65,7 +67,7 @@ impl Args {
             self.write_memory(&mut out, &stats, "")?;
         }
         out.flush()?;
-        reader.warn_of_gaps(trace);
+        reader.warn_of_gaps_in(&job);
         Ok(ExitCode::SUCCESS)
     }
 

@@ -189,6 +189,27 @@ fn each_thread_takes_its_own_findings() {
 }
 
 #[test]
+fn reports_leave_out_a_finding_that_was_taken_and_did_not_come_back() {
+    for comes_back in [false, true] {
+        let ran = checked("races").run(|| {
+            race();
+            assert_eq!(check::take().len(), 1);
+            if comes_back {
+                race();
+            }
+        });
+        let ran = ran.success();
+        let stored = objects(&file(&ran, "findings.jsonl"));
+        assert_eq!(stored[0]["taken"] == true, !comes_back);
+        for format in ["sarif", "junit"] {
+            let mut export = support::isolated(support::command_path(), &ran.directory);
+            let report = support::run(export.args(["export", "--format", format])).success();
+            assert_eq!(report.stdout.contains("threads of kernel"), comes_back);
+        }
+    }
+}
+
+#[test]
 fn run_fails_for_an_error_in_any_process() {
     // The shell hides how its child ended, as a test harness may.
     let shell = ["sh", "-c", "\"$0\" \"$@\"; true"];

@@ -67,6 +67,7 @@ impl Project {
             ..Options::from(&Settings::default())
         };
         change(&mut options);
+        options.rank = options.placement.rank;
         let info = RunInfo {
             program: program.into(),
             command: vec!["./app".into(), "two words".into()],

@@ -385,10 +385,10 @@ fn a_newer_version_is_refused_by_name() {
     for (name, offset) in [("debug.journal", 6), ("debug.catalog", 7)] {
         let path = project.path("log_files/app").join(name);
         let mut bytes = fs::read(&path).unwrap();
-        bytes[offset] = 2;
+        bytes[offset] = 3;
         fs::write(path, bytes).unwrap();
     }
     project
         .command(&["show"])
-        .assert_logged(&["it has format version 2, and this build reads version 1"]);
+        .assert_logged(&["it has format version 3, and this build reads up to version 2"]);
 }

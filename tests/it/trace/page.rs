@@ -373,7 +373,7 @@ fn needs_chromium_a_job_has_one_clock_one_finding_and_names_its_damaged_runs() {
     }
     fs::write(project.path("log_files/mistakes-7/debug.journal"), "damage").unwrap();
     fs::remove_file(project.path("log_files/mistakes-9/debug.journal")).unwrap();
-    browse("job.py", &project.path(""), &["log_files"], Json::Null);
+    browse("job.py", &project.path(""), &["--all-ranks"], Json::Null);
 }
 
 #[test]
@@ -397,7 +397,7 @@ fn the_page_of_a_job_does_not_grow_with_its_records() {
             run.finish();
         }
         let page = project
-            .command(&["export", "--format=html", "log_files"])
+            .command(&["export", "--format=html", "--all-ranks"])
             .success()
             .stdout;
         assert!(page.contains(&format!(" of {} records", 100 * 4 * steps)));

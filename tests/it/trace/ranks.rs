@@ -7,14 +7,15 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use ocannl_debug::check::Severity;
+use ocannl_debug_core::config::Settings;
 use ocannl_debug_core::logging::Sink;
-use ocannl_debug_trace::{Ending, Placement};
+use ocannl_debug_trace::{Ending, Options, Placement, conclude};
 use serde_json::{Value as Json, json};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::fixture::*;
 use super::job::*;
-use crate::support::{self, command_path, isolated};
+use crate::support::{self, command_path, example_path, isolated};
 
 /// Far more than the error of putting two runs on one clock.
 fn pause() {
@@ -22,7 +23,7 @@ fn pause() {
 }
 
 fn stats(project: &Project) -> Json {
-    project.json(&["stats", "log_files", "--json"]).remove(0)
+    project.json(&["stats", "--all-ranks", "--json"]).remove(0)
 }
 
 /// Rank 1 begins last but speaks first, so by each run's own clock the order would be another.
@@ -53,17 +54,16 @@ fn show_and_search_put_the_ranks_on_one_clock() {
         "rank 1 ping 2",
         "rank 0 pong 2",
     ];
-    let mut shown = project.ranked_lines(&["show", "log_files"]);
+    let mut shown = project.ranked_lines(&["show", "--all-ranks"]);
     shown.retain(|line| !line.ends_with("turn"));
     assert_eq!(shown, said);
-    let search =
-        |args: &[&str]| project.ranked_lines(&[&["search", "--run=log_files"], args].concat());
+    let search = |args: &[&str]| project.ranked_lines(&[&["search", "--all-ranks"], args].concat());
     assert_eq!(search(&["ng ", "--no-ancestors"]), said);
     assert_eq!(
         search(&["pong 2"]),
         ["rank 0 turn", "rank 0 pong 2", "rank 0 turn"]
     );
-    let counted = project.command(&["search", "--run=log_files", "-c", "ping"]);
+    let counted = project.command(&["search", "--all-ranks", "-c", "ping"]);
     assert_eq!(counted.stdout, "2\n");
     assert!(
         !counted.stderr.contains("in no record"),
@@ -71,11 +71,11 @@ fn show_and_search_put_the_ranks_on_one_clock() {
         counted.stderr
     );
     assert_eq!(
-        project.ranked_lines(&["show", "log_files", "--tail=2"])[0],
+        project.ranked_lines(&["show", "--all-ranks", "--tail=2"])[0],
         said[3]
     );
 
-    let records = project.json(&["export", "log_files", "--format=jsonl"]);
+    let records = project.json(&["export", "--all-ranks", "--format=jsonl"]);
     let time = |text: &str| {
         records.iter().find(|it| it["text"] == text).unwrap()["time_ns"]
             .as_u64()
@@ -90,13 +90,13 @@ fn show_and_search_put_the_ranks_on_one_clock() {
         format!("--since={}ns", time("pong 1")),
         format!("--until={}ns", time("ping 2")),
     ];
-    let mut shown = project.ranked_lines(&["show", "log_files", &stretch[0], &stretch[1]]);
+    let mut shown = project.ranked_lines(&["show", "--all-ranks", &stretch[0], &stretch[1]]);
     shown.retain(|line| !line.ends_with("turn"));
     assert_eq!(shown, said[1..3]);
-    let summed = project.json(&["stats", "log_files", "--json", &stretch[0], &stretch[1]]);
+    let summed = project.json(&["stats", "--all-ranks", "--json", &stretch[0], &stretch[1]]);
     assert_eq!(summed[0]["records"], 3);
 
-    let whole = project.command(&["show", "log_files"]).stdout;
+    let whole = project.command(&["show", "--all-ranks"]).stdout;
     assert!(
         whole.contains("# job: ranks 0-1\n")
             && whole.ends_with("# ending: ranks 0-1: exited with status 0\n"),
@@ -104,7 +104,7 @@ fn show_and_search_put_the_ranks_on_one_clock() {
     );
     assert_eq!(
         project
-            .command(&["export", "log_files", "--format=text"])
+            .command(&["export", "--all-ranks", "--format=text"])
             .stdout,
         whole
     );
@@ -143,7 +143,7 @@ fn perfetto_gives_each_rank_its_own_tracks_on_one_clock() {
     }
     runs.into_iter().for_each(Run::finish);
     let trace = project
-        .json(&["export", "log_files", "--format=perfetto"])
+        .json(&["export", "--all-ranks", "--format=perfetto"])
         .remove(0);
     let with = |key: &str, value: &str| {
         let events = trace["traceEvents"].as_array().unwrap().iter();
@@ -209,7 +209,7 @@ fn stats_blames_the_rank_that_died_and_not_those_that_waited_for_it() {
         json!([sums["peak_bytes"], sums["growth"][0]["bytes"]]),
         json!([2000, 6000])
     );
-    let text = project.command(&["stats", "log_files"]).stdout;
+    let text = project.command(&["stats", "--all-ranks"]).stdout;
     for expected in [
         "Failed first: rank 2 on node1, at ",
         " s: killed by signal 11\n",
@@ -256,7 +256,7 @@ fn a_failure_begins_at_the_call_that_the_program_did_not_recover_from() {
     one.journal.finish(Ending::Exited(Some(1)));
     let sums = stats(&project);
     assert_eq!([&sums["failed_first"], &sums["died_first"]], [1, 0]);
-    let text = project.command(&["stats", "log_files"]).stdout;
+    let text = project.command(&["stats", "--all-ranks"]).stdout;
     assert!(
         text.contains("\nDied first: rank 0 on node0, at "),
         "{text}"
@@ -277,7 +277,7 @@ fn a_death_that_nobody_saw_is_not_given_a_time() {
     pause();
     zero.say("still here");
     zero.vanish();
-    let ran = project.command(&["stats", "log_files"]);
+    let ran = project.command(&["stats", "--all-ranks"]);
     assert!(
         ran.stdout
             .contains("Failed first: not known. The first to fall silent was rank 1 "),
@@ -287,7 +287,7 @@ fn a_death_that_nobody_saw_is_not_given_a_time() {
     ran.assert_logged(&["warning: ranks 0-1 did not finish"]);
 
     zero.journal.finish(Ending::Exited(Some(1)));
-    let text = project.command(&["stats", "log_files"]).stdout;
+    let text = project.command(&["stats", "--all-ranks"]).stdout;
     assert!(
         text.contains("Failed first: rank 0 ")
             && text.contains("But rank 1 fell silent before that"),
@@ -311,7 +311,7 @@ fn run_notes_when_a_rank_was_killed() {
         script,
     ]);
     support::run(
-        run.arg(support::example_path("mistakes"))
+        run.arg(example_path("mistakes"))
             .env("RANK", "1")
             .env("WORLD_SIZE", "2"),
     );
@@ -362,7 +362,7 @@ fn the_same_finding_on_64_ranks_is_one() {
     let mut shell = isolated("sh", &project.path(""));
     shell.args([
         "-c",
-        r#"ulimit -Sn 32; exec "$0" search -c --run log_files cuLaunch"#,
+        r#"ulimit -Sn 32; exec "$0" search -c --all-ranks cuLaunch"#,
     ]);
     assert_eq!(support::run(shell.arg(command_path())).stdout, "64\n");
 }
@@ -386,11 +386,12 @@ fn a_damaged_or_missing_rank_is_named_and_the_others_are_read() {
     fs::remove_file(file(4, ".ocannl-files")).unwrap();
 
     let exports = ["jsonl", "text", "perfetto", "otlp", "sarif", "junit"];
-    let exports = exports.map(|format| vec!["export", "log_files", "--format", format]);
+    let exports =
+        exports.map(|format| vec!["export", "log_files", "--all-ranks", "--format", format]);
     let others = [
-        vec!["show", "log_files"],
-        vec!["stats", "log_files"],
-        vec!["search", "step", "--run=log_files"],
+        vec!["show", "log_files", "--all-ranks"],
+        vec!["stats", "log_files", "--all-ranks"],
+        vec!["search", "step", "--run=log_files", "--all-ranks"],
     ];
     for args in others.iter().chain(&exports) {
         project.command(args).success().assert_logged(&[
@@ -400,7 +401,7 @@ fn a_damaged_or_missing_rank_is_named_and_the_others_are_read() {
             "warning: ranks 5-6 left no run",
         ]);
     }
-    let mut last = project.ranked_lines(&["search", "step 1999", "--run=log_files"]);
+    let mut last = project.ranked_lines(&["search", "step 1999", "--all-ranks"]);
     last.sort();
     assert_eq!(
         last,
@@ -433,10 +434,10 @@ fn a_record_from_a_later_build_ends_the_reading_of_its_rank_alone() {
     fs::write(path, bytes).unwrap();
 
     assert_eq!(
-        project.ranked_lines(&["show", "log_files"]),
+        project.ranked_lines(&["show", "--all-ranks"]),
         ["rank 1 hello"]
     );
-    let ran = project.command(&["stats", "log_files"]).success();
+    let ran = project.command(&["stats", "--all-ranks"]).success();
     ran.assert_logged(&[
         "rank 0: some records are missing",
         "a kind of record that this build does not know",
@@ -473,10 +474,10 @@ fn the_runs_of_an_earlier_job_are_left_out() {
         let project = Project::new();
         job(&project, "old", old);
         job(&project, "new", new);
-        let mut shown = project.ranked_lines(&["show", "log_files"]);
+        let mut shown = project.ranked_lines(&["show", "--all-ranks"]);
         shown.sort();
         assert_eq!(shown, ["rank 0 new", "rank 1 new"]);
-        let ran = project.command(&["stats", "log_files"]);
+        let ran = project.command(&["stats", "--all-ranks"]);
         ran.assert_logged(&["log_files/app-2 is from another job"]);
     }
 }
@@ -502,7 +503,7 @@ fn two_programs_that_ran_in_turn_are_two_jobs_with_one_report() {
             }
             pause();
         }
-        let found = project.ranked_lines(&["search", "--run=log_files", "r"]);
+        let found = project.ranked_lines(&["search", "--all-ranks", "r"]);
         assert!(
             found.len() == 4 && !found.concat().contains("prepare"),
             "{found:?}"
@@ -525,29 +526,46 @@ fn the_programs_of_a_batch_script_are_no_job() {
     first.say("beside it");
     first.finish();
     second.train().finish();
-    assert_eq!(project.lines(&["show", "log_files"]), TRAINING);
+    assert_eq!(project.lines(&["show", "--all-ranks"]), TRAINING);
 }
 
 #[test]
-fn a_directory_says_when_it_stands_for_more_than_its_newest_run() {
+fn a_directory_stands_for_its_newest_run_unless_all_ranks_are_asked_for() {
     let project = conversation();
-    let ran = project.command(&["stats", "log_files"]);
-    ran.assert_logged(&["note: log_files holds ranks 0-1 of one job, which are read together"]);
-    let query = "SELECT count(*) FROM messages WHERE text LIKE 'ping%'";
-    let ran = project.command(&["sql", "--no-header", "--run=log_files", query]);
-    assert_eq!(ran.stdout, "2\n");
-    for ran in [
-        ran,
-        project.command(&["show"]),
-        project
-            .command(&["export", "log_files", "-f", "markdown"])
-            .success(),
+    for words in [
+        "show",
+        "stats --json",
+        "search ng --run",
+        "export --format=jsonl",
+        "export --format=markdown",
     ] {
-        ran.assert_logged(&["log_files/app-1 is one rank of 2, and is read alone"]);
+        let on = |run| {
+            let args = Vec::from_iter(words.split(' ').chain([run]));
+            project.command(&args).success()
+        };
+        let (directory, newest) = (on("log_files"), on("log_files/app-1"));
+        assert_eq!((&directory.stdout, &*newest.stderr), (&newest.stdout, ""));
+        directory.assert_logged(&[
+            "log_files/app-1 is one rank of 2, and is read alone",
+            "--all-ranks",
+        ]);
     }
-    assert_eq!(project.command(&["show", "app-0"]).stderr, "");
-    let [alone, together] =
-        ["app-0", "log_files"].map(|run| project.json(&["stats", run, "--json"]).remove(0));
+    let ran = project.command(&["export", "--all-ranks", "-f", "dot", "-o", "job.dot"]);
+    assert_eq!(
+        (ran.status().code(), project.path("job.dot").exists()),
+        (Some(2), false)
+    );
+
+    // A later run with no rank does not hide the job.
+    project.start().train().finish();
+    assert_eq!(project.lines(&["show", "log_files"]), TRAINING);
+    let sums = |args: &[&str]| {
+        project
+            .json(&[&["stats", "--json"], args].concat())
+            .remove(0)
+    };
+    let (alone, together) = (sums(&[]), sums(&["log_files", "--all-ranks"]));
+    assert_eq!(together["records"], 8);
     assert!(
         alone
             .as_object()
@@ -555,10 +573,50 @@ fn a_directory_says_when_it_stands_for_more_than_its_newest_run() {
             .keys()
             .all(|key| together.get(key).is_some())
     );
+}
 
-    project.start().train().finish();
-    assert_eq!(project.lines(&["show", "log_files"]), TRAINING);
-    assert_eq!(project.command(&["show", "log_files"]).stderr, "");
+#[test]
+fn the_other_ranks_are_missed_only_where_they_were_looked_for() {
+    let project = Project::new();
+    project.start_placed(placement(1, 3)).train().finish();
+    let missed = "ranks 0, 2 left no run";
+    project
+        .command(&["stats", "--all-ranks"])
+        .assert_logged(&[missed]);
+    let report = |run| {
+        project
+            .command(&["export", run, "--format=junit"])
+            .success()
+            .stdout
+    };
+    assert!(report("log_files").contains(missed));
+    assert!(!report("log_files/app-1").contains("left no run"));
+}
+
+#[test]
+fn a_rank_of_mpich_is_recorded_and_does_not_name_its_directory() {
+    let project = Project::new();
+    let mut saxpy = isolated(example_path("saxpy"), &project.path(""));
+    saxpy.envs([("PMI_RANK", "1"), ("PMI_SIZE", "2")]);
+    support::run(saxpy.arg("--log-level=debug")).success();
+    let records = project.json(&["export", "log_files/saxpy", "--format=jsonl"]);
+    assert_eq!(records[0]["rank"], 1);
+}
+
+#[test]
+fn a_death_is_not_laid_on_a_process_with_the_same_id_on_another_host() {
+    let project = Project::new();
+    let runs = [0, 2].map(|rank| project.start_placed(placement(rank, 3)));
+    runs.into_iter().for_each(Run::vanish);
+    let options = Options {
+        log_dir: project.path("log_files"),
+        placement: placement(0, 3),
+        ..Options::from(&Settings::default())
+    };
+    assert_eq!(
+        conclude(&options, std::process::id(), Ending::Signalled(9)),
+        Some(project.path("log_files/app-0"))
+    );
 }
 
 #[test]
@@ -587,7 +645,7 @@ fn show_follows_a_job_until_its_last_rank_ends() {
     let call = one.begin_launch(&launch(1, 1));
     let mut command = isolated(command_path(), &project.path(""));
     command
-        .args(["show", "log_files", "--follow"])
+        .args(["show", "--all-ranks", "--follow"])
         .stderr(Stdio::null());
     let mut follower = command.stdout(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(follower.stdout.take().unwrap())

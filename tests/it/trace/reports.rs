@@ -22,7 +22,7 @@ const TRACEPARENT: &str = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-
 /// Exports `log_files`, and gives what that format's script makes of it.
 fn read_outside(project: &Project, format: &str) -> Vec<Json> {
     project
-        .command(&["export", "log_files", "--format", format, "-o", "out"])
+        .command(&["export", "--all-ranks", "--format", format, "-o", "out"])
         .success();
     let mut python = Command::new("python3");
     python
@@ -301,9 +301,13 @@ fn a_damaged_line_of_findings_is_named_and_the_others_are_read() {
 
 /// The sample is of [`Run::train`] as rank 1 of 2, with [`overrun`] after it. It never changes.
 #[test]
-fn version_2_of_the_database_can_still_be_read() {
-    let project = Project::new();
+fn version_2_of_the_catalog_and_the_database_can_still_be_read() {
+    let project = trained();
     project.restore("trace-v2", "copy");
+    for run in ["copy", "log_files/app"] {
+        let catalog = fs::read(project.path(run).join("debug.catalog")).unwrap();
+        assert!(catalog.starts_with(b"OCCATLG\x02"), "{run}");
+    }
     let records = Vec::from_iter(TRAINING.iter().filter(|line| !line.starts_with("[-]")));
     let (stored, trace) = contents(&project.path("copy"));
     assert_eq!((stored.len(), trace.notices()), (records.len() + 1, vec![]));
@@ -494,4 +498,21 @@ fn a_traceparent_is_taken_from_the_run_or_else_from_the_export() {
     let ran = export(&other);
     assert!(ran.stdout.contains(&other[3..35]));
     ran.assert_logged(&["TRACEPARENT is `00-nonsense`, which is no W3C trace context"]);
+}
+
+#[test]
+fn a_leak_is_not_laid_on_the_latest_call_from_its_line() {
+    let project = Project::new();
+    let run = project.start();
+    run.launch(1, 1, 10);
+    run.find(&[
+        overrun(1),
+        changed(|it| (it.check, it.kernel) = ("leaks", None)),
+    ]);
+    run.finish();
+    let query = "SELECT check_name FROM findings WHERE call IS NOT NULL";
+    assert_eq!(
+        project.json(&["sql", "--json", query]),
+        [json!({ "check_name": "bounds" })]
+    );
 }

@@ -63,6 +63,7 @@ pub fn isolated(program: impl AsRef<Path>, directory: &Path) -> Command {
             "TVM_LOG_DEBUG",
             "ALPAKA_LOG_DYNAMIC_LVL",
             "RANK",
+            "PMI_RANK",
             "TRACEPARENT",
             "CLICOLOR_FORCE",
         ];

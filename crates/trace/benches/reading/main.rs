@@ -27,6 +27,7 @@ fn record(directory: &Path, rank: u32, records: u32) {
     let options = Options {
         log_dir: directory.into(),
         formats: Vec::new(),
+        rank: Some(rank),
         placement: Placement {
             rank: Some(rank),
             ..Placement::default()

@@ -12,6 +12,15 @@ use super::*;
 
 const IGNORE: &str = ".gitignore";
 
+/// The rank that this process's directories are named after, if a launcher gave it one.
+///
+/// Scripts rely on these names, so `PMI_RANK` counts only for a run's [`Placement`](crate::Placement).
+pub fn rank_from_env() -> Option<u32> {
+    ["RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID"]
+        .into_iter()
+        .find_map(|name| std::env::var(name).ok()?.trim().parse().ok())
+}
+
 impl RunDir {
     /// Takes `root/program`, or `root/program-<rank or pid>` with a rank or when that is in use.
     /// Earlier runs move to `.1`, `.2` and so on; those beyond `keep` go, and with `None` none do.

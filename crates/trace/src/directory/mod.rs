@@ -12,6 +12,7 @@ use memmap2::{Advice, Mmap, MmapOptions};
 use ocannl_debug_core::guest::{KeptFile, occupy_closed_streams, survive_size_limit};
 use parking_lot::{Mutex, MutexGuard};
 
+pub use self::claim::rank_from_env;
 pub use self::manifest::Listing;
 pub(super) use self::manifest::is_in_use;
 use self::manifest::{MANIFEST, append_line};

@@ -52,13 +52,18 @@ fn write_db(_: &Trace, _: &std::path::Path) -> io::Result<()> {
 /// Does for process `pid`, which has died, what it would have done at exit: notes its `ending` and
 /// writes the formats. Returns its directory, if it has an unfinished run.
 pub fn conclude(options: &Options, pid: u32, ending: Ending) -> Option<PathBuf> {
-    let run = Listing::all(&options.log_dir)
+    // Hosts that share a `log_dir` give out the same process ids.
+    let is_local = |trace: &Trace| {
+        let host = &trace.placement.host;
+        host.is_none() || *host == options.placement.host
+    };
+    let (trace, run) = Listing::all(&options.log_dir)
         .into_iter()
-        .find(|run| run.pid() == pid && !run.is_in_use())?;
+        .filter(|run| run.pid() == pid && !run.is_in_use())
+        .map(|run| (Trace::open(run.path()).ok(), run))
+        .find(|(trace, _)| trace.as_ref().is_none_or(is_local))?;
     let directory = RunDir::resume(&run).ok()?;
-    let trace = Trace::open(run.path())
-        .ok()
-        .filter(|trace| trace.catalog.ending.is_none())?;
+    let trace = trace.filter(|trace| trace.catalog.ending.is_none())?;
     let stem = trace.journal().file_stem()?.to_string_lossy().into_owned();
     // Which rank died first cannot be told from their records, as the others may have been waiting.
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();

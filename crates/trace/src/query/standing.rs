@@ -25,13 +25,13 @@ pub struct Standing {
 pub struct Failure {
     /// When, on the job's clock.
     pub time_ns: u64,
-    /// Without this, the run died at some time after that, and nothing saw when.
+    /// If this is false, the time is that of the last record, and the run died at some later time.
     pub is_timed: bool,
     /// A finding, a failed call, a logged error, or how the run ended.
     pub cause: String,
 }
 
-/// Enough to read a record again. To spell out every record would take longer than all the sums.
+/// Where to read a record again. Formatting every record in passing would take longer than the sums.
 #[derive(Clone, Copy)]
 struct Spot {
     address: u64,
@@ -115,7 +115,9 @@ impl Watcher {
             cause,
         };
         let mut findings = Findings::read(trace.directory());
-        findings.all.retain(|it| it.severity == Severity::Error);
+        findings
+            .all
+            .retain(|it| it.severity == Severity::Error && !it.taken);
         findings.all.truncate(1);
         let found = findings
             .all

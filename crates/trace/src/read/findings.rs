@@ -39,7 +39,8 @@ pub struct Mark {
 pub struct Lead {
     /// The message that reports it.
     pub message: Option<Mark>,
-    /// The launch or other call: the latest before that message, from its call site and of its kernel.
+    /// The latest call before that message that has the finding's call site and kernel. For a leak,
+    /// or for work that waited in a queue, an earlier call from that site may be the one at fault.
     pub call: Option<Mark>,
 }
 
@@ -185,7 +186,7 @@ impl Findings {
     }
 }
 
-/// A finding's message without its numbers. That of a leak is nothing but sizes and counts.
+/// A finding's message without its numbers. A leak's message has only sizes and counts, so it is empty.
 pub(crate) fn wording(finding: &Finding) -> String {
     match finding.check {
         "leaks" => String::new(),
@@ -276,7 +277,7 @@ impl Merged {
         merged
     }
 
-    /// It as the console shows it, and then how often it happened, and where in `job`.
+    /// The finding as the console shows it, followed by how often and in which runs of `job` it happened.
     pub fn describe(&self, job: &Job) -> String {
         let mut text = self.finding.to_string();
         text.extend(
@@ -295,6 +296,7 @@ impl Merged {
 
     fn add(&mut self, other: &Finding) {
         let own = &mut self.finding;
+        own.taken &= other.taken;
         own.count = own.count.saturating_add(other.count);
         for test in &other.tests {
             if own.tests.len() < Finding::MOST_TESTS && !own.tests.contains(test) {

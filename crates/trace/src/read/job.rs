@@ -1,4 +1,4 @@
-//! Several runs that are read together, on one clock: that of the time of day, by which each began.
+//! Several runs that are read together, on one clock. The time of day at which each began places it there.
 
 use std::cell::Cell;
 use std::cmp::Reverse;
@@ -22,6 +22,8 @@ pub struct Job {
     pub unread: Vec<Unread>,
     /// The directories of ranks that belong to another job.
     pub strangers: Vec<PathBuf>,
+    /// Whether all its ranks were looked for, so that one which is not here left no run.
+    is_whole: bool,
 }
 
 /// A run without a trace. It may still have findings.
@@ -46,18 +48,21 @@ impl From<Trace> for Job {
 }
 
 impl Job {
-    /// The job of the newest run in `directory`, if that run is one rank of several.
+    /// The newest job in `directory`, if it has several ranks.
     pub fn of_ranks(directory: &Path) -> Option<Self> {
         Members::of(directory).newest_job().map(Self::new)
     }
 
     /// The latest run of every program and rank in `directory`, or the run that it is itself.
     pub fn of_all(directory: &Path) -> Option<Self> {
-        let (mut members, strangers) = Members::of(directory).latest_of_each();
-        if members.is_empty() {
-            members.push(Member::read(directory.into())?);
-        }
-        Some(Self::new((members, strangers)))
+        let (members, strangers) = Members::of(directory).latest_of_each();
+        Some(match members.is_empty() {
+            true => Self {
+                is_whole: false,
+                ..Self::new((vec![Member::read(directory.into())?], strangers))
+            },
+            false => Self::new((members, strangers)),
+        })
     }
 
     fn new((mut members, strangers): Choice) -> Self {
@@ -67,7 +72,10 @@ impl Job {
             .filter(|it| it.trace.is_ok())
             .map(|it| it.started);
         let start = starts.filter(|it| !it.is_zero()).min().unwrap_or_default();
-        let mut job = Self::default();
+        let mut job = Self {
+            is_whole: true,
+            ..Self::default()
+        };
         job.strangers
             .extend(strangers.into_iter().map(|it| it.path));
         job.strangers.sort();
@@ -128,7 +136,8 @@ impl Job {
 
     /// The ranks that the launcher started and that left no run, in the same words.
     pub fn absent(&self) -> Option<String> {
-        let size = self.runs.iter().filter_map(|it| it.placement.ranks).max()?;
+        let sizes = self.runs.iter().filter_map(|it| it.placement.ranks);
+        let size = sizes.max().filter(|_| self.is_whole)?;
         let present: BTreeSet<_> = self.members().filter_map(|it| it.1).collect();
         let mut next = 0;
         let ends = present.range(..size).chain([&size]);
@@ -139,18 +148,19 @@ impl Job {
     }
 
     /// The findings of all [members](Self::members), with equal ones as one, and what is wrong with
-    /// their files.
+    /// their files. Those that the program took are left out, as they do not fail a run.
     pub fn findings(&self) -> (Vec<Merged>, Vec<String>) {
         let mut damage = Vec::new();
-        let merged = Merged::all(self.members().map(|(_, _, path)| {
+        let mut merged = Merged::all(self.members().map(|(_, _, path)| {
             let mut findings = Findings::read(path);
             damage.append(&mut findings.damage);
             findings
         }));
+        merged.retain(|it| !it.finding.taken);
         (merged, damage)
     }
 
-    /// Says so if no check was on in any run, lest no findings be taken for no bugs.
+    /// A warning if no check was on in any run, since an empty report would then look like a clean one.
     pub fn unchecked(&self) -> Option<String> {
         (self.members().all(|it| findings::files(it.2).is_empty())).then(|| {
             "no check was on, so there are no findings; `--checks=all` turns them on".into()
@@ -159,13 +169,13 @@ impl Job {
 
     /// What the runs lack, and which runs are lacking. Only a whole pass finds all damage.
     pub fn notices(&self) -> Vec<String> {
-        if let Some(run) = self.single() {
-            return run.notices();
-        }
-        let mut notices = Vec::new();
+        let (mut notices, is_single) = (Vec::new(), self.single().is_some());
         for run in &self.runs {
             let own = run.notices().into_iter();
-            notices.extend(own.map(|notice| format!("{}: {notice}", run.title)));
+            notices.extend(own.map(|notice| match is_single {
+                true => notice,
+                false => format!("{}: {notice}", run.title),
+            }));
         }
         let unread = self.unread.iter();
         notices.extend(unread.map(|it| format!("{} has no trace to read: {}", it.title, it.error)));
@@ -173,7 +183,7 @@ impl Job {
             let run = &self.runs[index];
             run.catalog.ending.is_none() && !run.is_live() && !run.has_lost_ending()
         });
-        let unfinished = Some(self.name_all(unfinished)).filter(|it| !it.is_empty());
+        let unfinished = Some(self.name_all(unfinished)).filter(|it| !it.is_empty() && !is_single);
         notices.extend(unfinished.map(|it| format!("{it} did not finish")));
         notices.extend(self.absent().map(|it| format!("{it} left no run")));
         if let [first, more @ ..] = &self.strangers[..] {

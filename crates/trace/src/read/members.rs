@@ -1,5 +1,5 @@
-//! Which of the runs in a directory belong together. It also keeps earlier runs, and those of an
-//! earlier job that had more ranks.
+//! Which of the runs in a directory belong together. The directory may also hold earlier runs, and
+//! the ranks that are left of an earlier, larger job.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -96,15 +96,14 @@ impl Members {
         }
     }
 
-    /// The job of the newest run, if that is one rank of several.
+    /// The newest job, if it has several ranks.
     pub fn newest_job(mut self) -> Option<Choice> {
         let job = self.take_job();
-        let newest = |runs: &[Member]| runs.iter().map(|it| it.started).max();
         // Slurm gives rank 0 to every program of a batch script.
         let has_several = job
             .iter()
-            .any(|it| it.placement.rank != job[0].placement.rank);
-        (has_several && newest(&job) > newest(&self.unranked)).then_some((job, self.ranked))
+            .any(|it| it.placement.rank > Some(0) || it.placement.ranks > Some(1));
+        has_several.then_some((job, self.ranked))
     }
 
     /// The latest run or job of each program, and all else that the same `ocannl-debug run` started.
@@ -162,7 +161,7 @@ impl Members {
     }
 }
 
-/// Damage can take a run's facts, which then say nothing against it.
+/// A damaged run may lack a fact, so a missing one agrees with anything.
 fn agree<T: PartialEq>(one: &Option<T>, other: &Option<T>) -> bool {
     one.is_none() || other.is_none() || one == other
 }

@@ -23,9 +23,9 @@ pub use memory::{Change, Memory};
 pub use scopes::ScopeEnds;
 pub use streams::{Streams, direction_name};
 
-use super::store::catalog::Catalog;
+use super::store::catalog::{Catalog, VERSION};
 use super::store::piece::{self, Fill, HEADER, LARGEST, SMALLEST};
-use super::store::{CATALOG, JOURNAL, VERSION};
+use super::store::{CATALOG, JOURNAL};
 use super::{Ending, Placement, directory};
 
 /// A run, ready to be read.
@@ -81,10 +81,11 @@ impl Trace {
         let bytes = catalog.and_then(|path| fs::read(path).ok());
         let bytes = bytes.unwrap_or_default();
         if let Some(version) =
-            Catalog::version(&bytes).filter(|&it| it != VERSION && size.is_none())
+            Catalog::version(&bytes).filter(|&it| !Catalog::is_known(it) && size.is_none())
         {
-            let message =
-                format!("it has format version {version}, and this build reads version {VERSION}");
+            let message = format!(
+                "it has format version {version}, and this build reads up to version {VERSION}"
+            );
             return Err(named(io::Error::other(message)));
         }
         let (catalog, whole) = Catalog::load(&bytes);

@@ -10,7 +10,6 @@ use ocannl_debug_core::logging::Channel;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::VERSION;
 use super::frame::{self, Frame, WORD};
 use super::placement::Placement;
 use super::record::{FunctionId, Outcome, SiteId, StatusId, ThreadId};
@@ -18,6 +17,8 @@ use super::run::{Ending, RunInfo};
 use crate::op::{Allocation, BufferId, ContextId, KernelId, Layout, Names, ParameterUse, Subject};
 
 const MAGIC: &[u8; 7] = b"OCCATLG";
+/// The version that is written. Version 1 is the same without [`Fact::Placed`].
+pub const VERSION: u8 = 2;
 
 /// A driver function.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -138,10 +139,15 @@ impl Catalog {
         bytes.strip_prefix(MAGIC)?.first().copied()
     }
 
+    /// Whether this build reads a catalog of that version.
+    pub fn is_known(version: u8) -> bool {
+        (1..=VERSION).contains(&version)
+    }
+
     /// Reads what it can, and says whether that was everything.
     pub fn load(bytes: &[u8]) -> (Self, bool) {
         let mut catalog = Self::default();
-        let mut whole = Self::version(bytes) == Some(VERSION);
+        let mut whole = Self::version(bytes).is_some_and(Self::is_known);
         let mut end = WORD;
         while let Some((offset, frame)) = Frame::find(bytes, end) {
             whole &= offset == end && frame.decode().map(|fact| catalog.apply(fact)).is_some();

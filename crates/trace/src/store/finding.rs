@@ -12,7 +12,7 @@ pub const VERSION: u32 = 1;
 /// The name of that file, before its extension. A forked child's has `-PID` after it.
 pub const STEM: &str = "findings";
 
-/// Under its own name, serde would take it for a borrow from the input.
+/// An alias, because serde would try to borrow a field declared as `&'static str` from the input.
 type CheckName = &'static str;
 
 /// Something that a check found, at one place.
@@ -57,6 +57,10 @@ pub struct Finding {
     /// The first tests that it was made in, under pytest, nextest or `cargo test`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tests: Vec<String>,
+    /// In `findings.jsonl`, whether the program had taken every occurrence when it exited.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub taken: bool,
 }
 
 /// How grave a finding is.
@@ -92,6 +96,7 @@ impl Finding {
             notes: Vec::new(),
             scope: None,
             tests: Vec::new(),
+            taken: false,
         }
     }
 
@@ -126,7 +131,7 @@ impl Finding {
         format!("{}[{}]: {}", self.severity, self.check, self.message)
     }
 
-    /// Some text of it as the console shows that, with a long kernel's name shortened.
+    /// `text` as the console shows it, with a long kernel's name shortened.
     #[doc(hidden)]
     pub fn shortened(&self, text: &str) -> String {
         match self.kernel.as_deref() {
@@ -135,7 +140,7 @@ impl Finding {
         }
     }
 
-    /// It in one line, such as `bounds at k.cu:3: …`.
+    /// The finding in one line, such as `bounds at k.cu:3: …`.
     #[doc(hidden)]
     pub fn in_brief(&self) -> String {
         let place = self.place().map(|it| format!(" at {it}"));

@@ -68,11 +68,6 @@ impl Placement {
     }
 }
 
-/// This process's rank in a distributed job, if a launcher gave it one.
-pub fn rank_from_env() -> Option<u32> {
-    Placement::from_variables(|name| std::env::var(name).ok()).rank
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -110,7 +110,7 @@ impl Journal {
         let directory = RunDir::claim(
             &options.log_dir,
             &run.program,
-            options.placement.rank,
+            options.rank,
             options.keep_runs,
         )?;
         let open = || {

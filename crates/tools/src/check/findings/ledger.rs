@@ -227,6 +227,9 @@ pub fn finish() -> bool {
     let mut guard = ledger();
     let ledger = &mut *guard;
     let is_first = !std::mem::replace(&mut ledger.is_finished, true);
+    for entry in &mut ledger.entries {
+        entry.finding.taken = entry.untaken.is_empty();
+    }
     ledger
         .file
         .rewrite(ledger.entries.iter().map(|entry| &entry.finding));

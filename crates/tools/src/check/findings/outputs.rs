@@ -28,11 +28,11 @@ impl FindingsFile {
     }
 
     pub fn rewrite<'a>(&mut self, findings: impl Iterator<Item = &'a Finding>) {
-        // Counts only grow, so the new text covers the old.
         self.attempt(|mut file| {
             let text = findings.map(line).collect::<io::Result<Vec<_>>>()?.concat();
             file.rewind()?;
-            file.write_all(&text)
+            file.write_all(&text)?;
+            file.set_len(text.len() as u64)
         });
     }
 

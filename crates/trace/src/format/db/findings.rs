@@ -23,6 +23,8 @@ pub(super) fn write(
     let sql = "INSERT INTO findings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
     let mut insert = db.prepare(sql).map_err(io::Error::other)?;
     for (it, lead) in findings.all.iter().zip(leads) {
+        // The latest allocation from a leak's call site may well have been freed.
+        let call = lead.call.filter(|_| it.check != "leaks");
         let inserted = insert.execute(params![
             it.severity.to_string(),
             it.check,
@@ -35,7 +37,7 @@ pub(super) fn write(
             it.source,
             it.call_site,
             it.scope,
-            lead.call.map(|call| int(call.id)),
+            call.map(|call| int(call.id)),
             lead.message.map(|message| int(message.time)),
             json!(it.notes).to_string(),
             json!(it.tests).to_string(),

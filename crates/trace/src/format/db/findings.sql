@@ -9,7 +9,7 @@ CREATE TABLE findings (
     source TEXT,              -- the text of that line
     call_site TEXT,           -- the place in the program
     scope TEXT,
-    call INTEGER,             -- the id of the first launch or call that had it, if the trace has that
+    call INTEGER,             -- the id of the latest call from call_site before time_ns; NULL for a leak
     time_ns INTEGER,          -- when it was reported
     notes TEXT, tests TEXT    -- JSON arrays
 );
