@@ -1,7 +1,7 @@
 """Folding, links, themes, numbers, and a program's text."""
 
 from playwright.sync_api import Page
-from seeing import card, rows, text, texts
+from seeing import card, marked_on_timeline, rows, text, texts
 
 
 def test_tour(page: Page) -> None:
@@ -34,6 +34,11 @@ def test_rounding(page: Page) -> None:
     sizes = card(page, "Memory at its peak").locator(amounts).all_text_contents()
     assert sizes == ["1.00 GiB", "1.00 MiB", "1023 KiB", "1023 B"]
     assert [row.split(" ", 2)[2] for row in rows(page)[-4:]] == ["1.0 GiB", "1.0 MiB", "1023.0 KiB", "1023 B"]
+
+
+def test_many_streams(page: Page) -> None:
+    card(page, "Kernels").get_by_role("button", name="slowest").click()
+    assert str(marked_on_timeline(page)).startswith("cuLaunchKernel")
 
 
 def test_markup(page: Page, facts: str) -> None:

@@ -43,6 +43,18 @@ def test_problems(page: Page) -> None:
     assert len(rows(page)) > 10 and selected(page).startswith("cuMemFreeAsync tokens")
 
 
+def test_keys_in_a_folded_list(page: Page) -> None:
+    tab_to(page, ".problem summary")
+    press(page, "Enter")
+    page.wait_for_selector(".folded button")
+    press(page, "Tab", "End")
+    assert has_focus(page, ".folded button:last-child")
+    press(page, "Home")
+    assert has_focus(page, ".folded button:first-child")
+    press(page, "/")
+    assert has_focus(page, "#search")
+
+
 def test_cards_and_the_peak(page: Page) -> None:
     tab_to(page, "#peak")
     press(page, "Enter")

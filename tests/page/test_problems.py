@@ -109,3 +109,10 @@ def test_first_release(page: Page) -> None:
     ]
     # The two samples are of different runs.
     assert "Its record is not in this page." in texts(page, "#detail p")
+
+    # Such a problem selects nothing, so a search that is cleared stays at its match.
+    page.fill("#search", "cuMemFree")
+    page.press("#search", "Enter")
+    page.locator(".lead", has_text="error[races]").click()
+    page.press("#tree", "Escape")
+    assert "cuMemFree buf#2" in rows(page) and "cuMemAlloc weights 4.0 KiB" in rows(page)

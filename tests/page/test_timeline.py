@@ -1,6 +1,6 @@
 """A long call with a message inside it, and on its stream a short kernel inside the long one."""
 
-from playwright.sync_api import Page
+from playwright.sync_api import Page, expect
 from seeing import ACCENT, marked_on_timeline, pixels, settle, text, tooltip
 
 LONG = "cuLaunchKernel long<<<4, 256>>>(buf#1) stream=0"
@@ -55,3 +55,16 @@ def test_zooming_keeps_the_selection_in_view(page: Page) -> None:
     assert pixels(page, ACCENT) == []
     page.press("#timeline", "+")
     assert pixels(page, ACCENT)
+
+
+def test_the_wheel_keeps_a_selection_that_is_near_the_pointer(page: Page) -> None:
+    choose(page, "meanwhile")
+    x, y = min(pixels(page, ACCENT))
+    side = 1 if x < 750 else -1
+    for distance, stays in [(20, True), (300, False)]:
+        page.click("#zoom-all")
+        whole = text(page, "#span")
+        page.locator("#timeline").hover(position={"x": x + side * distance, "y": y})
+        page.mouse.wheel(0, -2000)
+        expect(page.locator("#span")).not_to_have_text(whole, timeout=120_000)
+        assert bool(pixels(page, ACCENT)) == stays

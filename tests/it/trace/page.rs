@@ -312,6 +312,23 @@ fn needs_chromium_a_long_run_leads_to_its_slowest_launch_and_its_peak() {
 
 #[test]
 #[ignore = "needs Chromium"]
+fn needs_chromium_the_timeline_is_drawn_with_a_stream_for_each_step() {
+    let project = Project::new();
+    let run = project.start();
+    for step in 1..=3000 {
+        let mut op = launch(1, 1);
+        if let Op::Launch(launch) = &mut op {
+            launch.stream.index = step;
+        }
+        let (call, start) = (run.begin_launch(&op), run.journal.now());
+        run.journal.end(call, None);
+        run.journal.ran(call.work(&op).unwrap(), start, start + 100);
+    }
+    browse_run("basics.py::test_many_streams", &project, run);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
 fn needs_chromium_all_works_by_keyboard() {
     let project = Project::new();
     mistake(&project, &["crash", "--ocannl_checks=all"], &[]);

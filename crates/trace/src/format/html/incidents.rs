@@ -22,7 +22,7 @@ const SUMMARY: &str = "ocannl-debug: summary: ";
 /// Something that went wrong at one place, once or many times.
 pub struct Incident {
     pub severity: Severity,
-    /// What is the same for it in another run.
+    /// The key by which it is merged with its like in other runs.
     pub identity: String,
     /// As it was the first time.
     pub text: String,
@@ -41,13 +41,13 @@ pub struct Incident {
     is_our_report: bool,
 }
 
-/// All that is to be said against a run.
+/// Everything that went wrong in a run.
 pub struct Account {
     /// Errors first, and then in order of time.
     pub incidents: Vec<Incident>,
     pub findings: Findings,
     pub summary: Option<String>,
-    /// How many failed calls are no problem.
+    /// How many failed calls only probed the driver.
     pub probes: u64,
     /// How many records went wrong at places beyond [`MOST`].
     pub unlisted: u64,
@@ -58,13 +58,13 @@ pub struct Incidents<'a> {
     account: Account,
     /// By identity, and by the number of resets before them.
     indices: FxHashMap<(String, usize), usize>,
-    /// The openings of the findings that are in the run's files.
+    /// How the text of each finding in the run's files begins.
     filed: FxHashSet<String>,
     /// The threads whose latest call failed, each with that incident.
     failed: FxHashMap<ThreadId, usize>,
     /// When each thread last left a scope by a panic.
     panics: FxHashMap<ThreadId, u64>,
-    /// When a context ended after a fault. The next one starts sound.
+    /// When a context ended after a fault. The fault does not reach the next context.
     resets: Vec<u64>,
     has_fault: bool,
 }

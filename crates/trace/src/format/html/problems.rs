@@ -59,7 +59,7 @@ struct Problem {
 pub struct Problems {
     /// What the list lacks.
     pub notices: Vec<String>,
-    /// Those of each member, and how it had each.
+    /// The findings of each run, and at the same indices their occurrences.
     findings: Vec<Findings>,
     occurrences: Vec<Vec<Option<Occurrence>>>,
     others: Vec<Problem>,
@@ -94,7 +94,7 @@ impl Problems {
                 own[index] = Some(occurrence);
                 continue;
             }
-            // What one run tells apart stays apart.
+            // Equal incidents in two contexts of one run remain two problems.
             let repeat = repeats.entry(&incident.identity).or_default();
             *repeat += 1;
             let key = (incident.identity.clone(), *repeat);

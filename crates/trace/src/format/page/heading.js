@@ -1,8 +1,8 @@
 // The top of the page, which says how the run went, and the settings at its foot.
 {
-  const alike = (text) => [...new Set(runs.flatMap(text))].map(printable);
+  const distinct = (text) => [...new Set(runs.flatMap(text))].map(printable);
   const few = (texts) => (texts.length > 3 ? [...texts.slice(0, 2), `and ${texts.length - 2} more`] : texts);
-  const program = few(alike((run) => run.program || [])).join(", ") || "job";
+  const program = few(distinct((run) => run.program || [])).join(", ") || "job";
   document.title = `${program} · ocannl-debug`;
   $("program").textContent = program;
 
@@ -29,9 +29,9 @@
   if (data.unread.length) pill(`${data.unread.length} unreadable`, "doubtful");
 
   // A run whose catalog is lost has no pid, and no start.
-  const earliest = largest(runs.filter((run) => run.pid), (run) => -run.offset), hosts = alike((run) => run.host ?? []);
+  const earliest = largest(runs.filter((run) => run.pid), (run) => -run.offset), hosts = distinct((run) => run.host ?? []);
   const facts = [
-    ...few(alike((run) => run.devices.map((device) => `${device} (${run.backend})`))),
+    ...few(distinct((run) => run.devices.map((device) => `${device} (${run.backend})`))),
     earliest && `${earliest.started.slice(0, 19).replace("T", " ")} UTC`,
     isJob ? hosts.length && count(hosts.length, "host") : `pid ${runs[0].pid}`,
   ];

@@ -10,8 +10,6 @@
   function folded(title, items) {
     const details = element("details", "", element("summary", "", title));
     details.addEventListener("toggle", () => details.append(roving(element("div", "folded", ...items()), "button")), { once: true });
-    // The arrows that move within it must not also move among the problems.
-    details.onkeydown = (event) => event.target.closest(".folded") && event.stopPropagation();
     return details;
   }
 

@@ -1,7 +1,7 @@
 // What the pointer and the keys do to the timeline, and how it follows the selection.
 $("overview").hidden = !runs.length;
 if (runs.length) {
-  const NARROWEST = 200, SLACK = 3;
+  const NARROWEST = 200, SLACK = 3, NEAR = 40;
   const canvas = $("timeline"), { toX, toTime } = view, whole = Math.max(duration, NARROWEST);
   const length = () => view.to - view.from;
   const selected = () => (current.node && !current.node.isHeading ? current.node : null);
@@ -44,11 +44,19 @@ if (runs.length) {
     if (selected()) keepInView(selected());
   }
 
+  /** A call's work may run long after the call, so a record may have several bars. */
+  const barsOf = (record) => [record, ...(layout().bars.get(record) ?? [])];
+
+  /** The time at `x`, or the selection's if that is near. Zooming in on a near miss would push the selection out of view. */
+  function aimedAt(x) {
+    const nearest = (selected() ? barsOf(selected()) : []).map(({ start, end }) => clamp(toTime(x), start, end));
+    return largest(nearest.filter((ns) => Math.abs(toX(ns) - x) <= NEAR), (ns) => -Math.abs(toX(ns) - x)) ?? toTime(x);
+  }
+
   const pan = (fraction) => show(view.from + length() * fraction, length());
 
-  /** A call's work may run long after the call, and both are shown. */
   function fit(record) {
-    const bars = [record, ...(layout().bars.get(record) ?? [])];
+    const bars = barsOf(record);
     const start = Math.min(...bars.map((it) => it.start)), end = Math.max(...bars.map((it) => it.end));
     const span = Math.max((end - start) * 1.5, NARROWEST);
     show((start + end - span) / 2, span);
@@ -112,7 +120,7 @@ if (runs.length) {
     if (event.offsetX < GUTTER || (!isSideways && event.deltaY > 0 && length() >= whole)) return;
     event.preventDefault();
     if (isSideways) pan(event.deltaX / view.width);
-    else zoomAt(toTime(event.offsetX), Math.exp(event.deltaY * (event.deltaMode ? 0.06 : 0.003)));
+    else zoomAt(aimedAt(event.offsetX), Math.exp(event.deltaY * (event.deltaMode ? 0.06 : 0.003)));
   }, { passive: false });
 
   const zooms = { "+": () => zoom(0.5), "=": () => zoom(0.5), "-": () => zoom(2), 0: () => show(0, whole) };

@@ -2,7 +2,7 @@
 // order and never overlap, so a frame costs a few binary searches for each pixel, however many there are.
 
 const GUTTER = 150, RIGHT = 14, RULER = 26, LANE = 20, GAP = 8, CHART = 76;
-const MAX_LANES = 8, MAX_THREADS = 32, RANKS_HEIGHT = 128;
+const MAX_LANES = 8, MAX_TRACKS = 32, RANKS_HEIGHT = 128;
 
 /** Puts `bar` in the first lane from `lowest` on where it overlaps nothing, and says which that is. */
 function pack(lanes, bar, lowest = 0) {
@@ -12,19 +12,21 @@ function pack(lanes, bar, lowest = 0) {
   return index;
 }
 
+/** An empty track that counts those beyond `MAX_TRACKS`. A browser draws nothing on a canvas that is too tall. */
+const leftOut = (all, what) => (all > MAX_TRACKS ? [{ title: count(all - MAX_TRACKS, `more ${what}`), lanes: [[]] }] : []);
+
 function threadTracks(run) {
-  const tracks = new Map([...run.threadNodes.values()].slice(0, MAX_THREADS).map((it) => [it, { title: it.name, lanes: [] }]));
+  const tracks = new Map([...run.threadNodes.values()].slice(0, MAX_TRACKS).map((it) => [it, { title: it.name, lanes: [] }]));
   for (const record of run.records.filter((it) => tracks.has(it.thread))) {
     const { start, end, alarm, label, kind, parent } = record;
     const bar = { start, end, record, title: kind === "message" ? record.text : record.name, colour: alarm ? "Error" : hue(label) };
     record.lane = pack(tracks.get(record.thread).lanes, bar, (parent.lane ?? -1) + 1);
   }
-  const more = run.threadNodes.size - MAX_THREADS;
-  return [...tracks.values(), ...(more > 0 ? [{ title: count(more, "more thread"), lanes: [[]] }] : [])];
+  return [...tracks.values(), ...leftOut(run.threadNodes.size, "thread")];
 }
 
 function streamTracks(run) {
-  return run.streams.map(([title, work]) => {
+  const tracks = run.streams.slice(0, MAX_TRACKS).map(([title, work]) => {
     const lanes = [];
     for (const [own, length, name, colour, row] of work.toSorted((a, b) => a[0] - b[0])) {
       const start = run.offset + own;
@@ -32,6 +34,7 @@ function streamTracks(run) {
     }
     return { title: printable(title), lanes };
   });
+  return [...tracks, ...leftOut(run.streams.length, "stream")];
 }
 
 /** In a job, each run has a thin strip above the tracks of the current one. Many runs share a pixel. */

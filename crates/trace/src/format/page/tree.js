@@ -108,8 +108,8 @@
 
   on("filtered", ({ wasActive }) => {
     const here = placeNow(), isCleared = wasActive && !search.isActive;
-    // What was selected during a search is the place from then on.
-    if (!wasActive || place?.follows) place = here?.node === current.node || !wasActive ? here : { node: current.node, top: 0 };
+    if (!wasActive) place = here;
+    else if (place?.wasSelected) place = here?.node === place.node ? here : { node: place.node, top: 0 };
     if (isCleared && place) openPathTo(place.node);
     layOut();
     const keeps = search.isActive ? current.node?.matches && !search.pattern && here?.node === current.node && here : place;
@@ -120,7 +120,8 @@
   on("selected", () => {
     const { node } = current;
     if (node && !passes(node)) clearFilters();
-    if (node && search.isActive) place = { follows: true };
+    // What is selected during a search is the place from then on.
+    if (node && search.isActive) place = { node, wasSelected: true };
     if (node) openPathTo(node);
     layOut();
     if (node) scrollToRow(node);

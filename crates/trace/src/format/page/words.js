@@ -65,16 +65,16 @@ function first(items, test, low = 0) {
   return low;
 }
 
-/** Lets `actions` have the keys that they name, unless one is part of a shortcut of the browser's. */
+/** Lets `actions` have the keys that they name, unless a list within has taken one, or it is part of a browser's shortcut. */
 function onKeys(node, actions) {
   node.addEventListener("keydown", (event) => {
-    if (!Object.hasOwn(actions, event.key) || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (!Object.hasOwn(actions, event.key) || event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey) return;
     event.preventDefault();
     actions[event.key](event);
   });
 }
 
-/** Makes a long list one stop for Tab, with that item's other controls. Arrows move within it. */
+/** Lets Tab visit only one item of a long list, with all of that item's controls. The arrows move to another item. */
 function roving(list, selector) {
   const items = [...list.querySelectorAll(selector)];
   list.classList.add("roving");
