@@ -51,6 +51,7 @@ def test_clearing_stays_at_the_match(page: Page) -> None:
     assert selected(page).startswith("loss of step 72;")
     assert top_of(page.locator(".row.selected")) == before
     assert any("gemm_tail" in row for row in rows(page))
+    assert texts(page, "mark") == []
 
 
 def test_clearing_returns_to_where_the_search_began(page: Page) -> None:

@@ -46,7 +46,7 @@ function subjects(record) {
     const all = record.occurrences ?? [], reports = all.includes(occurrence) ? [occurrence, ...all.filter((it) => it !== occurrence)] : all;
     const thread = `${isJob ? `${record.run.title}, ` : ""}${record.thread.name}`;
     show(
-      element("pre", "", ...marked(says(record))),
+      element("pre", "record", ...marked(says(record))),
       element("p", "facts", ...chips, element("span", "", `On ${thread} at ${time(record.start)}${took}`), ...places),
       ...reports.filter((it) => it.text !== says(record) && it.text.includes("\n")).map(report),
     );
@@ -67,5 +67,8 @@ function subjects(record) {
   }
   on("selected", showSelected);
   on("list", (listing) => listing.buffers && showBuffers(listing));
-  on("filtered", () => panel.querySelector(".buffers") && !search.listing?.buffers && showSelected());
+  on("filtered", () => {
+    if (panel.querySelector(".buffers") && !search.listing?.buffers) showSelected();
+    panel.querySelector(".record")?.replaceChildren(...marked(says(current.node)));
+  });
 }
