@@ -20,6 +20,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     for argument in [
         "-shared",
         "-l:Scrt1.o",
+        // Before glibc 2.34 that file calls into the C library's static part, which needs the list of constructors.
+        "-lc",
+        "-Wl,--defsym=__init_array_start=ADDR(.init_array)",
+        "-Wl,--defsym=__init_array_end=ADDR(.init_array)+SIZEOF(.init_array)",
         "-Wl,-e,_start",
         "-Wl,-Bsymbolic",
         &exports,
