@@ -12,7 +12,7 @@ use super::{Misuse, Outcome, settings};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run's directory, or one that holds runs [default: the newest under log_dir;
+    /// A run's directory, or one that holds a job's ranks [default: the newest run under log_dir;
     /// for sarif and junit, every program's latest]
     run: Option<PathBuf>,
     #[command(flatten)]
@@ -34,6 +34,7 @@ impl Args {
             Format::Markdown | Format::Dot if self.ranks.all_ranks => {
                 return Err(Misuse("`markdown` and `dot` show one run; name a rank's directory and leave out `--all-ranks`".into()).into());
             }
+            Format::Markdown | Format::Dot => reader.open(run)?.into(),
             _ => reader.open_job(run, &self.ranks)?,
         };
         match self.output.filter(|path| path.as_os_str() != "-") {

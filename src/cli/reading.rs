@@ -68,9 +68,12 @@ impl Reader {
         Ok(trace)
     }
 
-    /// The same, or with `--all-ranks` the newest job in that directory.
+    /// The same, but a directory whose newest run is a rank stands for all the ranks of that job. With `--all-ranks`,
+    /// any directory stands for its newest job, and so does `log_dir`.
     pub fn open_job(&self, run: Option<&Path>, ranks: &Ranks) -> Result<Job, Misuse> {
-        if !ranks.all_ranks {
+        let is_rank =
+            |run: PathBuf| Trace::open(&run).map_or(true, |it| it.placement.rank.is_some());
+        if !ranks.all_ranks && !run.and_then(newest).is_some_and(is_rank) {
             return self.open(run).map(Job::from);
         }
         allow_many_files();
@@ -79,12 +82,19 @@ impl Reader {
         let Some(mut job) = job else {
             let trace = self.open(run)?;
             let text = format!("{directory} holds no job of several ranks, so one run is read");
-            self.note("note", &text);
+            ranks.all_ranks.then(|| self.note("note", &text));
             return Ok(trace.into());
         };
         if job.runs.is_empty() {
             self.warn_of_gaps_in(&job);
             return Err(Misuse(format!("no run under {directory} can be read")));
+        }
+        if !ranks.all_ranks {
+            let all = job.name_all(0..job.members().count());
+            let text = format!(
+                "{directory} holds {all} of one job, which are read together; name a rank's directory to read it alone"
+            );
+            self.note("note", &text);
         }
         if let Some(progress) = self.progress() {
             job.report_progress(progress);
@@ -203,7 +213,7 @@ pub fn parse_time(text: &str) -> Result<u64, String> {
     Ok(duration.as_nanos().try_into().unwrap_or(u64::MAX))
 }
 
-/// Whether a directory of runs stands for a whole job.
+/// Asks for a whole job, where one run would be read.
 #[derive(clap::Args)]
 pub struct Ranks {
     /// Read all the ranks of the newest job in the directory, or else under log_dir, on one clock

@@ -17,7 +17,7 @@ pub struct Args {
     /// Text to find. Several terms find the smallest subtrees that hold them all
     #[arg(required = true, value_name = "TERM", value_parser = NonEmptyStringValueParser::new())]
     terms: Vec<String>,
-    /// A run's directory, or one that holds runs [default: the newest under log_dir]
+    /// A run's directory, or one that holds a job's ranks [default: the newest run under log_dir]
     #[arg(long)]
     run: Option<PathBuf>,
     #[command(flatten)]
