@@ -10,5 +10,7 @@ export CC=$old/bin/x86_64-conda-linux-gnu-gcc
 export CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=$CC CARGO_TARGET_DIR=$PWD/target/wheel
 export RUSTFLAGS="-Clink-arg=-Wl,--no-undefined"
 rm -rf target/wheel/dist
+# With this, the build fails if the command needs anything newer.
+export MATURIN_PEP517_ARGS="--compatibility manylinux_2_17"
 pip wheel -q --no-deps --wheel-dir target/wheel/dist .
 ls target/wheel/dist/*manylinux_2_17*.whl

@@ -19,7 +19,7 @@ use super::{Outcome, settings};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run's directory, or one that holds runs [default: the newest under log_dir]
+    /// A run's directory, or one that holds a job's ranks [default: the newest run under log_dir]
     run: Option<PathBuf>,
     #[command(flatten)]
     ranks: Ranks,

@@ -530,26 +530,27 @@ fn the_programs_of_a_batch_script_are_no_job() {
 }
 
 #[test]
-fn a_directory_stands_for_its_newest_run_unless_all_ranks_are_asked_for() {
+fn a_directory_stands_for_a_job_while_its_newest_run_is_a_rank() {
     let project = conversation();
-    for words in [
-        "show",
-        "stats --json",
-        "search ng --run",
-        "export --format=jsonl",
-        "export --format=markdown",
-    ] {
-        let on = |run| {
-            let args = Vec::from_iter(words.split(' ').chain([run]));
-            project.command(&args).success()
+    let on = |words: &str| project.command(&Vec::from_iter(words.split(' '))).success();
+    for words in ["show", "stats --json", "search ng", "export --format=jsonl"] {
+        let flag = if words.starts_with("search") {
+            "--run="
+        } else {
+            ""
         };
-        let (directory, newest) = (on("log_files"), on("log_files/app-1"));
-        assert_eq!((&directory.stdout, &*newest.stderr), (&newest.stdout, ""));
-        directory.assert_logged(&[
-            "log_files/app-1 is one rank of 2, and is read alone",
-            "--all-ranks",
-        ]);
+        let [job, one] =
+            ["log_files", "log_files/app-1"].map(|it| on(&format!("{words} {flag}{it}")));
+        assert_ne!(job.stdout, one.stdout);
+        assert_eq!(job.stdout, on(&format!("{words} --all-ranks")).stdout);
+        job.assert_logged(&["log_files holds ranks", "which are read together"]);
+        let unnamed = on(words);
+        assert_eq!((&unnamed.stdout, &*one.stderr), (&one.stdout, ""));
+        unnamed.assert_logged(&["log_files/app-1 is one rank of 2, and is read alone"]);
     }
+    let [newest, one] =
+        ["log_files", "log_files/app-1"].map(|it| on(&format!("export --format=markdown {it}")));
+    assert_eq!(newest.stdout, one.stdout);
     let ran = project.command(&["export", "--all-ranks", "-f", "dot", "-o", "job.dot"]);
     assert_eq!(
         (ran.status().code(), project.path("job.dot").exists()),
