@@ -112,6 +112,18 @@ fn a_read_of_unwritten_memory_stops_at_the_read_and_not_at_its_use() {
 }
 
 #[test]
+fn a_leak_is_reported_at_exit_after_a_finding_in_a_kernel() {
+    let ran = converse(&["--checks=nan,leaks"], "> continue\nerror[nan]", || {
+        let stream = cudarc::driver::CudaContext::new(0)
+            .unwrap()
+            .default_stream();
+        std::mem::forget(stream.alloc_zeros::<f32>(8).unwrap());
+        after_twin(8, "roots", [1, 8], [9, 2]);
+    });
+    ran.assert_logged(&["error[nan]", "warning[leaks]", "summary"]);
+}
+
+#[test]
 fn a_suppressed_finding_is_no_stop() {
     let conversation = "> continue\nThe program exited with status 0.";
     converse(&["--checks=nan", "--suppress=nan"], conversation, || {

@@ -3,14 +3,16 @@
 //! Checks count their cases, and report them when the launch ends. A preview has them word the cases so far, and
 //! takes the drafts, so the run's own findings are the same with a debugger and without.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
 
 use ocannl_debug_ptx::KernelObserver;
 
 thread_local! {
     static NOW: Cell<u64> = const { Cell::new(0) };
     static HAS_NEWS: Cell<bool> = const { Cell::new(false) };
-    static TAKEN: RefCell<Option<Vec<Preview>>> = const { RefCell::new(None) };
+    /// It needs no destructor, and so is still there for the findings that are made at exit.
+    static TAKEN: Cell<Option<ManuallyDrop<Vec<Preview>>>> = const { Cell::new(None) };
 }
 
 /// A finding of a launch that has not ended.
@@ -71,9 +73,9 @@ pub fn has_news() -> bool {
 /// All that a launch's checks have found so far, but for what is suppressed.
 pub fn of(checks: &dyn KernelObserver) -> Vec<Preview> {
     HAS_NEWS.set(false);
-    TAKEN.set(Some(Vec::new()));
+    TAKEN.set(Some(ManuallyDrop::default()));
     checks.report_cases();
-    TAKEN.take().unwrap_or_default()
+    ManuallyDrop::into_inner(TAKEN.take().unwrap_or_default())
 }
 
 /// Takes a finding if a preview is being made, and returns whether one is.
