@@ -57,18 +57,18 @@ def top_of(element: Locator) -> float:
     return float(element.evaluate(script))
 
 
-def pixels(page: Page, colour: Colour, tolerance: int = 4) -> list[tuple[int, int]]:
-    """Where the timeline has that colour, at a strength of more than a half."""
+def pixels(page: Page, colour: Colour, least_alpha: int = 129) -> list[tuple[int, int]]:
+    """Where the timeline has that colour, by default at a strength of more than a half."""
     settle(page)
-    script = """(canvas, [colour, tolerance]) => {
+    script = """(canvas, [colour, leastAlpha]) => {
         const { width, height } = canvas, { data } = canvas.getContext("2d").getImageData(0, 0, width, height), found = [];
         for (let at = 0; at < data.length; at += 4) {
-            const isAlike = colour.every((part, index) => Math.abs(data[at + index] - part) <= tolerance);
-            if (isAlike && data[at + 3] > 128) found.push([(at / 4) % width, Math.floor(at / 4 / width)]);
+            const isAlike = colour.every((part, index) => Math.abs(data[at + index] - part) <= 4);
+            if (isAlike && data[at + 3] >= leastAlpha) found.push([(at / 4) % width, Math.floor(at / 4 / width)]);
         }
         return found;
     }"""
-    return [(x, y) for x, y in page.locator("#timeline").evaluate(script, [colour, tolerance])]
+    return [(x, y) for x, y in page.locator("#timeline").evaluate(script, [colour, least_alpha])]
 
 
 def tooltip(page: Page, x: float, y: float) -> str | None:
@@ -79,7 +79,8 @@ def tooltip(page: Page, x: float, y: float) -> str | None:
 
 def marked_on_timeline(page: Page) -> str | None:
     """The tooltip of the highest bar that is outlined as selected."""
-    outline = pixels(page, ACCENT)
+    # A short selection also gets a line through all tracks. That has the same colour, but is not opaque.
+    outline = pixels(page, ACCENT, least_alpha=255)
     top = min(y for _, y in outline)
     across = [x for x, y in outline if y == top]
     return tooltip(page, (min(across) + max(across)) / 2, top + 10)

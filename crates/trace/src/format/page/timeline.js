@@ -80,7 +80,10 @@ if (runs.length) {
     }
     const track = tracks.findLast((track) => track.top <= y), lane = track?.lanes[Math.floor((y - track.top) / LANE)] ?? [];
     const next = first(lane, (bar) => bar.start > ns);
-    const bar = [lane[next - 1], lane[next]].find((bar) => bar && toX(bar.start) - SLACK <= x && x <= toX(bar.end) + SLACK);
+    const isWithin = (slack) => (bar) => bar && toX(bar.start) - slack <= x && x <= toX(bar.end) + slack;
+    // Many bars can share the pixels of the outline, and the pointer then means the one that is outlined.
+    const outlined = (layout().bars.get(selected()) ?? []).filter((bar) => bar.top === lane[0]?.top);
+    const bar = outlined.find(isWithin(2)) ?? [lane[next - 1], lane[next]].find(isWithin(SLACK));
     if (!bar) return null;
     const { record, start, end } = bar, took = record.kind === "message" ? "" : `${time(end - start)}, `;
     return { lines: [says(record).slice(0, 400), `${took}at ${time(start)}  ${record.site?.place ?? ""}`], record };
