@@ -61,7 +61,7 @@ function subjects(record) {
     show(element("h3", "", words), roving(element("div", "buffers", ...rows), ".buffer"));
   }
 
-  function showSelected({ occurrence } = {}) {
+  function showSelected({ occurrence = null } = {}) {
     if (current.node && !current.node.isHeading) showRecord(current.node, occurrence);
     else show(occurrence && report(occurrence));
   }

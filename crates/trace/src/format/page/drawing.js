@@ -12,7 +12,8 @@ const peakTime = () => current.run.offset + current.run.stats.peak_ns;
 const flags = () => occurrences.filter((it) => it.run === current.run && it.time !== undefined).reverse();
 
 const drawTimeline = (() => {
-  const canvas = $("timeline"), context = canvas.getContext("2d"), { toX, toTime } = view, colours = {};
+  const canvas = /** @type {HTMLCanvasElement} */ ($("timeline"));
+  const context = canvas.getContext("2d"), { toX, toTime } = view, colours = {};
 
   function readColours() {
     const probe = document.body.appendChild(element("span"));

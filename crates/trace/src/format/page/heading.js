@@ -65,7 +65,7 @@
     const settings = current.run?.settings.toSorted((a, b) => b[1] - a[1]) ?? [];
     const whose = isJob && current.run ? `, on ${current.run.title}` : "";
     $("setting-count").textContent = `${settings.filter((it) => it[1]).length} set, of ${settings.length}${whose}`;
-    $("settings").lastChild.replaceChildren(
+    $("settings").lastElementChild.replaceChildren(
       ...settings.map(([texts, isSet]) => element("tr", isSet ? "set" : "", ...texts.map((text) => element("td", "", strings[text])))),
     );
   };

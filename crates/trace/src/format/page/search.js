@@ -2,6 +2,7 @@
 
 /** `matches` are in the tree's order. `listing` is what `list` was given, while that narrows the tree. */
 const search = { pattern: null, listing: null, hidden: new Set(), matches: [], isActive: false };
+const searchBox = /** @type {HTMLInputElement} */ ($("search"));
 const group = (record) => (CHANNELS.includes(record.label) ? record.label : "Log");
 
 /** Finds `text`. An exact one must have its case, and must not be part of a longer word or number. */
@@ -30,7 +31,7 @@ function marked(text, names = []) {
 
 /** Marks the records that pass, and the nodes that lead to them. */
 function filter() {
-  const term = $("search").value.trim(), wasActive = search.isActive, { listing, hidden } = search;
+  const term = searchBox.value.trim(), wasActive = search.isActive, { listing, hidden } = search;
   const pattern = (search.pattern = term ? patternOf(term, { exact: $("exact").ariaPressed === "true" }) : null);
   const has = (record) => (record.searched ??= `${says(record)}\n${record.site?.place ?? ""}`).search(pattern) >= 0;
   Object.assign(search, { isActive: !!(pattern || listing), matches: [] });
@@ -46,12 +47,12 @@ function filter() {
   for (const node of nodes) node.openInSearch = node.leads;
   $("listing").hidden = !listing;
   $("listing").firstChild.textContent = $("listing").title = listing?.title ?? "";
-  for (const chip of $("chips").children) chip.ariaPressed = !hidden.has(chip.textContent);
+  for (const chip of $("chips").children) chip.ariaPressed = String(!hidden.has(chip.textContent));
   tell("filtered", { wasActive });
 }
 
 function clearFilters() {
-  $("search").value = "";
+  searchBox.value = "";
   search.listing = null;
   search.hidden.clear();
   filter();
@@ -82,7 +83,7 @@ function clearFilters() {
     showCount();
   });
   on("list", (listing) => {
-    $("search").value = "";
+    searchBox.value = "";
     search.listing = listing;
     search.hidden.clear();
     filter();
@@ -90,11 +91,11 @@ function clearFilters() {
     showCount();
   });
 
-  $("search").oninput = filter;
+  searchBox.oninput = filter;
   $("next").onclick = () => step(1);
   $("previous").onclick = () => step(-1);
   $("exact").onclick = () => {
-    $("exact").ariaPressed = $("exact").ariaPressed !== "true";
+    $("exact").ariaPressed = String($("exact").ariaPressed !== "true");
     filter();
   };
   $("listing").onclick = () => {
@@ -102,13 +103,13 @@ function clearFilters() {
     filter();
     $("tree").focus();
   };
-  onKeys($("search"), { Enter: (event) => step(event.shiftKey ? -1 : 1), Escape: clearFilters });
+  onKeys(searchBox, { Enter: (event) => step(event.shiftKey ? -1 : 1), Escape: clearFilters });
   onKeys($("tree"), { n: () => step(1), N: () => step(-1), Escape: clearFilters });
   document.addEventListener("keydown", (event) => {
-    if (event.key !== "/" || event.target === $("search")) return;
+    if (event.key !== "/" || event.target === searchBox) return;
     event.preventDefault();
-    $("search").focus();
-    $("search").select();
+    searchBox.focus();
+    searchBox.select();
   });
 
   const present = new Set(records.map(group));

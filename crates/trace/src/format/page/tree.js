@@ -128,7 +128,7 @@
     render();
   });
 
-  const move = (by) => stepTo(visible[current.node ? clamp(indexOf(current.node) + by - (by > 0 && !visible.includes(current.node)), 0, visible.length - 1) : 0]);
+  const move = (by) => stepTo(visible[current.node ? clamp(indexOf(current.node) + by - Number(by > 0 && !visible.includes(current.node)), 0, visible.length - 1) : 0]);
   const page = () => Math.floor(tree.clientHeight / ROW) - 1;
   function fold(open) {
     setOpen(current.node, open);
