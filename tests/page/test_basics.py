@@ -36,6 +36,13 @@ def test_rounding(page: Page) -> None:
     assert [row.split(" ", 2)[2] for row in rows(page)[-4:]] == ["1.0 GiB", "1.0 MiB", "1023.0 KiB", "1023 B"]
 
 
+def test_sites(page: Page) -> None:
+    sites = card(page, "Held at the end").get_by_role("button")
+    for index, held in enumerate([["weights"], ["buf#3", "buf#5"]]):
+        sites.nth(index).click()
+        assert sorted(texts(page, ".buffer button")) == held
+
+
 def test_many_streams(page: Page) -> None:
     card(page, "Kernels").get_by_role("button", name="slowest").click()
     assert str(marked_on_timeline(page)).startswith("cuLaunchKernel")

@@ -358,6 +358,20 @@ fn needs_chromium_the_page_folds_zooms_and_links() {
 
 #[test]
 #[ignore = "needs Chromium"]
+fn needs_chromium_sites_that_look_alike_keep_their_own_buffers() {
+    let project = Project::new();
+    project.start().train().finish();
+    let flags = ["--location-format=file_only"];
+    browse(
+        "basics.py::test_sites",
+        &project.path(""),
+        &flags,
+        Json::Null,
+    );
+}
+
+#[test]
+#[ignore = "needs Chromium"]
 fn needs_chromium_markup_in_a_record_or_a_finding_stays_text() {
     let project = Project::new();
     hostile_run(&project);

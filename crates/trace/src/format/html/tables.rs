@@ -23,7 +23,10 @@ pub struct Tables<'a> {
 
 #[derive(Serialize)]
 struct ShownSite {
+    /// As `location_format` asks, which may make many sites look alike.
     place: Option<String>,
+    /// As the sums of memory name it.
+    identity: String,
     function: String,
     url: Option<String>,
     stack: Vec<usize>,
@@ -63,6 +66,7 @@ impl<'a> Tables<'a> {
         *(self.indices.entry((bare, stack.clone()))).or_insert_with(|| {
             self.sites.push(ShownSite {
                 place: self.style.location(site).map(|it| it.to_string()),
+                identity: site.place(true).to_string(),
                 function: site.function.clone(),
                 url: self.style.link(site, &catalog.run),
                 stack,

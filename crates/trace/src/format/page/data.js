@@ -159,7 +159,7 @@ const listBuffer = (buffer) => list(`Uses of ${buffer.name}`, (record) => record
 
 /** Lists the allocations of what `run` held at its peak or at its end: all, or one call site's. */
 function listHeld(run, isPeak, site) {
-  const buffers = (isPeak ? run.atPeak : run.atEnd).filter((it) => !site || it.site?.place === site.place);
+  const buffers = (isPeak ? run.atPeak : run.atEnd).filter((it) => !site || it.site?.identity === site.identity);
   const holdings = isPeak ? run.stats.at_peak : run.stats.growth;
   const allocations = new Set(buffers.map((buffer) => buffer.first));
   const title = `Held at the ${isPeak ? "peak" : "end"}${site?.place ? ` by ${site.place}` : ""}`;
