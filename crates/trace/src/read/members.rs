@@ -34,6 +34,13 @@ pub struct Members {
 /// The runs to read, and the ranks of other jobs, which are to be named.
 pub type Choice = (Vec<Member>, Vec<Member>);
 
+/// Each run keeps its journal open. They must not take the last descriptors, without which the other
+/// ranks could not even be named, and no finding could be read.
+fn has_files_to_spare() -> io::Result<()> {
+    let spare = std::iter::repeat_with(|| std::fs::File::open("/dev/null")).take(8);
+    spare.collect::<io::Result<Vec<_>>>().map(drop)
+}
+
 impl Member {
     pub fn read(path: PathBuf) -> Option<Self> {
         // Tools that upload a directory often leave out hidden files, so a manifest is not required.
@@ -41,7 +48,7 @@ impl Member {
         if listing.is_none() && find_journal(&path).is_err() && findings::files(&path).is_empty() {
             return None;
         }
-        let trace = Trace::open(&path);
+        let trace = Trace::open(&path).and_then(|trace| has_files_to_spare().map(|()| trace));
         let known = trace.as_ref().ok();
         let run = known.map(|it| &it.catalog.run).filter(|it| it.pid != 0);
         let program = (listing.as_ref().map(Listing::program)).or(run.map(|it| &*it.program));
