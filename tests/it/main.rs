@@ -1,7 +1,6 @@
 //! The integration tests: one binary, with a module for each feature.
 
 mod architecture;
-mod bad_input;
 mod compiler;
 mod config;
 mod debuggers;
@@ -18,6 +17,7 @@ mod trace;
 // The tests below use the macros that those of the driver define.
 #[macro_use]
 mod driver;
+mod bad_input;
 mod checks;
 mod conformance;
 mod layer;

@@ -10,6 +10,8 @@
 //! | `o` | six bytes of a call's outcome, and its record |
 //! | `p` | the end of a piece: nothing, or the header that it gets in place of a sound one |
 //! | `x`, `y` | damage, in the journal or in the catalog |
+//!
+//! A string stands between two marks, in place of its length, so that a changed one still decodes.
 
 use std::hint::black_box;
 use std::{fs, io};
@@ -31,6 +33,7 @@ pub const JOURNAL: Target = Target {
     sources: &[
         "crates/trace/src/format/line.rs",
         "crates/trace/src/format/html",
+        "crates/trace/src/store/finding.rs",
     ],
 };
 
@@ -39,6 +42,8 @@ const PIECE: usize = 16 << 10;
 const HEADER: usize = 3 * WORD;
 /// Stands for a line feed within a frame.
 const LINE_FEED: u8 = 0xf5;
+/// Stands before and after a string.
+const QUOTE: u8 = 0xf6;
 
 const FORMATS: [Format; 6] = [
     Format::Jsonl,
@@ -52,7 +57,7 @@ const FORMATS: [Format; 6] = [
 const USES: u8 = 11;
 
 fn sample(name: &str) -> Vec<u8> {
-    files("tests/data/trace-v1", name).remove(0)
+    files("tests/data/trace-v2", name).remove(0)
 }
 
 fn seeds() -> Vec<Vec<u8>> {
@@ -70,7 +75,7 @@ fn seeds() -> Vec<Vec<u8>> {
 fn unseal(mut frames: &[u8], kind: u8) -> Vec<u8> {
     let spell = |&byte: &u8| match byte {
         b'\n' => LINE_FEED,
-        LINE_FEED => LINE_FEED - 1,
+        LINE_FEED | QUOTE => LINE_FEED - 1,
         _ => byte,
     };
     let mut text = Vec::new();
@@ -80,11 +85,50 @@ fn unseal(mut frames: &[u8], kind: u8) -> Vec<u8> {
         let (payload, rest) = rest.split_at(length.next_multiple_of(WORD));
         let (outcome, rest) = rest.split_at(WORD * usize::from(flags & 1));
         text.push(if outcome.is_empty() { kind } else { b'o' });
-        text.extend(outcome.iter().take(6).chain(&payload[..length]).map(spell));
+        text.extend(outcome.iter().take(6).map(spell));
+        let mut payload = &payload[..length];
+        while let Some((first, rest)) = payload.split_first() {
+            let is_text = |it: &&[u8]| it.iter().all(|it| matches!(it, b'\n' | b' '..=b'~'));
+            let string = rest.get(..usize::from(*first)).filter(is_text);
+            let string = string.filter(|it| (4..128).contains(&it.len()));
+            match string {
+                Some(string) => text.extend(
+                    [
+                        &[QUOTE],
+                        &*Vec::from_iter(string.iter().map(spell)),
+                        &[QUOTE],
+                    ]
+                    .concat(),
+                ),
+                None => text.push(spell(first)),
+            }
+            payload = &rest[string.map_or(0, <[u8]>::len)..];
+        }
         text.push(b'\n');
         frames = rest;
     }
     text
+}
+
+/// The bytes that a line spells.
+fn restore(line: &[u8]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for (index, part) in line.split(|&byte| byte == QUOTE).enumerate() {
+        if index % 2 == 1 {
+            // Seven bits to a byte, in as many bytes as an input can need.
+            let length = part.len();
+            bytes.extend([
+                length as u8 | 0x80,
+                (length >> 7) as u8 | 0x80,
+                (length >> 14) as u8,
+            ]);
+        }
+        bytes.extend(
+            part.iter()
+                .map(|&byte| if byte == LINE_FEED { b'\n' } else { byte }),
+        );
+    }
+    bytes
 }
 
 /// `low`, with a check of `checked` in the bits from `start` on.
@@ -126,11 +170,10 @@ fn end_piece(journal: &mut Vec<u8>, frames: &[u8], header: &[u8]) {
 }
 
 fn open(name: &str, text: &[u8]) -> io::Result<Trace> {
-    let (mut catalog, mut journal) = (b"OCCATLG\x01".to_vec(), Vec::new());
+    let (mut catalog, mut journal) = (b"OCCATLG\x02".to_vec(), Vec::new());
     let mut frames = Vec::new();
     for line in text.split(|&byte| byte == b'\n') {
-        let restore = |&byte: &u8| if byte == LINE_FEED { b'\n' } else { byte };
-        match &line.iter().map(restore).collect::<Vec<_>>()[..] {
+        match &restore(line)[..] {
             [b'c', fact @ ..] => seal(&mut catalog, fact, None),
             [b'r', record @ ..] => seal(&mut frames, record, None),
             [b'o', call @ ..] if call.len() > 6 => {
@@ -178,6 +221,7 @@ fn make(what: u8, text: &[u8]) -> io::Result<Trace> {
         10 => {
             let mut job = Job::from(open("debug", text)?);
             job.runs.push(open("other", text)?);
+            black_box(job.notices());
             black_box(JobStats::of(&job, 0..=u64::MAX, true)?);
             for format in [
                 Format::Text,
@@ -185,6 +229,7 @@ fn make(what: u8, text: &[u8]) -> io::Result<Trace> {
                 Format::Perfetto,
                 Format::Otlp,
                 Format::Junit,
+                Format::Jsonl,
             ] {
                 format.write_job(&job, &style, &mut io::sink())?;
             }

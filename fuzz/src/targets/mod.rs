@@ -2,10 +2,12 @@
 //! `tests/it/bad_input` runs the same ones on a few hundred seeded inputs.
 
 mod capture;
+mod findings;
 mod image;
 mod journal;
 mod mutate;
 pub mod npy;
+mod nvcc;
 mod ptx;
 mod settings;
 mod stepping;
@@ -34,7 +36,9 @@ pub const TARGETS: &[Target] = &[
     image::IMAGE,
     npy::NPY,
     journal::JOURNAL,
+    findings::FINDINGS,
     capture::CAPTURE,
+    nvcc::NVCC,
     stepping::DEBUG_INFO,
     stepping::STEPPER,
 ];

@@ -1,15 +1,18 @@
 //! All that settings are read from: both kinds of file, flags, variables, and the small languages
 //! of the values.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt::{Debug, Display};
 use std::hint::black_box;
 use std::os::unix::ffi::OsStringExt;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::{fs, iter};
 
-use ocannl_debug::config::{Key, Settings, Sources};
+use ocannl_debug::config::{Diagnostic, Key, Settings, Sources};
 use ocannl_debug::logging::{Channel, Level, LogFilter, SpecError, Verbosity, VlogSpec};
+use serde::Deserialize;
 
 use super::{Target, files, scratch};
 
@@ -21,7 +24,8 @@ pub const CONFIG: Target = Target {
         let lines = examples().map(|(key, value)| format!("{key} = \"{value}\" # why\n"));
         let tables = "ocannl_profile = 'ci'\nvlog = { a.rs = 2 }\n[log_filter]\napp = 'debug'\n\
                       [profile.ci]\nchecks = ['nan', 'races']\nkeep_runs = 0x10\n";
-        let own = "app.rate = 0.5\n[app.model]\nlayers = [2, 3]\n\
+        let own = "app.rate = 0.5\n[app.model]\nlayers = [2, 3]\nshape = [-1, true]\nname = 'a'\n\
+                   weights = { a = 1 }\nmodes = ['fast', { tiled = 2 }]\n\
                    [kernel.'scale*']\nchecks = 'races'\ncheck_launches = '3-5'\n";
         let texts = lines
             .chain([tables.into(), own.into()])
@@ -43,6 +47,7 @@ pub const SPECS: Target = Target {
         let others = [
             "--log-level\ndebug\ndata.bin\n-ocannl-keep-runs_3\n--\n--backend=cpu",
             r#"OCANNL_TOOL_FLAGS={"version":1,"flags":[{"key":"checks","value":"all","origin":"a"}]}"#,
+            "--ocannl_app_model_layers=1,2\n--ocannl_app.rate=1e-3\n--ocannl_kernel.scale*.checks=all",
             "RUST_LOG=info\nTVM_LOG_DEBUG=1\nALPAKA_LOG_DYNAMIC_LVL=0x14",
         ];
         let texts = flags.chain(others.map(String::from));
@@ -139,6 +144,35 @@ where
     }
 }
 
+/// A program's own settings, with a field of each kind.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Own {
+    rate: f32,
+    name: Option<String>,
+    model: Option<Box<Own>>,
+    layers: Vec<u8>,
+    shape: (i16, bool),
+    weights: BTreeMap<String, f64>,
+    modes: Vec<Mode>,
+}
+
+#[derive(Deserialize)]
+#[expect(dead_code, reason = "it is only filled")]
+enum Mode {
+    Fast,
+    Tiled(u32),
+}
+
+/// Reads what the settings have for the program and for a kernel, and gives what is said about it.
+fn read_own(settings: &Settings) -> Vec<Diagnostic> {
+    black_box(Arc::new(settings.clone()).for_kernel("ops::scale<float>".into()));
+    let (own, keys) = settings.read_app::<Own>();
+    let errors = own.err().map(|it| it.diagnostics().to_vec());
+    let warnings = keys.lacking.into_iter().map(|it| it.warning);
+    warnings.chain(errors.into_iter().flatten()).collect()
+}
+
 /// Whatever is said about the sources, a terminal shows it and does not obey it.
 fn resolve(sources: &Sources) -> bool {
     let resolved = sources.resolve();
@@ -148,11 +182,13 @@ fn resolve(sources: &Sources) -> bool {
             for &key in Key::ALL.iter().filter(|&&key| settings.is_set(key)) {
                 black_box(settings.get(key));
             }
+            black_box(settings.figment());
             settings.warnings()
         }
         Err(error) => error.diagnostics(),
     };
-    for diagnostic in diagnostics {
+    let own = resolved.iter().flat_map(read_own).collect::<Vec<_>>();
+    for diagnostic in diagnostics.iter().chain(&own) {
         let shown = diagnostic.to_string();
         assert!(!shown.contains(['\x1b', '\u{9b}', '\r']), "{shown:?}");
     }

@@ -1,16 +1,20 @@
 //! Each input that `docs/limits.md` says is refused is refused with its reason, under a cap on
-//! memory and time. Those of the device are in the driver's tests.
+//! memory and time.
 
 use std::fs;
+use std::io::{self, BufReader, Read};
 
 use ocannl_debug::tensor::Tensor;
 use ocannl_debug_ptx::Module;
+use ocannl_debug_step::front::dap::read_message;
+use ocannl_debug_step::{Expression, read_all_debug_info};
 use ocannl_debug_sys::image::{Architecture, Image};
 use ocannl_debug_tools::replay::Replay;
 use ocannl_debug_tools::replay::capture::Capture;
 use serde_json::{Value, json};
 
 use super::{HEADER, capped, npy, settings_from, settings_in};
+use crate::driver::harness::*;
 use crate::support::{child, is_full};
 
 #[track_caller]
@@ -50,6 +54,16 @@ fn settings() {
         }
         let nested = format!("vlog = {}{}", "[".repeat(8000), "]".repeat(8000));
         assert_refused(settings_in("a.toml", &nested), "recurs");
+        let key = |depth| format!("app{} = 1", ".a".repeat(depth));
+        assert!(
+            settings_in("a.toml", &key(16))
+                .unwrap()
+                .warnings()
+                .is_empty()
+        );
+        assert_refused(settings_in("a.toml", &key(17)), "1 to 16 parts");
+        let ignored = settings_in("dialect", &key(8000)).unwrap();
+        assert!(ignored.warnings()[0].message().starts_with("unknown key"));
 
         let entries = "a=1,".repeat(4096);
         settings_from("verbosity", &entries).unwrap();
@@ -90,6 +104,8 @@ fn ptx() {
             (kernel(".reg .b32 %many<4000000000>;"), 1 << 22),
             (kernel(".reg .b32 %a<4000000>, %b<4000000>;"), 1 << 22),
             (top_level(&functions), 1 << 22),
+            (top_level(".global .b32 many<4000000000>;"), 4096),
+            (kernel(".local .b32 many<4000000000>;"), 4096),
             (kernel(".local .b8 stack[600000];"), 512 << 10),
             (kernel(".shared .b32 huge[100000000];"), 16 << 20),
             (top_level(".global .align 2097152 .b8 aligned;"), 1 << 20),
@@ -144,6 +160,88 @@ fn images() {
             let ptx = Image::from_bytes(&fatbin).ptx(Architecture(75));
             assert_refused(ptx, "the limit of 67108864");
         }
+    });
+}
+
+#[test]
+fn what_the_stepper_reads() {
+    capped(|| {
+        let endless =
+            |start: &'static str| BufReader::new(start.as_bytes().chain(io::repeat(b'a')));
+        let longest = read_message(&mut endless("Content-Length: 16777216\r\n\r\n"));
+        assert_eq!(longest.unwrap().unwrap().len(), 16 << 20);
+        let too_long = read_message(&mut endless("Content-Length: 16777217\r\n\r\n"));
+        assert_refused(too_long, "the limit of 16777216");
+        assert_refused(read_message(&mut endless("Name: ")), "expected a header");
+        for (opening, closing) in [
+            ("(", ")"),
+            ("-", ""),
+            ("a[", "]"),
+            ("1?1:", ""),
+            ("(int)", ""),
+            ("", ".a"),
+        ] {
+            let deep = opening.repeat(1 << 20) + "a" + &closing.repeat(1 << 20);
+            assert_refused(deep.parse::<Expression>(), "the limit of 100");
+        }
+
+        // A unit of DWARF 2 that holds nothing but blocks within blocks.
+        let blocks = 100_000;
+        let ptx = format!(
+            "{}\n.file 1 \"k.cu\"
+            .section .debug_abbrev {{ .b8 1, 17, 1, 0, 0, 2, 11, 1, 0, 0, 0 }}
+            .section .debug_info {{ .b32 {} .b8 2, 0, 0, 0, 0, 0, 8, 1{}{} }}",
+            kernel(".loc 1 1 1\nret;"),
+            9 + 2 * blocks,
+            ", 2".repeat(blocks),
+            ", 0".repeat(blocks + 1),
+        );
+        assert!(read_all_debug_info(&ptx) > 0);
+    });
+}
+
+#[test]
+fn what_the_cpu_device_is_asked_for() {
+    capped(|| {
+        let gpu = Gpu::new();
+        let format = CUarray_format::CU_AD_FORMAT_FLOAT;
+        let array = with!(CUDA_ARRAY_DESCRIPTOR {
+            Width: 1 << 31,
+            Height: 1 << 31,
+            Format: format,
+            NumChannels: 4
+        });
+        fails!(
+            CUDA_ERROR_INVALID_VALUE,
+            cuArrayCreate_v2(&mut null_mut(), &array)
+        );
+
+        let empty = function(load(&kernel("ret;")), "k");
+        fails!(
+            CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE,
+            cuLaunchCooperativeKernel(empty, 1 << 30, 1, 1, 1024, 1, 1, 0, DEFAULT, null_mut())
+        );
+        let shared = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        fails!(
+            CUDA_ERROR_INVALID_VALUE,
+            cuFuncSetAttribute(empty, shared, i32::MAX)
+        );
+
+        let graph = get!(|out| cuGraphCreate(out, 0));
+        let handle = get!(|out| cuGraphConditionalHandleCreate(out, graph, gpu.context, 0, 0));
+        let mut node = with!(CUgraphNodeParams {
+            type_: CUgraphNodeType::CU_GRAPH_NODE_TYPE_CONDITIONAL
+        });
+        node.__bindgen_anon_1.conditional = with!(CUDA_CONDITIONAL_NODE_PARAMS {
+            handle: handle,
+            type_: CUgraphConditionalNodeType::CU_GRAPH_COND_TYPE_SWITCH,
+            size: u32::MAX,
+            ctx: gpu.context
+        });
+        fails!(
+            CUDA_ERROR_INVALID_VALUE,
+            cuGraphAddNode_v2(&mut null_mut(), graph, null(), null(), 0, &mut node)
+        );
     });
 }
 

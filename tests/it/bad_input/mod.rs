@@ -1,7 +1,9 @@
 //! Input that is damaged, or past a limit, gets a message: never a panic, a hang or all the memory.
 
 mod finds;
+mod floods;
 mod limits;
+mod prompt;
 #[path = "../../../fuzz/src/targets/mod.rs"]
 mod targets;
 
@@ -27,7 +29,7 @@ macro_rules! survives_seeded_changes {
     };
 }
 survives_seeded_changes!(
-    config, specs, ptx, image, npy, journal, capture, debug_info, stepper
+    config, specs, ptx, image, npy, journal, findings, capture, nvcc, debug_info, stepper
 );
 
 fn change_seeds(name: &str) {
@@ -56,6 +58,14 @@ fn change_seeds(name: &str) {
 }
 
 const HEADER: &str = ".version 8.0\n.target sm_80\n.address_size 64\n";
+
+/// The start of a command line that gives each process 512 MiB and a minute of CPU time.
+const UNDER_CAPS: [&str; 4] = [
+    "sh",
+    "-c",
+    "ulimit -d 524288 && ulimit -t 60 && exec \"$@\"",
+    "sh",
+];
 
 /// Runs `piece` in a child that is killed past 256 MiB or ten seconds of CPU time.
 #[track_caller]

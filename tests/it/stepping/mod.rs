@@ -61,7 +61,7 @@ fn launch_all(ptx: &str, floats: usize, launches: &[(&str, u32, u32, i32)]) {
 }
 
 /// Two blocks of two warps, of which the first 100 threads have work.
-fn shapes() {
+pub fn shapes() {
     launch_all(WITH_NAMES, 100, &[("shapes", 2, 64, 100)]);
 }
 

@@ -5,7 +5,7 @@ mod crashes;
 mod directories;
 pub mod fixture;
 mod formats;
-mod job;
+pub mod job;
 mod limits;
 mod page;
 mod programs;

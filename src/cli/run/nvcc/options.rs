@@ -1,19 +1,6 @@
-//! Has an nvcc that runs under `run` keep what the CPU backend needs: PTX, and the lines of both sides.
-//!
-//! Our copy is preloaded into nvcc like any program, and adds to the options that it reads from its
-//! environment. What they add changes no machine code, so the result still runs on a GPU.
-
-use std::io::Write;
-use std::path::Path;
-use std::process::{self, Command};
-use std::{env, fs};
+//! Reads nvcc's command line and its answer to `--version`, and works out what to change in them.
 
 use ocannl_debug_layer::nvrtc::WITH_LINES;
-
-/// The compute capability to build for. `run` sets it on the `cpu` backend, and otherwise empties it.
-pub(super) const TARGET_VARIABLE: &str = "OCANNL_TOOL_BUILD_FOR";
-const BEFORE: &str = "NVCC_PREPEND_FLAGS";
-const AFTER: &str = "NVCC_APPEND_FLAGS";
 
 /// With one of these, nvcc refuses another target.
 const SINGLE_TARGET: [&str; 16] = [
@@ -35,68 +22,8 @@ const SINGLE_TARGET: [&str; 16] = [
     "--generate-nonsystem-dependencies",
 ];
 
-/// Does nothing in any other program.
-pub fn add_options_if_this_is_nvcc() {
-    if !env::current_exe().is_ok_and(|it| it.ends_with("nvcc")) {
-        return;
-    }
-    // A fatbin holds its PTX by itself.
-    if !env::args_os().any(|it| it == "-cubin" || it == "--cubin") {
-        // SAFETY: the program has no threads yet.
-        unsafe { env::remove_var(super::ptxas::KEEP_VARIABLE) };
-    }
-    let target = env::var(TARGET_VARIABLE).ok();
-    let Some(target) = target.and_then(|it| it.parse().ok()) else {
-        return;
-    };
-    if let Some(answer) = version_for_cudarc() {
-        process::exit(
-            std::io::stdout()
-                .write_all(answer.as_bytes())
-                .map_or(1, |()| 0),
-        );
-    }
-    let [before, after] = [BEFORE, AFTER].map(|name| env::var(name).unwrap_or_default());
-    let mut words = split(&before);
-    words.extend(
-        env::args_os()
-            .skip(1)
-            .map(|it| it.to_string_lossy().into_owned()),
-    );
-    words.extend(split(&after));
-    let files = values(&words, ["-optf", "--options-file"]);
-    let filed = files
-        .flat_map(|list| list.split(','))
-        .flat_map(fs::read_to_string);
-    let filed: Vec<_> = filed.flat_map(|text| split(&text)).collect();
-    words.extend(filed);
-    let added = additions(&words, target).join(" ");
-    // SAFETY: the program has no threads yet.
-    unsafe { env::set_var(AFTER, format!("{after} {added}").trim()) };
-}
-
-/// cudarc's build asks nvcc for its version, and stops at one that is newer than it knows. Its bindings for
-/// an earlier minor version are right for a later one, so it is told of the newest that it knows.
-fn version_for_cudarc() -> Option<String> {
-    const PACKAGE: &str = "CARGO_PKG_NAME";
-    let is_asking = env::var(PACKAGE).is_ok_and(|it| it == "cudarc");
-    (is_asking && env::args_os().skip(1).eq(["--version"])).then_some(())?;
-    let manifest = Path::new(&env::var_os("CARGO_MANIFEST_DIR")?).join("Cargo.toml");
-    let mut nvcc = Command::new(env::current_exe().ok()?);
-    let answer = nvcc
-        .arg("--version")
-        .env_remove(PACKAGE)
-        .output()
-        .ok()?
-        .stdout;
-    with_known_release(
-        &String::from_utf8(answer).ok()?,
-        &fs::read_to_string(manifest).ok()?,
-    )
-}
-
 /// Each version that cudarc knows is a feature in its `manifest`, such as `cuda-12080`.
-fn with_known_release(answer: &str, manifest: &str) -> Option<String> {
+pub fn with_known_release(answer: &str, manifest: &str) -> Option<String> {
     let release = answer.split_once("release ")?.1.split_once(',')?.0;
     let (major, minor) = release.split_once('.')?;
     let is_known = |minor: &u32| manifest.contains(&format!("cuda-{major}{minor:02}0"));
@@ -107,15 +34,12 @@ fn with_known_release(answer: &str, manifest: &str) -> Option<String> {
     ))
 }
 
-fn split(text: &str) -> Vec<String> {
+pub fn split(text: &str) -> Vec<String> {
     shlex::split(text).unwrap_or_default()
 }
 
 /// The values of an option, which follow a `=` or stand in the next word.
-pub(super) fn values<'a>(
-    words: &'a [String],
-    names: [&'a str; 2],
-) -> impl Iterator<Item = &'a str> {
+pub fn values<'a>(words: &'a [String], names: [&'a str; 2]) -> impl Iterator<Item = &'a str> {
     (0..words.len()).filter_map(move |index| match words[index].split_once('=') {
         Some((name, value)) if names.contains(&name) => Some(value),
         _ => words
@@ -126,7 +50,7 @@ pub(super) fn values<'a>(
 }
 
 /// The options that a command lacks.
-fn additions(words: &[String], target: u32) -> Vec<String> {
+pub fn additions(words: &[String], target: u32) -> Vec<String> {
     let has = |names: &[&str]| words.iter().any(|word| names.contains(&&**word));
     let mut added = Vec::new();
     if !has(&WITH_LINES) {
