@@ -112,7 +112,7 @@ impl ByteSet {
 
     /// Adds the `size` bytes at each address, which is a multiple of that. The size is a power of two, up to 32.
     #[inline]
-    pub fn insert_each(&mut self, mut addresses: &[u64], size: u64) {
+    pub(crate) fn insert_each(&mut self, mut addresses: &[u64], size: u64) {
         while let Some(index) = addresses.first().map(|it| it / PAGE) {
             let count = addresses
                 .iter()

@@ -3,10 +3,12 @@
 //! PTX has no addresses, so its DWARF names labels and symbols. Here a label's address is its offset in the
 //! text, which is also [an instruction's](crate::Listing::offset), and any other symbol gets a made-up one.
 
+use std::ffi::CStr;
+
 use rustc_hash::FxHashMap;
 
 use crate::module::Module;
-use crate::parse::{Cursor, Kind, Position, Result};
+use crate::parse::{Cursor, Kind, Position, Result, SourcePlace};
 use crate::translate::Owner;
 
 /// The address of the first symbol that is no label. Each has room for this many bytes.
@@ -31,8 +33,8 @@ pub struct Loc {
     pub line: u32,
     /// Whether the function is still taking in its arguments.
     pub is_prologue: bool,
-    /// The symbol of the inlined function that it is in.
-    pub function: Option<String>,
+    /// Where the symbol of the inlined function that it is in starts in `.debug_str`.
+    function: Option<u64>,
     /// The index of the one where that was inlined.
     caller: Option<usize>,
 }
@@ -53,7 +55,7 @@ struct Scanner<'a> {
     labels: FxHashMap<&'a str, u64>,
     fixups: Vec<Fixup<'a>>,
     /// The latest `.loc` of each place in this function.
-    latest: FxHashMap<[u32; 3], usize>,
+    latest: FxHashMap<SourcePlace, usize>,
     /// The label of each one's `function_name`, with its displacement.
     names: Vec<(usize, &'a str, u64)>,
     /// The first `.loc` of this function, until its prologue ends.
@@ -92,6 +94,12 @@ impl DebugInfo {
         std::iter::successors(first, |&index| self.locs[index].caller).map(|it| &self.locs[it])
     }
 
+    /// The symbol of the inlined function that one of its `.loc` directives is in.
+    pub fn function(&self, loc: &Loc) -> Option<&str> {
+        let rest = self.section(".debug_str").get(loc.function? as usize..)?;
+        CStr::from_bytes_until_nul(rest).ok()?.to_str().ok()
+    }
+
     /// The bytes of a section such as `.debug_info`. There are none if the text lacks it.
     pub fn section(&self, name: &str) -> &[u8] {
         let found = self.sections.get(name.trim_start_matches('.'));
@@ -103,11 +111,6 @@ impl DebugInfo {
         let index = (address / SYMBOL).checked_sub(1)?;
         Some((self.symbols.get(index as usize)?, address % SYMBOL))
     }
-}
-
-fn place(cursor: &mut Cursor<'_>) -> Result<[u32; 3]> {
-    let mut number = || cursor.literal_u32("a number");
-    Ok([number()?, number()?, number()?])
 }
 
 impl<'a> Scanner<'a> {
@@ -130,22 +133,17 @@ impl<'a> Scanner<'a> {
     }
 
     fn loc(&mut self, cursor: &mut Cursor<'a>, offset: u32) -> Result<()> {
-        let own @ [file, line, column] = place(cursor)?;
-        let (mut name, mut caller) = (None, None);
-        while cursor.eat(b',') {
-            if cursor.advance().text == "inlined_at" {
-                let site = place(cursor)?;
-                let known = self.latest.get(&site).copied();
-                caller = Some(known.unwrap_or_else(|| self.add(site[0], site[1], None)));
-            } else {
-                name = Some((cursor.advance().text, cursor.displacement()?));
-            }
+        let loc = cursor.loc()?;
+        let SourcePlace { line, column, .. } = loc.place;
+        let caller = loc.inlined_at.map(|site| {
+            let known = self.latest.get(&site).copied();
+            known.unwrap_or_else(|| self.add(site, None))
+        });
+        let index = self.add(loc.place, caller);
+        self.latest.insert(loc.place, index);
+        if let Some((label, displacement)) = loc.function_name {
+            self.names.push((index, label, displacement));
         }
-        let index = self.add(file, line, caller);
-        self.latest.insert(own, index);
-        self.names
-            .extend(name.map(|(label, displacement)| (index, label, displacement)));
-        // Line 0 marks code that belongs to no line in particular.
         if line > 0 {
             self.info.marks.push((offset, Some(index)));
         }
@@ -157,10 +155,10 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
-    fn add(&mut self, file: u32, line: u32, caller: Option<usize>) -> usize {
+    fn add(&mut self, place: SourcePlace, caller: Option<usize>) -> usize {
         self.info.locs.push(Loc {
-            file,
-            line,
+            file: place.file,
+            line: place.line,
             is_prologue: false,
             function: None,
             caller,
@@ -225,11 +223,9 @@ impl<'a> Scanner<'a> {
             }
         }
         for (index, label, displacement) in self.names {
+            // In `.debug_str+8` the section's own name stands where a label would.
             let start = self.labels.get(label).unwrap_or(&0);
-            let strings = self.info.section("debug_str");
-            let rest = strings.get(start.wrapping_add(displacement) as usize..);
-            let name = rest.and_then(|it| std::ffi::CStr::from_bytes_until_nul(it).ok());
-            self.info.locs[index].function = name.map(|it| it.to_string_lossy().into());
+            self.info.locs[index].function = Some(start.wrapping_add(displacement));
         }
         self.info
     }

@@ -8,7 +8,8 @@
 use std::ops::{Deref, DerefMut};
 
 use super::math::{Function, Product};
-use super::parse::Position;
+use super::observer::AccessKind;
+use super::parse::{Position, SourcePlace};
 use super::texture::Texturing;
 use super::types::{Order, Scope, Space, Type};
 
@@ -125,6 +126,21 @@ pub struct Op {
     /// After lowering, the [`Slot::bit`](super::lower::Slot) of each register that a lane may need
     /// while it waits to run this.
     pub(super) live: u64,
+}
+
+impl Op {
+    /// What it does to memory, if anything, and to how many bytes in each lane. For a prefix that is the most.
+    pub(super) fn transfer(&self) -> Option<(AccessKind, u64)> {
+        let element = u64::from(self.action.access()?.ty.bytes());
+        let (kind, elements) = if let Action::Store(_) = self.action {
+            (AccessKind::Store, self.src.len() - 1)
+        } else if let Action::Atomic(..) = self.action {
+            (AccessKind::Atomic, 1)
+        } else {
+            (AccessKind::Load, self.dst.len())
+        };
+        Some((kind, element * elements as u64))
+    }
 }
 
 /// What an operation does. A `match` on it names every kind, so that none is added in silence.
@@ -456,12 +472,4 @@ pub(crate) struct Lines {
     pub own: Option<SourcePlace>,
     /// Where it is in the library that the user's line calls.
     pub library: Option<SourcePlace>,
-}
-
-/// The three numbers of a `.loc`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct SourcePlace {
-    pub file: u32,
-    pub line: u32,
-    pub column: u32,
 }

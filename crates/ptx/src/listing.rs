@@ -89,7 +89,7 @@ impl Listing {
         self.executable.code.origins[instruction.index()].at.offset
     }
 
-    /// The functions, in the order of their operations, if the program is [for stepping](crate::Program::for_stepping).
+    /// The functions, in the order of their operations. The kernel is the last.
     pub fn routines(&self) -> &[Routine] {
         &self.executable.code.routines
     }

@@ -137,24 +137,6 @@ pub struct Site {
     pub instruction: InstructionId,
 }
 
-impl Access<'_> {
-    /// Calls `visit` with a few ranges that together are its bytes.
-    #[inline]
-    pub fn each_range(&self, visit: impl FnMut(Range<u64>)) {
-        let mut gathered;
-        let addresses = if self.site.lanes == u32::MAX {
-            &self.addresses[..]
-        } else {
-            gathered = [0; 32];
-            for (place, lane) in gathered.iter_mut().zip(self.site.each_lane()) {
-                *place = self.addresses[lane];
-            }
-            &gathered[..self.site.lanes.count_ones() as usize]
-        };
-        super::byte_set::gather(addresses, self.size.into(), visit);
-    }
-}
-
 impl Site {
     /// The numbers of its lanes, in order.
     pub fn each_lane(&self) -> impl Iterator<Item = usize> + use<> {
@@ -191,6 +173,24 @@ pub struct Access<'a> {
     pub old: &'a [LaneValues],
     /// For each element, what the lane left there. It is empty for a load.
     pub new: &'a [LaneValues],
+}
+
+impl Access<'_> {
+    /// Calls `visit` with a few ranges that together are its bytes.
+    #[inline]
+    pub fn each_range(&self, visit: impl FnMut(Range<u64>)) {
+        let mut gathered;
+        let addresses = if self.site.lanes == u32::MAX {
+            &self.addresses[..]
+        } else {
+            gathered = [0; 32];
+            for (place, lane) in gathered.iter_mut().zip(self.site.each_lane()) {
+                *place = self.addresses[lane];
+            }
+            &gathered[..self.site.lanes.count_ones() as usize]
+        };
+        super::byte_set::gather(addresses, self.size.into(), visit);
+    }
 }
 
 /// What an access does.

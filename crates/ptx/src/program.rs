@@ -31,14 +31,16 @@ impl Executable {
     }
 }
 
-type Lowered = Result<Arc<Executable>, Unsupported>;
+/// One kernel's code in one style, once it has been needed.
+type Lowered = OnceLock<Box<Result<Arc<Executable>, Unsupported>>>;
 
 /// A module that is ready to run. Each kernel is lowered when it is first needed.
 pub struct Program {
     module: Arc<Module>,
     addresses: Vec<u64>,
-    /// For each kernel, its code in each [`Style`].
-    lowered: Vec<[OnceLock<Box<Lowered>>; 2]>,
+    /// For each kernel. A program shares these with its twin for stepping.
+    optimized: Arc<[Lowered]>,
+    faithful: Vec<Lowered>,
     /// Whether its faithful code is for a debugger.
     pub(super) is_for_stepping: bool,
     for_stepping: OnceLock<Box<Program>>,
@@ -55,25 +57,24 @@ impl Program {
             module.globals().len(),
             "one address for each global"
         );
-        let lowered = module
-            .kernels()
-            .iter()
-            .map(|_| Default::default())
-            .collect();
+        let nothing_lowered = || module.kernels().iter().map(|_| Lowered::new());
         Program {
+            optimized: nothing_lowered().collect(),
+            faithful: nothing_lowered().collect(),
             module,
             addresses,
-            lowered,
             is_for_stepping: false,
             for_stepping: OnceLock::new(),
         }
     }
 
-    /// The same program, whose listings have [routines](Listing::routines), and keep every jump.
+    /// The same program, whose listings keep every jump, and whose [routines](Listing::routines) have names for their
+    /// registers and local variables.
     pub fn for_stepping(&self) -> &Program {
         self.for_stepping.get_or_init(|| {
             Box::new(Program {
                 is_for_stepping: true,
+                optimized: self.optimized.clone(),
                 ..Program::new(self.module.clone(), self.addresses.clone())
             })
         })
@@ -127,7 +128,11 @@ impl Program {
         let lower = || {
             Box::new(lower::kernel(self, kernel, style).map(|code| Arc::new(Executable::new(code))))
         };
-        self.lowered[kernel.index()][style as usize]
+        let lowered = match style {
+            Style::Optimized => &self.optimized[kernel.index()],
+            Style::Faithful => &self.faithful[kernel.index()],
+        };
+        lowered
             .get_or_init(lower)
             .as_ref()
             .as_ref()
@@ -151,7 +156,7 @@ impl Program {
 impl std::fmt::Debug for Program {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Program")
-            .field("kernels", &self.lowered.len())
+            .field("kernels", &self.faithful.len())
             .field("addresses", &self.addresses)
             .finish_non_exhaustive()
     }

@@ -60,13 +60,7 @@ impl Sampler {
                 Constant::Bits(bits) => Some(bits),
                 Constant::Param { offset, ty } => {
                     let bytes = params.get(offset as usize..)?.get(..ty.bytes() as usize)?;
-                    Some(
-                        ty.extend(
-                            bytes
-                                .iter()
-                                .rfold(0, |word, &byte| word << 8 | u64::from(byte)),
-                        ),
-                    )
+                    Some(ty.extend_bytes(bytes))
                 }
                 Constant::Special(Special::Thread(axis)) => Some(position(block, axis)),
                 Constant::Special(Special::Block(axis)) => Some(position(grid, axis)),
@@ -89,18 +83,13 @@ impl Sampler {
             let op = self.ops.get(pc)?;
             pc += 1;
             let source = |index: usize| op.src.get(index).map_or(Some(0), |reg| known[reg.index()]);
-            let (mut result, mut accessed) = (None, None);
+            let mut result = None;
             match op.action {
                 Action::Compute(function) => {
                     if let [Some(a), Some(b), Some(c), Some(d)] = [0, 1, 2, 3].map(&source) {
                         result = Some(function.apply([a, b, c, d]));
                     }
                 }
-                Action::Load(access) => accessed = Some((AccessKind::Load, access, op.dst.len())),
-                Action::Store(access) => {
-                    accessed = Some((AccessKind::Store, access, op.src.len() - 1))
-                }
-                Action::Atomic(access, _) => accessed = Some((AccessKind::Atomic, access, 1)),
                 Action::Jump(label) => pc = self.labels[label.index()],
                 Action::Branch { taken, other } => {
                     pc = self.labels[if source(0)? as u32 != 0 { taken } else { other }.index()];
@@ -110,8 +99,12 @@ impl Sampler {
                 | Action::Exit
                 | Action::Trap
                 | Action::Unsupported => return None,
-                Action::LoadPrefix(_)
-                | Action::Product(_)
+                // How much a prefix reads depends on another operand.
+                Action::LoadPrefix(_) => (),
+                Action::Load(_) | Action::Store(_) | Action::Atomic(..) => {
+                    found.extend(source(0).and_then(|base| global_bytes(op, base)));
+                }
+                Action::Product(_)
                 | Action::Texturing(_)
                 | Action::Label(_)
                 | Action::Barrier(_)
@@ -122,18 +115,17 @@ impl Sampler {
                 | Action::Sleep
                 | Action::Clock => {}
             }
-            if let Some((kind, access, elements)) = accessed
-                && matches!(access.space, None | Some(Space::Global))
-                && let Some(base) = source(0)
-            {
-                let start = base.wrapping_add(access.offset);
-                found.push((
-                    kind,
-                    start..start.saturating_add(u64::from(access.ty.bytes()) * elements as u64),
-                ));
-            }
+
             op.dst.iter().for_each(|reg| known[reg.index()] = result);
         }
         Some(())
     }
+}
+
+/// The bytes that an access from `base` touches, unless it names a space that is not global.
+fn global_bytes(op: &Op, base: u64) -> Option<(AccessKind, Range<u64>)> {
+    let (access, (kind, size)) = (op.action.access()?, op.transfer()?);
+    let start = base.wrapping_add(access.offset);
+    matches!(access.space, None | Some(Space::Global))
+        .then(|| (kind, start..start.saturating_add(size)))
 }

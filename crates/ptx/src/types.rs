@@ -118,6 +118,12 @@ impl Type {
             self.truncate(raw)
         }
     }
+
+    /// The same for the value that these bytes of memory start with.
+    pub(super) fn extend_bytes(self, bytes: &[u8]) -> u64 {
+        let own = bytes.iter().take(self.bytes() as usize);
+        self.extend(own.rfold(0, |raw, &byte| raw << 8 | u64::from(byte)))
+    }
 }
 
 impl fmt::Display for Type {

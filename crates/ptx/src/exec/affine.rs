@@ -8,6 +8,15 @@ use super::mask::Extent;
 use crate::math::{Comparison, Flags, Function, Operation, predicate};
 use crate::types::Type;
 
+/// How far below and above its first value a rectangle of evenly spaced values goes. Each direction has a step
+/// and a count, which is at least 1.
+#[inline(always)]
+pub fn rectangle_reach((dx, width): (i64, usize), (dy, rows): (i64, usize)) -> (i64, i64) {
+    let (across, down) = (dx * (width as i64 - 1), dy * (rows as i64 - 1));
+    let below = across.min(0) + down.min(0);
+    (below, across + down - below)
+}
+
 /// `base + dx * x + dy * y`, wrapping. In a narrow register only the low 32 bits of each count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Affine {
@@ -89,10 +98,10 @@ impl Affine {
     /// The same for steps that fit in 32 bits, as those of a narrow register do.
     #[inline(always)]
     fn short_reach(&self, extent: &Extent) -> (i64, i64) {
-        let across = self.dx as i64 * (extent.width as i64 - 1);
-        let down = self.dy as i64 * (extent.rows as i64 - 1);
-        let below = across.min(0) + down.min(0);
-        (below, across + down - below)
+        rectangle_reach(
+            (self.dx as i64, extent.width),
+            (self.dy as i64, extent.rows),
+        )
     }
 
     /// Its least and greatest value in `extent` as a `ty`, unless it wraps there. An unsigned 64-bit

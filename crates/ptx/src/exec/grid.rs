@@ -22,6 +22,7 @@ use super::host::{StandardFloats, Vectors};
 use super::mask::{LANES, Mask, bits};
 use super::memory::Regions;
 use super::report::Recorder;
+use super::rounds::Rounds;
 use super::stepping::Tape;
 use super::{Executable, Launch, Outcome, Watch, Watcher};
 use crate::error::{Fault, FaultKind};
@@ -38,8 +39,7 @@ const HIRE_AFTER: Duration = Duration::from_micros(20);
 /// It then hires a helper for each so much work that it seems to have ahead.
 const WORTH_A_HELPER: Duration = Duration::from_micros(150);
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
-/// Another block starts after this many rounds in which blocks spun and none ended.
-const SPINNING_ROUNDS: u32 = 32;
+
 /// Blocks whose registers take no more than this are kept for later launches.
 const KEPT_BLOCK_BYTES: usize = 1 << 20;
 
@@ -236,16 +236,6 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// Whether a host thread that has so many blocks should start another.
-    pub fn wants_block(&self, resident: usize, spinning_rounds: u32) -> bool {
-        let is_starved = if self.launch.cooperative {
-            spinning_rounds > 0
-        } else {
-            spinning_rounds >= SPINNING_ROUNDS && resident < limits::RESIDENT_BLOCKS
-        };
-        resident == 0 || is_starved
-    }
-
     fn run_with_helpers(&self) -> Vec<Report> {
         let helped = Mutex::new(Vec::new());
         let help = || {
@@ -430,10 +420,9 @@ impl<'a> Worker<'a> {
     fn rounds(&mut self, between_rounds: &mut dyn FnMut()) -> Fallible {
         let job = self.job;
         let mut last_progress = (job.watch.is_some() || self.observer.is_some()).then(Instant::now);
-        let mut spinning_rounds = 0;
+        let mut rounds = Rounds::default();
         while !job.stopped.load(Relaxed) {
-            if job.wants_block(self.resident.len(), spinning_rounds) {
-                spinning_rounds = 0;
+            if rounds.begin(job.launch, self.resident.len()) {
                 self.admit();
             }
             if self.resident.is_empty() {
@@ -446,8 +435,7 @@ impl<'a> Worker<'a> {
                 self.report_progress()?;
                 *last = Instant::now();
             }
-            let (mut resident, mut index, mut spun) =
-                (std::mem::take(&mut self.resident), 0, false);
+            let (mut resident, mut index) = (std::mem::take(&mut self.resident), 0);
             while let Some(block) = resident.get_mut(index) {
                 let status = block.run(self)?;
                 if let Some(screen) = &mut self.screen
@@ -455,19 +443,15 @@ impl<'a> Worker<'a> {
                 {
                     return Ok(());
                 }
+                rounds.note(status);
                 if status == Status::Done {
-                    self.observer
-                        .iter_mut()
-                        .for_each(|observer| observer.block_end(block.id));
+                    self.end_block(block);
                     self.idle.push(resident.remove(index));
-                    spinning_rounds = 0;
                 } else {
                     index += 1;
-                    spun |= status == Status::Spinning;
                 }
             }
             self.resident = resident;
-            spinning_rounds = spinning_rounds.saturating_add(spun.into());
             between_rounds();
         }
         Ok(())
@@ -493,12 +477,25 @@ impl<'a> Worker<'a> {
             block.prepare(job);
             block
         });
-        block.start(job, index);
-        self.observer
-            .iter_mut()
-            .for_each(|observer| observer.block_start(block.id));
-        self.screen.iter_mut().for_each(|it| it.start_block());
+        self.start_block(&mut block, index);
         self.resident.push(block);
+    }
+
+    /// Makes a prepared block the one with this number, and tells whoever looks on.
+    #[inline]
+    pub fn start_block(&mut self, block: &mut Block, index: u64) {
+        block.start(self.job, index);
+        if let Some(observer) = &mut self.observer {
+            observer.block_start(block.id);
+        }
+        self.screen.iter_mut().for_each(|it| it.start_block());
+    }
+
+    #[inline]
+    pub fn end_block(&mut self, block: &Block) {
+        if let Some(observer) = &mut self.observer {
+            observer.block_end(block.id);
+        }
     }
 
     #[cold]

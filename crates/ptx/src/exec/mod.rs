@@ -33,6 +33,7 @@ mod product;
 mod provided;
 mod registers;
 mod report;
+mod rounds;
 mod rows;
 mod scatter;
 mod screening;
@@ -56,6 +57,7 @@ use super::program::Executable;
 use super::screen::{Survey, Trial};
 use super::types::{Order, Space};
 
+pub use affine::rectangle_reach;
 use compute::Computation;
 pub use host::Vectors;
 use memo::Memos;

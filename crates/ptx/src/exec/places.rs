@@ -6,6 +6,7 @@
 use std::ops::RangeInclusive;
 
 use super::access::{Lattice, Plan};
+use super::affine::rectangle_reach;
 use super::host::opaque;
 use super::mask::{Active, Geometry, WARPS, bits};
 use super::rows::{Line, Word};
@@ -348,11 +349,17 @@ impl Places<'_> {
     /// The host's addresses among which the places start.
     pub fn bounds(&self) -> RangeInclusive<usize> {
         let (center, (below, above)) = if let Some(lattice) = self.lattice {
-            let across = lattice.dx as i64 * (lattice.width as i64 - 1);
-            let down = lattice.dy as i64 * (lattice.rows as i64 - 1);
+            let Lattice {
+                first,
+                dx,
+                dy,
+                width,
+                rows,
+                ..
+            } = *lattice;
             (
-                lattice.first,
-                (across.min(0) + down.min(0), across.max(0) + down.max(0)),
+                first,
+                rectangle_reach((dx as i64, width), (dy as i64, rows)),
             )
         } else if let Some((scatter, origin)) = self.plan.scattered() {
             (origin, scatter.reach)

@@ -299,7 +299,8 @@ impl Gang {
         verdict
     }
 
-    /// Shows an access whose addresses are not linear, a warp at a time.
+    /// Shows an access whose addresses are not linear, a warp at a time. It reads them from the register, as the
+    /// plan has measured none where the warps go to different buffers.
     #[inline(always)]
     fn show_warps(
         &mut self,

@@ -57,14 +57,8 @@ impl Gang {
             let value = match slot.constant {
                 Some(Constant::Bits(bits)) => Affine::uniform(bits),
                 Some(Constant::Param { offset, ty }) => {
-                    let bytes = launch
-                        .params
-                        .iter()
-                        .skip(offset as usize)
-                        .take(ty.bytes() as usize);
-                    Affine::uniform(
-                        ty.extend(bytes.rfold(0, |value, &byte| value << 8 | u64::from(byte))),
-                    )
+                    let bytes = launch.params.get(offset as usize..).unwrap_or_default();
+                    Affine::uniform(ty.extend_bytes(bytes))
                 }
                 Some(Constant::Special(
                     special @ (Special::Thread(_)

@@ -17,10 +17,11 @@ use rustc_hash::FxHashMap;
 
 use super::error::{Location, Unsupported};
 use super::ir::{
-    Action, Constant, FunctionId, InstructionId, InstructionPlace, Op, SourcePlace, Symbol, Target,
+    Action, Constant, FunctionId, InstructionId, InstructionPlace, Op, Symbol, Target,
 };
 use super::limits;
 use super::module::{Function, KernelId, Module};
+use super::parse::SourcePlace;
 use super::program::Program;
 use super::translate::{self, Body, FRAME_ALIGNMENT, Owner};
 use allocate::Allocator;
@@ -44,9 +45,7 @@ pub struct Code {
     pub entry: Target,
     pub slots: Vec<Slot>,
     pub origins: Vec<InstructionPlace>,
-    /// Each function that was lowered, with its first instruction.
-    pub functions: Vec<(FunctionId, usize)>,
-    /// The same with their names, in code for stepping.
+    /// Each function that was lowered, in the order of the operations.
     pub routines: Vec<Routine>,
     pub callees: FxHashMap<FunctionId, Callee>,
     pub shared: SharedLayout,
@@ -102,7 +101,7 @@ pub fn kernel(program: &Program, id: KernelId, style: Style) -> Result<Code, Uns
         entry: Target::default(),
         slots: Vec::new(),
         origins: Vec::new(),
-        functions: Vec::new(),
+
         routines: Vec::new(),
         callees: FxHashMap::default(),
         shared: reach.shared_layout(module),
@@ -208,15 +207,10 @@ impl Lowering<'_> {
             let assign = |op| allocator.assign_constants(op, &body.values);
             code.prologue.extend(prologue.into_iter().map(assign));
         }
-        let mut names = body.names.take();
-        let kept = names.as_mut().map(|it| it.keep_used(&body));
-        let own = allocator.assign(
-            &mut blocks,
-            &body.values,
-            &kept.unwrap_or_default(),
-            is_kernel,
-        );
-        names.iter_mut().for_each(|it| it.move_to(own.start));
+        let mut names = body.names.take().unwrap_or_default();
+        let kept = names.keep_used(&body);
+        let own = allocator.assign(&mut blocks, &body.values, &kept, is_kernel);
+        names.move_to(own.start);
         let saved = if self.is_recursive && !is_kernel {
             own
         } else {
@@ -228,17 +222,18 @@ impl Lowering<'_> {
         for op in &mut code.ops[code.entry.index()..] {
             op.instruction = InstructionId::new(code.origins.len() + op.instruction.index());
         }
-        code.functions.push((id, code.origins.len()));
-        code.origins.extend(body.origins);
-        code.routines.extend(names.map(|names| Routine {
+        code.routines.push(Routine {
             symbol: function.signature.name.clone(),
             text: function.input,
             ops: code.entry.index()..code.ops.len(),
             registers: names.registers,
             locals: names.locals,
             frame: names.frame,
+            function: id,
+            first_instruction: code.origins.len(),
             saved: saved.clone(),
-        }));
+        });
+        code.origins.extend(body.origins);
         let summary = &function.summary;
         (!is_kernel).then_some(Callee::Defined {
             entry: code.entry,

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use crate::ir::Reg;
+use crate::ir::{FunctionId, Reg};
 use crate::translate::{Body, Names};
 use crate::types::Type;
 
-/// One function, or one copy of it, in code that was lowered for stepping.
+/// One function of a listing, or one copy of it. Its `registers`, `locals` and `frame` are known only in a program
+/// that is [for stepping](crate::Program::for_stepping).
 #[derive(Debug)]
 pub struct Routine {
     /// Its name in the PTX.
@@ -21,6 +22,9 @@ pub struct Routine {
     pub locals: Vec<(String, u64)>,
     /// What holds the local address of its frame. A kernel's is at zero.
     pub frame: Option<Reg>,
+    pub(crate) function: FunctionId,
+    /// The index of its first instruction among the kernel's.
+    pub(crate) first_instruction: usize,
     /// The registers that a call of it saves.
     pub(crate) saved: Range<usize>,
 }

@@ -141,7 +141,7 @@ impl Comparison {
     pub const GEU: Comparison = Comparison(14);
 
     /// Whether it holds for less, equal and greater, as bits 0 to 2.
-    pub fn ordered_outcomes(self) -> u8 {
+    pub(crate) fn ordered_outcomes(self) -> u8 {
         self.0 & 7
     }
 

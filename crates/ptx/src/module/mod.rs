@@ -6,9 +6,9 @@ mod link;
 use rustc_hash::FxHashMap;
 
 use super::error::{Location, ParseError, SourceLine};
-use super::ir::{Constant, FunctionId, InstructionPlace, SourcePlace, Symbol, VariableId};
+use super::ir::{Constant, FunctionId, InstructionPlace, Symbol, VariableId};
 use super::parse::{
-    self, Cursor, Declaration, Item, Outline, Position, Signature, Storage, invalid,
+    self, Cursor, Declaration, Item, Outline, Position, Signature, SourcePlace, Storage, invalid,
 };
 use super::translate::{self, Summary};
 use super::types::{Space, Type};

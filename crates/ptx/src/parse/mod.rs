@@ -4,11 +4,13 @@
 mod declaration;
 mod expression;
 mod lexer;
+mod loc;
 mod outline;
 
 pub use declaration::{Declaration, Storage};
 pub use expression::Number;
 pub use lexer::{Cursor, Kind, Position, Token};
+pub use loc::{LocDirective, SourcePlace};
 pub use outline::{Item, Linkage, Outline, Signature, signature};
 
 use super::error::{ParseError, ParseErrorKind};

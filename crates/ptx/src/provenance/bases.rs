@@ -3,8 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use super::flow::{Addend, Seen};
-use crate::ir::{Constant, FunctionId, InstructionId, Symbol};
-use crate::lower::Code;
+use crate::ir::{Constant, InstructionId, Symbol};
+use crate::lower::{Code, Routine};
 use crate::{Module, Space, translate};
 
 /// Something that an address is an offset from.
@@ -29,14 +29,14 @@ pub struct Bases {
 impl Bases {
     pub fn of(module: &Module, code: &Code) -> Self {
         let mut bases = Self::default();
-        for &(function, first) in &code.functions {
-            bases.add_function(module, code, function, first);
+        for routine in &code.routines {
+            bases.add_routine(module, code, routine);
         }
         bases
     }
 
-    /// `first` is the index of the function's first instruction among the kernel's.
-    fn add_function(&mut self, module: &Module, code: &Code, function: FunctionId, first: usize) {
+    fn add_routine(&mut self, module: &Module, code: &Code, routine: &Routine) {
+        let (function, first) = (routine.function, routine.first_instruction);
         let Ok(Some(body)) = translate::body(module, function) else {
             return;
         };

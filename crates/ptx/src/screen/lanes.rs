@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::exec::rectangle_reach;
 use crate::{LaneValues, bits};
 
 /// Neighbouring threads whose addresses are evenly spaced.
@@ -101,16 +102,33 @@ impl Ranges {
 }
 
 impl Grid {
+    /// Its lowest address and its highest.
+    #[inline(always)]
+    fn ends(&self) -> [u64; 2] {
+        let Strip {
+            lanes,
+            address,
+            step,
+            ..
+        } = self.first;
+        let (below, above) =
+            rectangle_reach((step, lanes as usize), (self.step, self.rows as usize));
+        [
+            address.wrapping_add_signed(below),
+            address.wrapping_add_signed(above),
+        ]
+    }
+
     /// Its lowest address, and the stride and count of each direction, the shorter stride first.
     #[inline(always)]
     fn directions(&self) -> (u64, [(u64, u64); 2]) {
         let (across, down) = ((self.first.step, self.first.lanes), (self.step, self.rows));
-        let below = |(step, count): (i64, u32)| step.min(0) * i64::from(count - 1);
+
         let rising = |(step, count): (i64, u32)| match count {
             1 => (0, 1),
             _ => (step.unsigned_abs(), u64::from(count)),
         };
-        let lowest = (self.first.address).wrapping_add_signed(below(across) + below(down));
+        let [lowest, _] = self.ends();
         let (a, b) = (rising(across), rising(down));
         (lowest, if a.0 <= b.0 { [a, b] } else { [b, a] })
     }
@@ -158,11 +176,8 @@ impl Lanes<'_> {
     pub fn hull(self, size: u64) -> Range<u64> {
         match self {
             Lanes::Even(grid) => {
-                let across = grid.first.step * i64::from(grid.first.lanes - 1);
-                let down = grid.step * i64::from(grid.rows - 1);
-                let from_first = |by| grid.first.address.wrapping_add_signed(by);
-                from_first(across.min(0) + down.min(0))
-                    ..from_first(across.max(0) + down.max(0)) + size
+                let [lowest, highest] = grid.ends();
+                lowest..highest + size
             }
             Lanes::Scattered { addresses, .. } => {
                 // Device addresses are far below 2^63, and AVX2 compares only signed numbers.

@@ -18,15 +18,6 @@ fn may_access(op: &Op, space: Space) -> bool {
     (op.action.access()).is_some_and(|access| access.space.is_none_or(|it| it == space))
 }
 
-fn size(op: &Op) -> Option<u32> {
-    // An atomic has one element. Loads and stores have a register for each, beside the address.
-    let elements = match matches!(op.action, Action::Load(_) | Action::Store(_)) {
-        true => op.dst.len() + op.src.len() - 1,
-        false => 1,
-    };
-    Some(op.action.access()?.ty.bytes() * elements as u32)
-}
-
 impl Survey {
     pub fn of(listing: &Listing) -> Survey {
         let accesses = |space| listing.ops().iter().filter(move |op| may_access(op, space));
@@ -34,6 +25,7 @@ impl Survey {
             accesses(Space::Global)
                 .filter(|op| matches!(op.action, Action::Store(_) | Action::Atomic(..)))
         };
+        let size = |op: &Op| op.transfer().map(|(_, size)| size);
         let pointers = |op: &Op| listing.pointers(op.instruction);
         let has_origin = |op: &Op| {
             !pointers(op).is_empty()

@@ -8,9 +8,9 @@ use std::path::Path;
 use rustc_hash::FxHashMap;
 
 use super::Translator;
-use crate::ir::{Lines, SourcePlace};
+use crate::ir::Lines;
 use crate::module::Input;
-use crate::parse::{Kind, Result};
+use crate::parse::{LocDirective, Result, SourcePlace};
 
 /// Whose a source file is.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,20 +35,10 @@ pub(super) struct Locs {
 
 impl Translator<'_> {
     pub(super) fn loc(&mut self) -> Result<()> {
-        let place = self.source_place()?;
+        let LocDirective {
+            place, inlined_at, ..
+        } = self.cursor.loc()?;
         let own_file = *self.body.summary.file.get_or_insert(place.file);
-        let mut inlined_at = None;
-        while self.cursor.eat(b',') {
-            let word = self
-                .cursor
-                .expect_kind(Kind::Name, "`function_name` or `inlined_at`")?;
-            if word.text == "inlined_at" {
-                inlined_at = Some(self.source_place()?);
-            } else {
-                self.cursor.advance();
-                self.cursor.displacement()?;
-            }
-        }
         let Locs {
             current,
             last_own,
@@ -70,22 +60,11 @@ impl Translator<'_> {
             inlined.insert(place, caller);
             lines = lines.called_at(caller, owner);
         }
-        // Line 0 marks code that belongs to no line in particular.
         if lines.own.is_some_and(|own| own.line > 0) {
             *current = lines;
             *last_own = Some(place).filter(|_| owner == Owner::User).or(*last_own);
         }
         Ok(())
-    }
-
-    fn source_place(&mut self) -> Result<SourcePlace> {
-        let file = self.cursor.literal_u32("a file number")?;
-        let line = self.cursor.literal_u32("a line")?;
-        Ok(SourcePlace {
-            file,
-            line,
-            column: self.cursor.literal_u32("a column")?,
-        })
     }
 }
 
@@ -146,13 +125,14 @@ fn is_cuda_header(path: &str) -> bool {
         "cuda_bf16",
         "cuda_pipeline",
         "cuda_awbarrier",
-        "sm_",
         "device_atomic_functions",
         "device_functions",
         "__nv_",
         "__clang_cuda",
     ];
-    builtin.iter().any(|prefix| name.starts_with(prefix))
+    let is_of_an_architecture = (name.strip_prefix("sm_"))
+        .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+    (is_of_an_architecture || builtin.iter().any(|prefix| name.starts_with(prefix)))
         && (name.ends_with(".h") || name.ends_with(".hpp"))
         || [
             "/cooperative_groups",
@@ -167,6 +147,12 @@ fn is_cuda_header(path: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_header_of_an_architecture_has_its_number() {
+        assert!(is_cuda_header("/cuda/include/sm_30_intrinsics.hpp"));
+        assert!(!is_cuda_header("/p/src/sm_utils.h"));
+    }
 
     #[test]
     fn a_projects_own_headers_are_no_library() {

@@ -200,12 +200,12 @@ impl Code {
             let lines = calls.iter().skip(1).map(|it| it.called_at).chain([own]);
             (calls.iter().map(|it| it.name.clone()).zip(lines)).collect()
         } else {
-            let function = |symbol: &Option<String>| match symbol {
+            let function = |symbol: Option<&str>| match symbol {
                 Some(symbol) => function_name(symbol).into(),
                 None => name.clone(),
             };
             let outermost_first = locs.iter().rev();
-            (outermost_first.map(|it| (function(&it.function), (it.file, it.line)))).collect()
+            (outermost_first.map(|it| (function(info.function(it)), (it.file, it.line)))).collect()
         };
         let mut spots = Vec::new();
         for (inlining, (function, (file, line))) in chain.into_iter().enumerate() {

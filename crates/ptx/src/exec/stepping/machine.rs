@@ -12,6 +12,7 @@ use crate::exec::block::Block;
 use crate::exec::gang::{Fallible, Next, Run, Status};
 use crate::exec::grid::{Job, Worker};
 use crate::exec::mask::Mask;
+use crate::exec::rounds::Rounds;
 use crate::observer::KernelObserver;
 
 /// By how much the device's clocks advance with each operation. No host is that fast, so they never run ahead.
@@ -60,8 +61,7 @@ pub struct State {
     pub resident: Vec<Block>,
     pub next_block: u64,
     tape: Tape,
-    spinning_rounds: u32,
-    has_spun: bool,
+    rounds: Rounds,
     /// Whose turn it is: which resident block, and which of its warps.
     block: usize,
     gang: usize,
@@ -202,35 +202,29 @@ impl<'a> Machine<'a> {
 
     fn end_block_turn(&mut self, status: Status) {
         let state = &mut self.state;
+        state.rounds.note(status);
         if status == Status::Done {
             let block = state.resident.remove(state.block);
-            (self.worker.observer.iter_mut()).for_each(|it| it.block_end(block.id));
-            (self.spare, state.spinning_rounds) = (Some(block), 0);
+            self.worker.end_block(&block);
+            self.spare = Some(block);
         } else {
             state.block += 1;
-            state.has_spun |= status == Status::Spinning;
         }
         if state.block == state.resident.len() {
-            state.spinning_rounds = (state.spinning_rounds).saturating_add(state.has_spun.into());
-            (state.block, state.has_spun) = (0, false);
+            state.block = 0;
             self.begin_round();
         }
     }
 
     fn begin_round(&mut self) {
         let (state, job) = (&mut self.state, self.worker.job);
-        if !job.wants_block(state.resident.len(), state.spinning_rounds) {
-            return;
-        }
-        state.spinning_rounds = 0;
-        if state.next_block < job.blocks {
+        if state.rounds.begin(job.launch, state.resident.len()) && state.next_block < job.blocks {
             let mut block = self.spare.take().unwrap_or_else(|| {
                 let mut block = Block::default();
                 block.prepare(job);
                 block
             });
-            block.start(job, state.next_block);
-            (self.worker.observer.iter_mut()).for_each(|it| it.block_start(block.id));
+            self.worker.start_block(&mut block, state.next_block);
             self.is_between_blocks = state.resident.is_empty();
             state.next_block += 1;
             state.resident.push(block);

@@ -62,9 +62,6 @@ impl Program {
     ///
     /// The device's clocks count operations. On a program from [`Program::for_stepping`], registers have names and
     /// keep their values.
-    ///
-    /// # Panics
-    /// On any other program, if [`Stepper::calls`] is used.
     pub fn launch_stepped(
         &self,
         launch: &Launch<'_>,

@@ -3,7 +3,7 @@
 use super::Stepper;
 use crate::exec::block::Block;
 use crate::exec::gang::{Gang, stack_stride};
-use crate::ir::{Action, Reg};
+use crate::ir::Reg;
 use crate::lower::Routine;
 use crate::observer::{AccessKind, LaneValues, Waiting};
 use crate::types::Space;
@@ -196,13 +196,7 @@ impl<'a> Stepper<'a> {
         let turn = self.turn()?;
         let op = &self.job.executable.code.ops[turn.op];
         let access = op.action.access()?;
-        let (kind, elements) = if let Action::Store(_) = op.action {
-            (AccessKind::Store, op.src.len() - 1)
-        } else if let Action::Atomic(..) = op.action {
-            (AccessKind::Atomic, 1)
-        } else {
-            (AccessKind::Load, op.dst.len())
-        };
+        let (kind, size) = op.transfer()?;
         let mut addresses = [0; 32];
         let gang = &self.block(turn.block)?.gangs[turn.warp as usize];
         gang.registers.show(op.src[0], &mut addresses, |base| {
@@ -217,7 +211,7 @@ impl<'a> Stepper<'a> {
         });
         Some(Intent {
             kind,
-            size: elements as u64 * u64::from(access.ty.bytes()),
+            size,
             addresses,
         })
     }
