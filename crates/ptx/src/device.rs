@@ -5,10 +5,13 @@ use std::sync::Arc;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use crate::error::ParseErrorKind;
+use crate::parse;
 use crate::{KernelObserver, Launch, Memory, Module, Outcome, ParseError, Program, Region};
 
 /// Each buffer starts at a multiple of this, so an overrun lands in none.
 const SPACING: u64 = 1 << 36;
+const MAX_BUFFER_BYTES: u64 = SPACING / 2;
 const MAX_BLOCK_THREADS: u64 = 1024;
 /// The most shared memory that a block has on any GPU.
 const MAX_SHARED_BYTES: u64 = 228 << 10;
@@ -45,13 +48,23 @@ unsafe impl Memory for Buffers {
 }
 
 impl Buffers {
-    /// Adds one of `len` bytes, which start with `first` and go on with zeros.
-    fn add(&mut self, first: &[u8], len: usize) -> u64 {
-        let mut words = vec![0_u128; len.div_ceil(16)];
+    /// Adds one of `len` bytes, which start with `first` and go on with zeros, if there is room for it.
+    fn try_add(&mut self, first: &[u8], len: u64) -> Option<u64> {
+        let len = usize::try_from(len)
+            .ok()
+            .filter(|_| len <= MAX_BUFFER_BYTES)?;
+        let mut words = Vec::new();
+        words.try_reserve_exact(len.div_ceil(16)).ok()?;
+        words.resize(len.div_ceil(16), 0_u128);
         words.as_mut_bytes()[..first.len()].copy_from_slice(first);
         self.0
             .push((words.into_iter().map(UnsafeCell::new).collect(), len));
-        self.0.len() as u64 * SPACING
+        Some(self.0.len() as u64 * SPACING)
+    }
+
+    fn add(&mut self, bytes: &[u8]) -> u64 {
+        let address = self.try_add(bytes, bytes.len() as u64);
+        address.expect("a buffer has at most 32 GiB, and the host has room for it")
     }
 }
 
@@ -112,7 +125,17 @@ impl Device {
         let program = Program::new(module.clone(), addresses.collect());
         let mut buffers = Buffers::default();
         for (index, global) in module.globals().iter().enumerate() {
-            buffers.add(&program.initializer(index), global.size as usize);
+            if buffers
+                .try_add(&program.initializer(index), global.size)
+                .is_none()
+            {
+                let message = format!(
+                    "there is no room for the {} bytes of `{}`",
+                    global.size, global.name
+                );
+                let at = module.variable(global.variable).declaration.at;
+                return Err(parse::Error::new(ParseErrorKind::Invalid, at, message).locate(0, ptx));
+            }
         }
         Ok(Self {
             program,
@@ -133,8 +156,11 @@ impl Device {
     }
 
     /// Copies values to a new buffer, and gives its address.
+    ///
+    /// # Panics
+    /// If they take more than 32 GiB, or the host has no room for the copy.
     pub fn upload<T: IntoBytes + Immutable>(&mut self, values: &[T]) -> u64 {
-        self.buffers.add(values.as_bytes(), size_of_val(values))
+        self.buffers.add(values.as_bytes())
     }
 
     /// The values from `address` to the end of its buffer. There are none if it is in no buffer.
@@ -180,7 +206,7 @@ impl Device {
         let params = lay_out(kernel, &call.arguments).map_err(refuse)?;
         if call.cooperative {
             self.workspace
-                .get_or_insert_with(|| self.buffers.add(&[], Launch::WORKSPACE_BYTES as usize));
+                .get_or_insert_with(|| self.buffers.add(&[0; Launch::WORKSPACE_BYTES as usize]));
         }
         let launch = Launch {
             kernel: kernel.id,
@@ -205,6 +231,14 @@ fn check_shape(kernel: &crate::Kernel, call: &Call) -> Result<(), String> {
     if !(1..=MAX_BLOCK_THREADS).contains(&threads) {
         Err(format!(
             "a block has 1 to {MAX_BLOCK_THREADS} threads, and {block:?} has {threads}"
+        ))
+    } else if let Some(most) = kernel.max_threads.filter(|&most| threads > most.into()) {
+        Err(format!(
+            "its `.maxntid` allows {most} threads in a block, and {block:?} has {threads}"
+        ))
+    } else if let Some(required) = kernel.required_block.filter(|it| it != block) {
+        Err(format!(
+            "its `.reqntid` asks for a block of {required:?}, not {block:?}"
         ))
     } else if grid.contains(&0) || grid[0] >= 1 << 31 || grid[1].max(grid[2]) >= 1 << 16 {
         Err(format!(

@@ -25,7 +25,8 @@ pub struct Sampler {
 impl Sampler {
     /// Prepares one of `module`'s kernels.
     pub fn of(module: &Module, kernel: &Kernel) -> Option<Self> {
-        let body = translate::body(module, kernel.function).ok()??;
+        let mut body = translate::body(module, kernel.function).ok()??;
+        body.trim_widened_loads();
         let mut labels = vec![0; body.labels];
         for (pc, op) in body.ops.iter().enumerate() {
             if let Action::Label(label) = op.action {

@@ -187,6 +187,7 @@ impl Lowering<'_> {
             let provided = Provided::named(&function.signature.name);
             return Some(provided.map_or(Callee::Missing, Callee::Provided));
         };
+        body.trim_widened_loads();
         if let Some((line, owner)) = called_at {
             self.copied_ops += body.ops.len();
             body.origins

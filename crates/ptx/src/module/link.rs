@@ -66,6 +66,7 @@ impl Linker {
         module.inputs.push(Input {
             symbols,
             files: std::mem::take(&mut outline.files),
+            is_for_debugging: outline.is_for_debugging,
         });
         self.pending.push(outline);
         Ok(())

@@ -37,6 +37,8 @@ pub struct Module {
 pub(super) struct Input {
     pub symbols: FxHashMap<String, Symbol>,
     pub files: FxHashMap<u32, String>,
+    /// Whether its `.target` says `debug`.
+    pub is_for_debugging: bool,
 }
 
 #[derive(Debug)]

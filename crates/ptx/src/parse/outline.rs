@@ -15,6 +15,8 @@ pub struct Outline {
     pub version: (u32, u32),
     pub target: String,
     pub sm: u32,
+    /// Whether `.target` says `debug`.
+    pub is_for_debugging: bool,
     /// The source files that `.loc` refers to by number.
     pub files: FxHashMap<u32, String>,
     pub items: Vec<(Linkage, Item)>,
@@ -95,10 +97,8 @@ impl Outline {
                 .or(word.text.strip_prefix("compute_"));
             match number.and_then(|number| number.trim_end_matches(['a', 'f']).parse().ok()) {
                 Some(sm) => (self.target, self.sm) = (word.text.to_owned(), sm),
-                None if matches!(
-                    word.text,
-                    "debug" | "texmode_unified" | "texmode_independent"
-                ) => {}
+                None if word.text == "debug" => self.is_for_debugging = true,
+                None if matches!(word.text, "texmode_unified" | "texmode_independent") => {}
                 None => return invalid(word.at, format!("unknown target `{}`", word.text)),
             }
             if !cursor.eat(b',') {

@@ -36,7 +36,7 @@ struct Transfer {
 
 impl Access {
     /// The piece from the element at `index` on, where this is to a vector of `count`.
-    fn piece(self, index: usize, count: usize) -> Access {
+    pub(super) fn piece(self, index: usize, count: usize) -> Access {
         let bytes = self.ty.bytes() as usize;
         Access {
             offset: self.offset.wrapping_add((index * bytes) as u64),
@@ -120,10 +120,14 @@ impl Translator<'_> {
     }
 
     pub(super) fn load(&mut self) -> Result<()> {
-        let transfer = self.transfer()?;
+        let mut transfer = self.transfer()?;
         let (ty, sinks) = (transfer.ty, self.sinks(&transfer));
         let dst = self.destinations(ty, transfer.count, true)?;
         let mut address = self.address(transfer.space)?;
+        if address.space == Some(Space::Const) {
+            // No kernel writes there, so there is nothing to be ordered with.
+            transfer.order = Order::Weak;
+        }
         let (offset, size) = (address.offset, u64::from(ty.bytes()));
         if address
             .parameter_end
@@ -146,15 +150,23 @@ impl Translator<'_> {
         self.cache_policy(transfer.has_policy)
     }
 
+    /// The address of an instruction that writes.
+    pub(super) fn writable_address(&mut self, space: Option<Space>) -> Result<Address> {
+        let at = self.cursor.token.at;
+        let address = self.address(space)?;
+        match address.space {
+            Some(space @ (Space::Const | Space::Param)) => {
+                invalid(at, format!("a kernel cannot store to its {space} memory"))
+            }
+            _ => Ok(address),
+        }
+    }
+
     pub(super) fn store(&mut self) -> Result<()> {
         // Like every asynchronous operation here, it completes at once.
         self.modifiers.take("async");
         let transfer = self.transfer()?;
-        let at = self.cursor.token.at;
-        let address = self.address(transfer.space)?;
-        if let Some(space @ (Space::Const | Space::Param)) = address.space {
-            return invalid(at, format!("a kernel cannot store to its {space} memory"));
-        }
+        let address = self.writable_address(transfer.space)?;
         let (ty, sinks) = (transfer.ty, self.sinks(&transfer));
         let values = if sinks == 0 {
             self.sources(ty, transfer.count, true)?
@@ -213,7 +225,7 @@ impl Translator<'_> {
         } else {
             Elements::new(&[])
         };
-        let address = self.address(space)?;
+        let address = self.writable_address(space)?;
         let values = self.sources(ty, count, false)?;
         let replacement = if operation == CompareAndSwap {
             Some(self.source(ty)?)
@@ -322,7 +334,7 @@ impl Translator<'_> {
         let (space, ty) = (self.modifiers.space(), self.modifiers.ty(&[B64])?);
         let order = self.modifiers.order().unwrap_or(order);
         let scope = self.modifiers.scope().unwrap_or(Scope::Block);
-        let address = self.address(space)?;
+        let address = self.writable_address(space)?;
         Ok((
             Access {
                 order,

@@ -18,6 +18,7 @@ mod special;
 mod synchronization;
 mod texture;
 mod video;
+mod widened;
 
 use std::ops::Range;
 
@@ -58,6 +59,8 @@ pub struct Body {
     pub summary: Summary,
     /// If they were asked for.
     pub names: Option<Names>,
+    /// Whether its text was compiled with `-G`, in which a variable may be there for a debugger alone.
+    is_unoptimized: bool,
 }
 
 /// What the rest of the module must know about a function.
@@ -120,6 +123,7 @@ pub fn body_for(module: &Module, id: FunctionId, is_for_stepping: bool) -> Resul
         scopes: Scopes::default(),
         body: Body {
             names: is_for_stepping.then(Names::default),
+            is_unoptimized: module.inputs[function.input].is_for_debugging,
             ..Body::default()
         },
         locs: Locs::default(),

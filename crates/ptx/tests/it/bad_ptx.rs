@@ -66,6 +66,16 @@ fn a_bad_statement_is_named_with_its_line_and_column() {
             "a kernel cannot store to its parameter memory",
         ),
         (
+            "red.const.add.u32 [%d0], 1;",
+            19,
+            "a kernel cannot store to its constant memory",
+        ),
+        (
+            "mbarrier.init.const.b64 [%d0], 1;",
+            25,
+            "a kernel cannot store to its constant memory",
+        ),
+        (
             "ld.global.u64 %d0, [out];",
             21,
             "`out` is in parameter memory, not global memory",

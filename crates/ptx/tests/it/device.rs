@@ -1,6 +1,6 @@
 //! The device that the crate offers to those with no memory of their own.
 
-use super::{Call, HEADER, load, prepared};
+use super::{Call, Device, HEADER, load, prepared};
 
 #[test]
 fn a_modules_variables_start_as_declared_and_can_be_read() {
@@ -49,4 +49,27 @@ fn a_call_that_does_not_fit_is_refused_with_the_reason() {
     for (message, expected) in refusals {
         assert!(message.contains(expected), "{message}");
     }
+}
+
+#[test]
+fn a_block_has_to_suit_the_kernels_own_bounds() {
+    let mut device = load(&format!(
+        "{HEADER}.entry most() .maxntid 8, 4 {{}} .entry just() .reqntid 8, 4 {{}}"
+    ));
+    let mut refusal = |kernel, block| device.launch(&Call::new(kernel, [1; 3], block)).err();
+    assert_eq!(refusal("most", [32, 1, 1]), None);
+    assert_eq!(refusal("just", [8, 4, 1]), None);
+    let message = refusal("most", [33, 1, 1]).unwrap().to_string();
+    assert!(message.contains("allows 32 threads"), "{message}");
+    let message = refusal("just", [32, 1, 1]).unwrap().to_string();
+    assert!(message.contains("a block of [8, 4, 1]"), "{message}");
+}
+
+#[test]
+fn a_variable_that_is_too_large_is_an_error() {
+    let error = Device::load(&format!("{HEADER}.global .b8 vast[1 << 39];")).unwrap_err();
+    assert_eq!(
+        error.to_string(),
+        "line 4, column 13: there is no room for the 549755813888 bytes of `vast`"
+    );
 }

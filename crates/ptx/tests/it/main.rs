@@ -3,6 +3,7 @@
 mod bad_ptx;
 mod bases;
 mod corners;
+mod debug_info;
 mod device;
 mod fast_paths;
 mod observer;
@@ -11,6 +12,7 @@ mod random_kernel;
 mod scheduling;
 mod screen;
 mod stepping;
+mod widened_loads;
 
 use ocannl_debug_ptx::{Call, Device, Launch, Memory, Outcome, Program};
 

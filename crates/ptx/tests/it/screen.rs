@@ -149,3 +149,11 @@ fn a_block_that_outlasts_the_clock_is_an_alarm_and_many_short_ones_are_none() {
     assert_eq!(run(600, 1000), None);
     assert!(run(1, 600_000).is_some());
 }
+
+#[test]
+fn an_ordered_load_of_constant_memory_is_a_plain_one() {
+    let body = ".const .u8 c[4] = {5}; ld.relaxed.gpu.u8 %r0, [c]; st.global.u32 [%out], %r0;";
+    let (mut device, call) = prepared(body, 1, 1, 1);
+    assert_eq!(screen(&mut device, &call, 1).err(), None);
+    assert_eq!(device.read::<u32>(output(&call)), [5]);
+}

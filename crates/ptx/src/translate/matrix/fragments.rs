@@ -111,7 +111,10 @@ impl Translator<'_> {
         let ((fragment, is_along), space) = (self.fragment(matrix)?, self.modifiers.space());
         let (ty, count) = fragment.operand;
         let (address, registers) = if is_store {
-            (self.address(space)?, self.sources(ty, count, false)?)
+            (
+                self.writable_address(space)?,
+                self.sources(ty, count, false)?,
+            )
         } else {
             let registers = self.destinations(ty, count, false)?;
             (self.address(space)?, registers)
