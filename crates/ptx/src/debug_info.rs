@@ -8,7 +8,7 @@ use std::ffi::CStr;
 use rustc_hash::FxHashMap;
 
 use crate::module::Module;
-use crate::parse::{Cursor, Kind, Position, Result, SourcePlace};
+use crate::parse::{Cursor, Kind, Result, SourcePlace, TextPosition};
 use crate::translate::Owner;
 
 /// The address of the first symbol that is no label. Each has room for this many bytes.
@@ -67,7 +67,7 @@ impl Module {
     pub fn debug_info(&self, text: usize) -> DebugInfo {
         let (mut scanner, mut cursor) = (
             Scanner::default(),
-            Cursor::new(&self.texts()[text], Position::START),
+            Cursor::new(&self.texts()[text], TextPosition::START),
         );
         while cursor.token.kind != Kind::End {
             _ = scanner.statement(&mut cursor);

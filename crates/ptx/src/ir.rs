@@ -9,7 +9,7 @@ use std::ops::{Deref, DerefMut};
 
 use super::math::{Function, Product};
 use super::observer::AccessKind;
-use super::parse::{Position, SourcePlace};
+use super::parse::{SourcePlace, TextPosition};
 use super::texture::Texturing;
 use super::types::{Order, Scope, Space, Type};
 
@@ -462,7 +462,7 @@ impl<const N: usize> DerefMut for Regs<N> {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct InstructionPlace {
     pub function: FunctionId,
-    pub at: Position,
+    pub at: TextPosition,
     pub lines: Lines,
 }
 

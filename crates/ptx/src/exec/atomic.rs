@@ -1,6 +1,6 @@
 //! Atomic operations.
 //!
-//! They are plain reads and writes, made during a [`Turn`]. Only those of `.sys` scope also use the
+//! They are plain reads and writes, made under a [`PageGuard`]. Only those of `.sys` scope also use the
 //! host's atomics, since the program's own threads may take part in them.
 
 use std::sync::atomic::Ordering::SeqCst;
@@ -9,10 +9,10 @@ use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
 use super::gang::{Fallible, Run};
 use super::loops::real::{canonical, flush};
 use super::mask::bits;
+use super::page_locks::PageGuard;
 use super::places::{Places, read};
 use super::report::Recorder;
 use super::rows::{Line, Source, Word, warps_mut, with_word};
-use super::turns::Turn;
 use crate::ir::{Access, Op};
 use crate::math::{Flags, Function, Operation};
 use crate::observer::AccessKind;
@@ -158,7 +158,7 @@ impl Run<'_, '_> {
             .gang
             .registers
             .operands(ty.is_wide(), [op.src[1], op.src[op.src.len() - 1]]);
-        let turn = (access.space != Some(Space::Shared)).then(|| Turn::take(bounds.clone()));
+        let guard = (access.space != Some(Space::Shared)).then(|| PageGuard::take(bounds.clone()));
         let on_host = access.scope == Scope::System;
         let simple_sum = function.operation == Operation::Add && !on_host && !self.job.plain;
         let sum = |old: u32, value: u32| canonical(f32::from_bits(old) + f32::from_bits(value));
@@ -204,7 +204,7 @@ impl Run<'_, '_> {
                 }
             }
         }
-        drop(turn);
+        drop(guard);
 
         // The address register may be the destination, and an observer must see it first.
         if self.worker.observer.is_some() {

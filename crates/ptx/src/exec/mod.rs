@@ -26,6 +26,7 @@ mod loops;
 mod mask;
 mod memo;
 mod memory;
+mod page_locks;
 mod paths;
 mod places;
 mod printf;
@@ -44,7 +45,6 @@ mod stepping;
 mod steps;
 mod texturing;
 mod transfer;
-mod turns;
 
 use std::ops::ControlFlow;
 use std::sync::OnceLock;
@@ -95,7 +95,7 @@ pub struct Prepared {
     /// Those that hold `%ctaid`, with the axis.
     block_coordinates: Vec<(Reg, usize)>,
     /// For each operation, once there has been an observer.
-    outlines: OnceLock<Vec<steps::Outline>>,
+    forms: OnceLock<Vec<steps::StepForm>>,
     /// Once there has been a screen.
     survey: OnceLock<Survey>,
     /// Whether it orders any access to global memory, which other launches may take part in.
@@ -203,7 +203,7 @@ impl Prepared {
             prologue: prologue.collect(),
             memos: memos.count,
             settled,
-            outlines: OnceLock::new(),
+            forms: OnceLock::new(),
             survey: OnceLock::new(),
             is_ordered: (code.ops.iter().filter_map(|op| op.action.access()))
                 .any(|it| it.order != Order::Weak && it.space != Some(Space::Shared)),

@@ -6,7 +6,7 @@ use super::gang::Run;
 use super::mask::{Mask, bits};
 use super::memory::Request;
 use super::places::Places;
-use super::steps::{OPERANDS, Outline};
+use super::steps::{OPERANDS, StepForm};
 use crate::ir::{self, Collective, Op, Reg};
 use crate::observer::{
     Access, AccessKind, KernelObserver, LaneValues, Operand, Site, Steps, WarpSync,
@@ -21,7 +21,7 @@ pub struct Recorder<'a> {
     pub new: [LaneValues; 4],
     pub operands: [Operand; OPERANDS],
     /// For each operation.
-    pub outlines: &'a [Outline],
+    pub forms: &'a [StepForm],
     /// What the observer last said that it wants.
     pub steps: Steps,
 }
@@ -29,10 +29,10 @@ pub struct Recorder<'a> {
 impl<'a> Recorder<'a> {
     pub fn new(executable: &'a Executable, steps: Steps) -> Box<Recorder<'a>> {
         let code = &executable.code;
-        let outlines = || {
+        let forms = || {
             code.ops
                 .iter()
-                .map(|op| Outline::of(op, &code.slots))
+                .map(|op| StepForm::of(op, &code.slots))
                 .collect()
         };
         let blank = Operand {
@@ -45,7 +45,7 @@ impl<'a> Recorder<'a> {
             old: [[0; 32]; 4],
             new: [[0; 32]; 4],
             operands: [blank; OPERANDS],
-            outlines: executable.prepared.outlines.get_or_init(outlines),
+            forms: executable.prepared.forms.get_or_init(forms),
             steps,
         })
     }

@@ -7,7 +7,7 @@ use super::memory::Request;
 use crate::error::FaultKind;
 use crate::ir::{Access, Action, Collective, Copies, Op};
 use crate::observer::AccessKind;
-use crate::screen::{Event, Grid, Lanes, Screen, Strip, Verdict};
+use crate::screen::{Event, Lanes, Screen, Strip, Strips, Verdict};
 use crate::screening::Alarm;
 use crate::types::Space;
 
@@ -64,7 +64,7 @@ impl Run<'_, '_> {
         request: &Request,
         op: &Op,
         space: Space,
-        grid: &Grid,
+        strips: &Strips,
     ) -> Fallible {
         let Some(screen) = self.worker.screen.as_deref_mut() else {
             return Ok(());
@@ -77,7 +77,7 @@ impl Run<'_, '_> {
             agrees: false,
         };
         let verdict = match screen.wants(event.duties, space) {
-            true => screen.access(&event, space, Lanes::Even(grid)),
+            true => screen.access(&event, space, Lanes::Even(strips)),
             false => Ok(()),
         };
         self.obey(verdict)
@@ -141,13 +141,13 @@ impl Run<'_, '_> {
                 |gang| gang.show_warps(screen, &mut event, space, request, op, &mask),
             );
         };
-        let grid = gang.grid(lattice, start, [linear.dx as i64, linear.dy as i64]);
+        let strips = gang.strips(lattice, start, [linear.dx as i64, linear.dy as i64]);
         event.agrees =
             request.kind == AccessKind::Store && linear.dx == 0 && gang.agrees(op, &mask);
         if self.active.fill(lattice.width * lattice.rows) {
-            screen.access(&event, space, Lanes::Even(&grid))
+            screen.access(&event, space, Lanes::Even(&strips))
         } else {
-            gang.show_runs(screen, &event, space, &grid, &mask)
+            gang.show_runs(screen, &event, space, &strips, &mask)
         }
     }
 
@@ -247,8 +247,8 @@ pub fn barrier(screen: &mut Screen<'_>, gangs: &[Gang], mut is_whole: bool) {
 impl Gang {
     /// The lanes of a lattice whose first has this address, and whose addresses grow by these steps.
     #[inline(always)]
-    pub fn grid(&self, lattice: &Lattice, address: u64, [across, down]: [i64; 2]) -> Grid {
-        Grid {
+    pub fn strips(&self, lattice: &Lattice, address: u64, [across, down]: [i64; 2]) -> Strips {
+        Strips {
             first: Strip {
                 thread: (self.first_thread + lattice.lane) as u32,
                 lanes: lattice.width as u32,
@@ -272,18 +272,18 @@ impl Gang {
             })
     }
 
-    /// Shows each run of neighbours among the `lanes` of a grid.
+    /// Shows each run of neighbours among the `lanes` of these strips.
     #[inline(never)]
     fn show_runs(
         &self,
         screen: &mut Screen<'_>,
         event: &Event<'_>,
         space: Space,
-        grid: &Grid,
+        strips: &Strips,
         lanes: &Mask,
     ) -> Verdict {
         let mut verdict = Ok(());
-        Lanes::Even(grid).each_strip(|mut row| {
+        Lanes::Even(strips).each_strip(|mut row| {
             while row.lanes > 0 && verdict.is_ok() {
                 let lane = row.thread as usize - self.first_thread;
                 let ahead = lanes.0[lane / 32] >> (lane % 32);

@@ -16,7 +16,7 @@ pub const OPERANDS: usize = 9;
 pub type Recorded = u8;
 
 /// How an operation looks as a step.
-pub struct Outline {
+pub struct StepForm {
     kind: StepKind,
     /// The least that an observer must want in order to hear of it, if any can.
     wanted_by: Option<Steps>,
@@ -42,8 +42,8 @@ fn exponents(ty: Type) -> Option<[u64; 2]> {
     Some([low, low << if ty.is_pair() { ty.bits() / 2 } else { 0 }])
 }
 
-impl Outline {
-    pub fn of(op: &Op, slots: &[Slot]) -> Outline {
+impl StepForm {
+    pub fn of(op: &Op, slots: &[Slot]) -> StepForm {
         let (kind, wanted_by) = match op.action {
             Action::Compute(function) if function.operation == Operation::Move => {
                 (StepKind::Copy, Some(Steps::All))
@@ -98,7 +98,7 @@ impl Outline {
                 overwritten |= 1 << index;
             }
         }
-        Outline {
+        StepForm {
             kind,
             wanted_by,
             types,
@@ -129,7 +129,7 @@ impl Run<'_, '_> {
         match &self.worker.recorder {
             Some(recorder)
                 if recorder.steps != Steps::None
-                    && recorder.outlines[pc].is_wanted(recorder.steps) =>
+                    && recorder.forms[pc].is_wanted(recorder.steps) =>
             {
                 self.record_overwritten(pc)
             }
@@ -142,7 +142,7 @@ impl Run<'_, '_> {
     pub fn after_step(&mut self, pc: usize, lanes: u32, recorded: Recorded) {
         if let Some(recorder) = &self.worker.recorder
             && recorder.steps != Steps::None
-            && recorder.outlines[pc].is_wanted(recorder.steps)
+            && recorder.forms[pc].is_wanted(recorder.steps)
         {
             self.report_step(pc, lanes, recorded);
         }
@@ -153,17 +153,17 @@ impl Run<'_, '_> {
         let Some(recorder) = &mut self.worker.recorder else {
             return 0;
         };
-        let (op, outline) = (&self.job.executable.code.ops[pc], &recorder.outlines[pc]);
-        for index in crate::types::bits(outline.overwritten.into()) {
+        let (op, form) = (&self.job.executable.code.ops[pc], &recorder.forms[pc]);
+        for index in crate::types::bits(form.overwritten.into()) {
             let operand = &mut recorder.operands[index];
             record(
                 &self.gang.registers,
                 op.src[index],
-                outline.types[index],
+                form.types[index],
                 operand,
             );
         }
-        outline.overwritten
+        form.overwritten
     }
 
     #[inline(never)]
@@ -174,7 +174,7 @@ impl Run<'_, '_> {
         else {
             return;
         };
-        let (outline, registers) = (&recorder.outlines[pc], &mut self.gang.registers);
+        let (form, registers) = (&recorder.forms[pc], &mut self.gang.registers);
         if recorder.steps == Steps::NonFinite {
             let among = Mask::of_warp(0, lanes);
             let has = |bits| {
@@ -182,7 +182,7 @@ impl Run<'_, '_> {
                     .iter()
                     .any(|&dst| registers.any_has(dst, bits, &among))
             };
-            if !exponents(outline.types[op.src.len()]).is_some_and(has) {
+            if !exponents(form.types[op.src.len()]).is_some_and(has) {
                 return;
             }
         }
@@ -191,7 +191,7 @@ impl Run<'_, '_> {
                 record(
                     registers,
                     reg,
-                    outline.types[index],
+                    form.types[index],
                     &mut recorder.operands[index],
                 );
             }
@@ -200,7 +200,7 @@ impl Run<'_, '_> {
             recorder.operands[..op.src.len() + op.dst.len()].split_at(op.src.len());
         observer.step(&Step {
             site,
-            kind: outline.kind,
+            kind: form.kind,
             op,
             index: pc,
             sources,

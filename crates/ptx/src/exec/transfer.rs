@@ -9,9 +9,9 @@ use super::gang::{Fallible, Run};
 use super::mask::Active;
 use super::memo::{Memo, Memos};
 use super::memory::Request;
+use super::page_locks::PageGuard;
 use super::places::{Element, Places, get};
 use super::registers::Registers;
-use super::turns::Turn;
 use crate::ir::{Access, Op, Reg};
 use crate::lower::Code;
 use crate::observer::AccessKind;
@@ -259,8 +259,9 @@ impl Run<'_, '_> {
                 if self.active.everyone =>
             {
                 let start = request.place(address.base).1;
-                let grid = (self.gang).grid(lattice, start, [address.dx as i64, address.dy as i64]);
-                self.screen_whole_load(access, request, op, space, &grid)
+                let strips =
+                    (self.gang).strips(lattice, start, [address.dx as i64, address.dy as i64]);
+                self.screen_whole_load(access, request, op, space, &strips)
             }
             _ => self.screen_access(access, request, Some(&lattice.clone()), op),
         }
@@ -290,9 +291,9 @@ impl Run<'_, '_> {
             (access.order != Order::Weak).then(|| places.bounds()),
         );
         if request.kind == AccessKind::Store {
-            let _turn = bounds
+            let _guard = bounds
                 .filter(|_| access.space != Some(Space::Shared))
-                .map(Turn::take);
+                .map(PageGuard::take);
             with_element!(access.ty, E => vectors.run(registers, #[inline(always)] |registers| {
                 for (index, &src) in op.src[1..].iter().enumerate() {
                     let places = Places { offset: index * size_of::<E>(), ..places };

@@ -11,7 +11,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::layout::{self, Block};
+use super::layout::{self, BasicBlock};
 use crate::ir::{Constant, Op, Reg, Value};
 
 #[derive(Clone, Copy, Debug)]
@@ -82,7 +82,7 @@ impl Allocator {
     /// are for the `kept` registers, which share theirs with no other.
     pub fn assign(
         &mut self,
-        blocks: &mut [Block],
+        blocks: &mut [BasicBlock],
         values: &[Value],
         kept: &[Reg],
         is_kernel: bool,
@@ -142,7 +142,7 @@ impl Allocator {
 
     fn assign_lasting(
         &mut self,
-        blocks: &mut [Block],
+        blocks: &mut [BasicBlock],
         values: &[Value],
         kept: &[Reg],
     ) -> Vec<Option<Reg>> {
@@ -178,7 +178,7 @@ impl Allocator {
 }
 
 /// Fills in each operation's live set, given the positions at which a bit gains or loses a holder.
-fn mark_live(blocks: &mut [Block], mut changes: Vec<(usize, u8, i32)>) {
+fn mark_live(blocks: &mut [BasicBlock], mut changes: Vec<(usize, u8, i32)>) {
     changes.sort_unstable();
     let mut changes = changes.into_iter().peekable();
     let (mut holders, mut live) = ([0; 64], 0_u64);
@@ -192,7 +192,7 @@ fn mark_live(blocks: &mut [Block], mut changes: Vec<(usize, u8, i32)>) {
 }
 
 /// The first and last position at which each register that is not transient may hold a value.
-fn lifetimes(blocks: &[Block], values: &[Value]) -> Vec<(usize, usize, Reg)> {
+fn lifetimes(blocks: &[BasicBlock], values: &[Value]) -> Vec<(usize, usize, Reg)> {
     let mut spans = vec![(usize::MAX, 0); values.len()];
     let mut lasting = vec![false; values.len()];
     let mut written_at = vec![0; values.len()];

@@ -3,7 +3,7 @@
 //! A lane's number, its row of a shared array and the test of whether it leads its warp depend on
 //! `%tid` and the parameters alone. A host thread computes them once for all the blocks that it runs.
 
-use super::layout::Block;
+use super::layout::BasicBlock;
 use super::simplify::{copied, count};
 use crate::ir::{Action, Constant, Op, Reg, Special, Value};
 
@@ -11,7 +11,7 @@ use crate::ir::{Action, Constant, Op, Reg, Special, Value};
 const MOST: usize = 48;
 
 /// Takes the prologue out of `blocks`. The registers that it writes become constants.
-pub fn prologue(blocks: &mut [Block], values: &mut [Value]) -> Vec<Op> {
+pub fn prologue(blocks: &mut [BasicBlock], values: &mut [Value]) -> Vec<Op> {
     let writes = count(blocks, values.len(), |op| &op.dst);
     let mut prologue = Vec::new();
     for block in blocks {

@@ -8,16 +8,16 @@ use crate::ir::{Action, Op, Regs, Target};
 use crate::translate::Body;
 
 /// Operations that end with the only one that jumps. Its targets are indices of blocks.
-pub type Block = Vec<Op>;
+pub type BasicBlock = Vec<Op>;
 
 /// Loops nested deeper than this are not kept together, which bounds the work.
 const LOOP_DEPTH: usize = 64;
 
-pub fn successors(block: &Block) -> impl Iterator<Item = usize> + use<> {
+pub fn successors(block: &BasicBlock) -> impl Iterator<Item = usize> + use<> {
     block[block.len() - 1].action.successors(None)
 }
 
-pub fn predecessors(blocks: &[Block], among: impl Iterator<Item = usize>) -> Vec<Vec<usize>> {
+pub fn predecessors(blocks: &[BasicBlock], among: impl Iterator<Item = usize>) -> Vec<Vec<usize>> {
     let mut predecessors = vec![Vec::new(); blocks.len()];
     for from in among {
         successors(&blocks[from]).for_each(|to| predecessors[to].push(from));
@@ -25,7 +25,7 @@ pub fn predecessors(blocks: &[Block], among: impl Iterator<Item = usize>) -> Vec
     predecessors
 }
 
-fn retarget(block: &mut Block, new: impl Fn(usize) -> usize) {
+fn retarget(block: &mut BasicBlock, new: impl Fn(usize) -> usize) {
     for target in block
         .last_mut()
         .into_iter()
@@ -45,7 +45,7 @@ fn jump(like: &Op, target: Target) -> Op {
 }
 
 /// The reachable blocks, in order.
-pub fn blocks(body: &Body) -> Vec<Block> {
+pub fn blocks(body: &Body) -> Vec<BasicBlock> {
     let mut blocks = split(body);
     let order = reverse_postorder(&blocks);
     let mut rank = vec![usize::MAX; blocks.len()];
@@ -117,8 +117,8 @@ pub fn blocks(body: &Body) -> Vec<Block> {
         .collect()
 }
 
-fn split(body: &Body) -> Vec<Block> {
-    let (mut blocks, mut current) = (Vec::new(), Block::new());
+fn split(body: &Body) -> Vec<BasicBlock> {
+    let (mut blocks, mut current) = (Vec::new(), BasicBlock::new());
     let mut labelled = vec![0; body.labels];
     for op in &body.ops {
         if let Action::Label(label) = op.action {
@@ -157,7 +157,7 @@ fn split(body: &Body) -> Vec<Block> {
 }
 
 /// Where there is a choice, the order of the text is kept.
-fn reverse_postorder(blocks: &[Block]) -> Vec<usize> {
+fn reverse_postorder(blocks: &[BasicBlock]) -> Vec<usize> {
     let (mut order, mut seen, mut stack) = (Vec::new(), vec![false; blocks.len()], vec![0]);
     seen[0] = true;
     while let Some(&block) = stack.last() {
@@ -174,7 +174,7 @@ fn reverse_postorder(blocks: &[Block]) -> Vec<usize> {
 }
 
 /// Appends the blocks to `ops`, with program counters for targets.
-pub fn flatten(blocks: Vec<Block>, ops: &mut Vec<Op>) {
+pub fn flatten(blocks: Vec<BasicBlock>, ops: &mut Vec<Op>) {
     let first = ops.len();
     let mut starts = Vec::new();
     for (index, mut block) in blocks.into_iter().enumerate() {

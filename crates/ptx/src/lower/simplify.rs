@@ -2,13 +2,13 @@
 //! registers, the steps of an address, and results that nothing uses. It never changes a result or drops an access.
 
 use super::hoist;
-use super::layout::Block;
+use super::layout::BasicBlock;
 use crate::ir::{Action, Constant, Op, Reg, Regs, Value};
 use crate::math::{Flags, Function, Operation};
 use crate::types::Type::{self, *};
 
 /// Returns the function's prologue, which only a kernel has.
-pub fn simplify(blocks: &mut [Block], values: &mut Vec<Value>, is_kernel: bool) -> Vec<Op> {
+pub fn simplify(blocks: &mut [BasicBlock], values: &mut Vec<Value>, is_kernel: bool) -> Vec<Op> {
     propagate_constants(blocks, values);
     propagate_copies(blocks, values.len());
     remove_dead(blocks, values.len());
@@ -35,7 +35,7 @@ pub fn copied(op: &Op) -> Option<Reg> {
 
 /// How often each register appears among the operands that `of` picks. The frame register also has
 /// readers and writers in other functions.
-pub fn count(blocks: &[Block], registers: usize, of: impl Fn(&Op) -> &[Reg]) -> Vec<u32> {
+pub fn count(blocks: &[BasicBlock], registers: usize, of: impl Fn(&Op) -> &[Reg]) -> Vec<u32> {
     let mut counts = vec![0; registers];
     counts[Reg::FRAME.index()] = 2;
     blocks
@@ -47,7 +47,7 @@ pub fn count(blocks: &[Block], registers: usize, of: impl Fn(&Op) -> &[Reg]) -> 
 }
 
 /// A register that is written once, with a constant, is that constant.
-fn propagate_constants(blocks: &mut [Block], values: &mut [Value]) {
+fn propagate_constants(blocks: &mut [BasicBlock], values: &mut [Value]) {
     let writes = count(blocks, values.len(), |op| &op.dst);
     for block in blocks {
         block.retain(|op| {
@@ -77,7 +77,7 @@ fn fold(function: &Function, op: &Op, values: &[Value]) -> Option<u64> {
 }
 
 /// Within a block, a copy's readers read the original while both are unchanged.
-fn propagate_copies(blocks: &mut [Block], registers: usize) {
+fn propagate_copies(blocks: &mut [BasicBlock], registers: usize) {
     let mut written_at = vec![0_usize; registers];
     let mut originals: Vec<Option<Reg>> = vec![None; registers];
     let mut now = 0;
@@ -103,7 +103,7 @@ fn propagate_copies(blocks: &mut [Block], registers: usize) {
 }
 
 /// Within a block, widening, scaling and adding become one multiply-add.
-fn fuse_addresses(blocks: &mut [Block], values: &mut Vec<Value>) {
+fn fuse_addresses(blocks: &mut [BasicBlock], values: &mut Vec<Value>) {
     let mut written_at = vec![0_usize; values.len()];
     let mut start = 0;
     for block in blocks {
@@ -179,7 +179,7 @@ fn fused<'a>(
     })
 }
 
-fn remove_dead(blocks: &mut [Block], registers: usize) {
+fn remove_dead(blocks: &mut [BasicBlock], registers: usize) {
     let mut reads = count(blocks, registers, |op| &op.src);
     for block in blocks.iter_mut().rev() {
         block.reverse();

@@ -2,10 +2,10 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Input, Module};
+use super::{Module, TextNames};
 use crate::error::ParseErrorKind;
 use crate::ir::Symbol;
-use crate::parse::{self, Item, Linkage, Outline, Position, Storage, invalid};
+use crate::parse::{self, Item, Linkage, Outline, Storage, TextPosition, invalid};
 use crate::types::Space;
 
 /// Gives every name in every text its meaning.
@@ -16,14 +16,14 @@ pub struct Linker {
     pending: Vec<Outline>,
 }
 
-fn name_of(item: &Item) -> (&String, Position) {
+fn name_of(item: &Item) -> (&String, TextPosition) {
     match item {
         Item::Variable(declaration) => (&declaration.name, declaration.at),
         Item::Function(signature) => (&signature.name, signature.at),
     }
 }
 
-fn unresolved<T>(at: Position, message: String) -> parse::Result<T> {
+fn unresolved<T>(at: TextPosition, message: String) -> parse::Result<T> {
     Err(parse::Error::new(ParseErrorKind::Unresolved, at, message))
 }
 
@@ -63,7 +63,7 @@ impl Linker {
                 return unresolved(at, format!("`{name}` is already defined in another text"));
             }
         }
-        module.inputs.push(Input {
+        module.inputs.push(TextNames {
             symbols,
             files: std::mem::take(&mut outline.files),
             is_for_debugging: outline.is_for_debugging,

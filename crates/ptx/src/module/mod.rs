@@ -8,7 +8,8 @@ use rustc_hash::FxHashMap;
 use super::error::{Location, ParseError, SourceLine};
 use super::ir::{Constant, FunctionId, InstructionPlace, Symbol, VariableId};
 use super::parse::{
-    self, Cursor, Declaration, Item, Outline, Position, Signature, SourcePlace, Storage, invalid,
+    self, Cursor, Declaration, Item, Outline, Signature, SourcePlace, Storage, TextPosition,
+    invalid,
 };
 use super::translate::{self, Summary};
 use super::types::{Space, Type};
@@ -19,7 +20,7 @@ use link::Linker;
 #[derive(Debug, Default)]
 pub struct Module {
     texts: Vec<String>,
-    pub(super) inputs: Vec<Input>,
+    pub(super) inputs: Vec<TextNames>,
     pub(super) variables: Vec<Variable>,
     pub(super) functions: Vec<Function>,
     /// The functions whose address is taken, which an indirect call may reach.
@@ -34,7 +35,7 @@ pub struct Module {
 
 /// What the names and file numbers in one text mean.
 #[derive(Debug)]
-pub(super) struct Input {
+pub(super) struct TextNames {
     pub symbols: FxHashMap<String, Symbol>,
     pub files: FxHashMap<u32, String>,
     /// Whether its `.target` says `debug`.
@@ -137,7 +138,7 @@ impl Module {
         let mut module = Module::default();
         let reserved = Cursor::new(
             ".shared .align 16 .b8 %reserved_smem[1024];",
-            Position::START,
+            TextPosition::START,
         )
         .declarations();
         assert_eq!(

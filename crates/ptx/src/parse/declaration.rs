@@ -1,6 +1,6 @@
 //! Declarations of registers, variables and parameters, which share one grammar, with initializers.
 
-use super::{Cursor, Kind, Position, Result, invalid};
+use super::{Cursor, Kind, Result, TextPosition, invalid};
 use crate::limits;
 use crate::types::{Space, Type};
 
@@ -16,7 +16,7 @@ pub enum Storage {
 pub struct Declaration {
     pub name: String,
     /// Where the name stands.
-    pub at: Position,
+    pub at: TextPosition,
     pub storage: Storage,
     pub ty: Type,
     /// The elements of `.v2`, `.v4` or `.v8`, else 1.
@@ -76,7 +76,7 @@ pub struct Relocation {
     pub offset: usize,
     pub size: usize,
     pub symbol: String,
-    pub at: Position,
+    pub at: TextPosition,
     pub addend: u64,
     pub shift: u32,
 }

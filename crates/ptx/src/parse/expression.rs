@@ -1,6 +1,6 @@
 //! Literals and constant expressions, which follow C on 64-bit integers and doubles.
 
-use super::{Cursor, Kind, Position, Result, invalid};
+use super::{Cursor, Kind, Result, TextPosition, invalid};
 use crate::types::Type;
 use crate::{limits, math};
 
@@ -32,7 +32,7 @@ impl Number {
     }
 
     /// The bits of this number as a value of type `ty`.
-    pub fn bits(self, ty: Type, at: Position) -> Result<u64> {
+    pub fn bits(self, ty: Type, at: TextPosition) -> Result<u64> {
         Ok(match (self, self.integer(), ty) {
             (Number::Single(value), _, Type::F32 | Type::B32) => value.to_bits().into(),
             (_, _, Type::F32) | (_, None, Type::B32) => (self.float() as f32).to_bits().into(),

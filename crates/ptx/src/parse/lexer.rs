@@ -5,13 +5,13 @@ use super::{Result, invalid};
 
 /// A place in a text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Position {
+pub struct TextPosition {
     pub offset: u32,
     pub line: u32,
 }
 
-impl Position {
-    pub const START: Position = Position { offset: 0, line: 1 };
+impl TextPosition {
+    pub const START: TextPosition = TextPosition { offset: 0, line: 1 };
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +32,7 @@ pub enum Kind {
 pub struct Token<'a> {
     pub kind: Kind,
     pub text: &'a str,
-    pub at: Position,
+    pub at: TextPosition,
 }
 
 /// A text being read, with one token of lookahead.
@@ -55,7 +55,7 @@ const IN_WORD: [bool; 256] = {
 };
 
 impl<'a> Cursor<'a> {
-    pub fn new(text: &'a str, at: Position) -> Cursor<'a> {
+    pub fn new(text: &'a str, at: TextPosition) -> Cursor<'a> {
         let token = Token {
             kind: Kind::End,
             text: "",
@@ -164,7 +164,7 @@ impl<'a> Cursor<'a> {
             _ => &self.text[start..end],
         };
         self.offset = end;
-        let at = Position {
+        let at = TextPosition {
             offset: start as u32,
             line: self.line,
         };

@@ -9,7 +9,7 @@ mod outline;
 
 pub use declaration::{Declaration, Storage};
 pub use expression::Number;
-pub use lexer::{Cursor, Kind, Position, Token};
+pub use lexer::{Cursor, Kind, TextPosition, Token};
 pub use loc::{LocDirective, SourcePlace};
 pub use outline::{Item, Linkage, Outline, Signature, signature};
 
@@ -17,12 +17,12 @@ use super::error::{ParseError, ParseErrorKind};
 
 /// A mistake at a place in a text. It is boxed to keep the results of hot functions small.
 #[derive(Debug)]
-pub struct Error(Box<(ParseErrorKind, Position, String)>);
+pub struct Error(Box<(ParseErrorKind, TextPosition, String)>);
 
 pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
-    pub fn new(kind: ParseErrorKind, at: Position, message: String) -> Error {
+    pub fn new(kind: ParseErrorKind, at: TextPosition, message: String) -> Error {
         Error(Box::new((kind, at, message)))
     }
 
@@ -45,6 +45,6 @@ impl Error {
 
 /// Fails because the text is not valid PTX.
 #[cold]
-pub fn invalid<T>(at: Position, message: impl Into<String>) -> Result<T> {
+pub fn invalid<T>(at: TextPosition, message: impl Into<String>) -> Result<T> {
     Err(Error::new(ParseErrorKind::Invalid, at, message.into()))
 }

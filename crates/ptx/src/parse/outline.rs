@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Cursor, Declaration, Error, Kind, Position, Result, Storage, invalid};
+use super::{Cursor, Declaration, Error, Kind, Result, Storage, TextPosition, invalid};
 use crate::error::ParseErrorKind;
 use crate::limits;
 use crate::types::Space;
@@ -21,7 +21,7 @@ pub struct Outline {
     pub files: FxHashMap<u32, String>,
     pub items: Vec<(Linkage, Item)>,
     /// Each `.alias`, the function that it stands for, and where it says so.
-    pub aliases: Vec<(String, String, Position)>,
+    pub aliases: Vec<(String, String, TextPosition)>,
     /// How many variables were declared as `name<N>`.
     numbered: u32,
 }
@@ -43,13 +43,13 @@ pub enum Item {
 #[derive(Debug)]
 pub struct Signature {
     pub name: String,
-    pub at: Position,
+    pub at: TextPosition,
     pub is_kernel: bool,
     pub results: Vec<Declaration>,
     pub params: Vec<Declaration>,
     pub bounds: Bounds,
     /// Where the body's `{` stands, unless this is a prototype.
-    pub body: Option<Position>,
+    pub body: Option<TextPosition>,
 }
 
 /// What a kernel demands of its launches.
@@ -66,14 +66,14 @@ impl Outline {
     pub fn parse(text: &str) -> Result<Outline> {
         if text.len() > limits::TEXT_BYTES {
             return invalid(
-                Position::START,
+                TextPosition::START,
                 format!(
                     "the text is longer than the limit of {} bytes",
                     limits::TEXT_BYTES
                 ),
             );
         }
-        let mut cursor = Cursor::new(text, Position::START);
+        let mut cursor = Cursor::new(text, TextPosition::START);
         let mut outline = Outline {
             version: version(&mut cursor)?,
             ..Outline::default()

@@ -17,7 +17,7 @@ use crate::types::{Space, Type, window};
 const MAX_CLUES: usize = 16;
 
 /// One element of one access: the index of its operation, and its place in the vector.
-pub type Site = (usize, usize);
+pub type AccessedElement = (usize, usize);
 
 /// Where a value may have come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,7 +27,7 @@ enum Provenance {
     /// The address of the parameter bytes at this offset.
     Parameters(u32),
     /// These bits were loaded there.
-    Loaded(Site),
+    Loaded(AccessedElement),
     /// Arithmetic made these bits.
     Made(Clue),
 }
@@ -103,14 +103,14 @@ pub struct Touch {
     pub action: Action,
     pub access: Access,
     /// For a store, the loads whose bits it may write unchanged.
-    pub copies: Vec<Site>,
+    pub copies: Vec<AccessedElement>,
 }
 
 /// What a pass over the code has found.
 #[derive(Default)]
 pub struct Seen {
-    pub touches: BTreeMap<Site, Touch>,
-    pub clues: FxHashMap<Site, Vec<Clue>>,
+    pub touches: BTreeMap<AccessedElement, Touch>,
+    pub clues: FxHashMap<AccessedElement, Vec<Clue>>,
     /// The pointers that go through `cvta`, which no integer does.
     pub converted: FxHashSet<u32>,
     pub escaped: BTreeSet<u32>,

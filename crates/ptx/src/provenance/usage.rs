@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
 
-use super::flow::{Clue, Seen, Site};
+use super::flow::{AccessedElement, Clue, Seen};
 use crate::ir::Action;
 use crate::lower::Reach;
 use crate::{Kernel, Module, Param, Type, translate};
@@ -97,7 +97,7 @@ impl Seen {
                     .extend(bytes.step_by(8).take(param.size as usize / 8));
             }
         }
-        let mut through: BTreeMap<u32, Vec<(Site, Certainty)>> = self
+        let mut through: BTreeMap<u32, Vec<(AccessedElement, Certainty)>> = self
             .escaped
             .iter()
             .map(|&offset| (offset, Vec::new()))
@@ -121,7 +121,7 @@ impl Seen {
                 .into_iter()
                 .for_each(|offset| through.entry(offset).or_default().push((site, certainty)));
         }
-        let describe = |(offset, sites): (u32, Vec<(Site, Certainty)>)| {
+        let describe = |(offset, sites): (u32, Vec<(AccessedElement, Certainty)>)| {
             let holds_it = |param: &Param| {
                 offset >= param.offset
                     && u64::from(offset) + 8 <= u64::from(param.offset + param.size)
@@ -161,7 +161,7 @@ impl Seen {
     }
 
     /// The type that all these accesses agree on.
-    fn element(&self, sites: impl Iterator<Item = Site>) -> Option<Type> {
+    fn element(&self, sites: impl Iterator<Item = AccessedElement>) -> Option<Type> {
         let (mut floats, mut integer_sizes, mut clues) =
             (FxHashSet::default(), FxHashSet::default(), Vec::new());
         for site in sites {

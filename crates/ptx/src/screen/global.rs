@@ -113,15 +113,15 @@ impl Global {
     #[inline(always)]
     pub fn load_loosely(&mut self, argument: usize, lanes: Lanes<'_>, size: u64) {
         let loose = &mut self.gathered.loose;
-        let grid = match lanes {
-            Lanes::Even(grid) => grid,
+        let strips = match lanes {
+            Lanes::Even(strips) => strips,
             Lanes::Scattered { addresses, .. } => return loose.insert_each(addresses, size),
         };
         if argument >= self.latest.len() {
             self.latest.resize(argument + 1, Ranges::default());
         }
         let latest = &mut self.latest[argument];
-        grid.each_ranges(size, |next| {
+        strips.each_ranges(size, |next| {
             if !latest.extend(&next) {
                 std::mem::replace(latest, next).each(|range| loose.insert(range));
             }

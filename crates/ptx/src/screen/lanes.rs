@@ -37,7 +37,7 @@ impl Strip {
 
 /// Strips that are evenly spaced in their turn.
 #[derive(Clone, Copy)]
-pub struct Grid {
+pub struct Strips {
     pub first: Strip,
     pub rows: u32,
     /// The threads and the bytes from one row to the next.
@@ -45,10 +45,10 @@ pub struct Grid {
     pub step: i64,
 }
 
-impl From<Strip> for Grid {
+impl From<Strip> for Strips {
     #[inline(always)]
-    fn from(first: Strip) -> Grid {
-        Grid {
+    fn from(first: Strip) -> Strips {
+        Strips {
             first,
             rows: 1,
             pitch: 0,
@@ -101,7 +101,7 @@ impl Ranges {
     }
 }
 
-impl Grid {
+impl Strips {
     /// Its lowest address and its highest.
     #[inline(always)]
     fn ends(&self) -> [u64; 2] {
@@ -161,7 +161,7 @@ impl Grid {
 /// The threads of an access, and their addresses.
 #[derive(Clone, Copy)]
 pub enum Lanes<'a> {
-    Even(&'a Grid),
+    Even(&'a Strips),
     /// Some lanes of the warp that starts with `thread`. The others have the address of one of those.
     Scattered {
         thread: u32,
@@ -175,8 +175,8 @@ impl Lanes<'_> {
     #[inline(always)]
     pub fn hull(self, size: u64) -> Range<u64> {
         match self {
-            Lanes::Even(grid) => {
-                let [lowest, highest] = grid.ends();
+            Lanes::Even(strips) => {
+                let [lowest, highest] = strips.ends();
                 lowest..highest + size
             }
             Lanes::Scattered { addresses, .. } => {
@@ -191,11 +191,12 @@ impl Lanes<'_> {
     #[inline(always)]
     pub fn each_strip(self, mut visit: impl FnMut(Strip)) {
         match self {
-            Lanes::Even(grid) => (0..grid.rows).for_each(|row| {
+            Lanes::Even(strips) => (0..strips.rows).for_each(|row| {
                 visit(Strip {
-                    thread: grid.first.thread + row * grid.pitch,
-                    address: (grid.first.address).wrapping_add_signed(grid.step * i64::from(row)),
-                    ..grid.first
+                    thread: strips.first.thread + row * strips.pitch,
+                    address: (strips.first.address)
+                        .wrapping_add_signed(strips.step * i64::from(row)),
+                    ..strips.first
                 })
             }),
             Lanes::Scattered {
@@ -217,7 +218,7 @@ impl Lanes<'_> {
     #[inline(always)]
     pub fn each_range(self, size: u64, mut visit: impl FnMut(Range<u64>)) {
         match self {
-            Lanes::Even(grid) => grid.each_ranges(size, |ranges| ranges.each(&mut visit)),
+            Lanes::Even(strips) => strips.each_ranges(size, |ranges| ranges.each(&mut visit)),
             Lanes::Scattered { addresses, .. } => crate::byte_set::gather(addresses, size, visit),
         }
     }

@@ -18,7 +18,7 @@ use std::ops::Range;
 
 use parking_lot::Mutex;
 
-pub use lanes::{Grid, Lanes, Strip};
+pub use lanes::{Lanes, Strip, Strips};
 pub use survey::Survey;
 
 use crate::exec::Vectors;

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::Verdict;
 use super::copies::{InFlight, Store};
-use super::lanes::{Grid, Lanes};
+use super::lanes::{Lanes, Strips};
 use super::owners::{CONFLICT, Clock, IN_FLIGHT, Owners, UNWRITTEN, Use, Visit};
 use super::runs::{holds, overlap, widen};
 use crate::ir::Copies;
@@ -24,7 +24,7 @@ pub struct Shared {
     /// Around all that has been written since the last barrier, or was in flight then.
     fresh: Range<u64>,
     /// The loads since then that have no tags yet, each with its time and spread, and a range around them.
-    noted: Vec<(Grid, u32, u32)>,
+    noted: Vec<(Strips, u32, u32)>,
     around_noted: Range<u64>,
     /// A stretch where several warps have used every element by atomics since then.
     atomics: Range<u64>,
@@ -121,9 +121,9 @@ impl Shared {
     #[inline(always)]
     pub fn access(&mut self, visit: &Visit<'_>, lanes: Lanes<'_>, hull: Range<u64>) -> Verdict {
         let usage = visit.usage;
-        if let (Use::Read, Lanes::Even(grid), true) = (usage, lanes, self.races) {
+        if let (Use::Read, Lanes::Even(strips), true) = (usage, lanes, self.races) {
             if self.noted.len() < MOST_NOTED && self.is_settled(visit, &hull) {
-                self.noted.push((*grid, visit.time, visit.spread));
+                self.noted.push((*strips, visit.time, visit.spread));
                 widen(&mut self.around_noted, &hull);
                 return Ok(());
             }
@@ -162,14 +162,14 @@ impl Shared {
 
     fn tag_noted(&mut self, visit: &Visit<'_>) {
         let mut noted = std::mem::take(&mut self.noted);
-        for (grid, time, spread) in noted.drain(..) {
+        for (strips, time, spread) in noted.drain(..) {
             let load = Visit {
                 usage: Use::Read,
                 time,
                 spread,
                 ..*visit
             };
-            self.tag(&load, Lanes::Even(&grid));
+            self.tag(&load, Lanes::Even(&strips));
         }
         (self.noted, self.around_noted) = (noted, NOTHING);
     }

@@ -8,7 +8,7 @@ use super::{FRAME_ALIGNMENT, Translator, kernel_offsets};
 use crate::ir::{Access, Action, Reg, Route, Symbol};
 use crate::limits;
 use crate::math::{Function, Operation};
-use crate::parse::{Declaration, Kind, Number, Position, Result, Storage, invalid};
+use crate::parse::{Declaration, Kind, Number, Result, Storage, TextPosition, invalid};
 use crate::types::{Order, Scope, Space, Type};
 
 /// Each result and parameter starts at a multiple of this, and is padded to one.
@@ -145,7 +145,7 @@ impl Translator<'_> {
         })
     }
 
-    fn grow_frame(&mut self, top: u64, at: Position) -> Result<()> {
+    fn grow_frame(&mut self, top: u64, at: TextPosition) -> Result<()> {
         if top > limits::STACK_BYTES {
             return invalid(
                 at,

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::Translator;
 use crate::ir::Lines;
-use crate::module::Input;
+use crate::module::TextNames;
 use crate::parse::{LocDirective, Result, SourcePlace};
 
 /// Whose a source file is.
@@ -79,7 +79,7 @@ impl Lines {
     }
 }
 
-impl Input {
+impl TextNames {
     /// Whose `file` is, as seen from a function in `user_file`.
     pub fn owner(&self, file: u32, user_file: u32) -> Owner {
         match (self.files.get(&file), self.files.get(&user_file)) {

@@ -24,7 +24,7 @@ impl Address {
 }
 
 /// What `ld` and `st` say before their operands.
-struct Transfer {
+struct TransferModifiers {
     space: Option<Space>,
     ty: Type,
     count: usize,
@@ -46,7 +46,7 @@ impl Access {
     }
 }
 
-impl Transfer {
+impl TransferModifiers {
     /// The transfer in pieces of up to four elements, which is what one operation holds. Where a
     /// vector of 32 bytes has `_` for some elements, those are left out.
     fn pieces<'e>(
@@ -70,7 +70,7 @@ impl Transfer {
 }
 
 impl Translator<'_> {
-    fn transfer(&mut self) -> Result<Transfer> {
+    fn transfer(&mut self) -> Result<TransferModifiers> {
         let (space, count) = (self.modifiers.space(), self.modifiers.vector());
         let ty = self.modifiers.ty_if(|ty| {
             ty != Pred && ty.bytes() as usize * count <= 32 && (ty != B128 || count == 1)
@@ -79,7 +79,7 @@ impl Translator<'_> {
         let uncached = self.modifiers.take("cv").then_some(Order::Volatile);
         let order = self.modifiers.order().or(uncached).unwrap_or(Order::Weak);
         let scope = self.modifiers.scope().unwrap_or(Scope::System);
-        Ok(Transfer {
+        Ok(TransferModifiers {
             space,
             ty,
             count,
@@ -95,7 +95,7 @@ impl Translator<'_> {
     }
 
     /// A bit for each element of the coming vector that is `_`, if the transfer may have such.
-    fn sinks(&self, transfer: &Transfer) -> u8 {
+    fn sinks(&self, transfer: &TransferModifiers) -> u8 {
         if transfer.ty.bytes() as usize * transfer.count != 32 {
             return 0;
         }

@@ -28,9 +28,9 @@ use super::ir::{
 };
 use super::limits;
 use super::math::{Function, Operation};
-use super::module::{Input, Module};
+use super::module::{Module, TextNames};
 use super::parse::{
-    self, Cursor, Declaration, Kind, Position, Result, Signature, Storage, Token, invalid,
+    self, Cursor, Declaration, Kind, Result, Signature, Storage, TextPosition, Token, invalid,
 };
 use super::types::{Space, Type};
 use lines::Locs;
@@ -144,7 +144,7 @@ pub fn body_for(module: &Module, id: FunctionId, is_for_stepping: bool) -> Resul
 
 struct Translator<'a> {
     module: &'a Module,
-    input: &'a Input,
+    input: &'a TextNames,
     id: FunctionId,
     signature: &'a Signature,
     text: &'a str,
@@ -173,7 +173,7 @@ struct Translator<'a> {
 }
 
 impl<'a> Translator<'a> {
-    fn function(&mut self, start: Position) -> Result<()> {
+    fn function(&mut self, start: TextPosition) -> Result<()> {
         self.register(true);
         (self.frame, self.stack_top, self.carry) = (
             self.register(true),
@@ -442,7 +442,7 @@ impl<'a> Translator<'a> {
         self.cursor.skip_statement();
     }
 
-    fn begin_instruction(&mut self, at: Position) {
+    fn begin_instruction(&mut self, at: TextPosition) {
         self.body.origins.push(InstructionPlace {
             function: self.id,
             at,

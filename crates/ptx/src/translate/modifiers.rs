@@ -2,7 +2,7 @@
 //! that is left over is a mistake.
 
 use crate::math::{Comparison, Flags, Rounding};
-use crate::parse::{Cursor, Kind, Position, Result, Token, invalid};
+use crate::parse::{Cursor, Kind, Result, TextPosition, Token, invalid};
 use crate::types::{Order, Scope, Space, Type};
 
 /// No instruction that we run has more.
@@ -10,17 +10,17 @@ const MOST: usize = 16;
 
 pub struct Modifiers<'a> {
     opcode: &'a str,
-    at: Position,
+    at: TextPosition,
     words: Vec<Token<'a>>,
     /// Last first.
-    types: Vec<(Type, Position)>,
+    types: Vec<(Type, TextPosition)>,
 }
 
 impl Default for Modifiers<'_> {
     fn default() -> Self {
         Modifiers {
             opcode: "",
-            at: Position::START,
+            at: TextPosition::START,
             words: Vec::new(),
             types: Vec::new(),
         }
@@ -237,7 +237,7 @@ impl<'a> Modifiers<'a> {
     /// Takes every word and type that has a meaning, in their order.
     pub fn pick_all<T>(&mut self, meaning: impl Fn(&str) -> Option<T>) -> Vec<T> {
         let mut found = Vec::new();
-        let mut is_left = |name, at: Position| match meaning(name) {
+        let mut is_left = |name, at: TextPosition| match meaning(name) {
             Some(meant) => {
                 found.push((at.offset, meant));
                 false

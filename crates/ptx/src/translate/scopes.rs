@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use crate::ir::{Reg, Target};
 use crate::limits;
-use crate::parse::{Position, Result, Token, invalid};
+use crate::parse::{Result, TextPosition, Token, invalid};
 use crate::types::{Space, Type};
 
 #[derive(Clone, Copy, Debug)]
@@ -95,7 +95,7 @@ impl<'a> Scopes<'a> {
         self.open.last().map_or(0, |open| open.id)
     }
 
-    pub fn open(&mut self, at: Position) -> Result<()> {
+    pub fn open(&mut self, at: TextPosition) -> Result<()> {
         if self.depth() > limits::SCOPE_DEPTH {
             return invalid(
                 at,
@@ -132,7 +132,7 @@ impl<'a> Scopes<'a> {
         name: &'a str,
         range: Option<u32>,
         binding: Binding,
-        at: Position,
+        at: TextPosition,
     ) -> Result<()> {
         let first_entry = self.open.last().map_or(0, |open| open.first_entry);
         if self

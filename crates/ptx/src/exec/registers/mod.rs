@@ -45,7 +45,7 @@ impl Filled {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Register {
+pub struct RegisterState {
     /// Its value, unless it is a row.
     pub value: Affine,
     pub shape: Shape,
@@ -58,7 +58,7 @@ pub struct Register {
 
 #[derive(Clone)]
 pub struct Registers {
-    registers: Vec<Register>,
+    registers: Vec<RegisterState>,
     lines: Vec<Line>,
     /// A narrow and a wide row that no register owns.
     spare: [u32; 2],
@@ -102,7 +102,7 @@ impl Registers {
                 } else {
                     1
                 }) << usize::from(wide);
-                Register {
+                RegisterState {
                     value: Affine::default(),
                     shape: Shape::Uniform,
                     filled: Filled::Nothing,
@@ -121,14 +121,14 @@ impl Registers {
     }
 
     #[inline(always)]
-    pub fn get(&self, reg: Reg) -> &Register {
+    pub fn get(&self, reg: Reg) -> &RegisterState {
         debug_assert!(reg.index() < self.registers.len());
         // SAFETY: a gang runs only the code whose slots `reset` was given, and each operand is a slot.
         unsafe { self.registers.get_unchecked(reg.index()) }
     }
 
     #[inline(always)]
-    fn get_mut(&mut self, reg: Reg) -> &mut Register {
+    fn get_mut(&mut self, reg: Reg) -> &mut RegisterState {
         debug_assert!(reg.index() < self.registers.len());
         // SAFETY: as above.
         unsafe { self.registers.get_unchecked_mut(reg.index()) }
@@ -228,7 +228,7 @@ impl Registers {
     /// Writes a linear register's value into its row.
     #[inline(never)]
     fn realize(&mut self, reg: Reg) {
-        let Register {
+        let RegisterState {
             row, wide, value, ..
         } = *self.get(reg);
         let repeats = value.dy == 0 && (value.dx == 0 || self.geometry.rows_divide_warps());
@@ -370,7 +370,7 @@ impl Registers {
 
     #[inline(always)]
     fn take_spare(&mut self, reg: Reg, filled: Filled) {
-        let Register { row, wide, .. } = *self.get(reg);
+        let RegisterState { row, wide, .. } = *self.get(reg);
         let row = std::mem::replace(&mut self.spare[usize::from(wide)], row);
         let register = self.get_mut(reg);
         (register.row, register.shape, register.filled) = (row, Shape::Row, filled);
@@ -400,7 +400,7 @@ impl Registers {
     /// Makes a register a whole row, and returns where that is and whether it is wide.
     #[inline(always)]
     fn make_row(&mut self, reg: Reg) -> (Range<usize>, bool) {
-        let Register {
+        let RegisterState {
             row,
             wide,
             filled,

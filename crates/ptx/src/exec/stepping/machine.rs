@@ -55,7 +55,7 @@ impl Tape {
 
 /// All of a run but the device's memory.
 #[derive(Clone, Default)]
-pub struct State {
+pub struct MachineState {
     /// How many operations have run.
     pub time: u64,
     pub resident: Vec<Block>,
@@ -71,7 +71,7 @@ pub struct State {
     running: Option<(usize, Mask)>,
 }
 
-impl State {
+impl MachineState {
     pub fn first(tape: Tape) -> Self {
         Self {
             tape,
@@ -82,7 +82,7 @@ impl State {
 
 pub struct Machine<'a> {
     pub worker: Worker<'a>,
-    pub state: State,
+    pub state: MachineState,
     /// Whether the only resident block has done nothing yet.
     pub is_between_blocks: bool,
     spare: Option<Block>,
@@ -92,7 +92,7 @@ impl<'a> Machine<'a> {
     pub fn new(
         job: &'a Job<'a>,
         observer: Option<&'a mut dyn KernelObserver>,
-        state: State,
+        state: MachineState,
         is_repeat: bool,
     ) -> Self {
         let mut worker = Worker::new(job, observer);
@@ -114,15 +114,15 @@ impl<'a> Machine<'a> {
     }
 
     /// A copy to go on from. Between blocks it holds no registers.
-    pub fn save(&self) -> State {
+    pub fn save(&self) -> MachineState {
         let tape = self.worker.tape.clone().unwrap_or_default();
         match self.is_between_blocks {
-            true => State {
+            true => MachineState {
                 time: self.state.time,
                 next_block: self.state.next_block - 1,
-                ..State::first(tape)
+                ..MachineState::first(tape)
             },
-            false => State {
+            false => MachineState {
                 tape,
                 ..self.state.clone()
             },
@@ -132,7 +132,7 @@ impl<'a> Machine<'a> {
     /// How large that copy would be.
     pub fn bytes(&self) -> usize {
         let blocks = self.state.resident.iter().map(Block::bytes);
-        size_of::<State>() + blocks.filter(|_| !self.is_between_blocks).sum::<usize>()
+        size_of::<MachineState>() + blocks.filter(|_| !self.is_between_blocks).sum::<usize>()
     }
 
     #[inline]

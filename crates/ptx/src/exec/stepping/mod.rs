@@ -18,7 +18,7 @@ use crate::ir::{Action, Reg};
 use crate::lower::{Callee, Provided, Style};
 use crate::{AccessKind, Fault, FaultKind, KernelObserver, Launch, Memory, Outcome, Program};
 use crate::{Space, limits};
-use machine::{Machine, State};
+use machine::{Machine, MachineState};
 use past::Past;
 
 pub use machine::Tape;
@@ -51,7 +51,7 @@ pub struct Stepper<'a> {
 }
 
 struct Checkpoint {
-    state: State,
+    state: MachineState,
     turn: Option<Turn>,
     bytes: usize,
 }
@@ -76,7 +76,7 @@ impl Program {
         let past = Past::new(memory);
         let [job, repeated_job] = [memory, &past]
             .map(|memory| Job::new(self.module(), executable, launch, memory, &Watcher::Stepper));
-        let first = State::first(Tape::starting_at(job.nanoseconds()));
+        let first = MachineState::first(Tape::starting_at(job.nanoseconds()));
         let mut stepper = Stepper {
             job: &job,
             repeated_job: &repeated_job,
@@ -203,7 +203,7 @@ impl<'a> Stepper<'a> {
     /// The same for the first one at which it had ended, if there is one yet.
     pub fn checkpoint_after_block(&self, block: u64) -> Option<u64> {
         let mut states = self.checkpoints.iter().map(|it| &it.state);
-        let is_over = |state: &&State| {
+        let is_over = |state: &&MachineState| {
             state.next_block > block && state.resident.iter().all(|it| it.id.index != block)
         };
         states.find(is_over).map(|it| it.time)

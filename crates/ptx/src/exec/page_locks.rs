@@ -51,15 +51,15 @@ impl Lock {
 }
 
 /// While this lives, no other has any of its pages.
-pub enum Turn {
+pub enum PageGuard {
     /// A bit for each lock.
     Pages(u32),
     Everything,
 }
 
-impl Turn {
+impl PageGuard {
     /// For accesses that start among these addresses of the host, and are aligned to their size.
-    pub fn take(places: RangeInclusive<usize>) -> Turn {
+    pub fn take(places: RangeInclusive<usize>) -> PageGuard {
         let (first, last) = (places.start() / PAGE_BYTES, places.end() / PAGE_BYTES);
         // Each kind of turn takes its own locks before it looks at the other's, so one sees the other.
         if last - first < MOST_PAGES {
@@ -71,25 +71,25 @@ impl Turn {
             let locks = (first..=last).fold(0, |locks, page| locks | 1 << lock(page));
             loop {
                 bits(locks).for_each(|lock| PAGES[lock].take());
-                let turn = Turn::Pages(locks);
+                let guard = PageGuard::Pages(locks);
                 if !EVERYTHING.is_held() {
-                    return turn;
+                    return guard;
                 }
-                drop(turn);
+                drop(guard);
                 EVERYTHING.wait();
             }
         }
         EVERYTHING.take();
         PAGES.iter().for_each(Lock::wait);
-        Turn::Everything
+        PageGuard::Everything
     }
 }
 
-impl Drop for Turn {
+impl Drop for PageGuard {
     fn drop(&mut self) {
         match *self {
-            Turn::Pages(locks) => bits(locks).for_each(|lock| PAGES[lock].release()),
-            Turn::Everything => EVERYTHING.release(),
+            PageGuard::Pages(locks) => bits(locks).for_each(|lock| PAGES[lock].release()),
+            PageGuard::Everything => EVERYTHING.release(),
         }
     }
 }
