@@ -30,7 +30,7 @@ pub struct Screening {
     pub arguments: Vec<Option<Range<u64>>>,
     /// A value that goes to global memory, and has all the bits of one of its masks.
     pub values: Vec<Masks>,
-    /// Whether [`Footprint::read`] is wanted.
+    /// Whether [`Footprint::read`] is wanted. If not, it may lack bytes.
     pub wants_reads: bool,
     /// Whether [`Footprint::inputs`] is.
     pub wants_inputs: bool,

@@ -13,7 +13,7 @@ use super::lanes::{Lanes, Ranges, Strip};
 use super::owners::{Met, Owners, Visit};
 use super::runs::Runs;
 use super::undo::Saver;
-use crate::{Alarm, Footprint};
+use crate::{Alarm, Footprint, Screening};
 
 /// The logarithm of the elements in a page of tags.
 const PAGE: u32 = 8;
@@ -78,7 +78,7 @@ impl Gathered {
     }
 
     /// The footprint, and the first alarm.
-    pub fn conclude(self, races: bool) -> (Footprint, Option<Alarm>) {
+    pub fn conclude(self, screening: &Screening) -> (Footprint, Option<Alarm>) {
         let mut all = Footprint {
             read: self.touched.read.into_set(),
             written: self.touched.written.into_set(),
@@ -89,9 +89,14 @@ impl Gathered {
         };
         let mut loose = self.loose.into_set();
         all.changed.absorb(&mut all.written.clone());
-        let alarm = (self.alarm).or((races && loose.meets(&all.changed)).then_some(Alarm::Race));
-        all.inputs.absorb(&mut loose.clone());
-        all.read.absorb(&mut loose);
+        let races = screening.races && loose.meets(&all.changed);
+        let alarm = self.alarm.or(races.then_some(Alarm::Race));
+        if screening.wants_inputs {
+            all.inputs.absorb(&mut loose.clone());
+        }
+        if screening.wants_reads {
+            all.read.absorb(&mut loose);
+        }
         (all, alarm)
     }
 }

@@ -95,7 +95,7 @@ impl<'a> Trial<'a> {
 
     /// Lets the launch stand, or else puts its memory back as it was.
     pub fn conclude(self, accept: impl FnOnce(&Footprint) -> bool) -> Result<Footprint, Alarm> {
-        let (footprint, alarm) = self.gathered.into_inner().conclude(self.screening.races);
+        let (footprint, alarm) = self.gathered.into_inner().conclude(self.screening);
         match alarm.or_else(|| (!accept(&footprint)).then_some(Alarm::Footprint)) {
             None => Ok(footprint),
             Some(alarm) => {
@@ -121,7 +121,8 @@ pub struct Event<'a> {
 pub struct Screen<'a> {
     pub trial: &'a Trial<'a>,
     vectors: Vectors,
-    /// For each operation, whether it is known to be a load that is of no interest.
+    /// For each operation, whether it is known to be a load that is of no interest. Its duties say so too, but
+    /// every load asks, and this takes one look-up.
     ignored: Vec<bool>,
     /// For each operation, 0, or the number of its duties plus 1.
     numbers: Vec<u32>,

@@ -9,7 +9,7 @@ fn run(ptx: &str) -> Result<u32, FaultKind> {
     let mut device = load(ptx);
     let [fast, plain] = [Program::launch, Program::launch_plain].map(|method| {
         let mut call = Call::new("k", [1; 3], [1; 3]).arg(device.upload(&[1_u32, 20, 300]));
-        call.dynamic_shared = 12;
+        call.dynamic_shared = if ptx.contains(".extern") { 12 } else { 0 };
         match launch(&mut device, &call, 1, method).fault {
             Some(fault) => Err(fault.kind),
             None => Ok(device.read(output(&call))[0]),
