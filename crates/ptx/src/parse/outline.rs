@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Cursor, Declaration, Error, Kind, Position, Result, Storage, invalid};
+use super::{Cursor, Declaration, Error, Kind, Result, Storage, TextPosition, invalid};
 use crate::error::ParseErrorKind;
 use crate::limits;
 use crate::types::Space;
@@ -15,11 +15,13 @@ pub struct Outline {
     pub version: (u32, u32),
     pub target: String,
     pub sm: u32,
+    /// Whether `.target` says `debug`.
+    pub is_for_debugging: bool,
     /// The source files that `.loc` refers to by number.
     pub files: FxHashMap<u32, String>,
     pub items: Vec<(Linkage, Item)>,
     /// Each `.alias`, the function that it stands for, and where it says so.
-    pub aliases: Vec<(String, String, Position)>,
+    pub aliases: Vec<(String, String, TextPosition)>,
     /// How many variables were declared as `name<N>`.
     numbered: u32,
 }
@@ -41,13 +43,13 @@ pub enum Item {
 #[derive(Debug)]
 pub struct Signature {
     pub name: String,
-    pub at: Position,
+    pub at: TextPosition,
     pub is_kernel: bool,
     pub results: Vec<Declaration>,
     pub params: Vec<Declaration>,
     pub bounds: Bounds,
     /// Where the body's `{` stands, unless this is a prototype.
-    pub body: Option<Position>,
+    pub body: Option<TextPosition>,
 }
 
 /// What a kernel demands of its launches.
@@ -64,14 +66,14 @@ impl Outline {
     pub fn parse(text: &str) -> Result<Outline> {
         if text.len() > limits::TEXT_BYTES {
             return invalid(
-                Position::START,
+                TextPosition::START,
                 format!(
                     "the text is longer than the limit of {} bytes",
                     limits::TEXT_BYTES
                 ),
             );
         }
-        let mut cursor = Cursor::new(text, Position::START);
+        let mut cursor = Cursor::new(text, TextPosition::START);
         let mut outline = Outline {
             version: version(&mut cursor)?,
             ..Outline::default()
@@ -95,10 +97,8 @@ impl Outline {
                 .or(word.text.strip_prefix("compute_"));
             match number.and_then(|number| number.trim_end_matches(['a', 'f']).parse().ok()) {
                 Some(sm) => (self.target, self.sm) = (word.text.to_owned(), sm),
-                None if matches!(
-                    word.text,
-                    "debug" | "texmode_unified" | "texmode_independent"
-                ) => {}
+                None if word.text == "debug" => self.is_for_debugging = true,
+                None if matches!(word.text, "texmode_unified" | "texmode_independent") => {}
                 None => return invalid(word.at, format!("unknown target `{}`", word.text)),
             }
             if !cursor.eat(b',') {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::exec::rectangle_reach;
 use crate::{LaneValues, bits};
 
 /// Neighbouring threads whose addresses are evenly spaced.
@@ -36,7 +37,7 @@ impl Strip {
 
 /// Strips that are evenly spaced in their turn.
 #[derive(Clone, Copy)]
-pub struct Grid {
+pub struct Strips {
     pub first: Strip,
     pub rows: u32,
     /// The threads and the bytes from one row to the next.
@@ -44,10 +45,10 @@ pub struct Grid {
     pub step: i64,
 }
 
-impl From<Strip> for Grid {
+impl From<Strip> for Strips {
     #[inline(always)]
-    fn from(first: Strip) -> Grid {
-        Grid {
+    fn from(first: Strip) -> Strips {
+        Strips {
             first,
             rows: 1,
             pitch: 0,
@@ -100,17 +101,34 @@ impl Ranges {
     }
 }
 
-impl Grid {
+impl Strips {
+    /// Its lowest address and its highest.
+    #[inline(always)]
+    fn ends(&self) -> [u64; 2] {
+        let Strip {
+            lanes,
+            address,
+            step,
+            ..
+        } = self.first;
+        let (below, above) =
+            rectangle_reach((step, lanes as usize), (self.step, self.rows as usize));
+        [
+            address.wrapping_add_signed(below),
+            address.wrapping_add_signed(above),
+        ]
+    }
+
     /// Its lowest address, and the stride and count of each direction, the shorter stride first.
     #[inline(always)]
     fn directions(&self) -> (u64, [(u64, u64); 2]) {
         let (across, down) = ((self.first.step, self.first.lanes), (self.step, self.rows));
-        let below = |(step, count): (i64, u32)| step.min(0) * i64::from(count - 1);
+
         let rising = |(step, count): (i64, u32)| match count {
             1 => (0, 1),
             _ => (step.unsigned_abs(), u64::from(count)),
         };
-        let lowest = (self.first.address).wrapping_add_signed(below(across) + below(down));
+        let [lowest, _] = self.ends();
         let (a, b) = (rising(across), rising(down));
         (lowest, if a.0 <= b.0 { [a, b] } else { [b, a] })
     }
@@ -143,7 +161,7 @@ impl Grid {
 /// The threads of an access, and their addresses.
 #[derive(Clone, Copy)]
 pub enum Lanes<'a> {
-    Even(&'a Grid),
+    Even(&'a Strips),
     /// Some lanes of the warp that starts with `thread`. The others have the address of one of those.
     Scattered {
         thread: u32,
@@ -157,12 +175,9 @@ impl Lanes<'_> {
     #[inline(always)]
     pub fn hull(self, size: u64) -> Range<u64> {
         match self {
-            Lanes::Even(grid) => {
-                let across = grid.first.step * i64::from(grid.first.lanes - 1);
-                let down = grid.step * i64::from(grid.rows - 1);
-                let from_first = |by| grid.first.address.wrapping_add_signed(by);
-                from_first(across.min(0) + down.min(0))
-                    ..from_first(across.max(0) + down.max(0)) + size
+            Lanes::Even(strips) => {
+                let [lowest, highest] = strips.ends();
+                lowest..highest + size
             }
             Lanes::Scattered { addresses, .. } => {
                 // Device addresses are far below 2^63, and AVX2 compares only signed numbers.
@@ -176,11 +191,12 @@ impl Lanes<'_> {
     #[inline(always)]
     pub fn each_strip(self, mut visit: impl FnMut(Strip)) {
         match self {
-            Lanes::Even(grid) => (0..grid.rows).for_each(|row| {
+            Lanes::Even(strips) => (0..strips.rows).for_each(|row| {
                 visit(Strip {
-                    thread: grid.first.thread + row * grid.pitch,
-                    address: (grid.first.address).wrapping_add_signed(grid.step * i64::from(row)),
-                    ..grid.first
+                    thread: strips.first.thread + row * strips.pitch,
+                    address: (strips.first.address)
+                        .wrapping_add_signed(strips.step * i64::from(row)),
+                    ..strips.first
                 })
             }),
             Lanes::Scattered {
@@ -202,7 +218,7 @@ impl Lanes<'_> {
     #[inline(always)]
     pub fn each_range(self, size: u64, mut visit: impl FnMut(Range<u64>)) {
         match self {
-            Lanes::Even(grid) => grid.each_ranges(size, |ranges| ranges.each(&mut visit)),
+            Lanes::Even(strips) => strips.each_ranges(size, |ranges| ranges.each(&mut visit)),
             Lanes::Scattered { addresses, .. } => crate::byte_set::gather(addresses, size, visit),
         }
     }

@@ -24,7 +24,7 @@ impl Address {
 }
 
 /// What `ld` and `st` say before their operands.
-struct Transfer {
+struct TransferModifiers {
     space: Option<Space>,
     ty: Type,
     count: usize,
@@ -36,7 +36,7 @@ struct Transfer {
 
 impl Access {
     /// The piece from the element at `index` on, where this is to a vector of `count`.
-    fn piece(self, index: usize, count: usize) -> Access {
+    pub(super) fn piece(self, index: usize, count: usize) -> Access {
         let bytes = self.ty.bytes() as usize;
         Access {
             offset: self.offset.wrapping_add((index * bytes) as u64),
@@ -46,7 +46,7 @@ impl Access {
     }
 }
 
-impl Transfer {
+impl TransferModifiers {
     /// The transfer in pieces of up to four elements, which is what one operation holds. Where a
     /// vector of 32 bytes has `_` for some elements, those are left out.
     fn pieces<'e>(
@@ -70,7 +70,7 @@ impl Transfer {
 }
 
 impl Translator<'_> {
-    fn transfer(&mut self) -> Result<Transfer> {
+    fn transfer(&mut self) -> Result<TransferModifiers> {
         let (space, count) = (self.modifiers.space(), self.modifiers.vector());
         let ty = self.modifiers.ty_if(|ty| {
             ty != Pred && ty.bytes() as usize * count <= 32 && (ty != B128 || count == 1)
@@ -79,7 +79,7 @@ impl Translator<'_> {
         let uncached = self.modifiers.take("cv").then_some(Order::Volatile);
         let order = self.modifiers.order().or(uncached).unwrap_or(Order::Weak);
         let scope = self.modifiers.scope().unwrap_or(Scope::System);
-        Ok(Transfer {
+        Ok(TransferModifiers {
             space,
             ty,
             count,
@@ -95,7 +95,7 @@ impl Translator<'_> {
     }
 
     /// A bit for each element of the coming vector that is `_`, if the transfer may have such.
-    fn sinks(&self, transfer: &Transfer) -> u8 {
+    fn sinks(&self, transfer: &TransferModifiers) -> u8 {
         if transfer.ty.bytes() as usize * transfer.count != 32 {
             return 0;
         }
@@ -120,10 +120,14 @@ impl Translator<'_> {
     }
 
     pub(super) fn load(&mut self) -> Result<()> {
-        let transfer = self.transfer()?;
+        let mut transfer = self.transfer()?;
         let (ty, sinks) = (transfer.ty, self.sinks(&transfer));
         let dst = self.destinations(ty, transfer.count, true)?;
         let mut address = self.address(transfer.space)?;
+        if address.space == Some(Space::Const) {
+            // No kernel writes there, so there is nothing to be ordered with.
+            transfer.order = Order::Weak;
+        }
         let (offset, size) = (address.offset, u64::from(ty.bytes()));
         if address
             .parameter_end
@@ -146,15 +150,23 @@ impl Translator<'_> {
         self.cache_policy(transfer.has_policy)
     }
 
+    /// The address of an instruction that writes.
+    pub(super) fn writable_address(&mut self, space: Option<Space>) -> Result<Address> {
+        let at = self.cursor.token.at;
+        let address = self.address(space)?;
+        match address.space {
+            Some(space @ (Space::Const | Space::Param)) => {
+                invalid(at, format!("a kernel cannot store to its {space} memory"))
+            }
+            _ => Ok(address),
+        }
+    }
+
     pub(super) fn store(&mut self) -> Result<()> {
         // Like every asynchronous operation here, it completes at once.
         self.modifiers.take("async");
         let transfer = self.transfer()?;
-        let at = self.cursor.token.at;
-        let address = self.address(transfer.space)?;
-        if let Some(space @ (Space::Const | Space::Param)) = address.space {
-            return invalid(at, format!("a kernel cannot store to its {space} memory"));
-        }
+        let address = self.writable_address(transfer.space)?;
         let (ty, sinks) = (transfer.ty, self.sinks(&transfer));
         let values = if sinks == 0 {
             self.sources(ty, transfer.count, true)?
@@ -213,7 +225,7 @@ impl Translator<'_> {
         } else {
             Elements::new(&[])
         };
-        let address = self.address(space)?;
+        let address = self.writable_address(space)?;
         let values = self.sources(ty, count, false)?;
         let replacement = if operation == CompareAndSwap {
             Some(self.source(ty)?)
@@ -322,7 +334,7 @@ impl Translator<'_> {
         let (space, ty) = (self.modifiers.space(), self.modifiers.ty(&[B64])?);
         let order = self.modifiers.order().unwrap_or(order);
         let scope = self.modifiers.scope().unwrap_or(Scope::Block);
-        let address = self.address(space)?;
+        let address = self.writable_address(space)?;
         Ok((
             Access {
                 order,

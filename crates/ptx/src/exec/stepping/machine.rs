@@ -12,6 +12,7 @@ use crate::exec::block::Block;
 use crate::exec::gang::{Fallible, Next, Run, Status};
 use crate::exec::grid::{Job, Worker};
 use crate::exec::mask::Mask;
+use crate::exec::rounds::Rounds;
 use crate::observer::KernelObserver;
 
 /// By how much the device's clocks advance with each operation. No host is that fast, so they never run ahead.
@@ -54,14 +55,13 @@ impl Tape {
 
 /// All of a run but the device's memory.
 #[derive(Clone, Default)]
-pub struct State {
+pub struct MachineState {
     /// How many operations have run.
     pub time: u64,
     pub resident: Vec<Block>,
     pub next_block: u64,
     tape: Tape,
-    spinning_rounds: u32,
-    has_spun: bool,
+    rounds: Rounds,
     /// Whose turn it is: which resident block, and which of its warps.
     block: usize,
     gang: usize,
@@ -71,7 +71,7 @@ pub struct State {
     running: Option<(usize, Mask)>,
 }
 
-impl State {
+impl MachineState {
     pub fn first(tape: Tape) -> Self {
         Self {
             tape,
@@ -82,7 +82,7 @@ impl State {
 
 pub struct Machine<'a> {
     pub worker: Worker<'a>,
-    pub state: State,
+    pub state: MachineState,
     /// Whether the only resident block has done nothing yet.
     pub is_between_blocks: bool,
     spare: Option<Block>,
@@ -92,7 +92,7 @@ impl<'a> Machine<'a> {
     pub fn new(
         job: &'a Job<'a>,
         observer: Option<&'a mut dyn KernelObserver>,
-        state: State,
+        state: MachineState,
         is_repeat: bool,
     ) -> Self {
         let mut worker = Worker::new(job, observer);
@@ -114,15 +114,15 @@ impl<'a> Machine<'a> {
     }
 
     /// A copy to go on from. Between blocks it holds no registers.
-    pub fn save(&self) -> State {
+    pub fn save(&self) -> MachineState {
         let tape = self.worker.tape.clone().unwrap_or_default();
         match self.is_between_blocks {
-            true => State {
+            true => MachineState {
                 time: self.state.time,
                 next_block: self.state.next_block - 1,
-                ..State::first(tape)
+                ..MachineState::first(tape)
             },
-            false => State {
+            false => MachineState {
                 tape,
                 ..self.state.clone()
             },
@@ -132,7 +132,7 @@ impl<'a> Machine<'a> {
     /// How large that copy would be.
     pub fn bytes(&self) -> usize {
         let blocks = self.state.resident.iter().map(Block::bytes);
-        size_of::<State>() + blocks.filter(|_| !self.is_between_blocks).sum::<usize>()
+        size_of::<MachineState>() + blocks.filter(|_| !self.is_between_blocks).sum::<usize>()
     }
 
     #[inline]
@@ -202,35 +202,29 @@ impl<'a> Machine<'a> {
 
     fn end_block_turn(&mut self, status: Status) {
         let state = &mut self.state;
+        state.rounds.note(status);
         if status == Status::Done {
             let block = state.resident.remove(state.block);
-            (self.worker.observer.iter_mut()).for_each(|it| it.block_end(block.id));
-            (self.spare, state.spinning_rounds) = (Some(block), 0);
+            self.worker.end_block(&block);
+            self.spare = Some(block);
         } else {
             state.block += 1;
-            state.has_spun |= status == Status::Spinning;
         }
         if state.block == state.resident.len() {
-            state.spinning_rounds = (state.spinning_rounds).saturating_add(state.has_spun.into());
-            (state.block, state.has_spun) = (0, false);
+            state.block = 0;
             self.begin_round();
         }
     }
 
     fn begin_round(&mut self) {
         let (state, job) = (&mut self.state, self.worker.job);
-        if !job.wants_block(state.resident.len(), state.spinning_rounds) {
-            return;
-        }
-        state.spinning_rounds = 0;
-        if state.next_block < job.blocks {
+        if state.rounds.begin(job.launch, state.resident.len()) && state.next_block < job.blocks {
             let mut block = self.spare.take().unwrap_or_else(|| {
                 let mut block = Block::default();
                 block.prepare(job);
                 block
             });
-            block.start(job, state.next_block);
-            (self.worker.observer.iter_mut()).for_each(|it| it.block_start(block.id));
+            self.worker.start_block(&mut block, state.next_block);
             self.is_between_blocks = state.resident.is_empty();
             state.next_block += 1;
             state.resident.push(block);
