@@ -64,7 +64,7 @@ pub(crate) fn wrap(text: &str) -> Vec<String> {
     lines
 }
 
-/// The keys, parted as the table parts them.
+/// The keys, in the sections of the table.
 pub(crate) fn sections() -> impl Iterator<Item = &'static [Key]> {
     Key::ALL.chunk_by(|a, b| a.spec().section == b.spec().section)
 }
@@ -226,11 +226,15 @@ pub fn reference() -> String {
     let mut page = String::from(
         "<!-- Generated from crates/core/src/config/keys.rs by `OCANNL_TOOL_BLESS=1 cargo test generated`. -->\n\
          # Keys\n\n\
-         Each key is a line in a config file, a variable (`OCANNL_LOG_LEVEL`) and a flag\n\
-         (`--ocannl_log_level`). [Configuration](configuration.md) says which of them wins.\n\n\
-         A key marked *bare* is also a flag of your program without the prefix (`--log-level`). One\n\
-         marked *live* can change while the program runs. One marked *kernel* can also stand in a\n\
-         [kernel's table](configuration.md#settings-for-some-kernels).\n",
+         This page lists every setting. You can give each one as a line in a config file (`log_level=2`), as a\n\
+         variable (`OCANNL_LOG_LEVEL=2`) or as a flag (`--ocannl_log_level=2`). [Configuration](configuration.md)\n\
+         says which of those wins.\n\n\
+         Some keys have marks after their names:\n\n\
+         - *bare*: your program also takes the flag without the prefix, as in `--log-level=2`.\n\
+         - *live*: the value can [change while the program runs](configuration.md#changes-while-the-program-runs).\n\
+         - *kernel*: the key can also be [set for some kernels only](configuration.md#settings-for-some-kernels).\n\n\
+         A *discovered* file is one that was found in the working directory or above it. Such a file\n\
+         [is not trusted](configuration.md#trust) with the keys that load code.\n",
     );
     for keys in sections() {
         page += &format!(
@@ -265,8 +269,8 @@ pub fn reference() -> String {
         .chain(INERT_KEYS.iter().map(|key| format!("`{key}`")))
         .collect();
     let inert = format!(
-        "These are accepted, so that one file can serve both projects, and have no effect here: {}. The \
-         same goes for OCANNL's built-in profiles, `{}`.",
+        "So that one file can serve both projects, these keys of OCANNL's are accepted, but have no effect \
+         here: {}. The same goes for OCANNL's built-in profiles, `{}`.",
         keys.join(", "),
         INERT_PROFILES.join("`, `"),
     );
