@@ -93,6 +93,29 @@ impl Glob {
     }
 }
 
+/// The entries of a comma list of kernels, trimmed, without the empty ones.
+///
+/// A comma between `<` and its `>` is part of a name, as in `gemm<float, 4>`. A `<` that is never
+/// closed, as in the glob `gemm<*`, protects no comma.
+pub fn split_list(list: &str) -> impl Iterator<Item = &str> {
+    let (mut commas, mut open) = (Vec::new(), Vec::new());
+    for (offset, byte) in list.bytes().enumerate() {
+        match byte {
+            b',' => commas.push(offset),
+            b'<' => open.push(commas.len()),
+            b'>' if let Some(outside) = open.pop() => commas.truncate(outside),
+            _ => {}
+        }
+    }
+    let mut start = 0;
+    let entries = commas.into_iter().chain([list.len()]).map(move |end| {
+        let entry = &list[start..end];
+        start = end + 1;
+        entry.trim()
+    });
+    entries.filter(|entry| !entry.is_empty())
+}
+
 impl PartialEq for Glob {
     fn eq(&self, other: &Self) -> bool {
         self.text == other.text
@@ -128,6 +151,18 @@ mod tests {
         assert_eq!(good.map(picks), [true; 5]);
         let bad = ["scale", "ops::scale<vec", "ops::scale<float>", "ops", ""];
         assert_eq!(bad.map(picks), [false; 5]);
+    }
+
+    #[test]
+    fn a_list_is_split_only_outside_template_arguments() {
+        for (list, entries) in [
+            (" a, b ,,", &["a", "b"][..]),
+            ("a<b<1, 2>, 3>,c<*,*>", &["a<b<1, 2>, 3>", "c<*,*>"]),
+            ("a<*,b<1,2>,c<*", &["a<*", "b<1,2>", "c<*"]),
+            ("*int>,b", &["*int>", "b"]),
+        ] {
+            assert_eq!(Vec::from_iter(split_list(list)), entries);
+        }
     }
 
     #[test]

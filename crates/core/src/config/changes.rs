@@ -1,8 +1,6 @@
 //! Values that a program gives from code: its defaults, and changes while it runs.
 
-use std::ffi::OsString;
 use std::fmt::Display;
-use std::path::Path;
 
 use super::diagnostic::{Diagnostic, Error};
 use super::keys::{Key, Settings};
@@ -20,7 +18,7 @@ use super::raw::RawSetting;
 /// let values = Values::new().set(Key::log_level, Level::DEBUG).set("log_channels", "memory+kernel");
 /// ```
 #[derive(Clone, Debug, Default)]
-pub struct Values(Vec<(String, OsString)>);
+pub struct Values(Vec<(String, String)>);
 
 impl Values {
     /// No values.
@@ -31,14 +29,7 @@ impl Values {
     /// Adds a value. It is checked when it is used.
     #[must_use]
     pub fn set(mut self, key: impl Display, value: impl Display) -> Self {
-        self.0.push((key.to_string(), value.to_string().into()));
-        self
-    }
-
-    /// Adds a path, which need not be UTF-8.
-    #[must_use]
-    pub fn set_path(mut self, key: impl Display, path: impl AsRef<Path>) -> Self {
-        self.0.push((key.to_string(), path.as_ref().into()));
+        self.0.push((key.to_string(), value.to_string()));
         self
     }
 
@@ -51,7 +42,7 @@ impl Values {
     ) -> Layer {
         let mut entries = Vec::new();
         for (key, value) in &self.0 {
-            let entry = RawSetting::new(key, value, origin.clone());
+            let entry = RawSetting::new(key, value.as_ref(), origin.clone());
             match &entry.name {
                 Name::Unknown(_) => report.push(
                     Diagnostic::error(format!("unknown key `{key}` ({origin})"))

@@ -67,7 +67,7 @@ fn parse_line(
         value_span = value_span.start + 1..value_span.start + 1 + inner.len();
     } else if let Name::App(_) = name {
         // A colour such as `#ff0000` is a value.
-        let comment = value.find(" #").into_iter().chain(value.find("\t#")).min();
+        let comment = comments_in(value).find(|&at| at > 0 || value.starts_with("# "));
         let end = comment.unwrap_or(value.len());
         value_span = trim(text, value_span.start..value_span.start + end);
     } else if let Name::Key(key) = name {
@@ -82,7 +82,7 @@ fn parse_line(
         } else if !key.spec().shape.is_free_text() {
             let end = value.find('#').unwrap_or(value.len());
             value_span = trim(text, value_span.start..value_span.start + end);
-        } else if let Some(comment) = comment_in(value) {
+        } else if let Some(comment) = comments_in(value).next() {
             report.push(
                 Diagnostic::warning(format!(
                     "this `#` is part of the value of `{key}`, which is free text"
@@ -110,10 +110,10 @@ fn quoted(value: &str) -> Option<&str> {
     (rest.is_empty() || rest.starts_with('#')).then_some(inner)
 }
 
-/// Where something that looks like a comment starts.
-fn comment_in(value: &str) -> Option<usize> {
-    let mut marks = value.match_indices('#').map(|(offset, _)| offset);
-    marks.find(|&offset| offset == 0 || value[..offset].ends_with(char::is_whitespace))
+/// Each place where something that looks like a comment starts.
+fn comments_in(value: &str) -> impl Iterator<Item = usize> {
+    let marks = value.match_indices('#').map(|(offset, _)| offset);
+    marks.filter(|&offset| offset == 0 || value[..offset].ends_with(char::is_whitespace))
 }
 
 fn trim(text: &Text, span: Range<usize>) -> Range<usize> {

@@ -9,7 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use super::diagnostic::Diagnostic;
 use super::keys::Key;
 use super::layer::{Anchor, Layer};
-use super::names::{Name, normalize};
+use super::names::Name;
 use super::origin::Origin;
 use super::owner::is_a_strangers;
 use super::raw::RawSetting;
@@ -218,11 +218,7 @@ fn admit(
         if entry.is_unset() || matches!(entry.name, Name::Unknown(_)) {
             return true;
         }
-        let profile = match &entry.origin {
-            Origin::File { profile, .. } => profile.as_deref().map(normalize),
-            _ => None,
-        };
-        match first_lines.entry((profile, entry.full_name())) {
+        match first_lines.entry((entry.origin.profile(), entry.full_name())) {
             Slot::Vacant(slot) => drop(slot.insert(line_of(&entry.origin))),
             Slot::Occupied(first) => {
                 let twice = Diagnostic::error(format!("`{}` is set twice", entry.full_name()));
@@ -278,15 +274,7 @@ fn objection(key: Key, entry: &RawSetting, trust: Trust) -> Option<Diagnostic> {
                 key.variable()
             ),
         )
-    } else if spec.outside_profiles
-        && matches!(
-            entry.origin,
-            Origin::File {
-                profile: Some(_),
-                ..
-            }
-        )
-    {
+    } else if spec.outside_profiles && entry.origin.profile().is_some() {
         ignored("a profile", "move it to the top of the file".to_owned())
     } else {
         None

@@ -15,9 +15,8 @@ use super::value::Shape;
 /// Our flags, parsed by clap.
 ///
 /// With the `clap` feature this is a `clap::Args`. Flatten it after the program's own arguments
-/// and subcommands:
-/// where the program has a flag of the same name, such as `--backend`, ours keeps only its
-/// prefixed form.
+/// and subcommands. Where the program has a flag of the same name, such as `--backend`, ours keeps
+/// only its prefixed form.
 ///
 /// ```
 /// # #[cfg(feature = "clap")] {
@@ -40,7 +39,7 @@ use super::value::Shape;
 #[derive(Clone, Debug, Default)]
 pub struct Flags(pub(super) Vec<RawSetting>);
 
-/// A command line, parted into ours and the program's.
+/// A command line, split into ours and the program's.
 #[derive(Default)]
 pub(super) struct Scan {
     pub entries: Vec<RawSetting>,

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use serde_json::Value as Json;
 
 use super::value::{Invalid, Shape, Value};
-use crate::glob::{Glob, KernelName};
+use crate::glob::{Glob, KernelName, split_list};
 
 /// Names in which `*` and `?` are wildcards. None is empty.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,11 +31,8 @@ impl Value for Globs {
     const SHAPE: Shape = Shape::Table;
 
     fn parse(text: &str) -> Result<Self, Invalid> {
-        let globs = text
-            .split(',')
-            .map(str::trim)
-            .filter(|glob| !glob.is_empty());
-        let (texts, globs) = globs.map(|it| (it.to_owned(), Glob::new(it))).unzip();
+        let entries = split_list(text);
+        let (texts, globs) = entries.map(|it| (it.to_owned(), Glob::new(it))).unzip();
         Ok(Self(texts, globs))
     }
 

@@ -26,7 +26,7 @@ pub(super) struct KernelTables {
 impl KernelTables {
     pub fn of(layers: &[Layer]) -> Self {
         let mut tables = Self::default();
-        for Setting { raw, .. } in layers.iter().flat_map(Layer::by_weight) {
+        for Setting { raw, .. } in layers.iter().flat_map(Layer::by_rank) {
             let Some(glob) = &raw.kernels else { continue };
             match tables.globs.iter_mut().find(|(known, _)| known == glob) {
                 Some((_, origin)) => origin.clone_from(&raw.origin),

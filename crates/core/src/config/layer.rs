@@ -9,7 +9,7 @@ use figment::{Metadata, Profile, Provider};
 
 use super::diagnostic::Diagnostic;
 use super::keys::Key;
-use super::names::{Name, normalize};
+use super::names::Name;
 use super::node;
 use super::origin::Origin;
 use super::raw::RawSetting;
@@ -53,10 +53,7 @@ impl PartialEq for Setting {
 
 impl Setting {
     pub fn new(raw: RawSetting, value: Node) -> Arc<Self> {
-        let profile = match &raw.origin {
-            Origin::File { profile, .. } => profile.as_deref().map(normalize),
-            _ => None,
-        };
+        let profile = raw.origin.profile();
         Arc::new(Self {
             raw,
             value,
@@ -118,8 +115,8 @@ impl Layer {
         }
     }
 
-    /// The settings that count, the weightiest first.
-    pub fn by_weight(&self) -> impl Iterator<Item = &Setting> {
+    /// The settings that count, the one that wins first.
+    pub fn by_rank(&self) -> impl Iterator<Item = &Setting> {
         let latest_first = || self.settings.iter().rev().map(|it| &**it);
         let chosen = latest_first().filter(|it| it.profile.is_some() && it.profile == self.chosen);
         chosen.chain(latest_first().filter(|it| it.profile.is_none()))
@@ -127,7 +124,7 @@ impl Layer {
 
     /// Whether it says `root=true`, which is needed before anything is merged.
     pub fn is_root(&self) -> bool {
-        let mut settings = self.by_weight();
+        let mut settings = self.by_rank();
         settings.any(|it| it.raw.name == Name::Key(Key::root) && it.value.to_bool() == Some(true))
     }
 }
@@ -190,7 +187,7 @@ impl Provider for Layer {
                 let path = it.path();
                 (1..=keys.len()).any(|parts| path.ends_with(&keys[..parts]))
             };
-            match layer.by_weight().find(is_meant) {
+            match layer.by_rank().find(is_meant) {
                 Some(Setting { raw, .. }) => format!("{} ({})", raw.full_name(), raw.origin),
                 None => keys.join("."),
             }

@@ -4,7 +4,6 @@ use std::mem::discriminant;
 use std::path::Path;
 
 use super::keys::{Key, Settings};
-use super::names::Name;
 use crate::logging::{Escaped, Level};
 
 impl Settings {
@@ -28,13 +27,9 @@ impl Settings {
         if self.log_config_sourcing && self.log_level != Level::OFF {
             let set = Key::ALL.iter().filter(|&&key| self.is_set(key));
             lines.extend(set.map(|&key| format!("{key}={} ({})", self.get(key), self.origin(key))));
-            let others = self.merged.histories.iter().filter_map(|(name, history)| {
-                let is_other =
-                    name.starts_with("kernel.") || matches!(Name::new(name), Name::App(_));
-                let winner = history.first().filter(|_| is_other)?;
-                Some(format!("{name}={} ({})", winner.value(), winner.origin()))
-            });
-            lines.extend(others);
+            for (name, winner) in self.app_keys().chain(self.kernel_keys()) {
+                lines.push(format!("{name}={} ({})", winner.value(), winner.origin()));
+            }
         }
         lines.extend(self.held_back());
         lines.iter().map(|line| Escaped(line).to_string()).collect()

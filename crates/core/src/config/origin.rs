@@ -6,6 +6,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::names::normalize;
 use crate::logging::Escaped;
 
 /// Where a value came from, from the highest source to the lowest.
@@ -33,6 +34,24 @@ pub enum Origin {
     Program,
     /// Our own default.
     Default,
+}
+
+impl Origin {
+    /// The profile that the value is in, in its plain spelling.
+    pub(super) fn profile(&self) -> Option<String> {
+        match self {
+            Self::File { profile, .. } => profile.as_deref().map(normalize),
+            _ => None,
+        }
+    }
+
+    /// Itself in brackets, to end a message with, unless the excerpt under that message shows it.
+    pub(super) fn unless_evident(&self) -> String {
+        match self {
+            Self::Code | Self::Program | Self::Run(_) => format!(" ({self})"),
+            _ => String::new(),
+        }
+    }
 }
 
 impl fmt::Display for Origin {

@@ -26,6 +26,12 @@ fn range(text: &str) -> Option<(u64, u64)> {
     (first <= last).then_some((first, last))
 }
 
+/// Whether `part`, which follows a comma, starts as the second half of `10,000` does. Read as a list,
+/// that would pick launch 10 without a word.
+fn continues_a_number(part: &str) -> bool {
+    part.starts_with('0') && part.bytes().take_while(u8::is_ascii_digit).count() == 3
+}
+
 impl Value for Ranges {
     const SHAPE: Shape = Shape::Table;
 
@@ -34,6 +40,10 @@ impl Value for Ranges {
         for part in text.split(',') {
             let span = start..start + part.len();
             start = span.end + 1;
+            if span.start > 0 && continues_a_number(part) {
+                let reason = "a comma starts a new number, so write no thousands separator";
+                return Err(Invalid::because(reason).at(span));
+            }
             if !part.trim().is_empty() {
                 ranges.push(range(part).ok_or_else(|| Invalid::default().at(span))?);
             }

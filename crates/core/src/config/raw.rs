@@ -131,10 +131,7 @@ impl RawSetting {
             .and_then(|part| value.get(part))
             .unwrap_or(value);
         let spec = key.spec();
-        let place = match &self.origin {
-            Origin::Code | Origin::Program | Origin::Run(_) => format!(" ({})", self.origin),
-            _ => String::new(),
-        };
+        let place = self.origin.unless_evident();
         Diagnostic::error(format!("invalid value {} for `{key}`{place}", quote(value)))
             .at(self.excerpt(span, invalid.reason))
             .help(format!("expected {}", spec.expected()))
@@ -158,9 +155,16 @@ impl RawSetting {
             _ => ("key", nearest.map(str::to_owned)),
         };
         let unknown = Diagnostic::warning(format!("unknown {what} {written}")).at(self.at_name());
-        match nearest {
-            Some(_) => unknown.suggest(nearest),
-            None => unknown.help("`ocannl-debug config` lists the keys"),
+        match (self.name.as_str().split('.').next(), &nearest) {
+            (Some("kernel" | "kernels"), _) => unknown.help(
+                "a kernel's keys go under `[kernel.\"NAME\"]` in TOML, and are written \
+                 `kernel.NAME.KEY=VALUE` elsewhere",
+            ),
+            (Some("app"), _) => unknown.help(
+                "the program's keys go under `[app]` in TOML, and are written `app.KEY=VALUE` elsewhere",
+            ),
+            (_, Some(_)) => unknown.suggest(nearest),
+            (_, None) => unknown.help("`ocannl-debug config` lists the keys"),
         }
     }
 }

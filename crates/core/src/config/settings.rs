@@ -113,16 +113,31 @@ impl Settings {
             .unwrap_or_default()
     }
 
+    /// The program's own keys that are set, each by its full name and with the value in force.
+    #[doc(hidden)]
+    pub fn app_keys(&self) -> impl Iterator<Item = (&str, &Assignment)> {
+        self.winners().filter(|(name, _)| name.starts_with("app."))
+    }
+
+    /// The same for the keys in kernels' tables.
+    #[doc(hidden)]
+    pub fn kernel_keys(&self) -> impl Iterator<Item = (&str, &Assignment)> {
+        self.winners()
+            .filter(|(name, _)| name.starts_with("kernel."))
+    }
+
+    fn winners(&self) -> impl Iterator<Item = (&str, &Assignment)> {
+        let histories = self.merged.histories.iter();
+        histories.filter_map(|(name, history)| Some((name.as_str(), history.first()?)))
+    }
+
     /// What was set but has no effect here: OCANNL's other keys, and its built-in profiles.
     #[doc(hidden)]
     pub fn inert(&self) -> impl Iterator<Item = (&str, &Assignment)> {
-        let histories = self.merged.histories.iter();
-        histories
-            .filter(|(name, _)| match Name::new(name) {
-                Name::Key(key) => key == Key::profile && self.provenance.inert_profile,
-                name => matches!(name, Name::Inert(_)),
-            })
-            .filter_map(|(name, history)| Some((name.as_str(), history.first()?)))
+        self.winners().filter(|(name, _)| match Name::new(name) {
+            Name::Key(key) => key == Key::profile && self.provenance.inert_profile,
+            name => matches!(name, Name::Inert(_)),
+        })
     }
 
     /// Each place where a config file was looked for, from the highest to the lowest.

@@ -7,7 +7,7 @@ use figment::value::Value as Node;
 use serde_json::{Value as Json, json};
 
 use super::layer::Layer;
-use super::{Assignment, Key, Name, Origin, Presence, Settings, documents, split_kernel};
+use super::{Assignment, Key, Name, Origin, Presence, Settings, documents};
 use crate::logging::Escaped;
 
 const BOLD: Style = Style::new().bold();
@@ -61,26 +61,6 @@ fn shown(key: Key, settings: &Settings) -> String {
     .to_string()
 }
 
-fn is_apps(name: &str) -> bool {
-    matches!(Name::new(name), Name::App(_))
-}
-
-fn is_in_table(name: &str) -> bool {
-    split_kernel(name).is_some()
-}
-
-fn winners(
-    settings: &Settings,
-    is_wanted: fn(&str) -> bool,
-) -> impl Iterator<Item = (&str, &Assignment)> {
-    let wanted = settings
-        .merged
-        .histories
-        .iter()
-        .filter(move |(name, _)| is_wanted(name));
-    wanted.map(|(name, history)| (name.as_str(), &history[0]))
-}
-
 /// Writes every key with its value and origin, and the places where files were looked for.
 pub fn list(out: &mut impl Write, settings: &Settings) -> io::Result<()> {
     let width = Key::ALL
@@ -101,8 +81,8 @@ pub fn list(out: &mut impl Write, settings: &Settings) -> io::Result<()> {
         writeln!(out)?;
     }
     let others: [(_, Vec<_>); 3] = [
-        ("The program's own", winners(settings, is_apps).collect()),
-        ("For some kernels", winners(settings, is_in_table).collect()),
+        ("The program's own", settings.app_keys().collect()),
+        ("For some kernels", settings.kernel_keys().collect()),
         ("OCANNL's, with no effect here", settings.inert().collect()),
     ];
     for (heading, winners) in others.into_iter().filter(|(_, all)| !all.is_empty()) {
@@ -145,7 +125,7 @@ pub fn explain(
         .provenance
         .layers
         .iter()
-        .flat_map(Layer::by_weight)
+        .flat_map(Layer::by_rank)
         .map(|it| &it.raw)
         .filter(|raw| raw.kernels.is_some() && raw.name == *name)
         .collect();
@@ -236,26 +216,23 @@ pub fn to_json(settings: &Settings) -> Json {
         setting["overrides"] = settings.history(key).iter().skip(1).map(given).collect();
         (key.name(), setting)
     };
-    let others = |is_wanted| -> Json {
-        let with_overrides = |(name, winner)| {
-            let mut setting = given(winner);
-            setting["overrides"] = settings
-                .history_of(name)
-                .iter()
-                .skip(1)
-                .map(given)
-                .collect();
-            (name, setting)
-        };
-        winners(settings, is_wanted).map(with_overrides).collect()
+    let with_overrides = |(name, winner)| {
+        let mut setting = given(winner);
+        setting["overrides"] = settings
+            .history_of(name)
+            .iter()
+            .skip(1)
+            .map(given)
+            .collect();
+        (name, setting)
     };
     let places = settings.places().iter();
     let places = places.map(|place| json!({ "path": place.path.to_string_lossy(), "status": place.presence.to_string() }));
     json!({
         "version": 1,
         "settings": Key::ALL.iter().map(setting).collect::<Json>(),
-        "app": others(is_apps),
-        "kernels": others(is_in_table),
+        "app": settings.app_keys().map(with_overrides).collect::<Json>(),
+        "kernels": settings.kernel_keys().map(with_overrides).collect::<Json>(),
         "no_effect": settings.inert().map(|(name, winner)| (name, given(winner))).collect::<Json>(),
         "files": settings.files().map(|file| file.to_string_lossy()).collect::<Json>(),
         "places": places.collect::<Json>(),

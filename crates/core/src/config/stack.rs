@@ -56,7 +56,7 @@ impl Merged {
     pub fn of(layers: &[Layer]) -> Self {
         let mut histories = BTreeMap::<_, Vec<_>>::new();
         for (position, layer) in layers.iter().enumerate() {
-            for setting in layer.by_weight() {
+            for setting in layer.by_rank() {
                 histories
                     .entry(setting.raw.full_name())
                     .or_default()

@@ -6,7 +6,7 @@ use std::num::NonZeroU64;
 use serde_json::Value as Json;
 
 use super::value::{Invalid, Shape, Value};
-use crate::glob::{Glob, KernelName};
+use crate::glob::{Glob, KernelName, split_list};
 
 /// The launches that a debugger stops before.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,10 +65,7 @@ impl Value for LaunchStops {
     const SHAPE: Shape = Shape::Table;
 
     fn parse(text: &str) -> Result<Self, Invalid> {
-        let entries = text
-            .split(',')
-            .map(str::trim)
-            .filter(|entry| !entry.is_empty() && !entry.eq_ignore_ascii_case("none"));
+        let entries = split_list(text).filter(|entry| !entry.eq_ignore_ascii_case("none"));
         let parse = |entry: &str| {
             let start = entry.as_ptr().addr() - text.as_ptr().addr();
             LaunchStop::parse(entry)
@@ -78,7 +75,8 @@ impl Value for LaunchStops {
     }
 
     fn expected() -> String {
-        "kernels or globs, each perhaps with the number of a launch from 1, such as `saxpy:3,fill_*`".to_owned()
+        "names or globs, each with an optional launch number from 1, such as `saxpy:3,fill_*`"
+            .to_owned()
     }
 
     fn to_json(&self) -> Json {

@@ -7,6 +7,7 @@ use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
 
 use super::app_key::AppKey;
+use super::choices::Check;
 use super::diagnostic::Diagnostic;
 use super::files::Tables;
 use super::keys::Key;
@@ -15,7 +16,7 @@ use super::names::{Name, normalize, split_kernel};
 use super::node;
 use super::raw::RawSetting;
 use super::text::Text;
-use super::value::{Invalid, Shape};
+use super::value::{Invalid, Shape, Value};
 use crate::glob::Glob;
 
 type Pair<'a> = (&'a Spanned<DeString<'a>>, &'a Spanned<DeValue<'a>>);
@@ -59,15 +60,17 @@ impl Reader<'_> {
     fn syntax_error(&mut self, error: &toml::de::Error) {
         let span = error.span().unwrap_or_default();
         let (line, extent) = self.text.line_at(span.start);
-        let odd_space = self.text.content[extent]
-            .chars()
-            .find(|c| c.is_whitespace() && !c.is_ascii());
+        let written = &self.text.content[extent];
+        let odd_space = written.chars().find(|c| c.is_whitespace() && !c.is_ascii());
         let is_profile = self.text.content.get(span.clone()) == Some("profile");
         let mut diagnostic = Diagnostic::error(error.message()).at(self.text.excerpt(span, None));
         if is_profile {
             diagnostic = diagnostic.help(
                 "beside `[profile.NAME]` tables, choose one with `ocannl_profile = \"NAME\"`",
             );
+        }
+        if written.trim_start().starts_with("[kernel.") && !written.contains(['"', '\'']) {
+            diagnostic = diagnostic.help("put the name or glob in quotes: `[kernel.\"gemm_*\"]`");
         }
         if let Some(space) = odd_space.map(u32::from) {
             diagnostic = diagnostic.help(format!(
@@ -144,6 +147,10 @@ impl Reader<'_> {
             }
             (_, Some(key)) => {
                 let setting = self.named_entry(Name::App(key), pair, profile);
+                let warning = setting
+                    .as_ref()
+                    .and_then(|it| self.stranded_checks(pair, it));
+                self.report.extend(warning);
                 self.tables.settings.extend(setting);
             }
             (_, None) => {
@@ -153,6 +160,26 @@ impl Reader<'_> {
                 self.report.push(Diagnostic::error(message).at(excerpt));
             }
         }
+    }
+
+    /// A line that is added at the end of a file lands in the last table. Under `[app]`, where any key
+    /// is allowed, `checks = "all"` would leave a run unchecked that then passes for a clean one.
+    fn stranded_checks(&self, (name, value): Pair, setting: &RawSetting) -> Option<Diagnostic> {
+        let checks = Name::Key(Key::checks);
+        let is_set = |it: &RawSetting| it.name == checks && it.kernels.is_none();
+        if Name::new(name.get_ref()) != checks || self.tables.settings.iter().any(is_set) {
+            return None;
+        }
+        let text = flatten(value.get_ref(), Shape::Set)?;
+        let asked = Vec::<Check>::parse(&text).ok()?;
+        (!asked.is_empty()).then(|| {
+            let name = setting.full_name();
+            Diagnostic::warning(format!(
+                "`{name}` is the program's key, and turns no check on"
+            ))
+            .at(setting.at_name())
+            .help("move it above the first `[table]`; if it is meant, set `checks` there too")
+        })
     }
 
     fn entry(&mut self, pair: Pair, profile: Option<&str>) -> Option<RawSetting> {

@@ -11,7 +11,7 @@ use std::{io, thread};
 use super::diagnostic::{Diagnostic, Error};
 use super::keys::{Key, Settings};
 use super::layer::Setting;
-use super::names::{Name, split_kernel};
+use super::names::Name;
 use super::settings::Provenance;
 use super::sources::Sources;
 
@@ -88,16 +88,14 @@ fn accept(at_start: &Provenance, old: &Provenance, new: &Provenance) -> Update {
             changed.push((key.to_string(), new.origin(key)));
         }
     }
-    for (name, history) in &new.merged.histories {
+    for (name, winner) in new.kernel_keys() {
         let had = |then: &Settings| {
-            then.history_of(name)
-                .first()
-                .is_some_and(|it| it.text == history[0].text)
+            let earlier = then.history_of(name).first();
+            earlier.is_some_and(|it| it.text == winner.text)
         };
-        let is_fixed_in_table = split_kernel(name).is_some()
-            && matches!(Name::new(name), Name::Key(key) if is_fixed(&key));
-        if is_fixed_in_table && !had(&old) && !had(&at_start) {
-            changed.push((name.clone(), &history[0].origin));
+        let needs_restart = matches!(Name::new(name), Name::Key(key) if is_fixed(&key));
+        if needs_restart && !had(&old) && !had(&at_start) {
+            changed.push((name.into(), &winner.origin));
         }
     }
     warnings.extend(changed.iter().map(|(name, origin)| {

@@ -145,9 +145,7 @@ impl Scope {
         let mut scope = Self::unopened(Some(site), name, level, channels);
         let (options, watcher) = (state::current(), state::watcher());
         // The scopes that are off may get here too.
-        let passes_filters = || {
-            !channels.is_empty() || level <= options.level_for(site.kind, site.target, site.file)
-        };
+        let passes_filters = || !channels.is_empty() || level <= site.level_under(&options);
         if !state::opens_every_scope() || options.functions && passes_filters() {
             scope.log_entry(site, text);
         }

@@ -89,14 +89,17 @@ impl Site {
         self.limit.load(Relaxed)
     }
 
+    /// The highest level that the filters of `options` let through here.
+    pub(super) fn level_under(&self, options: &Options) -> Level {
+        let module = crate::own_crates::filter_name(self.target);
+        options.level_for(self.kind, &module, self.file)
+    }
+
     fn refresh(&self, options: &Options) {
         let level = match self.kind {
             Kind::Scope if state::opens_every_scope() => Level::MAX,
             Kind::Scope if !options.functions => Level::OFF,
-            kind => {
-                let module = crate::own_crates::filter_name(self.target);
-                state::heard(options, options.level_for(kind, &module, self.file))
-            }
+            _ => state::heard(options, self.level_under(options)),
         };
         self.limit.store(level.to_i8(), Relaxed);
     }

@@ -188,3 +188,34 @@ fn the_figment_has_the_winners_and_knows_their_places() {
     let error = all.extract_inner::<u32>("app.tile").unwrap_err();
     assert_mentions(&error.to_string(), &["ocannl_config.toml:4"]);
 }
+
+#[test]
+fn a_comment_is_no_part_of_a_value_but_a_colour_is() {
+    for (line, name) in [
+        ("app.name=#ff0000", "#ff0000"),
+        ("app.name = #ff0000\t# red", "#ff0000"),
+        ("app.name=a#b # why", "a#b"),
+        ("app.name= # not set", ""),
+    ] {
+        let project = Project::with("ocannl_config", line);
+        assert_eq!(tuning(&project.sources(&[], &[])).name, name, "{line}");
+    }
+}
+
+#[test]
+fn checks_appended_below_the_programs_table_get_a_warning() {
+    let report = |text| Project::with("ocannl_config.toml", text).report(&[], &[]);
+    for text in [
+        "[app]\ntile = 1\nchecks = 'all'",
+        "[app.rate]\n\nchecks = ['nan']",
+    ] {
+        assert_mentions(&report(text), &["turns no check on", "toml:3:1"]);
+    }
+    for text in [
+        "[app]\nchecks = 3",
+        "[app]\nchecks = 'none'\nlog_level = 2",
+        "checks = 'none'\n[app]\nchecks = 'all'",
+    ] {
+        assert_eq!(report(text), "");
+    }
+}

@@ -69,3 +69,59 @@ fn a_table_takes_only_the_keys_of_a_launch_and_judges_their_values() {
         ],
     );
 }
+
+#[test]
+fn every_list_of_kernels_takes_a_name_with_several_template_arguments() {
+    let flags = [
+        "--ocannl_capture_kernels=fill,gemm<float, 4>",
+        "--ocannl_stop_before=gemm<float, 4>:3,fill",
+        "--ocannl_verbosity=gemm<float, 4>=5,fill=0",
+    ];
+    let settings = quiet(&sources(&flags, &[]));
+    for (name, is_named) in [("gemm<float, 4>", true), ("gemm<float, 8>", false)] {
+        let captured = settings.capture_kernels.as_ref().unwrap();
+        let mut stops = settings.stop_before.as_ref().unwrap().iter();
+        let answers = [
+            captured.pick(name.into()),
+            stops.any(|stop| stop.is_due(name, 3)),
+            settings.verbosity.level_of(name).is_some(),
+        ];
+        assert_eq!(answers, [is_named; 3], "{name}");
+    }
+}
+
+#[test]
+fn a_launch_number_with_a_thousands_separator_is_refused() {
+    let with = |value| sources(&[], &[("OCANNL_CHECK_LAUNCHES", value)]);
+    for value in ["10,000", "1,000-2,000", "5,1,050"] {
+        assert_mentions(&report(&with(value)), &["error", "no thousands separator"]);
+    }
+    for (value, meant) in [("10000", "10000"), ("10,100", "10,100"), ("007,0", "7,0")] {
+        assert_eq!(quiet(&with(value)).get(Key::check_launches), meant);
+    }
+}
+
+#[test]
+fn a_miswritten_table_is_told_its_form() {
+    for (file, text, help) in [
+        (
+            "ocannl_config.toml",
+            "[kernels.gemm]\nchecks = 'all'",
+            "[kernel.\"NAME\"]",
+        ),
+        (
+            "ocannl_config.toml",
+            "[[kernel]]\nchecks = 'all'",
+            "[kernel.\"NAME\"]",
+        ),
+        (
+            "ocannl_config.toml",
+            "[kernel.gemm_*]\nchecks = 'all'",
+            "in quotes",
+        ),
+        ("ocannl_config", "kernel.gemm=all", "kernel.NAME.KEY=VALUE"),
+        ("ocannl_config", "app=3", "app.KEY=VALUE"),
+    ] {
+        assert_mentions(&Project::with(file, text).report(&[], &[]), &[help]);
+    }
+}

@@ -41,11 +41,11 @@ pub struct LackingKey {
     pub warning: Diagnostic,
 }
 
-/// The program's settings, the weightiest first.
+/// The program's settings, the one that wins first.
 struct Given<'a>(Vec<(&'a AppKey, &'a RawSetting)>);
 
 impl<'a> Given<'a> {
-    /// The weightiest one at `path`, within it or around it.
+    /// The highest-ranking one at `path`, within it or around it.
     fn near(&self, path: &[String]) -> Option<(&'a AppKey, &'a RawSetting)> {
         self.0.iter().copied().find(|(key, _)| key.overlaps(path))
     }
@@ -60,7 +60,7 @@ impl Settings {
 
     #[doc(hidden)]
     pub fn read_app<T: DeserializeOwned>(&self) -> (Result<T, Error>, AppKeys) {
-        let all = self.provenance.layers.iter().flat_map(Layer::by_weight);
+        let all = self.provenance.layers.iter().flat_map(Layer::by_rank);
         let given = Given(
             all.filter_map(|it| match &it.raw.name {
                 Name::App(key) => Some((key, &it.raw)),
@@ -137,10 +137,7 @@ fn diagnose(given: &Given, path: &[String], kind: &Kind) -> Diagnostic {
         };
     };
     let value = quote(raw.value.to_string_lossy().trim());
-    let place = match raw.origin {
-        Origin::Code | Origin::Program | Origin::Run(_) => format!(" ({})", raw.origin),
-        _ => String::new(),
-    };
+    let place = raw.origin.unless_evident();
     let message = match key.path.len() > path.len() {
         true => format!("`{name}` cannot be this table{place}"),
         false => format!("invalid value {value} for `{}`{place}", key.as_str()),

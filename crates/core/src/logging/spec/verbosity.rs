@@ -3,8 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{SpecError, entries, split_entry, write_list};
-use crate::glob::{Glob, KernelName};
+use super::{SpecError, split_entry, write_list};
+use crate::glob::{Glob, KernelName, split_list};
 use crate::logging::Level;
 
 /// Verbosities from 0 to 5 by name or glob: `fit=4,seed_*=0`. A bare number stands for `*`.
@@ -62,7 +62,7 @@ impl FromStr for Verbosity {
 
     fn from_str(text: &str) -> Result<Self, SpecError> {
         let mut spec = Self::default();
-        for entry in entries(text) {
+        for entry in split_list(text) {
             let (name, value) = split_entry(entry).unwrap_or(("*", entry));
             if name.is_empty() {
                 return Err(SpecError::expected(

@@ -1,7 +1,7 @@
 //! The `suppress` key: which findings to hide.
 
 use ocannl_debug_core::config::Settings;
-use ocannl_debug_core::glob::{Glob, KernelName};
+use ocannl_debug_core::glob::{Glob, KernelName, split_list};
 use ocannl_debug_layer::source;
 
 use super::Draft;
@@ -9,16 +9,14 @@ use super::Draft;
 /// Each rule is a check, a kernel or a file; or a check, a colon, and a kernel or a file.
 pub fn hides(settings: &Settings, draft: &Draft) -> bool {
     let terms = settings.suppress.as_deref().unwrap_or_default();
-    let rules = terms.iter().flat_map(|term| term.split(',')).map(str::trim);
+    let mut rules = terms.iter().flat_map(|term| split_list(term));
     let is_check = |word: &str| word.trim().eq_ignore_ascii_case(draft.finding.check);
-    rules
-        .filter(|rule| !rule.is_empty())
-        .any(|rule| match rule.split_once(':') {
-            Some((check, rest)) if is_check(check) && !rest.starts_with(':') => {
-                names(rest.trim(), draft)
-            }
-            _ => is_check(rule) || names(rule, draft),
-        })
+    rules.any(|rule| match rule.split_once(':') {
+        Some((check, rest)) if is_check(check) && !rest.starts_with(':') => {
+            names(rest.trim(), draft)
+        }
+        _ => is_check(rule) || names(rule, draft),
+    })
 }
 
 /// Whether a glob matches the kernel, its source line, or the program's.
