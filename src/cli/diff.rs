@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use ocannl_debug_core::config::{Settings, Sources};
 use ocannl_debug_core::logging::Escaped;
 use ocannl_debug_tools::replay::diff::{self, captures_of};
-use ocannl_debug_trace::query::diff::{Parting, first_parting};
+use ocannl_debug_trace::query::diff::{Parting, differing_settings, first_parting};
 use ocannl_debug_trace::{Printer, Trace};
 
 use super::reading::Reader;
@@ -134,16 +134,14 @@ fn compare_captures(
 
 /// The settings that differ, which are often the reason.
 fn write_settings(out: &mut impl Write, runs: [&Trace; 2]) -> io::Result<()> {
-    let [first, second] = runs.map(|run| &run.catalog.run.settings);
-    let mut heading = "\nSettings:\n";
-    for ours in first {
-        if let Some(theirs) = second
-            .iter()
-            .find(|it| it.key == ours.key && it.value != ours.value && (it.is_set || ours.is_set))
-        {
-            write!(out, "{}", std::mem::take(&mut heading))?;
-            for (sign, it) in [('-', ours), ('+', theirs)] {
-                writeln!(out, "{sign} {}", Escaped(&it.to_string()))?;
+    let mut heading = "
+Settings:
+";
+    for pair in differing_settings(runs) {
+        write!(out, "{}", std::mem::take(&mut heading))?;
+        for (sign, setting) in ['-', '+'].into_iter().zip(pair) {
+            if let Some(setting) = setting {
+                writeln!(out, "{sign} {}", Escaped(&setting.to_string()))?;
             }
         }
     }

@@ -81,8 +81,15 @@ impl From<&Settings> for RunInfo {
             origin: settings.origin(key).to_string(),
             is_set: settings.is_set(key),
         };
+        let others = settings.app_keys().chain(settings.kernel_keys());
+        let others = others.map(|(name, winner)| Setting {
+            key: name.into(),
+            value: winner.value().into(),
+            origin: winner.origin().to_string(),
+            is_set: true,
+        });
         Self {
-            settings: Key::ALL.iter().map(describe).collect(),
+            settings: Key::ALL.iter().map(describe).chain(others).collect(),
             ..Self::current()
         }
     }

@@ -4,7 +4,9 @@ use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
 use ocannl_debug::Channel;
+use ocannl_debug::config::Sources;
 use ocannl_debug_trace::op::{GraphId, Op};
+use ocannl_debug_trace::{Ending, Journal, Options, RunInfo};
 use serde_json::json;
 
 use super::fixture::*;
@@ -462,6 +464,41 @@ fn diff_shows_where_two_runs_first_part() {
         - T1  [Debug ]   |- saved\n\
         + T1  [Kernel]   |- cuLaunchKernel update<<<4, 256>>>(buf#3) stream=0\n";
     assert_eq!(ran.stdout, expected);
+}
+
+#[test]
+fn diff_lists_the_programs_keys_and_kernels_tables_among_the_settings_that_differ() {
+    let project = Project::new();
+    let runs = [
+        ["app_rate=1", "app_tile=16", "app_fused=true"],
+        ["app_rate=1", "app_tile=32", "kernel.gemm.checks=all"],
+    ];
+    for (status, flags) in (0..).zip(runs) {
+        let mut sources = Sources::default();
+        sources.args.push("app".into());
+        sources
+            .args
+            .extend(flags.map(|it| format!("--ocannl_{it}").into()));
+        let settings = sources.resolve().unwrap();
+        let options = Options {
+            log_dir: project.path("log_files"),
+            formats: Vec::new(),
+            rank: None,
+            ..Options::from(&settings)
+        };
+        let info = RunInfo {
+            program: "app".into(),
+            ..RunInfo::from(&settings)
+        };
+        let journal = Journal::start(options, info).unwrap();
+        journal.finish(Ending::Exited(Some(status)));
+    }
+    let ran = project.command(&["diff", "app.1", "app"]);
+    let expected = "- app.fused=true (flag --ocannl_app_fused)\n\
+        - app.tile=16 (flag --ocannl_app_tile)\n\
+        + app.tile=32 (flag --ocannl_app_tile)\n\
+        + kernel.gemm.checks=all (flag --ocannl_kernel.gemm.checks)\n";
+    assert_eq!(ran.stdout.split_once("Settings:\n").unwrap().1, expected);
 }
 
 #[test]

@@ -14,7 +14,7 @@ use crate::format::line::{IN_FLIGHT, Printer};
 use crate::op::Op;
 use crate::read::{Bookmark, Cursor};
 use crate::store::record::ThreadId;
-use crate::{Body, Event, Trace};
+use crate::{Body, Event, Setting, Trace};
 
 /// Each pair of threads takes a pass, so only this many are searched for the earliest parting.
 const MAX_PAIRS: usize = 32;
@@ -79,6 +79,23 @@ pub fn first_parting(
         threads: pairs.len(),
         ..parting
     }))
+}
+
+/// Each setting that differs between two runs, as either has it. A run lacks a key of the program's or
+/// of a kernel's table that it did not set.
+pub fn differing_settings(runs: [&Trace; 2]) -> Vec<[Option<&Setting>; 2]> {
+    let [first, second] = runs.map(|run| &run.catalog.run.settings);
+    let mut unpaired: BTreeMap<_, _> = second.iter().map(|it| (&it.key, it)).collect();
+    let pairs = first
+        .iter()
+        .map(|ours| [Some(ours), unpaired.remove(&ours.key)]);
+    let mut pairs = Vec::from_iter(pairs);
+    pairs.extend(unpaired.into_values().map(|theirs| [None, Some(theirs)]));
+    pairs.retain(|pair| {
+        let [ours, theirs] = pair.map(|it| it.map(|it| &it.value));
+        ours != theirs && pair.iter().flatten().any(|it| it.is_set)
+    });
+    pairs
 }
 
 /// Whether more than one thread makes driver calls.
