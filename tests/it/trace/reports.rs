@@ -258,6 +258,33 @@ fn reports_of_findings_cover_every_program_of_a_test_suite() {
 }
 
 #[test]
+fn the_database_and_the_page_tell_a_taken_finding_from_one_that_stands() {
+    let project = trained();
+    let mut taken = overrun(1);
+    taken.taken = true;
+    let lines = [taken, overrun(2)].map(|it| serde_json::to_string(&it).unwrap());
+    fs::write(
+        project.path("log_files/app/findings.jsonl"),
+        lines.join("\n"),
+    )
+    .unwrap();
+    assert_eq!(
+        project.json(&["sql", "--json", "SELECT id, taken FROM findings"]),
+        [
+            json!({ "id": 1, "taken": 1 }),
+            json!({ "id": 2, "taken": 0 })
+        ]
+    );
+    let page = project
+        .command(&["export", "--format=html"])
+        .success()
+        .stdout;
+    for standing in [r#""standing":"taken""#, r#""standing":"finding""#] {
+        assert_eq!(page.matches(standing).count(), 1, "{standing}");
+    }
+}
+
+#[test]
 fn a_damaged_line_of_findings_is_named_and_the_others_are_read() {
     let project = trained();
     let line = serde_json::to_string(&overrun(1)).unwrap();
@@ -283,6 +310,8 @@ fn a_damaged_line_of_findings_is_named_and_the_others_are_read() {
     }
     let report = project.command(&["export", "--format=junit"]).stdout;
     assert!(report.contains(r#"failures="2" errors="2""#), "{report}");
+    let report = &project.json(&["export", "--format=sarif"])[0]["runs"][0];
+    assert_eq!(report["invocations"][0]["executionSuccessful"], false);
     let ran = project.command(&[
         "export",
         "-f",
@@ -339,6 +368,7 @@ fn version_2_of_the_catalog_and_the_database_can_still_be_read() {
         "id": 1, "severity": "error", "check_name": "bounds", "message": overrun(4).message, "count": 3,
         "kernel": "forward", "file": "kernels/net.cu", "line": 12, "ptx_line": null, "source": null,
         "call_site": "src/gpu.rs:30", "scope": null, "call": call, "notes": r#"["4 bytes at offset 4000"]"#, "tests": "[]",
+        "taken": 0,
     });
     assert_eq!(stored, expected);
 }

@@ -140,7 +140,7 @@ fn result(job: &Job, merged: &Merged, rule: usize, checkout: &Checkout) -> Json 
 }
 
 pub fn write(job: &Job, out: &mut impl Write) -> io::Result<()> {
-    let (findings, _) = job.findings();
+    let (findings, damage) = job.findings();
     let checkout = Checkout::find(job.runs.first());
     let mut checks = Vec::from_iter(findings.iter().map(|it| it.finding.check));
     checks.sort_unstable();
@@ -161,8 +161,9 @@ pub fn write(job: &Job, out: &mut impl Write) -> io::Result<()> {
                 "semanticVersion": env!("CARGO_PKG_VERSION"),
                 "rules": Vec::from_iter(checks.iter().map(|check| rule(check))),
             } },
+            // A line that could not be read may have been an error.
             "invocations": [{
-                "executionSuccessful": job.unchecked().is_none(),
+                "executionSuccessful": job.unchecked().is_none() && damage.is_empty(),
                 "toolExecutionNotifications": Vec::from_iter(notices),
             }],
             "originalUriBaseIds": { ROOT: { "uri": root } },

@@ -20,7 +20,7 @@ pub(super) fn write(
         Some(trace) => findings.leads(trace)?,
         None => vec![Lead::default(); findings.all.len()],
     };
-    let sql = "INSERT INTO findings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+    let sql = "INSERT INTO findings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
     let mut insert = db.prepare(sql).map_err(io::Error::other)?;
     for (it, lead) in findings.all.iter().zip(leads) {
         // The latest allocation from a leak's call site may well have been freed.
@@ -41,6 +41,7 @@ pub(super) fn write(
             lead.message.map(|message| int(message.time)),
             json!(it.notes).to_string(),
             json!(it.tests).to_string(),
+            it.taken,
         ]);
         inserted.map_err(io::Error::other)?;
     }

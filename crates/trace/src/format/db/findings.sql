@@ -11,5 +11,6 @@ CREATE TABLE findings (
     scope TEXT,
     call INTEGER,             -- the id of the latest call from call_site before time_ns; NULL for a leak
     time_ns INTEGER,          -- when it was reported
-    notes TEXT, tests TEXT    -- JSON arrays
+    notes TEXT, tests TEXT,   -- JSON arrays
+    taken INTEGER             -- 1 if the program took it to judge by itself, so that it fails no run
 );

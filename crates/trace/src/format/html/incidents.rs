@@ -324,14 +324,4 @@ impl Account {
         let consequences = self.incidents.iter().flat_map(|it| &it.consequences);
         (self.incidents.iter().chain(consequences)).filter_map(|it| it.mark)
     }
-
-    /// Whether the program took `finding` to judge by itself. The summary then says so, and lists
-    /// only the others.
-    pub fn is_taken(&self, finding: &Finding) -> bool {
-        self.summary.as_ref().is_some_and(|it| {
-            it.contains("\n  = the program took ")
-                && !it.contains(" more of those\n  = the program took ")
-                && !it.contains(&finding.in_brief())
-        })
-    }
 }

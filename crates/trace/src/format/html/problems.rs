@@ -34,7 +34,7 @@ struct Occurrence {
 /// Whether and how a problem counts.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-enum Standing {
+enum Category {
     /// A finding that the summary counts.
     Finding,
     /// A finding that the program took.
@@ -46,7 +46,7 @@ enum Standing {
 #[derive(Serialize)]
 struct Problem {
     severity: Severity,
-    standing: Standing,
+    standing: Category,
     /// Its runs in words, in a job.
     ranks: Option<String>,
     source: Option<Excerpt>,
@@ -90,7 +90,7 @@ impl Problems {
                 .map(&mut describe)
                 .collect();
             if let Some(index) = incident.finding {
-                occurrence.is_taken = account.is_taken(&account.findings.all[index]);
+                occurrence.is_taken = account.findings.all[index].taken;
                 own[index] = Some(occurrence);
                 continue;
             }
@@ -100,7 +100,7 @@ impl Problems {
             let key = (incident.identity.clone(), *repeat);
             let index = *self.indices.entry(key).or_insert_with(|| {
                 self.others
-                    .push(Problem::new(incident.severity, Standing::Other));
+                    .push(Problem::new(incident.severity, Category::Other));
                 self.others.len() - 1
             });
             self.others[index].occurrences.push(occurrence);
@@ -134,7 +134,7 @@ impl Problems {
     ) -> impl Serialize + use<> {
         let mut all = Vec::new();
         for merged in Merged::all(&self.findings) {
-            let mut problem = Problem::new(merged.finding.severity, Standing::Finding);
+            let mut problem = Problem::new(merged.finding.severity, Category::Finding);
             problem.finding = merged.runs.first().copied();
             for (run, index) in merged.runs {
                 let traced = self.occurrences[run].get_mut(index).and_then(Option::take);
@@ -145,11 +145,12 @@ impl Problems {
                         run,
                         text: tables.text(&finding.to_string()),
                         count: finding.count,
+                        is_taken: finding.taken,
                         ..Occurrence::default()
                     }));
             }
             if problem.occurrences.iter().all(|it| it.is_taken) {
-                problem.standing = Standing::Taken;
+                problem.standing = Category::Taken;
             }
             all.push(problem);
         }
@@ -159,9 +160,9 @@ impl Problems {
             problem.occurrences.iter().filter_map(time).min()
         };
         all.sort_by_cached_key(|it| {
-            let is_other = it.standing == Standing::Other;
+            let is_other = it.standing == Category::Other;
             (
-                it.standing == Standing::Taken,
+                it.standing == Category::Taken,
                 Reverse(it.severity),
                 is_other,
                 first(it),
@@ -174,7 +175,7 @@ impl Problems {
             })
         };
         let (findings, others, total) =
-            (count(Standing::Finding), count(Standing::Other), all.len());
+            (count(Category::Finding), count(Category::Other), all.len());
         all.truncate(LISTED);
         for problem in &mut all {
             let runs = problem.occurrences.iter().map(|it| it.run);
@@ -192,7 +193,7 @@ impl Problems {
 }
 
 impl Problem {
-    fn new(severity: Severity, standing: Standing) -> Self {
+    fn new(severity: Severity, standing: Category) -> Self {
         Self {
             severity,
             standing,

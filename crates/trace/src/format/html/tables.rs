@@ -50,7 +50,7 @@ impl<'a> Tables<'a> {
     /// An index into the page's sites.
     pub fn site(&mut self, catalog: &Catalog, id: Option<SiteId>) -> Option<usize> {
         let site = catalog.site(id)?;
-        let frames = site.stack.iter().filter_map(|&id| catalog.site(Some(id)));
+        let frames = catalog.stack(site);
         let stack = frames
             .map(|it| self.frame(catalog, it, Vec::new()))
             .collect();
