@@ -45,26 +45,39 @@ pub struct Found {
     pub is_whole_run: bool,
     /// The indices of the terms that are nowhere.
     pub missing: Vec<usize>,
-    results: Ids,
-    /// What has a term, itself or below it.
-    relevant: Ids,
-    /// The scopes around results.
-    ancestors: Ids,
+    roles: Roles,
 }
 
-/// A bit for each record, in pages, so that the stretches with no match take no room.
-#[derive(Default)]
-struct Ids(FxHashMap<u64, Box<[u64; 64]>>);
+/// What a record is to a search. Each role but the first has a term, itself or below it.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    None,
+    HasTerm,
+    /// A scope around a result.
+    Ancestor,
+    Result,
+}
 
-impl Ids {
-    fn insert(&mut self, id: u64) {
-        let page = self.0.entry(id >> 12).or_insert_with(|| Box::new([0; 64]));
-        page[(id / 64 % 64) as usize] |= 1 << (id % 64);
+/// Two bits for each record, in pages of 4,096, so that the stretches with no match take no room.
+///
+/// A scope's role depends on records any distance ahead of it, so no window of fixed size would do.
+#[derive(Default)]
+struct Roles(FxHashMap<u64, Box<[u8; 1024]>>);
+
+impl Roles {
+    /// A record gets its role once.
+    fn set(&mut self, id: u64, role: Role) {
+        let page = self
+            .0
+            .entry(id >> 12)
+            .or_insert_with(|| Box::new([0; 1024]));
+        page[(id / 4 % 1024) as usize] |= (role as u8) << (id % 4 * 2);
     }
 
-    fn contains(&self, id: u64) -> bool {
+    fn get(&self, id: u64) -> Role {
         let page = self.0.get(&(id >> 12));
-        page.is_some_and(|page| page[(id / 64 % 64) as usize] >> (id % 64) & 1 == 1)
+        let bits = page.map_or(0, |page| page[(id / 4 % 1024) as usize] >> (id % 4 * 2) & 3);
+        [Role::None, Role::HasTerm, Role::Ancestor, Role::Result][usize::from(bits)]
     }
 }
 
@@ -164,14 +177,13 @@ impl Found {
                 continue;
             }
             let is_result = node.own == all || (terms == all && !node.has_result);
-            self.relevant.insert(node.id);
-            if is_result {
-                self.results.insert(node.id);
-                self.count += 1;
-            }
-            if node.has_result {
-                self.ancestors.insert(node.id);
-            }
+            let role = match (is_result, node.has_result) {
+                (true, _) => Role::Result,
+                (false, true) => Role::Ancestor,
+                (false, false) => Role::HasTerm,
+            };
+            self.roles.set(node.id, role);
+            self.count += u64::from(is_result);
             let parent = open.last_mut().unwrap_or(run);
             parent.below |= terms;
             parent.has_result |= is_result || node.has_result;
@@ -190,7 +202,8 @@ impl Found {
                 || within
                     .get(&event.thread)
                     .is_some_and(|&nesting| event.nesting > nesting);
-            let is_result = self.results.contains(event.id);
+            let role = self.roles.get(event.id);
+            let is_result = role == Role::Result;
             if !is_within {
                 match is_result {
                     true => within.insert(event.thread, event.nesting),
@@ -198,8 +211,8 @@ impl Found {
                 };
             }
             is_result
-                || (is_within && (context.subtree || self.relevant.contains(event.id)))
-                || (context.ancestors && self.ancestors.contains(event.id))
+                || (is_within && (context.subtree || role != Role::None))
+                || (context.ancestors && role == Role::Ancestor)
         }
     }
 }
