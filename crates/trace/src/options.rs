@@ -1,4 +1,4 @@
-//! How a run is recorded and shown. The runtime makes these from the settings.
+//! How a run is recorded and shown. `from_settings` makes these from the settings.
 
 use std::fmt;
 use std::path::PathBuf;

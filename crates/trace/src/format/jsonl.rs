@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::fields::Fields;
 use crate::Trace;
 use crate::read::{Kind, ScopeEnds};
+use crate::store::catalog::Site;
 
 #[derive(Serialize)]
 struct Object<'a> {
@@ -52,6 +53,16 @@ struct Frame<'a> {
     line: u32,
 }
 
+impl<'a> From<&'a Site> for Frame<'a> {
+    fn from(site: &'a Site) -> Self {
+        Self {
+            function: &site.function,
+            file: &site.file,
+            line: site.line,
+        }
+    }
+}
+
 #[derive(Serialize)]
 struct Stream {
     device: u16,
@@ -93,18 +104,8 @@ fn write_run(trace: &Trace, out: &mut impl Write) -> io::Result<()> {
             host: trace.placement.host.as_deref(),
             pid: trace.catalog.run.pid,
             unix_ns: trace.catalog.run.unix_time(event.time),
-            site: event.site().map(|it| Frame {
-                function: &it.function,
-                file: &it.file,
-                line: it.line,
-            }),
-            stack: stack
-                .map(|it| Frame {
-                    function: &it.function,
-                    file: &it.file,
-                    line: it.line,
-                })
-                .collect(),
+            site: event.site().map(Frame::from),
+            stack: stack.map(Frame::from).collect(),
             fields: Some(Fields(event.fields())).filter(|it| !it.0.is_empty()),
             result: ends.result(event),
             failed: event.is_failure() || end.is_some_and(|end| end.panicked),

@@ -70,7 +70,7 @@ impl Format {
             #[cfg(feature = "cli")]
             Self::Jsonl => jsonl::write(slice::from_ref(trace), &mut out),
             Self::Text => write_text(trace, style, &mut out),
-            Self::Html => html::write(std::slice::from_ref(trace), None, style, &mut out),
+            Self::Html => html::write(slice::from_ref(trace), None, style, &mut out),
             Self::Markdown => markdown::write(trace, style, &mut out),
             Self::Perfetto => perfetto::write(
                 slice::from_ref(trace),
@@ -108,7 +108,6 @@ impl Format {
         let mut out = BufWriter::with_capacity(64 << 10, out);
         match self {
             Self::Html => html::write(&job.runs, Some(job), style, &mut out),
-
             Self::Jsonl => jsonl::write(&job.runs, &mut out),
             Self::Text => write_job_text(job, style, &mut out),
             Self::Perfetto => perfetto::write(&job.runs, job.overview(), &job.notices(), &mut out),

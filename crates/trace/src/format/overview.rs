@@ -7,12 +7,12 @@ use rustc_hash::FxHashMap;
 
 use crate::{Job, Trace};
 
-/// A label, and its text.
-pub type Fact = (&'static str, String);
+/// A fact about a run: a label, and its text.
+pub type Labelled = (&'static str, String);
 
 impl Trace {
     /// The facts that head a report, each with its label.
-    pub fn overview(&self) -> Vec<Fact> {
+    pub fn overview(&self) -> Vec<Labelled> {
         let catalog = &self.catalog;
         let mut facts = vec![
             ("command", catalog.run.command_line()),
@@ -43,7 +43,7 @@ impl Trace {
 
 impl Job {
     /// As [`Trace::overview`]. A fact that only some of the runs share says which.
-    pub fn overview(&self) -> Vec<Fact> {
+    pub fn overview(&self) -> Vec<Labelled> {
         if let Some(run) = self.single() {
             return run.overview();
         }
@@ -58,7 +58,7 @@ impl Job {
                 .min_by_key(|run| run.started)
                 .map(|run| ("started", run.clock(0).to_string())),
         );
-        let (mut order, mut sharers) = (Vec::new(), FxHashMap::<Fact, Vec<usize>>::default());
+        let (mut order, mut sharers) = (Vec::new(), FxHashMap::<Labelled, Vec<usize>>::default());
         for (index, run) in self.runs.iter().enumerate() {
             let host = run.placement.host.clone().map(|host| ("host", host));
             let own = host.into_iter().chain(run.overview());
@@ -92,12 +92,12 @@ impl Job {
     }
 }
 
-fn write_heading(facts: Vec<Fact>, out: &mut impl Write) -> io::Result<()> {
+fn write_heading(facts: Vec<Labelled>, out: &mut impl Write) -> io::Result<()> {
     write_comments(facts.into_iter().filter(|it| it.0 != "ending"), out)
 }
 
 pub fn write_comments(
-    mut facts: impl Iterator<Item = Fact>,
+    mut facts: impl Iterator<Item = Labelled>,
     out: &mut impl Write,
 ) -> io::Result<()> {
     facts.try_for_each(|(label, text)| writeln!(out, "# {label}: {}", Escaped(&text)))

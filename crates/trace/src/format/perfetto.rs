@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::fields::Fields;
-use super::overview::Fact;
+use super::overview::Labelled;
 use crate::op::StreamId;
 use crate::read::{Kind, Memory, ScopeEnds, Streams};
 use crate::store::record::{Span, ThreadId};
@@ -90,7 +90,7 @@ struct Writer<'a, W> {
 /// `known` is what was known to be missing before the runs were read.
 pub fn write(
     runs: &[Trace],
-    facts: Vec<Fact>,
+    facts: Vec<Labelled>,
     known: &[String],
     out: &mut impl Write,
 ) -> io::Result<()> {

@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 
 use serde::Serialize;
 
-use super::standing::Watcher;
+use super::standing::Tracker;
 pub use super::standing::{Failure, Standing};
 use super::stats::{Holding, Stats, Timing, by_name};
 use crate::{Finding, Job, Trace};
@@ -103,8 +103,8 @@ impl JobStats {
             let end = stretch.end().checked_sub(trace.offset);
             // A stretch that ends before the run begins has nothing of it.
             let own = end.map_or(RangeInclusive::new(1, 0), |end| start..=end);
-            let mut watcher = Watcher::default();
-            let stats = Stats::observed(trace, own, by_stack, |event| watcher.follow(event))?;
+            let mut tracker = Tracker::default();
+            let stats = Stats::observed(trace, own, by_stack, |event| tracker.follow(event))?;
             for (means, timings) in [(&mut kernels, &stats.kernels), (&mut scopes, &stats.scopes)] {
                 for it in timings {
                     let mean = it.total_ns / it.count.max(1);
@@ -125,8 +125,8 @@ impl JobStats {
                 device_ns: work.fold(0, |sum, it| sum.saturating_add(it.total_ns)),
                 peak_bytes: stats.peak_bytes,
                 ending: trace.ending(),
-                standing: watcher.standing(trace)?,
-                failure: watcher.failure(trace)?,
+                standing: tracker.standing(trace)?,
+                failure: tracker.failure(trace)?,
             });
             this.add(index, trace, stats);
         }

@@ -46,18 +46,18 @@ struct Thread {
     in_flight: Option<Spot>,
 }
 
-/// Follows a pass.
+/// Follows a pass over a run, and remembers where each thread is.
 #[derive(Default)]
-pub struct Watcher {
+pub struct Tracker {
     threads: FxHashMap<ThreadId, Thread>,
     /// The first failed call or logged error since the program last got work done. Programs probe
     /// with calls that fail, and go on.
     trouble: Option<Spot>,
     /// The time of the last record.
-    pub last_time: u64,
+    last_time: u64,
 }
 
-impl Watcher {
+impl Tracker {
     pub fn follow(&mut self, event: &Event<'_>) {
         self.last_time = event.time;
         // Our own messages say nothing of where the program was.

@@ -5,7 +5,6 @@ use std::sync::LazyLock;
 use ocannl_debug_core::logging::{Channel, Level};
 use rustc_hash::FxHashMap;
 
-use super::findings::Mark;
 use crate::op::{Names, Op, StreamId, Subject};
 use crate::store::catalog::{Catalog, Site, Status};
 use crate::store::record::{Body, Outcome, Record, SiteId, ThreadId, Work};
@@ -35,6 +34,15 @@ pub struct Event<'a> {
     pub address: u64,
     /// Meaningless, but for a call.
     op: &'a Op,
+}
+
+/// What identifies a record from one pass over a trace to the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Mark {
+    /// As [`Event::id`].
+    pub id: u64,
+    /// As [`Event::time`].
+    pub time: u64,
 }
 
 /// The kinds of record that users see.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Event, Trace};
+use super::{Event, Mark, Trace};
 use crate::op::KernelId;
 use crate::store::finding::{STEM, VERSION};
 use crate::words::counted;
@@ -23,15 +23,6 @@ pub struct Findings {
     /// Whether the run had a file of findings, as it does when any check is on.
     pub was_checked: bool,
     directory: PathBuf,
-}
-
-/// A record of a trace.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Mark {
-    /// As [`Event::id`].
-    pub id: u64,
-    /// As [`Event::time`].
-    pub time: u64,
 }
 
 /// Where a finding first came up in its run's trace. Its records may have been dropped since.

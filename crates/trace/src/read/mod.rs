@@ -18,7 +18,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 pub use cursor::{Bookmark, Cursor};
-pub use event::{Event, Kind, Tree};
+pub use event::{Event, Kind, Mark, Tree};
 pub use memory::{Change, Memory};
 pub use scopes::ScopeEnds;
 pub use streams::{Streams, direction_name};

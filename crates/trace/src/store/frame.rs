@@ -14,8 +14,8 @@ use crate::op::Op;
 pub const WORD: usize = 8;
 /// Flag: an outcome word follows.
 pub const HAS_OUTCOME: u8 = 1;
-/// Flag: the record begins or ends a life, which the catalog must hear of before the record goes.
-pub const HAS_LEGACY: u8 = 2;
+/// Flag: the record creates or destroys an object, so the catalog must learn of it before it is dropped.
+pub const AFFECTS_CATALOG: u8 = 2;
 
 /// A frame whose checksum is right.
 #[derive(Clone, Copy)]
@@ -88,7 +88,7 @@ impl<'a> Frame<'a> {
     pub fn trusted(bytes: &'a [u8]) -> Option<Self> {
         let head = word_at(bytes, 0)?;
         let (length, flags) = ((head & 0xff_ffff) as usize, (head >> 24) as u8);
-        if length == 0 || flags > HAS_OUTCOME | HAS_LEGACY {
+        if length == 0 || flags > HAS_OUTCOME | AFFECTS_CATALOG {
             return None;
         }
         let size = size(length, flags);

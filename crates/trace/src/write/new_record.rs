@@ -3,7 +3,7 @@
 use std::num::NonZeroU64;
 
 use crate::op::Op;
-use crate::store::frame::{HAS_LEGACY, HAS_OUTCOME};
+use crate::store::frame::{AFFECTS_CATALOG, HAS_OUTCOME};
 use crate::store::record::{Body, ThreadId};
 use crate::store::wire::Encode;
 
@@ -26,7 +26,7 @@ impl NewRecord<'_> {
                 | Op::CloseContext { last: true, .. }
                 | Op::DestroyEvent { .. }
                 | Op::DestroyStream { .. },
-            ) => HAS_OUTCOME | HAS_LEGACY,
+            ) => HAS_OUTCOME | AFFECTS_CATALOG,
             Some(_) => HAS_OUTCOME,
         }
     }

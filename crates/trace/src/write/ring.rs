@@ -13,7 +13,7 @@ use super::mapped::Piece;
 use super::{Journal, system};
 use crate::op::{Op, Subject};
 use crate::store::catalog::{Buffer, Dropped, Fact};
-use crate::store::frame::{Frame, HAS_LEGACY};
+use crate::store::frame::{AFFECTS_CATALOG, Frame};
 use crate::store::piece::{Fill, LARGEST, SMALLEST};
 use crate::store::record::{Body, Record};
 
@@ -148,7 +148,7 @@ impl Ring {
             .ok()?;
         journal.note(latest.map_or_else(
             || vec![Fact::Length(offset + size)],
-            |until| legacy(&piece, spared.unwrap_or_default(), until),
+            |until| facts_to_keep(&piece, spared.unwrap_or_default(), until),
         ));
         if let Some((spared, latest)) = spared.zip(latest) {
             piece.cut_back(spared);
@@ -161,7 +161,7 @@ impl Ring {
 }
 
 /// What the catalog must keep of a piece that is about to lose all but `spared`.
-fn legacy(piece: &Piece, spared: Fill, until: u64) -> Vec<Fact> {
+fn facts_to_keep(piece: &Piece, spared: Fill, until: u64) -> Vec<Fact> {
     let (mut bytes, records) = piece.contents(spared);
     let mut facts = vec![Fact::Dropped(Dropped {
         records: records.into(),
@@ -169,7 +169,9 @@ fn legacy(piece: &Piece, spared: Fill, until: u64) -> Vec<Fact> {
     })];
     while let Some(frame) = Frame::trusted(bytes) {
         bytes = &bytes[frame.size..];
-        if frame.flags & HAS_LEGACY == 0 || frame.outcome().is_some_and(|it| it.status.is_some()) {
+        if frame.flags & AFFECTS_CATALOG == 0
+            || frame.outcome().is_some_and(|it| it.status.is_some())
+        {
             continue;
         }
         let mut op = Op::Plain;
