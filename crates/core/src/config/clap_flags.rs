@@ -201,10 +201,7 @@ impl Flags {
 impl Flags {
     #[doc(hidden)]
     pub fn add_all_to(command: Command) -> Command {
-        let command = add_flags(command, |_| true);
-        Key::ALL.iter().fold(command, |command, &key| {
-            command.mut_arg(id(key), |flag| flag.hide_short_help(!key.spec().common))
-        })
+        add_flags(command, |_| true)
     }
 
     /// Parses `args` for a command that [`add_all_to`](Self::add_all_to) gave the flags.

@@ -27,14 +27,14 @@ use crate::logging::{Channel, Detail, Level, LogFilter, Verbosity, VlogSpec};
 keys! {
     "Levels and channels" {
         /// How much is logged. From `debug` up, every channel shows and a trace is recorded.
-        log_level: Level = "1", live(), unprefixed(), common();
+        log_level: Level = "1", live(), unprefixed();
         /// A further limit on what the terminal shows. It does not limit the trace, so a run can
         /// record much and print little.
         console_level: Option<Level> = "no limit", live();
         /// The kinds of CUDA call to log, whatever the level. When this is set, only these channels
         /// are recorded.
         log_channels: Option<Channel> = "all from `debug` up, none below",
-            live(), unprefixed(), alias("ALPAKA_LOG_DYNAMIC_LVL"), common();
+            live(), unprefixed(), alias("ALPAKA_LOG_DYNAMIC_LVL");
         /// Levels for single modules. A level with no module before it replaces `log_level` for
         /// messages and scopes, unless `log_level` comes from a higher source. A filter turns on no
         /// channel and writes no file.
@@ -67,7 +67,7 @@ keys! {
         /// Where kernels run: on the GPU or on the CPU. `auto` picks `cuda`, and falls back to `cpu`
         /// with a warning when there is no driver or no device. OCANNL's names `cc`, `sync_cc`,
         /// `multicore_cc` and `multidev_cc` all mean `cpu`, and the first two also mean one thread.
-        backend: Backend = "auto", unprefixed(), common();
+        backend: Backend = "auto", unprefixed();
         /// How many devices the `cpu` backend has.
         cpu_devices: usize = "1", within(1, 64);
         /// The compute capability of a device on the `cpu` backend, which sets its limits.
@@ -86,7 +86,7 @@ keys! {
 
     "The trace" {
         /// The formats that the trace is written in. Setting this records a trace at any level.
-        debug_backend: Vec<DebugBackend> = "db", common();
+        debug_backend: Vec<DebugBackend> = "db";
         /// Measure when each kernel and copy runs on the device. Turning this on records a trace.
         device_times: bool = "false";
         /// The directory in which each run gets a directory of its own.
@@ -116,13 +116,13 @@ keys! {
 
     "Checks" {
         /// The checks to run. `all` stands for every check except `inf`, `overflow` and `fences`.
-        checks: Vec<Check> = "none", per_kernel(), common();
+        checks: Vec<Check> = "none", per_kernel();
         /// Which launches of each kernel are checked, counting from 1. The others run at full
         /// speed.
         check_launches: Option<Ranges> = "all", per_kernel();
         /// Findings to hide. Each rule is a check, a kernel, a file, `CHECK:KERNEL` or
         /// `CHECK:FILE`. Kernels and files may be globs, and a comma separates rules as `|` does.
-        suppress: Option<Terms> = "none", per_kernel(), common();
+        suppress: Option<Terms> = "none", per_kernel();
         /// How long a launch or a wait may take before the `hang` check reports it. A shadow run
         /// gives up after the same time.
         hang_timeout: Duration = "30s", per_kernel();
@@ -133,10 +133,10 @@ keys! {
     "Shadow runs and captures" {
         /// On `cuda`, the kernels whose launches run on the CPU first, under the checks and routine
         /// logs. `routine_launches` picks among their launches.
-        shadow_kernels: Option<Globs> = "none", picks_kernels(), common();
+        shadow_kernels: Option<Globs> = "none", picks_kernels();
         /// The kernels whose launches are saved for `ocannl-debug replay`. `routine_launches` picks
         /// among their launches.
-        capture_kernels: Option<Globs> = "none", picks_kernels(), common();
+        capture_kernels: Option<Globs> = "none", picks_kernels();
         /// How far apart two floats may be when a shadow run, `replay` or `diff` compares them.
         /// With a tolerance of t, they may differ by t times the value, plus t / 10.
         tolerance: Option<Fraction> = "1e-4, or 2e-3 for f16 and 1.6e-2 for bf16", per_kernel();
@@ -144,9 +144,9 @@ keys! {
 
     "Routine logs and build files" {
         /// Log what each kernel was given, printed and stored.
-        debug_log_from_routines: bool = "false", per_kernel(), common();
+        debug_log_from_routines: bool = "false", per_kernel();
         /// The kernels whose launches are logged, by name or glob.
-        routine_kernels: Option<Globs> = "all", picks_kernels(), common();
+        routine_kernels: Option<Globs> = "all", picks_kernels();
         /// Which launches of each kernel are logged, shadowed and captured, counting from 1.
         routine_launches: Option<Ranges> = "all", per_kernel();
         /// The threads whose stores are logged, by their number in the grid, counting from 0.

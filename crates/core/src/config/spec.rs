@@ -89,7 +89,6 @@ pub(crate) struct Spec {
     pub unprefixed: bool,
     pub per_kernel: bool,
     pub picks_kernels: bool,
-    pub common: bool,
     expected: fn() -> String,
     parse: fn(&OsStr) -> Result<Json, Invalid>,
     pub(super) store: Store,
@@ -121,7 +120,6 @@ impl Spec {
             unprefixed: false,
             per_kernel: false,
             picks_kernels: false,
-            common: false,
             expected: T::expected,
             parse: |text| T::parse_os(text).map(|value| value.to_json()),
             store,
@@ -150,12 +148,6 @@ impl Spec {
     pub(super) const fn picks_kernels(mut self) -> Self {
         self.picks_kernels = true;
         self.per_kernel()
-    }
-
-    /// The command's help lists the flag.
-    pub(super) const fn common(mut self) -> Self {
-        self.common = true;
-        self
     }
 
     /// Another system's variable, which ranks just below our own.
