@@ -1,14 +1,15 @@
 //! NVTX's ranges, names and memory calls, and what is said of a framework's pool.
 
 use super::cubins::FROZEN;
-use super::{DATA, Script};
+use super::{CHECKOUT, DATA, Script};
 use crate::runtime::{Project, toolkit};
 use crate::support;
 
-fn built() -> Project {
+/// Builds a program of `tests/data/libraries` as `nvtx`.
+fn built(source: &str) -> Project {
     let (project, include) = (Project::new(), toolkit().join("include"));
     let script = format!(
-        "cc -g {DATA}/nvtx.c -I{} -lcudart -lcuda -ldl -o nvtx",
+        "cc -g {DATA}/{source} -I{} -lcudart -lcuda -ldl -pthread -o nvtx",
         include.display()
     );
     project.run(&[], &script).success();
@@ -17,8 +18,98 @@ fn built() -> Project {
 
 #[test]
 #[ignore = "needs the headers of NVTX and of the CUDA runtime"]
+fn needs_python_an_annotated_program_gives_the_same_result_and_its_ranges_reach_the_log() {
+    let project = built("../clients/annotated.c");
+    let script = format!("cp {CHECKOUT}/examples/kernels/saxpy.ptx .; ./nvtx");
+    let with_no_tool = project.run(&[], &format!("unset NVTX_INJECTION64_PATH; {script}"));
+    let logged = project.run(&["--log-level=debug"], &script).success();
+    assert_eq!(with_no_tool.success().stdout, "12 24 36 48\n");
+    assert_eq!(logged.stdout, "12 24 36 48\n");
+    logged.assert_logged(&[
+        "job starts",
+        "[+]|- client: saxpy",
+        "saxpy<<<",
+        "[-]|- client: saxpy",
+        "job ends",
+    ]);
+}
+
+#[test]
+#[ignore = "needs the headers of NVTX and of the CUDA runtime"]
+fn needs_python_each_function_does_what_its_header_promises() {
+    let project = built("nvtx_promises.c");
+    let run = |case| {
+        project.run(
+            &["--checks=all", "--log-level=debug"],
+            &format!("./nvtx {case}"),
+        )
+    };
+    let ranges = run("ranges").success();
+    ranges.assert_logged(&[
+        "mark 1",
+        "mark 2 🚀",
+        "δ: mark 3",
+        &format!("<{}", "é".repeat(199)),
+        "one starts",
+        "δ: two starts",
+        "δ: range starts",
+        "one ends",
+        "δ: two ends",
+        "δ: range ends",
+        "[+]|- outer",
+        "[+]|--- inner",
+        "[+]|----- δ: range",
+        "[+]|- on another thread",
+        "handed ends",
+        "[-]|--- inner",
+    ]);
+    assert!(!ranges.stderr.contains(&"é".repeat(200)));
+    for index in 0..4 {
+        ranges.assert_logged(&[&format!("cudaEventRecord e{index} stream=s{index}")]);
+    }
+
+    let clean = "0 errors and 0 warnings";
+    for (case, lines) in [
+        ("layout", &["nvtxMemRegionsUnregister buf#2", clean][..]),
+        (
+            "process_wide",
+            &[
+                "nvtxMemHeapReset buf#3",
+                "nvtxMemRegionsUnregister buf#2",
+                clean,
+            ],
+        ),
+        (
+            "nested",
+            &[
+                "lies within another",
+                "nvtxMemRegionsUnregister buf#2 1.0 KiB",
+                clean,
+            ],
+        ),
+        (
+            "empty",
+            &[
+                "nvtxMemRegionsResize buf#2 100 B in",
+                "nvtxMemRegionsRegister buf#3",
+                clean,
+            ],
+        ),
+        ("array", &[clean]),
+    ] {
+        run(case).success().assert_logged(lines);
+    }
+    run("unknown").assert_logged(&[
+        "error[lifetime]: nvtxMemRegionsResize was given an address at which no part starts",
+        "nvtxMemRegionsRegister buf#2 200 B",
+        "1 error and 0 warnings",
+    ]);
+}
+
+#[test]
+#[ignore = "needs the headers of NVTX and of the CUDA runtime"]
 fn needs_python_ranges_are_scopes_and_regions_are_parts() {
-    let project = built();
+    let project = built("nvtx.c");
     let run = |case| {
         project.run(
             &["--checks=all", "--log-level=debug"],
@@ -62,7 +153,7 @@ fn needs_python_ranges_are_scopes_and_regions_are_parts() {
 #[test]
 #[ignore = "needs the headers of NVTX and of the CUDA runtime"]
 fn needs_python_nvtx_does_nothing_with_debugging_off_and_is_left_to_a_profiler() {
-    let (project, command) = (built(), support::command_path());
+    let (project, command) = (built("nvtx.c"), support::command_path());
     // That is `NVTX_NO_PUSH_POP_TRACKING`.
     let untracked = "-2 -2 -2 -2 -2\n";
     assert_eq!(

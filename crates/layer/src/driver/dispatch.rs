@@ -152,7 +152,10 @@ pub fn name(object: Named, name: &str) {
 /// The live buffer that holds `address`, even if it was allocated while we were not looking.
 pub fn buffer_at(address: u64) -> Option<Buffer> {
     identify(Named::Buffer(address))?;
-    model().buffers.holding(address).copied()
+    let buffers = &model().buffers;
+    let is_live = |it: &&Buffer| it.freed_at.is_none();
+    let whole = || buffers.allocation(address).filter(is_live);
+    (buffers.holding(address).filter(is_live).or_else(whole)).copied()
 }
 
 /// Gives a buffer its type and shape, for every later output.

@@ -1,4 +1,8 @@
 //! NVTX's memory extension. A heap is a pool, and a region is a part, whose handle is its address.
+//!
+//! Some heaps and regions are nothing that the checks can follow: those in the host's memory, heaps that
+//! describe a layout or lie within another heap, and empty regions. We *pass over* those, but remember them, so
+//! that their ends are not taken for mistakes.
 
 use std::collections::BTreeMap;
 use std::ffi::CStr;
@@ -10,44 +14,35 @@ use ocannl_debug_sys::host::peek;
 use ocannl_debug_trace::op::{Names, Subject};
 use parking_lot::Mutex;
 
-use super::{function, text};
+use super::{Table, table, text};
+use crate::driver::model::Buffer;
 use crate::driver::{self, Named, model, parts};
 
 /// `NVTX_MEM_TYPE_VIRTUAL_ADDRESS`. The other types are CUDA's arrays.
 const VIRTUAL_ADDRESS: u32 = 1;
 /// `NVTX_MEM_HEAP_USAGE_TYPE_SUB_ALLOCATOR`. The other usage describes views, which may overlap.
 const SUB_ALLOCATOR: u32 = 1;
-/// `NVTX_MEM_HEAP_HANDLE_NO_TOOL`, which is also our handle for a heap that we pass over.
+/// `NVTX_MEM_HEAP_HANDLE_PROCESS_WIDE`, the heap of the regions that have no other.
+const PROCESS_WIDE: usize = 0;
+/// `NVTX_MEM_HEAP_HANDLE_NO_TOOL` and `NVTX_MEM_REGION_HANDLE_NO_TOOL`, our handle for what has no address.
 const NO_TOOL: usize = usize::MAX;
+
+const RESET: &CStr = c"nvtxMemHeapReset";
+const RESIZE: &CStr = c"nvtxMemRegionsResize";
 const UNREGISTER: &CStr = c"nvtxMemRegionsUnregister";
 
-/// Each heap's range, by its handle, which is its address.
-static HEAPS: Mutex<BTreeMap<usize, Range<u64>>> = Mutex::new(BTreeMap::new());
-
-/// Each function's index and address. The first argument of each is a domain.
-pub fn functions() -> [(usize, usize); 8] {
-    [
-        (
-            0,
-            function!(|[_, heap, ..]| add_heap(heap).unwrap_or(NO_TOOL)),
-        ),
-        (1, function!(|[_, heap, ..]| remove_heap(heap))),
-        (2, function!(|[_, heap, ..]| reset_heap(heap))),
-        (3, function!(|[_, batch, ..]| _ = add_regions(batch))),
-        (
-            4,
-            function!(|[_, batch, ..]| ranges(batch).for_each(resize)),
-        ),
-        (5, function!(|[_, batch, ..]| remove_regions(batch))),
-        (
-            6,
-            function!(|[_, batch, ..]| elements(batch, 1).for_each(name)),
-        ),
-        (
-            16,
-            function!(|[.., batch]| ranges(batch).for_each(|it| parts::mark_written(&it))),
-        ),
-    ]
+pub fn functions() -> Table {
+    table! {
+        0 nvtxMemHeapRegister(_domain, heap) => add_heap(heap).unwrap_or(NO_TOOL);
+        1 nvtxMemHeapUnregister(_domain, heap) => remove_heap(heap);
+        2 nvtxMemHeapReset(_domain, heap) => reset_heap(heap);
+        3 nvtxMemRegionsRegister(_domain, batch) => _ = add_regions(batch);
+        4 nvtxMemRegionsResize(_domain, batch) => ranges(batch).for_each(resize);
+        5 nvtxMemRegionsUnregister(_domain, batch) => elements(batch, 1).for_each(remove_region);
+        6 nvtxMemRegionsName(_domain, batch) => elements(batch, 1).for_each(name);
+        16 nvtxMemCudaMarkInitialized(_domain, _stream, _is_per_thread, batch) =>
+            ranges(batch).for_each(|it| parts::mark_written(&it));
+    }
 }
 
 /// A struct's word with this index.
@@ -55,9 +50,9 @@ fn word(start: usize, index: usize) -> Option<usize> {
     peek::word(start.checked_add(8 * index)?)
 }
 
-/// The `uint32_t` that follows a batch's version and size.
-fn kind(batch: usize) -> Option<u32> {
-    word(batch, 0).map(|it| (it >> 32) as u32)
+/// Whether the type that follows a batch's version and size is [`VIRTUAL_ADDRESS`].
+fn is_virtual(batch: usize) -> bool {
+    word(batch, 0).is_some_and(|it| (it >> 32) as u32 == VIRTUAL_ADDRESS)
 }
 
 /// The address of each element of a batch, whose count, size and address start at its word `first`.
@@ -74,7 +69,7 @@ fn range(address: usize) -> Option<Range<u64>> {
 }
 
 fn ranges(batch: usize) -> impl Iterator<Item = Range<u64>> {
-    let is_virtual = kind(batch) == Some(VIRTUAL_ADDRESS);
+    let is_virtual = is_virtual(batch);
     elements(batch, 1)
         .filter(move |_| is_virtual)
         .filter_map(range)
@@ -85,145 +80,216 @@ fn is_hosts(address: u64) -> bool {
     peek::is_readable(address as usize) && driver::buffer_at(address).is_none()
 }
 
+#[derive(Clone)]
+struct Heap {
+    range: Range<u64>,
+    /// False if we pass over it, and so over its regions.
+    is_pool: bool,
+}
+
+/// By handle. NVTX promises that this is the heap's address, which can hold only for the first heap there.
+static HEAPS: Mutex<BTreeMap<usize, Heap>> = Mutex::new(BTreeMap::new());
+
+fn heap(handle: usize) -> Option<Heap> {
+    HEAPS.lock().get(&handle).cloned()
+}
+
+fn is_followed(handle: usize) -> bool {
+    handle != NO_TOOL && heap(handle).is_none_or(|it| it.is_pool)
+}
+
+/// Takes an `nvtxMemHeapDesc_t`, and gives the handle.
 fn add_heap(description: usize) -> Option<usize> {
-    let usage_and_type = word(description, 1).map(|it| [it as u32, (it >> 32) as u32])?;
-    (usage_and_type == [SUB_ALLOCATOR, VIRTUAL_ADDRESS]).then_some(())?;
-    let range = range(word(description, 3)?).filter(|it| !is_hosts(it.start))?;
-    if model().buffers.pool_at(range.start).is_some() {
+    let [usage, kind] = word(description, 1).map(|it| [it as u32, (it >> 32) as u32])?;
+    let range = range(word(description, 3)?).filter(|_| kind == VIRTUAL_ADDRESS)?;
+    let is_wanted = usage == SUB_ALLOCATOR && !is_hosts(range.start);
+    let is_nested = model().buffers.pool_at(range.start).is_some();
+    if is_wanted && is_nested {
         static ONCE: Once = Once::new();
         const NESTED: &str =
             "an NVTX heap lies within another, so its regions are not checked one by one";
         ONCE.call_once(|| logging::warn(NESTED));
-        return None;
     }
-    parts::add_pool(c"nvtxMemHeapRegister", range.clone()).then_some(())?;
+    let is_pool = is_wanted && !is_nested && parts::add_pool(c"nvtxMemHeapRegister", range.clone());
     let name = text::message(description + 36, description + 40);
-    if !name.is_empty() && parts::at(range.start).is_none() {
+    if is_pool && !name.is_empty() && parts::at(range.start).is_none() {
         driver::name(Named::Buffer(range.start), &name);
     }
-    HEAPS.lock().insert(range.start as usize, range.clone());
-    Some(range.start as usize)
+    let mut heaps = HEAPS.lock();
+    // A pool that the model no longer has went with its buffer.
+    let is_free = |handle: &usize| match heaps.get(handle) {
+        Some(old) => old.is_pool && old.range.start == range.start && !is_nested,
+        None => *handle != PROCESS_WIDE,
+    };
+    let mut handles = [range.start as usize].into_iter().chain((1..NO_TOOL).rev());
+    let handle = handles.find(is_free)?;
+    heaps.insert(handle, Heap { range, is_pool });
+    Some(handle)
 }
 
-fn remove_heap(heap: usize) {
-    let range = HEAPS.lock().remove(&heap);
-    range
-        .inspect(forget_ignored)
-        .inspect(|it| parts::remove_pool(c"nvtxMemHeapUnregister", it));
+fn remove_heap(handle: usize) {
+    let Some(heap) = HEAPS.lock().remove(&handle) else {
+        return;
+    };
+    forget_passed(handle, heap.range.clone());
+    if heap.is_pool {
+        parts::remove_pool(c"nvtxMemHeapUnregister", &heap.range);
+    }
 }
 
-fn forget_ignored(range: &Range<u64>) {
-    IGNORED
-        .lock()
-        .extract_if(range.clone(), |_, _| true)
-        .for_each(drop);
+fn reset_heap(handle: usize) {
+    if let Some(heap) = heap(handle) {
+        forget_passed(handle, heap.range.clone());
+        if heap.is_pool {
+            parts::reset_pool(RESET, &heap.range);
+        }
+    } else if handle == PROCESS_WIDE {
+        forget_passed(handle, 0..u64::MAX);
+        let loose: Vec<Buffer> = {
+            let buffers = &model().buffers;
+            let is_loose = |it: &&Buffer| buffers.pool_at(it.start).is_none();
+            buffers.live_parts().filter(is_loose).copied().collect()
+        };
+        for part in loose {
+            parts::remove(RESET, part.start, part.new.buffer);
+        }
+    }
 }
 
-fn heap_range(heap: usize) -> Option<Range<u64>> {
-    HEAPS.lock().get(&heap).cloned()
-}
-
-fn reset_heap(heap: usize) {
-    heap_range(heap)
-        .inspect(forget_ignored)
-        .inspect(|it| parts::reset_pool(c"nvtxMemHeapReset", it));
-}
-
-/// The regions that we have passed over, by address. About their ends nothing is to be said.
-static IGNORED: Mutex<BTreeMap<u64, Ignored>> = Mutex::new(BTreeMap::new());
-
+/// The regions at one address that we have passed over. A part may start there too, and a call that names
+/// only the address may then mean either.
 #[derive(Default)]
-struct Ignored {
-    count: usize,
-    /// An end that was counted here may have been that of the part at the same address.
-    has_ended_one: bool,
+struct Passed {
+    /// The heap of each.
+    heaps: Vec<usize>,
+    /// The heap of one that we have counted as ended, though that end may have been the part's.
+    doubtful: Option<usize>,
+}
+
+static PASSED: Mutex<BTreeMap<u64, Passed>> = Mutex::new(BTreeMap::new());
+
+fn pass_over(heap: usize, start: u64) {
+    PASSED.lock().entry(start).or_default().heaps.push(heap);
+}
+
+/// Counts the end of a region that was passed over at `start`, and gives its heap, if there is one.
+fn end_passed(start: u64) -> Option<usize> {
+    let has_part = live_part(start).is_some();
+    let mut all = PASSED.lock();
+    let mut passed = all.remove(&start)?;
+    let heap = passed.heaps.pop()?;
+    passed.doubtful = has_part.then_some(heap);
+    if has_part || !passed.heaps.is_empty() {
+        all.insert(start, passed);
+    }
+    Some(heap)
+}
+
+fn forget_passed(heap: usize, range: Range<u64>) {
+    let is_over = |_: &u64, passed: &mut Passed| {
+        passed.heaps.retain(|&it| it != heap);
+        passed.doubtful.take_if(|it| *it == heap);
+        passed.heaps.is_empty() && passed.doubtful.is_none()
+    };
+    let mut all = PASSED.lock();
+    all.extract_if(range.start..=range.end, is_over)
+        .for_each(drop);
 }
 
 /// Ends each part in `range` that may have been ended already, as its bytes are handed out again.
 fn settle_doubts(range: &Range<u64>) {
     let live = model().buffers.live_parts_in(range);
     for part in live {
-        let mut ignored = IGNORED.lock();
-        if let Some(entry) = ignored.get_mut(&part.start).filter(|it| it.has_ended_one) {
-            (entry.count, entry.has_ended_one) = (entry.count + 1, false);
-            drop(ignored);
+        let doubtful = (PASSED.lock().get_mut(&part.start)).and_then(|it| it.doubtful.take());
+        if let Some(heap) = doubtful {
+            pass_over(heap, part.start);
             parts::remove(UNREGISTER, part.start, part.new.buffer);
         }
     }
 }
 
+fn live_part(start: u64) -> Option<Buffer> {
+    parts::at(start).filter(|it| it.freed_at.is_none())
+}
+
+/// Takes an `nvtxMemRegionsRegisterBatch_t`.
 fn add_regions(batch: usize) -> Option<()> {
     let (heap, handles) = (word(batch, 1)?, word(batch, 5)? as *mut usize);
-    (kind(batch)? == VIRTUAL_ADDRESS).then_some(())?;
-    let pool = heap_range(heap);
-    for (index, range) in elements(batch, 2).filter_map(range).enumerate() {
-        let start = range.start;
-        let is_ours = heap != NO_TOOL && !is_hosts(start);
-        settle_doubts(&range);
-        let add = || parts::add(c"nvtxMemRegionsRegister", pool.as_ref(), range);
-        if is_ours.then(add).flatten().is_none() {
-            IGNORED.lock().entry(start).or_default().count += 1;
+    let is_virtual = is_virtual(batch);
+    for (index, element) in elements(batch, 2).enumerate() {
+        let range = range(element).filter(|_| is_virtual);
+        let handle = range.as_ref().map_or(NO_TOOL, |it| it.start as usize);
+        if let Some(range) = range {
+            add_region(c"nvtxMemRegionsRegister", heap, range);
         }
         if !handles.is_null() {
             // SAFETY: the program has given room for a handle of each region.
-            unsafe { handles.add(index).write(start as usize) };
+            unsafe { handles.add(index).write(handle) };
         }
     }
     Some(())
 }
 
-fn remove_regions(batch: usize) {
-    for start in elements(batch, 1)
-        .filter_map(peek::word)
-        .map(|it| it as u64)
+fn add_region(function: &'static CStr, handle: usize, range: Range<u64>) {
+    let start = range.start;
+    let add = || {
+        settle_doubts(&range);
+        parts::add(function, heap(handle).map(|it| it.range).as_ref(), range)
+    };
+    let is_ours = is_followed(handle) && !is_hosts(start);
+    if is_ours.then(add).flatten().is_none() {
+        pass_over(handle, start);
+    }
+}
+
+/// Takes an `nvtxMemRegionRef_t`, whose pointer and handle are the same to us.
+fn remove_region(reference: usize) {
+    if let Some(start) = peek::word(reference).filter(|&it| it != NO_TOOL)
+        && end_passed(start as u64).is_none()
     {
-        let has_part = parts::at(start).is_some_and(|it| it.freed_at.is_none());
-        let entry = IGNORED.lock().remove(&start);
-        match entry.and_then(|it| it.count.checked_sub(1)) {
-            Some(0) if !has_part => {}
-            Some(count) => {
-                _ = IGNORED.lock().insert(
-                    start,
-                    Ignored {
-                        count,
-                        has_ended_one: has_part,
-                    },
-                )
-            }
-            None => _ = parts::remove_at(UNREGISTER, start),
+        parts::remove_at(UNREGISTER, start as u64);
+    }
+}
+
+fn resize(new: Range<u64>) {
+    let passed = (PASSED.lock().get(&new.start)).and_then(|it| it.heaps.last().copied());
+    match (live_part(new.start), passed) {
+        // It may be the first region of a heap that fills the part.
+        (Some(part), Some(heap)) if !is_followed(heap) && new.end <= part.end() => {}
+        (Some(part), _) => resize_part(part, new),
+        // An empty region becomes a part once it has bytes.
+        (None, Some(heap)) => {
+            end_passed(new.start);
+            add_region(RESIZE, heap, new);
         }
+        // This tells the checks what is wrong with the address.
+        (None, None) => _ = parts::remove_at(RESIZE, new.start),
     }
 }
 
 /// The part ends, and a new one begins under its name, in which the bytes that both have count as written.
-fn resize(new: Range<u64>) {
-    const NAME: &CStr = c"nvtxMemRegionsResize";
-    let old = parts::at(new.start);
-    if old.is_none() && IGNORED.lock().contains_key(&new.start) {
-        return;
+fn resize_part(old: Buffer, new: Range<u64>) {
+    let name = (model().name(Subject::Buffer(old.new.buffer))).map(str::to_owned);
+    let pool = model().buffers.pool_at(old.start);
+    parts::remove(RESIZE, old.start, old.new.buffer);
+    if new.is_empty() {
+        let is_its_heap = |it: &Heap| it.is_pool && Some(&it.range) == pool.as_ref();
+        let heap =
+            (HEAPS.lock().iter()).find_map(|(&handle, it)| is_its_heap(it).then_some(handle));
+        return pass_over(heap.unwrap_or(PROCESS_WIDE), old.start);
     }
-    let name = old.and_then(|it| {
-        model()
-            .name(Subject::Buffer(it.new.buffer))
-            .map(str::to_owned)
-    });
-    let pool = model().buffers.pool_at(new.start);
-    let (true, Some(old)) = (parts::remove_at(NAME, new.start), old) else {
-        return;
-    };
-    let add = |range| parts::add(NAME, pool.as_ref(), range);
+    settle_doubts(&new);
+    let add = |range| parts::add(RESIZE, pool.as_ref(), range);
     // A size that is refused leaves it as it was.
-    add(new.clone()).or_else(|| add(old.range()));
+    add(new).or_else(|| add(old.range()));
     parts::mark_written(&old.range());
-    name.inspect(|name| driver::name(Named::Buffer(new.start), name));
+    name.inspect(|name| driver::name(Named::Buffer(old.start), name));
 }
 
-/// An `nvtxMemRegionNameDesc_t`.
+/// Takes an `nvtxMemRegionNameDesc_t`.
 fn name(description: usize) {
-    if let Some(part) = word(description, 1).and_then(|it| parts::at(it as u64)) {
-        driver::name(
-            Named::Buffer(part.start),
-            &text::message(description + 4, description + 16),
-        );
+    if let Some(part) = word(description, 1).and_then(|it| live_part(it as u64)) {
+        let name = text::message(description + 4, description + 16);
+        driver::name(Named::Buffer(part.start), &name);
     }
 }

@@ -72,10 +72,13 @@ pub unsafe extern "C" fn initialize(get_table: usize) -> i32 {
         unsafe {
             let callbacks =
                 std::mem::transmute::<usize, GetTable>(get_table)(CALLBACKS).as_ref()?;
-            for (module, index, function) in ranges::functions() {
+            for (module, functions) in ranges::modules() {
                 let (mut slots, mut last) = (std::ptr::null(), 0);
-                if (callbacks.get_functions)(module, &mut slots, &mut last) != 0 && index <= last {
-                    let slot = slots.add(index as usize).read().as_mut();
+                if (callbacks.get_functions)(module, &mut slots, &mut last) == 0 {
+                    continue;
+                }
+                for (index, function) in functions.into_iter().filter(|it| it.0 <= last as usize) {
+                    let slot = slots.add(index).read().as_mut();
                     slot.into_iter().for_each(|slot| *slot = function);
                 }
             }
@@ -109,8 +112,8 @@ pub unsafe extern "C" fn initialize_extension(module: usize) -> i32 {
             let module = (module as *const Module).as_ref()?;
             // To refuse an extension would tell the program that no tool listens at all.
             let functions = match (module.id, module.compatibility >> 8) {
-                MEMORY => memory::functions().to_vec(),
-                PAYLOADS => ranges::with_payloads().to_vec(),
+                MEMORY => memory::functions(),
+                PAYLOADS => ranges::with_payloads(),
                 _ => return Some(()),
             };
             let [_, count, slots] = *(module.segment_count > 0).then(|| &*module.segments)?;
@@ -124,17 +127,23 @@ pub unsafe extern "C" fn initialize_extension(module: usize) -> i32 {
     unsafe { start(1, module, fill) }
 }
 
-/// The address of a C function that evaluates `$body` on its arguments, and gives 0 if that panics.
-macro_rules! function {
-    (|$arguments:pat_param| $body:expr) => {{
-        extern "C" fn entry(a: usize, b: usize, c: usize, d: usize) -> usize {
-            let run = |$arguments: [usize; 4]| super::Answer::word($body);
-            std::panic::catch_unwind(|| run([a, b, c, d])).unwrap_or(0)
-        }
-        entry as *const () as usize
-    }};
+/// The index and the address of each of our functions in one of NVTX's tables.
+type Table = Vec<(usize, usize)>;
+
+/// Makes a [`Table`] of rows that have an index, NVTX's name and parameters, and what to do. Every parameter is
+/// an integer or a pointer, which we take as a word. A function that panics gives 0.
+macro_rules! table {
+    ($($index:literal $name:ident($($parameter:ident),*) => $body:expr;)*) => {
+        vec![$({
+            #[allow(non_snake_case)]
+            extern "C" fn $name($($parameter: usize),*) -> usize {
+                std::panic::catch_unwind(|| super::Answer::word($body)).unwrap_or(0)
+            }
+            ($index, $name as *const () as usize)
+        }),*]
+    };
 }
-use function;
+use table;
 
 /// What one of NVTX's functions returns.
 trait Answer {

@@ -10,104 +10,68 @@ use ocannl_debug_core::logging::calls::Scope;
 use ocannl_debug_sys::abi::{CUevent, CUstream};
 use parking_lot::Mutex;
 
-use super::function;
 use super::text::{self, narrow, of_event, wide};
+use super::{Table, table};
 use crate::driver::{self, Named};
 
-/// Values of `NvtxCallbackModule`.
-const CORE: u32 = 1;
-const DRIVER: u32 = 2;
-const RUNTIME: u32 = 4;
-const DOMAINS: u32 = 5;
 /// How many ranges may be open on a thread, or between threads. A program may never end them.
 const MOST_OPEN: usize = 1000;
+/// The handle of the default domain.
+const DEFAULT: usize = 0;
 
-/// Each function's module, its index there, and its address.
-pub fn functions() -> Vec<(u32, u32, usize)> {
-    let mut all = vec![
-        (CORE, 1, function!(|[event, ..]| mark(0, of_event(event)))),
-        (CORE, 2, function!(|[text, ..]| mark(0, narrow(text)))),
-        (CORE, 3, function!(|[text, ..]| mark(0, wide(text)))),
-        (CORE, 4, function!(|[event, ..]| start(0, of_event(event)))),
-        (CORE, 5, function!(|[text, ..]| start(0, narrow(text)))),
-        (CORE, 6, function!(|[text, ..]| start(0, wide(text)))),
-        (CORE, 7, function!(|[range, ..]| end(range))),
-        (CORE, 8, function!(|[event, ..]| push(0, of_event(event)))),
-        (CORE, 9, function!(|[text, ..]| push(0, narrow(text)))),
-        (CORE, 10, function!(|[text, ..]| push(0, wide(text)))),
-        (CORE, 11, function!(|_| pop(0))),
-        (
-            CORE,
-            14,
-            function!(|[id, text, ..]| name_thread(id, narrow(text))),
-        ),
-        (
-            CORE,
-            15,
-            function!(|[id, text, ..]| name_thread(id, wide(text))),
-        ),
-        (
-            DOMAINS,
-            1,
-            function!(|[domain, event, ..]| mark(domain, of_event(event))),
-        ),
-        (
-            DOMAINS,
-            2,
-            function!(|[domain, event, ..]| start(domain, of_event(event))),
-        ),
-        (DOMAINS, 3, function!(|[_, range, ..]| end(range))),
-        (
-            DOMAINS,
-            4,
-            function!(|[domain, event, ..]| push(domain, of_event(event))),
-        ),
-        (DOMAINS, 5, function!(|[domain, ..]| pop(domain))),
-        (
-            DOMAINS,
-            10,
-            function!(|[_, text, ..]| text::register(narrow(text))),
-        ),
-        (
-            DOMAINS,
-            11,
-            function!(|[_, text, ..]| text::register(wide(text))),
-        ),
-        (
-            DOMAINS,
-            12,
-            function!(|[text, ..]| text::register(narrow(text))),
-        ),
-        (
-            DOMAINS,
-            13,
-            function!(|[text, ..]| text::register(wide(text))),
-        ),
-    ];
-    // The runtime's handles are the driver's.
-    let names = [
-        function!(|[stream, text, ..]| name_stream(stream, narrow(text))),
-        function!(|[stream, text, ..]| name_stream(stream, wide(text))),
-        function!(|[event, text, ..]| driver::name(Named::Event(CUevent(event)), &narrow(text))),
-        function!(|[event, text, ..]| driver::name(Named::Event(CUevent(event)), &wide(text))),
-    ];
-    for (module, first) in [(DRIVER, 5), (RUNTIME, 3)] {
-        all.extend((first..).zip(names).map(|(index, it)| (module, index, it)));
-    }
-    all
+/// The tables of NVTX's core, each with its `NvtxCallbackModule`.
+pub fn modules() -> [(u32, Table); 4] {
+    let core = table! {
+        1 nvtxMarkEx(event) => mark(DEFAULT, of_event(event));
+        2 nvtxMarkA(text) => mark(DEFAULT, narrow(text));
+        3 nvtxMarkW(text) => mark(DEFAULT, wide(text));
+        4 nvtxRangeStartEx(event) => start(DEFAULT, of_event(event));
+        5 nvtxRangeStartA(text) => start(DEFAULT, narrow(text));
+        6 nvtxRangeStartW(text) => start(DEFAULT, wide(text));
+        7 nvtxRangeEnd(range) => end(range);
+        8 nvtxRangePushEx(event) => push(DEFAULT, of_event(event));
+        9 nvtxRangePushA(text) => push(DEFAULT, narrow(text));
+        10 nvtxRangePushW(text) => push(DEFAULT, wide(text));
+        11 nvtxRangePop() => pop(DEFAULT);
+        14 nvtxNameOsThreadA(id, text) => name_thread(id, narrow(text));
+        15 nvtxNameOsThreadW(id, text) => name_thread(id, wide(text));
+    };
+    let driver = table! {
+        5 nvtxNameCuStreamA(stream, text) => name_stream(stream, narrow(text));
+        6 nvtxNameCuStreamW(stream, text) => name_stream(stream, wide(text));
+        7 nvtxNameCuEventA(event, text) => name_event(event, narrow(text));
+        8 nvtxNameCuEventW(event, text) => name_event(event, wide(text));
+    };
+    // The runtime's handles are the driver's. Its table lacks the two functions that name a context.
+    let runtime = driver.iter().map(|&(index, it)| (index - 2, it)).collect();
+    let domains = table! {
+        1 nvtxDomainMarkEx(domain, event) => mark(domain, of_event(event));
+        2 nvtxDomainRangeStartEx(domain, event) => start(domain, of_event(event));
+        3 nvtxDomainRangeEnd(_domain, range) => end(range);
+        4 nvtxDomainRangePushEx(domain, event) => push(domain, of_event(event));
+        5 nvtxDomainRangePop(domain) => pop(domain);
+        10 nvtxDomainRegisterStringA(_domain, text) => text::register(narrow(text));
+        11 nvtxDomainRegisterStringW(_domain, text) => text::register(wide(text));
+        12 nvtxDomainCreateA(text) => text::register(narrow(text));
+        13 nvtxDomainCreateW(text) => text::register(wide(text));
+    };
+    [(1, core), (2, driver), (4, runtime), (5, domains)]
 }
 
-/// The payload extension's push and pop, by index. Either may pair with a plain one.
-pub fn with_payloads() -> [(usize, usize); 2] {
-    [
-        (3, function!(|[domain, ..]| push(domain, "range".into()))),
-        (4, function!(|[domain, ..]| pop(domain))),
-    ]
+/// The ranges of the payload extension, either end of which may pair with a plain one. Their names are in
+/// their payloads, which we do not read.
+pub fn with_payloads() -> Table {
+    table! {
+        3 nvtxRangePushPayload(domain) => push(domain, "range".into());
+        4 nvtxRangePopPayload(domain) => pop(domain);
+        5 nvtxRangeStartPayload(domain) => start(domain, "range".into());
+        6 nvtxRangeEndPayload(_domain, range) => end(range);
+    }
 }
 
 fn in_domain(domain: usize, text: String) -> String {
     match domain {
-        0 => text,
+        DEFAULT => text,
         _ => format!("{}: {text}", text::registered(domain)),
     }
 }
@@ -184,9 +148,14 @@ fn pop(domain: usize) -> usize {
 }
 
 fn name_stream(stream: usize, name: String) {
-    if let Some(context) = driver::connected().and_then(|it| it.current_context()) {
-        driver::name(Named::Stream(CUstream(stream), context), &name);
-    }
+    // Only a default stream needs a context, and this thread may have none.
+    let context = driver::connected().and_then(|it| it.current_context());
+    let stream = Named::Stream(CUstream(stream), context.unwrap_or_default());
+    driver::name(stream, &name);
+}
+
+fn name_event(event: usize, name: String) {
+    driver::name(Named::Event(CUevent(event)), &name);
 }
 
 fn name_thread(id: usize, name: String) {

@@ -17,11 +17,15 @@ fn terminated<const SIZE: usize>(start: usize) -> impl Iterator<Item = [u8; SIZE
         let mut unit = [0; SIZE];
         (reader.read(address, &mut unit) && unit != [0; SIZE]).then_some(unit)
     };
-    (start..).step_by(SIZE).take(LONGEST).map_while(read)
+    // A character takes at most four bytes.
+    let units = (start..=usize::MAX).step_by(SIZE).take(4 * LONGEST / SIZE);
+    units.map_while(read)
 }
 
 pub fn narrow(start: usize) -> String {
-    String::from_utf8_lossy(Vec::from_iter(terminated::<1>(start)).as_flattened()).into()
+    let bytes = Vec::from_iter(terminated::<1>(start).flatten());
+    let text = String::from_utf8_lossy(&bytes);
+    text.chars().take(LONGEST).collect()
 }
 
 pub fn wide(start: usize) -> String {
