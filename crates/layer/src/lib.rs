@@ -8,6 +8,7 @@ pub mod driver;
 pub mod execution;
 pub mod exports;
 pub mod failures;
+pub mod frameworks;
 pub mod memory;
 pub mod names;
 pub mod nvrtc;

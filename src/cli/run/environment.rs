@@ -14,7 +14,7 @@ use std::{env, fs};
 
 use ocannl_debug_core::config::{Check, Settings};
 use ocannl_debug_layer::nvrtc::Headers;
-use ocannl_debug_layer::nvtx;
+use ocannl_debug_layer::{frameworks, nvtx};
 use ocannl_debug_sys::host::alias::Alias;
 use ocannl_debug_tools::check::pools;
 
@@ -100,7 +100,7 @@ pub(super) fn variables(settings: &Settings) -> Result<Vec<(OsString, OsString)>
     if settings.anywhere(|it| {
         Check::Bounds.is_in(&it.checks) && (is_on_cpu || it.shadow_kernels.is_some())
     }) {
-        let switches = pools::FRAMEWORKS.iter().filter_map(|it| it.variable);
+        let switches = frameworks::pool_switches();
         let unset = Vec::from_iter(switches.filter(|it| env::var_os(it).is_none()));
         variables.extend(unset.iter().map(|it| (it.into(), "1".into())));
         variables.push((pools::SET_BY_RUN.into(), unset.join(",").into()));

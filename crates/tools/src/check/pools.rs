@@ -2,6 +2,7 @@
 
 use ocannl_debug_layer::driver::model;
 use ocannl_debug_layer::driver::model::Buffer;
+use ocannl_debug_layer::frameworks::{self, Framework};
 use ocannl_debug_layer::work::Cause;
 use ocannl_debug_sys::host::Stack;
 use ocannl_debug_trace::op::{BufferId, Op, Place};
@@ -14,66 +15,13 @@ use super::not_checked;
 /// `run` sets this to the variables that it has set, parted by commas.
 pub const SET_BY_RUN: &str = "OCANNL_TOOL_POOLS_OFF";
 
-/// A framework that carves up buffers.
-pub struct Framework {
-    name: &'static str,
-    /// How its package, or a function of its that allocates, is known.
-    mark: &'static str,
-    /// The variable that turns its pool off when it is 1.
-    pub variable: Option<&'static str>,
-    advice: &'static str,
-}
-
-const fn framework(
-    [name, mark]: [&'static str; 2],
-    variable: Option<&'static str>,
-    advice: &'static str,
-) -> Framework {
-    Framework {
-        name,
-        mark,
-        variable,
-        advice,
-    }
-}
-
-/// All that we know.
-pub const FRAMEWORKS: [Framework; 6] = [
-    framework(
-        ["CubeCL", "cubecl"],
-        None,
-        "put `persistent_memory = \"enforced\"` under `[memory]` in `cubecl.toml` to turn it off",
-    ),
-    framework(
-        ["PyTorch", "torch"],
-        Some("PYTORCH_NO_CUDA_MEMORY_CACHING"),
-        "set PYTORCH_NO_CUDA_MEMORY_CACHING=1 to turn it off",
-    ),
-    framework(
-        ["CuPy", "cupy"],
-        None,
-        "call `cupy.cuda.set_allocator(None)` to turn it off",
-    ),
-    framework(
-        ["tinygrad", "tinygrad"],
-        Some("NO_MEMORY_PLANNER"),
-        "set NO_MEMORY_PLANNER=1 to turn it off",
-    ),
-    framework(
-        ["Taichi", "taichi"],
-        None,
-        "it has no switch, but each `ti.ndarray` is a buffer of its own",
-    ),
-    framework(["ggml", "ggml"], None, "it has no switch"),
-];
-
-fn framework_of(stack: &Stack) -> Option<&'static Framework> {
-    let functions = stack
-        .short()
-        .into_iter()
-        .map(|it| it.function.trim_start_matches('<').to_owned());
-    let mut names = stack.packages().chain(functions);
-    names.find_map(|name| FRAMEWORKS.iter().find(|it| name.starts_with(it.mark)))
+/// The framework that has made this allocation for its pool, and how to turn that off.
+fn pool_of(stack: &Stack) -> Option<(&'static str, &'static str)> {
+    let functions = stack.short().into_iter();
+    let by_function =
+        functions.filter_map(|it| frameworks::of_name(it.function.trim_start_matches('<')));
+    let mut all = frameworks::on_stack(stack).chain(by_function);
+    all.find_map(|it| Some((it.name, it.pool_advice?)))
 }
 
 /// The buffers of which the summary has heard.
@@ -109,8 +57,8 @@ impl Shared {
 }
 
 fn tell_summary(buffer: &Buffer) {
-    match buffer.allocated_at.and_then(framework_of) {
-        Some(Framework { name, advice, .. }) => not_checked(
+    match buffer.allocated_at.and_then(pool_of) {
+        Some((name, advice)) => not_checked(
             "overruns from one argument into another",
             format!("they share a buffer of {name}'s pool; {advice}"),
         ),
@@ -137,12 +85,10 @@ pub(super) fn note_allocation(stack: &'static Stack) {
     seen.push(stack.index);
     drop(seen);
     let (set, mut said) = (std::env::var(SET_BY_RUN).unwrap_or_default(), SAID.lock());
-    let framework = stack
-        .packages()
-        .find_map(|it| FRAMEWORKS.iter().find(|known| it == known.mark));
+    let framework = frameworks::on_stack(stack).find(|it| it.pool_advice.is_some());
     if let Some(&Framework {
         name,
-        variable: Some(variable),
+        pool_switch: Some(variable),
         ..
     }) = framework
         && set.split(',').any(|it| it == variable)
