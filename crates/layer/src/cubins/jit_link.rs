@@ -25,7 +25,7 @@ mod kind {
 }
 const GRID_SYNC: &str = include_str!("grid_sync.ptx");
 
-static REAL: Wrapped = Wrapped::new();
+static LINKER: Wrapped = Wrapped::new();
 /// The links that are not complete yet, by handle.
 static LINKS: Mutex<BTreeMap<usize, Link>> = Mutex::new(BTreeMap::new());
 
@@ -46,14 +46,14 @@ pub unsafe fn get_before(file: &Object) -> io::Result<()> {
         ("Destroy", entry_point!(|it| destroy(it))),
         (
             "GetLinkedCubinSize",
-            entry_point!(|it| REAL.give("GetLinkedCubinSize", it, super::add_size)),
+            entry_point!(|it| LINKER.give("GetLinkedCubinSize", it, super::add_size)),
         ),
         (
             "GetLinkedCubin",
-            entry_point!(|it| REAL.give("GetLinkedCubin", it, super::add_trailer)),
+            entry_point!(|it| LINKER.give("GetLinkedCubin", it, super::add_trailer)),
         ),
     ];
-    let pairs = REAL.adopt(file, ["nvJitLink", "nvJitLinkVersion"], &ours);
+    let pairs = LINKER.adopt(file, ["nvJitLink", "nvJitLinkVersion"], &ours);
     // SAFETY: by the caller's promise, and each of ours takes the arguments of the function of its name.
     pairs.map_or(Ok(()), |pairs| unsafe { rebind::apply(file, pairs) })
 }
@@ -62,14 +62,18 @@ pub unsafe fn get_before(file: &Object) -> io::Result<()> {
 unsafe fn start(out: usize, options: &[CString]) -> Code {
     let options = Vec::from_iter(options.iter().map(|it| it.as_ptr()));
     // SAFETY: the options are C strings, and the caller vouches for `out`.
-    unsafe { REAL.call("Create", &[out, options.len(), options.as_ptr() as usize]) }
+    unsafe {
+        LINKER
+            .real()
+            .call("Create", &[out, options.len(), options.as_ptr() as usize])
+    }
 }
 
 unsafe fn create(arguments @ [out, count, options, ..]: [usize; 6]) -> Code {
     // SAFETY: the arguments are the caller's: room for a handle, and so many C strings.
     unsafe {
         let Some(given) = entries(options as _, count as _).filter(|_| super::are_kept()) else {
-            return REAL.call("Create", &arguments);
+            return LINKER.real().call("Create", &arguments);
         };
         let mut options = Vec::from_iter(given.iter().map(|&it| CStr::from_ptr(it).to_owned()));
         if !options
@@ -97,7 +101,7 @@ unsafe fn add_data(arguments @ [handle, kind, start, size, ..]: [usize; 6]) -> C
     // SAFETY: the arguments are the caller's, and the linker has accepted them before we read them.
     unsafe {
         let bytes = || std::slice::from_raw_parts(start as _, size).to_vec();
-        (REAL.call("AddData", &arguments)).then(|| note_input(handle, kind, bytes))
+        (LINKER.real().call("AddData", &arguments)).then(|| note_input(handle, kind, bytes))
     }
 }
 
@@ -106,7 +110,7 @@ unsafe fn add_file(arguments @ [handle, kind, path, ..]: [usize; 6]) -> Code {
     unsafe {
         let path = || OsStr::from_bytes(CStr::from_ptr(path as _).to_bytes());
         let bytes = || std::fs::read(path()).unwrap_or_default();
-        (REAL.call("AddFile", &arguments)).then(|| note_input(handle, kind, bytes))
+        (LINKER.real().call("AddFile", &arguments)).then(|| note_input(handle, kind, bytes))
     }
 }
 
@@ -114,7 +118,7 @@ unsafe fn complete(arguments @ [handle, ..]: [usize; 6]) -> Code {
     let link = LINKS.lock().remove(&handle);
     let keep = |link: Link| {
         // SAFETY: the caller keeps the link alive.
-        let cubin = unsafe { REAL.output("GetLinkedCubin", handle) };
+        let cubin = unsafe { LINKER.real().output("GetLinkedCubin", handle) };
         let ptx = (!cubin.is_empty()).then(|| link.ptx())??;
         let behind = |(_, it): &(_, Vec<u8>)| source::behind(it).or_else(|| super::recall(it));
         let programs = Vec::from_iter(link.inputs.iter().filter_map(behind));
@@ -122,7 +126,7 @@ unsafe fn complete(arguments @ [handle, ..]: [usize; 6]) -> Code {
         Some(())
     };
     // SAFETY: the arguments are the caller's.
-    unsafe { REAL.call("Complete", &arguments) }.then(|| _ = link.and_then(keep))
+    unsafe { LINKER.real().call("Complete", &arguments) }.then(|| _ = link.and_then(keep))
 }
 
 unsafe fn destroy(arguments @ [place, ..]: [usize; 6]) -> Code {
@@ -132,7 +136,7 @@ unsafe fn destroy(arguments @ [place, ..]: [usize; 6]) -> Code {
             LINKS.lock().remove(&handle);
             super::forget(handle);
         }
-        REAL.call("Destroy", &arguments)
+        LINKER.real().call("Destroy", &arguments)
     }
 }
 
@@ -151,8 +155,7 @@ impl Link {
 
     /// The PTX of all that is linked, if all of it can be had.
     fn ptx(&self) -> Option<String> {
-        let target = self.value("-arch=")?.split_once('_')?.1;
-        let target = Architecture(target.trim_end_matches(char::is_alphabetic).parse().ok()?);
+        let target = super::architecture(self.value("-arch=")?)?;
         let (mut units, mut archived, mut optimized) = (Vec::new(), Vec::new(), Vec::new());
         for input @ (kind, bytes) in &self.inputs {
             let own = match Image::from_bytes(bytes).ptx(target) {
@@ -190,14 +193,14 @@ impl Link {
             (handle != 0).then_some(())?;
             for (kind, bytes) in inputs {
                 let (start, name) = (bytes.as_ptr() as usize, c"input".as_ptr() as usize);
-                REAL.call(
+                LINKER.real().call(
                     "AddData",
                     &[handle, *kind as usize, start, bytes.len(), name],
                 );
             }
-            REAL.call("Complete", &[handle]);
-            let text = REAL.output("GetLinkedPtx", handle);
-            REAL.call("Destroy", &[&raw mut handle as usize]);
+            LINKER.real().call("Complete", &[handle]);
+            let text = LINKER.real().output("GetLinkedPtx", handle);
+            LINKER.real().call("Destroy", &[&raw mut handle as usize]);
             text
         };
         let text = Image::from_bytes(&text).ptx(Architecture(0)).ok()?;

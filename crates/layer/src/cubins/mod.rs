@@ -13,7 +13,7 @@ use std::panic::catch_unwind;
 use std::sync::{Arc, OnceLock};
 
 use ocannl_debug_sys::host::objects::Object;
-use ocannl_debug_sys::image::{self, Origin};
+use ocannl_debug_sys::image::{self, Architecture, Origin};
 use parking_lot::Mutex;
 
 use crate::nvrtc;
@@ -28,6 +28,15 @@ pub fn keep_if(is_wanted: fn() -> bool) {
 
 pub(crate) fn are_kept() -> bool {
     (IS_WANTED.get()).is_some_and(|is_wanted| catch_unwind(is_wanted).unwrap_or(false))
+}
+
+/// The architecture of a target such as `sm_90a` or `compute_80`.
+pub(crate) fn architecture(target: &str) -> Option<Architecture> {
+    let number = target
+        .split_once('_')?
+        .1
+        .trim_end_matches(char::is_alphabetic);
+    number.parse().ok().map(Architecture)
 }
 
 /// Gets between the program and any compiler that `file` is, or has linked in.

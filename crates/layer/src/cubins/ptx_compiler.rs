@@ -12,7 +12,7 @@ use super::wrapped::Wrapped;
 use crate::nvrtc::{Code, entry_point};
 use crate::source;
 
-static REAL: Wrapped = Wrapped::new();
+static COMPILER: Wrapped = Wrapped::new();
 /// The PTX of each compiler that is alive, by handle.
 static INPUTS: Mutex<BTreeMap<usize, String>> = Mutex::new(BTreeMap::new());
 
@@ -25,14 +25,14 @@ pub unsafe fn get_before(file: &Object) -> io::Result<()> {
         ("Destroy", entry_point!(|it| destroy(it))),
         (
             "GetCompiledProgramSize",
-            entry_point!(|it| REAL.give("GetCompiledProgramSize", it, super::add_size)),
+            entry_point!(|it| COMPILER.give("GetCompiledProgramSize", it, super::add_size)),
         ),
         (
             "GetCompiledProgram",
-            entry_point!(|it| REAL.give("GetCompiledProgram", it, super::add_trailer)),
+            entry_point!(|it| COMPILER.give("GetCompiledProgram", it, super::add_trailer)),
         ),
     ];
-    let Some(pairs) = REAL.adopt(file, ["nvPTXCompiler", "nvPTXCompilerCreate"], &ours) else {
+    let Some(pairs) = COMPILER.adopt(file, ["nvPTXCompiler", "nvPTXCompilerCreate"], &ours) else {
         return Ok(());
     };
     // SAFETY: by the caller's promise, and each of ours takes the arguments of the function of its name.
@@ -45,7 +45,7 @@ pub unsafe fn get_before(file: &Object) -> io::Result<()> {
 unsafe fn create(arguments @ [out, length, start, ..]: [usize; 6]) -> Code {
     // SAFETY: the arguments are the caller's, and the compiler has accepted them before we read them.
     unsafe {
-        REAL.call("Create", &arguments).then(|| {
+        COMPILER.real().call("Create", &arguments).then(|| {
             let handle = *(out as *const usize);
             super::forget(handle);
             let image = Image::from_bytes(std::slice::from_raw_parts(start as _, length));
@@ -62,10 +62,10 @@ unsafe fn compile(arguments @ [handle, ..]: [usize; 6]) -> Code {
     super::forget(handle);
     // SAFETY: the arguments are the caller's, who keeps the compiler alive.
     unsafe {
-        REAL.call("Compile", &arguments).then(|| {
+        COMPILER.real().call("Compile", &arguments).then(|| {
             let ptx = INPUTS.lock().get(&handle).cloned();
             if let Some(ptx) = ptx {
-                let cubin = REAL.output("GetCompiledProgram", handle);
+                let cubin = COMPILER.real().output("GetCompiledProgram", handle);
                 super::keep(
                     handle,
                     &cubin,
@@ -84,6 +84,6 @@ unsafe fn destroy(arguments @ [place, ..]: [usize; 6]) -> Code {
             INPUTS.lock().remove(&handle);
             super::forget(handle);
         }
-        REAL.call("Destroy", &arguments)
+        COMPILER.real().call("Destroy", &arguments)
     }
 }

@@ -4,12 +4,11 @@ use std::sync::OnceLock;
 
 use ocannl_debug_sys::host::objects::Object;
 use ocannl_debug_sys::host::redirect;
-use rustc_hash::FxHashMap;
 
-use crate::nvrtc::{Code, call_at, read_output};
+use crate::nvrtc::{Code, Functions};
 
 /// Only the first copy of a compiler in a process is wrapped.
-pub struct Wrapped(OnceLock<FxHashMap<String, usize>>);
+pub struct Wrapped(OnceLock<Functions>);
 
 /// `nvJitLinkCreate` for `__nvJitLinkCreate_13_5`. Each version's symbol leads to the same code.
 fn plain(symbol: &str) -> &str {
@@ -33,7 +32,7 @@ impl Wrapped {
         let symbols = redirect::functions(file, witness, |it| plain(it).starts_with(prefix))?;
         let all = || symbols.iter().map(|(name, it)| (plain(name), it.address));
         let real = all().map(|(name, address)| (name[prefix.len()..].to_owned(), address));
-        self.0.set(real.collect()).ok()?;
+        self.0.set(Functions(real.collect())).ok()?;
         let pair = |(name, theirs): (&str, usize)| {
             let (_, ours) = ours.iter().find(|it| it.0 == &name[prefix.len()..])?;
             Some((theirs, *ours))
@@ -44,30 +43,15 @@ impl Wrapped {
         Some(pairs)
     }
 
-    /// Calls the function with this name after the prefix.
-    ///
-    /// # Safety
-    /// The arguments are as its header demands.
-    pub unsafe fn call(&self, function: &str, arguments: &[usize]) -> Code {
-        let address = self.0.get().and_then(|all| all.get(function));
-        // SAFETY: by the caller's promise.
-        let call = |&address| Code(unsafe { call_at(address, arguments) } as u32);
-        address.map_or(Code::INTERNAL_ERROR, call)
-    }
-
-    /// What `function` copies out of the object with this handle. Empty if there is nothing.
-    ///
-    /// # Safety
-    /// The object is alive, and there is a function for the size, named as NVIDIA names those.
-    pub unsafe fn output(&self, function: &str, handle: usize) -> Vec<u8> {
-        // SAFETY: by the caller's promise.
-        unsafe { read_output(function, |name, out| self.call(name, &[handle, out])) }
+    /// The real functions, by their names after the prefix. Ours are reached only once those are adopted.
+    pub fn real(&self) -> &Functions {
+        self.0.wait()
     }
 
     /// Calls a function that gives a cubin or its size, and then has `add` add to that.
     ///
     /// # Safety
-    /// As for [`call`](Self::call).
+    /// The arguments are as its header demands.
     pub unsafe fn give(
         &self,
         function: &str,
@@ -76,7 +60,8 @@ impl Wrapped {
     ) -> Code {
         // SAFETY: by the caller's promise.
         unsafe {
-            self.call(function, &[handle, out])
+            self.real()
+                .call(function, &[handle, out])
                 .then(|| add(handle, out))
         }
     }

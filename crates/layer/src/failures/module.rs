@@ -7,6 +7,7 @@ use ocannl_debug_sys::image::{self, Architecture, Image};
 use ocannl_debug_trace::op::ImageKind;
 
 use super::Explanation;
+use crate::cubins;
 use crate::driver::model::Module;
 use crate::driver::{self, Call};
 
@@ -42,15 +43,6 @@ fn directive<'a>(ptx: &'a str, name: &str) -> Option<&'a str> {
         .lines()
         .find_map(|line| line.trim_start().strip_prefix(name))?;
     rest.split([' ', '\t', ',']).find(|word| !word.is_empty())
-}
-
-fn target_number(target: &str) -> Option<u32> {
-    target
-        .split_once('_')?
-        .1
-        .trim_end_matches(char::is_alphabetic)
-        .parse()
-        .ok()
 }
 
 /// Whether a call that only uses a module has failed as the driver, being lazy, loaded it just then.
@@ -164,7 +156,7 @@ impl Failure<'_> {
             ),
             (Status::UNSUPPORTED_PTX_VERSION, _) => ("its PTX is newer than the driver", &*newer),
             (Status::NO_BINARY_FOR_GPU | Status::INVALID_PTX, Ok(ptx))
-                if directive(ptx, ".target").and_then(target_number) > Some(device.0) =>
+                if directive(ptx, ".target").and_then(cubins::architecture) > Some(device) =>
             {
                 ("it was compiled for a newer device", &*for_device)
             }

@@ -7,6 +7,8 @@ use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use rustc_hash::FxHashMap;
+
 /// An `nvrtcResult`, or another compiler's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
@@ -63,7 +65,7 @@ pub(crate) fn is_running() -> bool {
 ///
 /// # Safety
 /// The arguments are as its header demands.
-pub(crate) unsafe fn call_at(address: usize, arguments: &[usize]) -> usize {
+pub(super) unsafe fn call_at(address: usize, arguments: &[usize]) -> usize {
     type Function = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> usize;
     let [a, b, c, d, e, f] = std::array::from_fn(|index| *arguments.get(index).unwrap_or(&0));
     let was_running = IS_RUNNING.replace(true);
@@ -73,16 +75,44 @@ pub(crate) unsafe fn call_at(address: usize, arguments: &[usize]) -> usize {
     result
 }
 
-/// What `function` copies out, or nothing if it fails. `ask` calls it with the address of the room for that,
-/// and before it the function that gives the size.
-pub(crate) fn read_output(function: &str, ask: impl Fn(&str, usize) -> Code) -> Vec<u8> {
-    let mut size = 0usize;
-    ask(&format!("{function}Size"), &raw mut size as usize);
-    let mut bytes = vec![0; size];
-    if size > 0 && ask(function, bytes.as_mut_ptr() as usize) != Code::SUCCESS {
-        bytes.clear();
+/// The addresses of a real compiler's functions, by name.
+pub(crate) struct Functions(pub FxHashMap<String, usize>);
+
+impl Functions {
+    /// Calls one, and gives what it left in the result register. `None` if there is no such function.
+    ///
+    /// # Safety
+    /// The arguments are as its header demands.
+    pub unsafe fn call_raw(&self, function: &str, arguments: &[usize]) -> Option<usize> {
+        // SAFETY: the address is that of the function, and the caller vouches for the arguments.
+        Some(unsafe { call_at(*self.0.get(function)?, arguments) })
     }
-    bytes
+
+    /// The same, for a function that returns a [`Code`].
+    ///
+    /// # Safety
+    /// As for [`call_raw`](Self::call_raw).
+    pub unsafe fn call(&self, function: &str, arguments: &[usize]) -> Code {
+        // SAFETY: by the caller's promise.
+        let result = unsafe { self.call_raw(function, arguments) };
+        result.map_or(Code::INTERNAL_ERROR, |it| Code(it as u32))
+    }
+
+    /// What `function` copies out of the object with this handle. Empty if there is nothing.
+    ///
+    /// # Safety
+    /// The object is alive, and the function for the size has the same name with `Size` after it.
+    pub unsafe fn output(&self, function: &str, handle: usize) -> Vec<u8> {
+        // SAFETY: the size goes to a live integer, and the output to a buffer of that size.
+        let call = |function: &str, out| unsafe { self.call(function, &[handle, out]) };
+        let mut size = 0usize;
+        call(&format!("{function}Size"), &raw mut size as usize);
+        let mut bytes = vec![0; size];
+        if size > 0 && call(function, bytes.as_mut_ptr() as usize) != Code::SUCCESS {
+            bytes.clear();
+        }
+        bytes
+    }
 }
 
 /// The entries of a C array. None if it is null, or has a null in it, which is for the compiler to refuse.

@@ -5,24 +5,25 @@ use std::path::{Path, PathBuf};
 
 use libloading::os::unix::{self, RTLD_LAZY, RTLD_LOCAL};
 use ocannl_debug_sys::host::objects::{Object, address_of};
-use ocannl_debug_sys::host::redirect::{self, Symbol};
+use ocannl_debug_sys::host::redirect;
 use ocannl_debug_sys::libraries::NVRTC;
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
 
-use super::calling::{Code, call_at, read_output, text};
+use super::calling::{Code, Functions, text};
 
 /// A function that every NVRTC has, and that we never export under `run`.
 pub(super) const MARKER: &str = "nvrtcVersion";
 
 /// Those in its file. The loader's answer for some of them may be ours.
-pub(super) fn functions_of(file: &Object) -> Option<FxHashMap<String, Symbol>> {
-    redirect::functions(file, MARKER, |name| NVRTC.owns(name))
+pub(super) fn functions_of(file: &Object) -> Option<Functions> {
+    let symbols = redirect::functions(file, MARKER, |name| NVRTC.owns(name))?;
+    let addresses = symbols.into_iter().map(|(name, it)| (name, it.address));
+    Some(Functions(addresses.collect()))
 }
 
 /// NVRTC's library, loaded for good.
 pub struct Library {
-    functions: FxHashMap<String, Symbol>,
+    pub(super) functions: Functions,
     path: PathBuf,
 }
 
@@ -54,32 +55,12 @@ impl Library {
         Ok(library)
     }
 
-    /// Calls a function, and gives what it left in the result register. `None` if there is none.
-    ///
-    /// # Safety
-    /// The arguments are as `nvrtc.h` demands.
-    pub(super) unsafe fn call(&self, function: &str, arguments: &[usize]) -> Option<usize> {
-        let address = self.functions.get(function)?.address;
-        // SAFETY: the address is that of the function, and the caller vouches for the arguments.
-        Some(unsafe { call_at(address, arguments) })
-    }
-
-    /// The same, for a function that returns an `nvrtcResult`.
-    ///
-    /// # Safety
-    /// As for [`call`](Self::call).
-    pub(super) unsafe fn ask(&self, function: &str, arguments: &[usize]) -> Code {
-        // SAFETY: by the caller's promise.
-        unsafe { self.call(function, arguments) }
-            .map_or(Code::INTERNAL_ERROR, |result| Code(result as u32))
-    }
-
     /// The CUDA release that it is from.
     pub fn version(&self) -> (i32, i32) {
         let (mut major, mut minor) = (0, 0);
         // SAFETY: both pointers are to live integers.
         unsafe {
-            self.ask(
+            self.functions.call(
                 MARKER,
                 &[(&raw mut major) as usize, (&raw mut minor) as usize],
             )
@@ -91,7 +72,8 @@ impl Library {
     pub fn name_of(&self, code: Code) -> String {
         // SAFETY: any number is allowed, and what comes back is null or a static string.
         let name = unsafe {
-            self.call("nvrtcGetErrorString", &[code.0 as usize])
+            self.functions
+                .call_raw("nvrtcGetErrorString", &[code.0 as usize])
                 .and_then(|name| text(name as _))
         };
         name.unwrap_or_else(|| format!("NVRTC error {}", code.0))
@@ -102,9 +84,8 @@ impl Library {
     /// # Safety
     /// `program` is one of this library's, and alive.
     pub(super) unsafe fn output(&self, program: usize, kind: &str) -> Vec<u8> {
-        // SAFETY: the size goes to a live integer, and the output to a buffer of that size.
-        let ask = |function: &str, out| unsafe { self.ask(function, &[program, out]) };
-        read_output(&format!("nvrtcGet{kind}"), ask)
+        // SAFETY: by the caller's promise.
+        unsafe { self.functions.output(&format!("nvrtcGet{kind}"), program) }
     }
 
     /// The same for an output that is text.
@@ -129,7 +110,7 @@ impl Library {
         let mut program = 0usize;
         // SAFETY: the program is made from C strings with no headers, used, and then destroyed.
         unsafe {
-            let mut code = self.ask(
+            let mut code = self.functions.call(
                 "nvrtcCreateProgram",
                 &[
                     (&raw mut program) as usize,
@@ -138,7 +119,7 @@ impl Library {
                 ],
             );
             if code == Code::SUCCESS {
-                code = self.ask(
+                code = self.functions.call(
                     "nvrtcCompileProgram",
                     &[program, options.len(), options.as_ptr() as usize],
                 );
@@ -147,7 +128,8 @@ impl Library {
                 self.output(program, "PTX"),
                 self.output_text(program, "ProgramLog"),
             );
-            self.ask("nvrtcDestroyProgram", &[(&raw mut program) as usize]);
+            self.functions
+                .call("nvrtcDestroyProgram", &[(&raw mut program) as usize]);
             let ptx = CString::from_vec_with_nul(ptx)
                 .ok()
                 .filter(|_| code == Code::SUCCESS);

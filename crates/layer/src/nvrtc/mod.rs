@@ -5,17 +5,17 @@
 //! it is compiled and to keep the PTX behind its cubin. The rest pass straight through.
 
 mod calling;
+mod compilation;
 mod entry;
+pub mod exported;
 mod find;
 mod headers;
 mod library;
 
 pub use calling::Code;
-pub(crate) use calling::{call_at, entries, entry_point, is_running, read_output};
-pub use entry::{
-    Compilation, Compiled, WITH_LINES, exported, get_beneath, has_compiled, lacking_option,
-    observe_with,
-};
+pub(crate) use calling::{Functions, entries, entry_point, is_running};
+pub use compilation::{Compilation, Compiled, WITH_LINES, lacking_option};
+pub use entry::{get_beneath, has_compiled, observe_with};
 pub use find::{BadPath, Found, find};
 pub use headers::Headers;
 pub use library::Library;
