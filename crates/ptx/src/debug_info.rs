@@ -5,7 +5,8 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::module::Module;
+use crate::SourceLine;
+use crate::module::{Kernel, Module};
 use crate::parse::{Cursor, Kind, Position, Result};
 use crate::translate::Owner;
 
@@ -71,6 +72,22 @@ impl Module {
             _ = scanner.statement(&mut cursor);
         }
         scanner.finish()
+    }
+
+    /// The line of its source at which a kernel starts, if it has line information.
+    pub fn first_line(&self, kernel: &Kernel) -> Option<SourceLine> {
+        let function = self.function(kernel.function);
+        let mut cursor = Cursor::new(&self.texts()[function.input], function.signature.body?);
+        let mut depth = 0;
+        while !cursor.eat_dotted("loc") {
+            depth += i32::from(cursor.at(b'{')) - i32::from(cursor.at(b'}'));
+            if depth == 0 || cursor.advance().kind == Kind::End {
+                return None;
+            }
+        }
+        let [file, line, column] = place(&mut cursor).ok()?;
+        let file = self.inputs[function.input].files.get(&file)?.clone();
+        Some(SourceLine { file, line, column })
     }
 
     /// The files that one of the texts names, by number.

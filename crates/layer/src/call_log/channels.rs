@@ -38,8 +38,8 @@ impl CallObserver for ChannelLines {
         let milliseconds = elapsed.as_secs_f64() * 1e3;
         // Every launch of a framework's own thread comes from one line, which tells none apart.
         let kernel = call.kernel().filter(|_| call.stack.has_site_in_library());
-        let place = match kernel.and_then(|it| it.origin()) {
-            Some(origin) => format!("{origin}, by way of {}", site(call.stack)),
+        let place = match kernel.and_then(|it| it.first_line()) {
+            Some(line) => format!("{line}, by way of {}", site(call.stack)),
             None => site(call.stack),
         };
         calls::write_line(

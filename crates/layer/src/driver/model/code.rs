@@ -73,7 +73,7 @@ pub struct Kernel {
     /// For one from a fatbin, the target that the code which runs was compiled for.
     target: OnceLock<Option<u32>>,
     launches: OnceLock<LaunchCounter>,
-    origin: OnceLock<Option<String>>,
+    first_line: OnceLock<Option<String>>,
 }
 
 /// Where one argument lies among a launch's.
@@ -101,7 +101,7 @@ impl Kernel {
             usage: OnceLock::new(),
             target: OnceLock::new(),
             launches: OnceLock::new(),
-            origin: OnceLock::new(),
+            first_line: OnceLock::new(),
         }
     }
 
@@ -126,29 +126,14 @@ impl Kernel {
     }
 
     /// Where its source starts, as `scale.cu:3`, if it has line information.
-    pub fn origin(&self) -> Option<&str> {
+    pub fn first_line(&self) -> Option<&str> {
         let find = || {
-            let entry = format!(".entry {}(", self.symbol);
-            let units = image::units(self.module.as_ref()?.ptx.as_ref()?);
-            let (unit, (_, body)) = units
-                .into_iter()
-                .find_map(|it| Some((it, it.split_once(&entry)?)))?;
-            let lines = body.lines().take_while(|it| !it.starts_with('}'));
-            let mut words = lines
-                .filter_map(|it| it.trim_start().strip_prefix(".loc"))
-                .next()?
-                .split_whitespace();
-            let (file, line) = (words.next()?, words.next()?);
-            let files = unit
-                .lines()
-                .filter_map(|it| it.trim_start().strip_prefix(".file")?.split_once('"'));
-            let (_, path) = files
-                .into_iter()
-                .find(|(number, _)| number.trim() == file)?;
-            let name = crate::source::shown_name(path.split('"').next()?);
-            Some(format!("{}:{line}", name.rsplit('/').next()?))
+            let module = self.module.as_ref()?.parsed()?;
+            let ptx::SourceLine { file, line, .. } = module.first_line(self.declaration()?)?;
+            let path = crate::source::shown_name(&file);
+            Some(format!("{}:{line}", path.rsplit('/').next()?))
         };
-        self.origin.get_or_init(find).as_deref()
+        self.first_line.get_or_init(find).as_deref()
     }
 
     /// Asks which of a fatbin's entries the driver has chosen, the first time.
