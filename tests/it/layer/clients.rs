@@ -46,6 +46,20 @@ fn a_program_that_links_the_driver() {
 }
 
 #[test]
+fn a_buffers_history_names_the_callers_of_a_headers_wrappers() {
+    let workshop = Workshop::new();
+    let client = compile(workshop.path(), "wrapper.c", "client", &["-L.", "-lcuda"]);
+    run(run_command(workshop.path(), &["--backend=cpu", "--checks=lifetime"]).arg(client))
+        .assert_logged(&[
+            "error[lifetime]",
+            "wrapper.h:5 (called from ",
+            "wrapper.c:11), freed at ",
+            "wrapper.h:6 (called from ",
+            "wrapper.c:12)",
+        ]);
+}
+
+#[test]
 fn a_program_that_links_it_with_an_rpath() {
     c_client_works(&["-L.", "-lcuda", "-Wl,--disable-new-dtags,-rpath,$ORIGIN"]);
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use ocannl_debug_layer::call_site::site;
+use ocannl_debug_layer::call_site::site_and_caller;
 use ocannl_debug_layer::driver::model;
 use ocannl_debug_layer::driver::model::Buffer;
 use ocannl_debug_layer::execution::{Execution, MatrixUse};
@@ -85,7 +85,7 @@ pub fn history(buffer: &Buffer) -> String {
         ("allocated", buffer.allocated_at),
         ("freed", buffer.freed_at),
     ] {
-        text.extend(stack.map(|stack| format!(", {what} at {}", site(stack))));
+        text.extend(stack.map(|stack| format!(", {what} at {}", site_and_caller(stack))));
     }
     text
 }
