@@ -153,13 +153,13 @@ impl Embedder for Stderr {
     }
 }
 
-static LISTENER: LazyLock<ArcSwap<Arc<dyn Embedder>>> =
+static EMBEDDER: LazyLock<ArcSwap<Arc<dyn Embedder>>> =
     LazyLock::new(|| ArcSwap::from_pointee(Arc::new(Stderr)));
 
 pub(super) fn install(embedder: Arc<dyn Embedder>) {
-    LISTENER.store(Arc::new(embedder));
+    EMBEDDER.store(Arc::new(embedder));
 }
 
 pub(super) fn current() -> Arc<dyn Embedder> {
-    Arc::clone(&LISTENER.load_full())
+    Arc::clone(&EMBEDDER.load_full())
 }

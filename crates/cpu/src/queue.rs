@@ -6,6 +6,7 @@
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 
 use ocannl_debug_sys::abi::{CUcontext, Function, Status};
@@ -218,6 +219,7 @@ impl Cpu {
             .unwrap_or(Effects::fault(Status::UNKNOWN));
         if let Some(context) = self.contexts.get_mut(&stream.context) {
             context.fault = context.fault.or(effects.fault);
+            (context.resources.has_faulted).store(context.fault.is_some(), Relaxed);
             context.has_printed |= !effects.printed.is_empty();
             context.output.extend(effects.printed);
         }

@@ -2,7 +2,7 @@
 //! the driver's.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
 
 use ocannl_debug_ptx::texture::Texture;
 use ocannl_debug_ptx::{Heap, Services};
@@ -12,14 +12,13 @@ use rustc_hash::FxHashMap;
 
 use super::conditional::Switch;
 
-/// Whether the program has ever called `cuStreamWaitValue`.
-pub static HAS_WAITED_FOR_VALUE: AtomicBool = AtomicBool::new(false);
-
 #[derive(Default)]
 pub struct Resources {
     pub heap: Arc<Heap>,
     pub objects: Mutex<FxHashMap<u64, Object>>,
     pub switches: Mutex<FxHashMap<u64, Arc<Switch>>>,
+    /// Whether the context has a fault, for work that began before that.
+    pub has_faulted: AtomicBool,
 }
 
 /// A texture object, or with no `sampling` a surface object.
@@ -37,10 +36,6 @@ impl Services for Resources {
 
     fn heap(&self) -> &Arc<Heap> {
         &self.heap
-    }
-
-    fn is_polled(&self) -> bool {
-        HAS_WAITED_FOR_VALUE.load(Relaxed)
     }
 
     fn set_condition(&self, handle: u64, value: u32) -> bool {

@@ -63,13 +63,8 @@ static STATE: LazyLock<Mutex<State>> = LazyLock::new(Mutex::default);
 /// The process that called `cuInit`.
 pub static INITIALIZED_IN: OnceLock<Process> = OnceLock::new();
 
-/// A panic is reported as one failed call, and does not take the other calls with it.
-fn lock() -> MutexGuard<'static, State> {
-    STATE.lock()
-}
-
 pub fn configure(options: Options) {
-    lock().options = options;
+    STATE.lock().options = options;
 }
 
 /// A number that has not been given out before.
@@ -121,7 +116,7 @@ pub struct Cpu {
 impl Cpu {
     pub fn lock(function: Function) -> Self {
         Self {
-            state: Some(lock()),
+            state: Some(STATE.lock()),
             function,
         }
     }
@@ -130,7 +125,7 @@ impl Cpu {
     pub fn unlocked<T>(&mut self, work: impl FnOnce() -> T) -> T {
         self.state = None;
         let result = work();
-        self.state = Some(lock());
+        self.state = Some(STATE.lock());
         result
     }
 

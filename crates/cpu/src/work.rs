@@ -1,5 +1,6 @@
 //! What a stream can be asked to do. All of it runs without the driver's lock.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -93,7 +94,9 @@ impl Work {
                 return checked("a copy", transfer.run(|row| setting.moved(row)));
             }
             Self::Fill(fill) => return checked("a fill", fill.run(|row| setting.moved(row))),
-            Self::WaitValue(word, condition) => return checked("a wait", condition.wait(word)),
+            Self::WaitValue(word, condition) => {
+                return checked("a wait", condition.wait(word, &setting.resources));
+            }
         }
         Effects::default()
     }
@@ -158,17 +161,18 @@ pub enum Condition {
 }
 
 impl Condition {
-    fn wait(self, word: Word) -> super::Result {
+    /// A fault ends the wait too, as the work that was to write the value will never run.
+    fn wait(self, word: Word, resources: &Resources) -> super::Result {
         let unused_bits = 64 - 8 * word.size;
         loop {
-            let now = word.read()?;
+            let now = ocannl_debug_ptx::between_screens(|| word.read())?;
             let met = match self {
                 Self::AtLeast(value) => (now.wrapping_sub(value) << unused_bits) as i64 >= 0,
                 Self::Equal(value) => now == value,
                 Self::AnySet(value) => now & value != 0,
                 Self::AnyClear(value) => !(now | value) << unused_bits != 0,
             };
-            if met {
+            if met || resources.has_faulted.load(Relaxed) {
                 return Ok(());
             }
             std::thread::sleep(Duration::from_micros(50));

@@ -1,8 +1,7 @@
 //! The source text behind a module's line information.
 //!
 //! What NVRTC compiled in this process may exist nowhere else, and may share its name with other
-//! programs, so it is found by the code that it became. Any
-//! other file is read from the disk.
+//! programs, so it is found by the code that it became. Any other file is read from the disk.
 
 use std::hash::BuildHasher;
 use std::path::{Path, PathBuf};

@@ -87,9 +87,6 @@ pub trait Services: Sync {
 
     /// Sets the value of a graph's conditional handle, and returns whether there is one.
     fn set_condition(&self, handle: u64, value: u32) -> bool;
-
-    /// Whether something other than a kernel may be waiting for a value in the device's memory.
-    fn is_polled(&self) -> bool;
 }
 
 /// A range of device addresses, and where its bytes are.

@@ -40,7 +40,7 @@ pub use error::{
     BadAccess, Fault, FaultKind, Location, ParseError, ParseErrorKind, SourceLine, Unsupported,
 };
 #[cfg(feature = "executor")]
-pub use exec::{Activation, Intent, Stepper, Thread, Turn, Watch};
+pub use exec::{Activation, Intent, Stepper, Thread, Turn, Watch, between_screens};
 pub use heap::{Heap, HeapBlock, HeapCall};
 pub use ir::{InstructionId, Reg};
 pub use launch::{Launch, Memory, Outcome, Region, Services};

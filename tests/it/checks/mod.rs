@@ -17,6 +17,8 @@ mod packed;
 mod pinned;
 mod programs;
 mod screened;
+mod unusual_calls;
+mod waits;
 
 use ocannl_debug::check::Finding;
 

@@ -356,3 +356,19 @@ fn each_architecture_has_its_own_limits() {
         ran.success().assert_logged(&[&format!("{row:?}")]);
     }
 }
+
+#[test]
+fn a_fault_ends_a_wait_for_the_value_that_was_to_follow_it() {
+    let ran = cpu().run(|| {
+        let (gpu, flag, [waiter, writer]) =
+            (Gpu::new(), upload(&[0]), [(); 2].map(|()| non_blocking()));
+        let (started, has_started) = std::sync::mpsc::channel();
+        host_function(waiter, move || _ = started.send(()));
+        ok!(cuStreamWaitValue32_v2(waiter, flag, 1, 0));
+        has_started.recv().unwrap();
+        ok!(launch(gpu.kernel("store_at"), writer, args![0_u64, 0_i64]));
+        ok!(cuStreamWriteValue32_v2(writer, flag, 1, 0));
+        fails!(CUDA_ERROR_ILLEGAL_ADDRESS, cuCtxSynchronize());
+    });
+    ran.success();
+}

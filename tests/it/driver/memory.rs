@@ -163,31 +163,63 @@ fn an_asynchronous_free_waits_its_turn() {
     assert_eq!(download(result), [42]);
 }
 
-#[test]
-fn physical_memory_mapped_twice_is_contiguous_and_shared() {
-    let gpu = Gpu::new();
+/// The least physical memory that can be made, and its size.
+fn granule() -> (CUmemGenericAllocationHandle, usize) {
     let properties = with!(CUmemAllocationProp {
         type_: CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
         location: on_device(0),
     });
     let minimum = CUmemAllocationGranularity_flags::CU_MEM_ALLOC_GRANULARITY_MINIMUM;
     let size = get!(|out| cuMemGetAllocationGranularity(out, &properties, minimum));
-    let physical = get!(|out| cuMemCreate(out, size, &properties, 0));
+    (get!(|out| cuMemCreate(out, size, &properties, 0)), size)
+}
+
+fn allow_access(start: CUdeviceptr, size: usize) {
+    let access = CUmemAccessDesc {
+        location: on_device(0),
+        flags: CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
+    };
+    ok!(cuMemSetAccess(start, size, &access, 1));
+}
+
+/// Each is in a reservation of its own, whose size is no round number.
+pub fn mappings_of_one_granule<const N: usize>() -> [CUdeviceptr; N] {
+    let (physical, size) = granule();
+    [(); N].map(|()| {
+        let start = get!(|out| cuMemAddressReserve(out, size + (64 << 10), size, 0, 0));
+        ok!(cuMemMap(start, size, 0, physical, 0));
+        allow_access(start, size);
+        start
+    })
+}
+
+#[test]
+fn atomics_through_two_mappings_of_one_page_lose_nothing() {
+    const PTX: &str = ".version 8.0\n.target sm_70\n.address_size 64
+        .entry count(.param .u64 even, .param .u64 odd) { .reg .u64 p; .reg .u32 b; .reg .pred q;
+            mov.u32 b, %ctaid.x; and.b32 b, b, 1; setp.eq.u32 q, b, 1;
+            ld.param.u64 p, [even]; @q ld.param.u64 p, [odd];
+            mov.u32 b, %tid.x; mad.wide.u32 p, b, 4, p; red.global.add.u32 [p], 1; }";
+    const BLOCKS: u32 = 10_000;
+    let (_gpu, [even, odd]) = (Gpu::new(), mappings_of_one_granule());
+    ok!(cuMemsetD32_v2(even, 0, 256));
+    let (count, arguments) = (function(load(PTX), "count"), args![even, odd]);
+    let (arguments, extra) = (arguments.as_mut_ptr(), null_mut());
+    ok!(cuLaunchKernel(
+        count, BLOCKS, 1, 1, 256, 1, 1, 0, DEFAULT, arguments, extra
+    ));
+    assert_eq!(download(odd), [BLOCKS; 256]);
+}
+
+#[test]
+fn physical_memory_mapped_twice_is_contiguous_and_shared() {
+    let (gpu, (physical, size)) = (Gpu::new(), granule());
     let first = get!(|out| cuMemAddressReserve(out, 2 * size, 0, 0, 0));
     let second = first + size as u64;
     ok!(cuMemMap(first, size, 0, physical, 0));
     ok!(cuMemMap(second, size, 0, physical, 0));
     ok!(cuMemRelease(physical));
-    let flags = CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
-    ok!(cuMemSetAccess(
-        first,
-        2 * size,
-        &CUmemAccessDesc {
-            location: on_device(0),
-            flags
-        },
-        1
-    ));
+    allow_access(first, 2 * size);
 
     ok!(cuMemcpyHtoD_v2(second - 4, [9_u32, 4].as_ptr().cast(), 8));
     gpu.append(DEFAULT, first, 2);

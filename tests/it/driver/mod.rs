@@ -16,6 +16,6 @@ mod faults;
 mod graphs;
 mod heap;
 mod launches;
-mod memory;
+pub mod memory;
 mod modules;
 mod streams;

@@ -215,7 +215,6 @@ fn wait_value<T: Into<u64>>(
     let condition = conditions
         .get(flags as usize)
         .ok_or(Status::INVALID_VALUE)?(value.into());
-    crate::resources::HAS_WAITED_FOR_VALUE.store(true, std::sync::atomic::Ordering::Relaxed);
     cpu.enqueue(
         stream,
         Work::WaitValue(Word::new(address, size_of::<T>())?, condition),

@@ -56,9 +56,20 @@ impl Storage {
         Self::map(hint, len, MAP_PRIVATE)
     }
 
-    /// Room for [`Self::alias`].
-    pub fn blank(len: usize) -> Result<Self> {
-        Self::map(0, len, MAP_PRIVATE | MAP_NORESERVE)
+    /// Room for [`Self::alias`], at a multiple of `align`.
+    pub fn blank(len: usize, align: usize) -> Result<Self> {
+        let padded = len.checked_add(align).ok_or(Status::OUT_OF_MEMORY)?;
+        let mut storage = Self::map(0, padded, MAP_PRIVATE | MAP_NORESERVE)?;
+        let padding = storage.start.align_offset(align);
+        if padding > 0 {
+            // SAFETY: these pages are the first of the new mapping, and nothing refers to them.
+            unsafe { libc::munmap(storage.start.cast(), padding) };
+        }
+        storage.start = storage.start.wrapping_add(padding);
+        storage.source = Source::Mapping {
+            len: padded - padding,
+        };
+        Ok(storage)
     }
 
     /// Pages that can be shown at other addresses too.
@@ -178,6 +189,21 @@ impl Drop for Storage {
                 unsafe { libc::munlock(self.start.cast(), 1) };
             }
             Source::Program { .. } => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blank_storage_of_any_size_is_aligned_and_usable_to_its_end() {
+        const ALIGN: usize = 2 << 20;
+        let all = [1, 3, 16, 33].map(|it| (it << 16, Storage::blank(it << 16, ALIGN).unwrap()));
+        for (len, storage) in &all {
+            assert_eq!(storage.start().addr() % ALIGN, 0);
+            assert!(peek::has_ends(storage.start().addr(), *len));
         }
     }
 }

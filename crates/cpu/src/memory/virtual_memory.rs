@@ -44,7 +44,9 @@ impl VirtualMemory {
         let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64;
         valid(len > 0 && len.is_multiple_of(page))?;
         valid(align == 0 || align.is_power_of_two() && align < 1 << 48)?;
-        let storage = Storage::blank(len as usize)?;
+        // The executor picks an atomic's lock by its place within a granule on the host, which must be the same in
+        // every mapping of that memory.
+        let storage = Storage::blank(len as usize, GRANULARITY as usize)?;
         let mut space = space();
         let start = space.device_address(len, align)?;
         space.reserved.insert(start, start + len);

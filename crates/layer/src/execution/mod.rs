@@ -155,7 +155,7 @@ pub fn execute(run: &Execution<'_>) -> Outcome {
 }
 
 /// Runs a kernel on this memory, and tells this observer.
-pub type Runner<'a> = &'a mut dyn FnMut(&dyn ptx::Memory, &mut dyn KernelObserver) -> Outcome;
+pub type Runner<'a> = Box<dyn FnOnce(&dyn ptx::Memory, &mut dyn KernelObserver) -> Outcome + 'a>;
 
 /// The same as [`execute`], where a debugger may be the one that runs it.
 #[cfg(feature = "executor")]

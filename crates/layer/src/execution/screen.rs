@@ -21,15 +21,13 @@ pub fn attempt(
     };
     let result = (run.program).launch_screened(run.launch, memory, watch, screening, followers);
     let tell = |(alarm, location): &(Alarm, Option<Location>)| {
-        if *alarm != Alarm::Asked {
+        if *alarm != Alarm::Asked && logging::options().level >= Level::TRACE {
+            let name = run.name();
             let place = location
                 .as_ref()
-                .map(|it| format!(", at {it}"))
-                .unwrap_or_default();
-            let text = format!(
-                "ocannl-debug: kernel `{}` is run step by step, as {alarm}{place}",
-                run.name()
-            );
+                .map_or(String::new(), |it| format!(", at {it}"));
+            let text =
+                format!("ocannl-debug: kernel `{name}` is run step by step, as {alarm}{place}");
             logging::report_unrecorded(Level::TRACE, &text);
         }
     };

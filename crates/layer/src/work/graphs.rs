@@ -68,6 +68,8 @@ impl Graphs {
         const EDITS: [&str; 3] = ["SetParams", "SetEnabled", "DestroyNode"];
         let name = call.function.name();
         match (&call.op, call.captured_in) {
+            // That adds to a graph which exists, and is no more certain than it was.
+            (Op::BeginCapture { .. }, _) if name == "cuStreamBeginCaptureToGraph" => {}
             (&Op::BeginCapture { graph, .. }, _) => _ = self.certain.insert(graph),
             (&Op::Graph { graph }, _) if name == "cuGraphCreate" => _ = self.certain.insert(graph),
             (&Op::Graph { graph }, _) if !model().holds_graph(graph) => {

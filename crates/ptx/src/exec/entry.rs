@@ -20,6 +20,16 @@ static SCREENED: Mutex<()> = Mutex::new(());
 /// The others may be waiting for a launch, so it waits for them only this long, and then is not screened.
 const LONGEST_WAIT: Duration = Duration::from_millis(20);
 
+/// Screened launches share this for as long as memory may hold values that they will undo.
+static UNSETTLED: RwLock<()> = RwLock::new(());
+
+/// Calls `read` while no screened launch is under way, so that it sees nothing that is undone later. This is for
+/// whoever acts on a value in the device's memory as soon as it appears.
+pub fn between_screens<T>(read: impl FnOnce() -> T) -> T {
+    let _settled = UNSETTLED.write();
+    read()
+}
+
 /// Keeps screened launches from undoing the ordered accesses of one that is not screened.
 pub(super) fn share_order(executable: &Executable) -> Option<RwLockReadGuard<'static, ()>> {
     (executable.prepared.is_ordered).then(|| ORDERED.read_recursive())
@@ -76,9 +86,7 @@ impl Program {
             executable: executable.clone(),
         };
         let survey = (executable.prepared.survey).get_or_init(|| Survey::of(&listing));
-        if memory.services().is_some_and(|it| it.is_polled()) {
-            return Err((Alarm::Waits, None));
-        }
+        let unsettled = UNSETTLED.read();
         let alone = (executable.prepared.is_ordered)
             .then(|| (SCREENED.lock(), ORDERED.try_write_for(LONGEST_WAIT)));
         if matches!(alone, Some((_, None))) {
@@ -99,7 +107,7 @@ impl Program {
         let footprint = trial.conclude(|it| observer.accepts(it));
         let footprint =
             footprint.map_err(|alarm| (alarm, outcome.fault.take().map(|it| it.location)))?;
-        drop(alone);
+        drop((alone, unsettled));
         observer.screened(&footprint);
         observer.launch_end(&mut outcome);
         Ok(outcome)

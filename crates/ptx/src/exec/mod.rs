@@ -57,6 +57,7 @@ use super::screen::{Survey, Trial};
 use super::types::{Order, Space};
 
 use compute::Computation;
+pub use entry::between_screens;
 pub use host::Vectors;
 use memo::Memos;
 pub use stepping::{Activation, Intent, Stepper, Thread, Turn};

@@ -84,9 +84,7 @@ fn take_over(run: &Execution<'_>) -> Option<Outcome> {
         wishes,
         is_gone: false,
     };
-    let mut parts = Some((client, sources, points));
-    let mut runner = |memory: &dyn Memory, checks: &mut dyn KernelObserver| {
-        let (client, sources, points) = parts.take().expect("a launch runs once");
+    let runner = |memory: &dyn Memory, checks: &mut dyn KernelObserver| {
         let Wishes {
             first,
             pause,
@@ -105,7 +103,7 @@ fn take_over(run: &Execution<'_>) -> Option<Outcome> {
                 })
         })
     };
-    Some(execution::execute_by(run, Some(&mut runner)))
+    Some(execution::execute_by(run, Some(Box::new(runner))))
 }
 
 /// The outcome of a launch, unless it has to be stepped after all.

@@ -184,6 +184,24 @@ pub fn cuMemcpyAtoA_v2(
     copy(d, End::Array, End::Array, bytes, CUstream(0))
 }
 
+/// A batch has no `Op` of its own. With its stream it has a cause, and so observers hear of each row that the
+/// CPU copies for it.
+pub fn cuMemcpyBatchAsync_v2(
+    d: &mut Decoder,
+    _: *mut CUdeviceptr,
+    _: *mut CUdeviceptr,
+    _: *mut usize,
+    _: usize,
+    _: *mut c_void,
+    _: *mut usize,
+    _: usize,
+    stream: CUstream,
+) -> Op {
+    Op::Stream {
+        stream: d.stream(stream),
+    }
+}
+
 macro_rules! fills {
     ($($type:ty: $line:ident, $line_async:ident, $rows:ident, $rows_async:ident;)*) => {$(
         with_async! {

@@ -15,7 +15,7 @@ use ocannl_debug_core::glob::KernelName;
 use ocannl_debug_sys::abi::{CUcontext, CUdevice, CUevent, CUstream, KernelHandle};
 use ocannl_debug_sys::host::Stack;
 use ocannl_debug_trace::op::{
-    BufferId, ContextId, EventId, GraphId, Layout, ModuleId, Names, StreamId, Subject,
+    BufferId, ContextId, EventId, GraphId, Layout, MemoryKind, ModuleId, Names, StreamId, Subject,
 };
 use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -263,7 +263,7 @@ impl Model {
         })
     }
 
-    /// Forgets what ends with a context. Stream-ordered memory belongs to its pool, and stays.
+    /// Forgets what ends with a context. Stream-ordered memory and that of `cuMemMap` belong to none, and stay.
     pub(super) fn end_context(&mut self, id: ContextId, stack: &'static Stack) {
         self.contexts.retain(|_, context| context.id != id);
         self.events.retain(|_, event| event.context != id);
@@ -272,7 +272,10 @@ impl Model {
         self.streams.retain(|key, stream| {
             stream.context != id || (is_primary && matches!(key, StreamKey::Legacy(_)))
         });
-        let held = |buffer: &&Buffer| buffer.new.context == id && buffer.new.stream.is_none();
+        let held = |buffer: &&Buffer| {
+            let is_mapped = buffer.is_mapping && buffer.new.kind == MemoryKind::Device;
+            buffer.new.context == id && buffer.new.stream.is_none() && !is_mapped
+        };
         let held: Vec<_> = self.buffers.live().filter(held).copied().collect();
         for buffer in held {
             self.free(&buffer, stack);

@@ -10,8 +10,8 @@ use super::buffers::{Buffer, Table};
 
 /// A smaller buffer is dealt with whole, whatever lies in it.
 const LARGE: u64 = 256 << 10;
-/// How many copies are remembered.
-const COPIES: usize = 1 << 16;
+/// How many ranges [`Ranges::remember`] keeps.
+const MOST_REMEMBERED: usize = 1 << 16;
 
 /// Ranges that do not overlap, by their starts.
 #[derive(Default)]
@@ -72,7 +72,7 @@ impl<T> Ranges<T> {
     /// The same, where the lowest makes way once there are too many.
     pub fn remember(&mut self, range: Range<u64>, value: T) {
         self.insert(range, value);
-        if self.0.len() > COPIES {
+        if self.0.len() > MOST_REMEMBERED {
             self.0.pop_first();
         }
     }
