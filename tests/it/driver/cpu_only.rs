@@ -372,3 +372,44 @@ fn a_fault_ends_a_wait_for_the_value_that_was_to_follow_it() {
     });
     ran.success();
 }
+
+#[test]
+fn a_batch_checks_its_attributes_and_reads_an_ephemeral_source_during_the_call() {
+    use CUmemcpySrcAccessOrder::*;
+    use std::sync::atomic::Ordering::SeqCst;
+    let ran = cpu().run(|| {
+        let (_gpu, stream, target) = (Gpu::new(), non_blocking(), upload(&[0, 0]));
+        let source = get!(|out| cuMemAllocHost_v2(out, 4)) as CUdeviceptr;
+        let batch = |orders: [_; 2], mut firsts: [usize; 2]| {
+            let mut attributes = orders.map(|it| with!(CUmemcpyAttributes { srcAccessOrder: it }));
+            call!(cuMemcpyBatchAsync_v2(
+                [target, target + 4].as_mut_ptr(),
+                [source; 2].as_mut_ptr(),
+                [4; 2].as_mut_ptr(),
+                2,
+                attributes.as_mut_ptr(),
+                firsts.as_mut_ptr(),
+                2,
+                stream
+            ))
+        };
+        let orders = [
+            CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL,
+            CU_MEMCPY_SRC_ACCESS_ORDER_STREAM,
+        ];
+        for firsts in [[1, 2], [0, 0], [0, 2]] {
+            fails!(CUDA_ERROR_INVALID_VALUE, batch(orders, firsts));
+        }
+        fails!(
+            CUDA_ERROR_INVALID_VALUE,
+            batch([CU_MEMCPY_SRC_ACCESS_ORDER_INVALID; 2], [0, 1])
+        );
+        let gate = gate(stream);
+        host_word(source).store(1, SeqCst);
+        ok!(batch(orders, [0, 1]));
+        host_word(source).store(2, SeqCst);
+        drop(gate);
+        assert_eq!(download(target), [1, 2]);
+    });
+    ran.success();
+}

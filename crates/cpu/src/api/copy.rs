@@ -3,6 +3,8 @@
 //! Each passes `None` for its stream if it is a plain call, which uses the default stream and may
 //! wait, and the stream if it is an `Async` one.
 
+use std::ops::RangeInclusive;
+
 use ocannl_debug_sys::abi::memory_type::{ARRAY, DEVICE, HOST, UNIFIED};
 
 use super::prelude::*;
@@ -26,6 +28,16 @@ fn always_waits(cpu: &Cpu, stream: Stream, handle: Option<CUstream>) -> bool {
 }
 
 fn copy(cpu: &mut Cpu, description: CUDA_MEMCPY3D, handle: Option<CUstream>) -> Result {
+    copy_from(cpu, description, handle, false)
+}
+
+/// The program may reuse a source that `is_ephemeral` once the call returns, as it always may a pageable one.
+fn copy_from(
+    cpu: &mut Cpu,
+    description: CUDA_MEMCPY3D,
+    handle: Option<CUstream>,
+    is_ephemeral: bool,
+) -> Result {
     let stream = cpu.stream(handle.unwrap_or_default())?;
     let mut transfer = transfer(cpu, description)?;
     if transfer.is_empty() {
@@ -40,7 +52,7 @@ fn copy(cpu: &mut Cpu, description: CUDA_MEMCPY3D, handle: Option<CUstream>) -> 
         // Not a documented flush point for `Async` copies, but it is the only wait in many programs.
         cpu.flush_output(stream.context);
         return result;
-    } else if cpu.queue.defers(stream) {
+    } else if cpu.queue.defers(stream) && (is_ephemeral || transfer.reads_pageable()) {
         transfer.stage()?;
     }
     cpu.enqueue(stream, Work::Copy(transfer))
@@ -171,6 +183,13 @@ fn check_peers(cpu: &mut Cpu, contexts: [CUcontext; 2]) -> Result {
     given.try_for_each(|context| cpu.healthy(context).map(drop))
 }
 
+/// A plain copy between contexts is ordered after the work in both.
+fn wait_for_peers(cpu: &mut Cpu, contexts: [CUcontext; 2]) -> Result {
+    check_peers(cpu, contexts)?;
+    contexts.into_iter().for_each(|context| cpu.drain(context));
+    Ok(())
+}
+
 pub fn cuMemcpyPeer(
     cpu: &mut Cpu,
     dst: CUdeviceptr,
@@ -179,10 +198,7 @@ pub fn cuMemcpyPeer(
     from: CUcontext,
     len: usize,
 ) -> Result {
-    check_peers(cpu, [to, from])?;
-    // It is ordered after the work in both contexts.
-    cpu.drain(from);
-    cpu.drain(to);
+    wait_for_peers(cpu, [to, from])?;
     cuMemcpyDtoD_v2(cpu, dst, src, len)
 }
 
@@ -199,25 +215,36 @@ pub fn cuMemcpyPeerAsync(
     cuMemcpyDtoDAsync_v2(cpu, dst, src, len, stream)
 }
 
-/// The attributes are hints, or allow reading the source earlier than we do.
+/// A `CUmemcpyAttributes`. Its first word says when the source may be read, and the others are hints.
+type CopyAttributes = [u32; 6];
+/// The `CUmemcpySrcAccessOrder`s. The other two let the source be read in stream order.
+const ACCESS_ORDERS: RangeInclusive<u32> = 1..=3;
+const DURING_CALL: u32 = 2;
+
+/// Each of `attributes` holds from the copy at its index in `firsts`, up to the next one's.
 pub fn cuMemcpyBatchAsync_v2(
     cpu: &mut Cpu,
     dsts: Array<CUdeviceptr>,
     srcs: Array<CUdeviceptr>,
     lens: Array<usize>,
     count: usize,
-    _attributes: Untyped,
-    _attribute_indices: Array<usize>,
-    _attribute_count: usize,
-    stream: CUstream,
+    attributes: Untyped,
+    firsts: Array<usize>,
+    groups: usize,
+    handle: CUstream,
 ) -> Result {
-    valid(count > 0 && !cpu.stream(stream)?.is_legacy())?;
-    let mut copies = dsts
-        .first(count)?
-        .iter()
-        .zip(srcs.first(count)?)
-        .zip(lens.first(count)?);
-    copies.try_for_each(|((&dst, &src), &len)| cuMemcpyAsync(cpu, dst, src, len, stream))
+    let (stream, attributes) = (cpu.stream(handle)?, attributes.array::<CopyAttributes>()?);
+    let (attributes, firsts) = (attributes.first(groups)?, firsts.first(groups)?);
+    valid(!stream.is_legacy() && attributes.iter().all(|it| ACCESS_ORDERS.contains(&it[0])))?;
+    valid(firsts.first() == Some(&0) && firsts.iter().chain([&count]).is_sorted_by(|a, b| a < b))?;
+    let (dsts, srcs, lens) = (dsts.first(count)?, srcs.first(count)?, lens.first(count)?);
+    for index in 0..count {
+        let description =
+            Transfer::linear((UNIFIED, dsts[index]), (UNIFIED, srcs[index]), lens[index]);
+        let order = attributes[firsts.partition_point(|&first| first <= index) - 1][0];
+        copy_from(cpu, description, Some(handle), order == DURING_CALL)?;
+    }
+    Ok(())
 }
 
 pub fn cuMemcpy2D_v2(cpu: &mut Cpu, description: &CUDA_MEMCPY2D) -> Result {
@@ -238,7 +265,7 @@ pub fn cuMemcpy3DAsync_v2(cpu: &mut Cpu, description: &CUDA_MEMCPY3D, stream: CU
 }
 
 pub fn cuMemcpy3DPeer(cpu: &mut Cpu, description: &CUDA_MEMCPY3D_PEER) -> Result {
-    check_peers(cpu, [description.dst.context, description.src.context])?;
+    wait_for_peers(cpu, [description.dst.context, description.src.context])?;
     cuMemcpy3D_v2(cpu, description)
 }
 

@@ -131,13 +131,14 @@ impl Transfer {
         on_device(self) == on_device(other)
     }
 
-    /// Reads a pageable source now, since the program may reuse it once the call has returned.
+    pub fn reads_pageable(&self) -> bool {
+        self.places[0] == Place::Pageable
+    }
+
+    /// Reads the source now, so that the program may reuse it before the copy runs.
     pub fn stage(&mut self) -> Result {
-        if self.places[0] != Place::Pageable {
-            return Ok(());
-        }
         let ([layout, _], extent) = (self.layouts()?, self.extent());
-        let source = layout.locate()?;
+        let source = layout.locate()?.live()?;
         let mut staged = Vec::new();
         staged
             .try_reserve_exact(extent.iter().product())

@@ -11,6 +11,7 @@ pub use suspects::{Suspects, UnknownSuspects};
 
 use std::cell::Cell;
 use std::ffi::CStr;
+use std::mem::ManuallyDrop;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -25,18 +26,19 @@ use crate::call_site::site;
 use crate::driver::{Call, CallObserver, Detail, Proceed};
 
 thread_local! {
-    static REASON: Cell<Option<String>> = const { Cell::new(None) };
+    /// It has no destructor, as the program's own destructors may still make calls that fail.
+    static REASON: ManuallyDrop<Cell<Option<String>>> = const { ManuallyDrop::new(Cell::new(None)) };
     static IS_EXPLAINED: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Notes that the user has been told already why the current call is about to fail.
 pub fn backend_has_explained() {
-    let _ = IS_EXPLAINED.try_with(|slot| slot.set(true));
+    IS_EXPLAINED.set(true);
 }
 
 /// Takes the backend's own account of why the current call is about to fail.
 pub fn backend_says(reason: String) {
-    let _ = REASON.try_with(|slot| slot.set(Some(reason)));
+    REASON.with(|slot| slot.set(Some(reason)));
 }
 
 /// How many failures are explained.
@@ -61,10 +63,10 @@ impl CallObserver for Failures {
 
     fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
         let status = proceed().status;
-        if !status.is_failure() || IS_EXPLAINED.try_with(Cell::take) == Ok(true) {
+        if !status.is_failure() || IS_EXPLAINED.take() {
             return;
         }
-        let reason = REASON.try_with(Cell::take).ok().flatten();
+        let reason = REASON.with(|slot| slot.take());
         let is_new = |headline: &str| {
             let mut explained = self.explained.lock();
             explained.len() < EXPLAINED
