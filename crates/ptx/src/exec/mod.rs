@@ -59,6 +59,7 @@ use super::types::{Order, Space};
 
 pub use affine::rectangle_reach;
 use compute::Computation;
+pub use entry::between_screens;
 pub use host::Vectors;
 use memo::Memos;
 pub use stepping::{Activation, Intent, Stepper, Thread, Turn};
