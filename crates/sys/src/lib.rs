@@ -3,6 +3,7 @@
 
 pub mod abi;
 pub mod cuda;
+mod elf;
 pub mod host;
 pub mod image;
 pub mod libraries;

@@ -2,6 +2,7 @@
 
 pub mod alias;
 pub mod calls;
+mod frames;
 pub mod loan;
 mod memory_file;
 pub mod objects;

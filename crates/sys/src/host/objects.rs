@@ -5,9 +5,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use libloading::os::unix::{Library, RTLD_LAZY};
-use object::Endianness;
-use object::elf::FileHeader64;
-use object::read::elf::FileHeader;
+
+use crate::elf::Elf;
 
 /// The program or a shared library.
 pub struct Object {
@@ -51,7 +50,7 @@ impl Object {
 
     /// Whether `address` lies in it.
     pub fn holds(&self, address: usize) -> bool {
-        self.segment_end(address).is_some()
+        self.segment_at(address).is_some()
     }
 
     /// Whether it is no library.
@@ -59,7 +58,7 @@ impl Object {
         self.path == Path::new("")
     }
 
-    /// A path that opens its file.
+    /// A path that opens its file. For the program, it does so even after a rebuild has replaced that.
     pub fn file(&self) -> &Path {
         if self.is_program() {
             Path::new("/proc/self/exe")
@@ -68,19 +67,22 @@ impl Object {
         }
     }
 
+    /// What `look` finds in its file.
+    pub(super) fn in_file<T>(&self, look: impl FnOnce(Elf<'_>) -> Option<T>) -> Option<T> {
+        let file = std::fs::File::open(self.file()).ok()?;
+        // SAFETY: the loader has mapped this file too, so it must not change.
+        let bytes = unsafe { memmap2::Mmap::map(&file) }.ok()?;
+        look(Elf::parse(&bytes)?)
+    }
+
     /// Whether its file has a section of that name.
     pub fn has_section(&self, name: &str) -> bool {
-        let look = || {
-            let file = &object::ReadCache::new(std::fs::File::open(self.file()).ok()?);
-            let header = FileHeader64::<Endianness>::parse(file).ok()?;
-            let endian = header.endian().ok()?;
-            header
-                .sections(endian, file)
-                .ok()?
-                .section_by_name(endian, name.as_bytes())
+        let find = |elf: Elf<'_>| {
+            elf.sections
+                .section_by_name(elf.endian, name.as_bytes())
                 .map(drop)
         };
-        look().is_some()
+        self.in_file(find).is_some()
     }
 
     /// Where the loader looks for the libraries that it asks for, in order.
@@ -117,12 +119,7 @@ impl Object {
         Some(self.bias + segment.p_vaddr as usize)
     }
 
-    /// Where the loaded segment that holds `address` ends.
-    pub(super) fn segment_end(&self, address: usize) -> Option<usize> {
-        Some(self.segment_at(address)?.end)
-    }
-
-    /// The whole of that segment.
+    /// The loaded segment that holds `address`.
     pub(super) fn segment_at(&self, address: usize) -> Option<std::ops::Range<usize>> {
         let loaded = self.segments.iter().filter(|s| s.p_type == libc::PT_LOAD);
         loaded

@@ -79,9 +79,7 @@ pub fn is_readable(address: usize) -> bool {
     static PROGRAM: LazyLock<Option<Object>> = LazyLock::new(|| Object::all().into_iter().next());
     if live_stack(here).is_some_and(|it| it.contains(&address))
         || main_heap().contains(&address)
-        || PROGRAM
-            .as_ref()
-            .is_some_and(|it| it.segment_end(address).is_some())
+        || PROGRAM.as_ref().is_some_and(|it| it.holds(address))
     {
         return true;
     }

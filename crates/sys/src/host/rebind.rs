@@ -1,16 +1,17 @@
 //! Has the callers of a library's functions call others, and leaves the library's own code as it is.
 
-use std::fs::{File, OpenOptions};
+use std::fs::OpenOptions;
 use std::io;
 use std::os::unix::fs::FileExt;
 
 use object::Endianness;
-use object::elf::{self, FileHeader64, Sym64};
-use object::read::elf::{FileHeader, SectionHeader, Sym};
+use object::elf::{self, Sym64};
+use object::read::elf::{SectionHeader, Sym};
 use rustc_hash::FxHashMap;
 
 use super::objects::Object;
 use super::peek;
+use crate::elf::Elf;
 
 /// Replaces the first address of each pair with the second: in the library's table of symbols, for whoever
 /// looks one up from now on, and in each other file that the loader has bound to it already.
@@ -43,7 +44,8 @@ fn change<'a>(
     // This writes to pages that are read-only, as both kinds of table are.
     let memory = OpenOptions::new().write(true).open("/proc/self/mem")?;
     for (object, is_library) in callers.map(|it| (it, false)).chain([(library, true)]) {
-        for (address, word) in changes(object, is_library, &targets).unwrap_or_default() {
+        let found = object.in_file(|file| changes(object, file, is_library, &targets));
+        for (address, word) in found.unwrap_or_default() {
             memory.write_all_at(&word.to_ne_bytes(), address as u64)?;
         }
     }
@@ -53,14 +55,14 @@ fn change<'a>(
 /// The words of one file to write, each with its address.
 fn changes(
     object: &Object,
+    Elf {
+        bytes,
+        endian,
+        sections,
+    }: Elf<'_>,
     is_library: bool,
     targets: &FxHashMap<usize, usize>,
 ) -> Option<Vec<(usize, usize)>> {
-    // SAFETY: the loader has mapped this file too, so it must not change.
-    let bytes = &*unsafe { memmap2::Mmap::map(&File::open(object.file()).ok()?) }.ok()?;
-    let header = FileHeader64::<Endianness>::parse(bytes).ok()?;
-    let endian = header.endian().ok()?;
-    let sections = header.sections(endian, bytes).ok()?;
     let loaded = |address: u64| object.bias.wrapping_add(address as usize);
     if is_library {
         let symbols = sections.symbols(endian, bytes, elf::SHT_DYNSYM).ok()?;

@@ -2,12 +2,12 @@
 
 use std::io;
 
-use object::elf::{self, FileHeader64};
-use object::read::elf::{FileHeader, SectionHeader, Sym};
-use object::{Endianness, SectionIndex};
+use object::read::elf::{SectionHeader, Sym};
+use object::{SectionIndex, elf};
 use rustc_hash::FxHashMap;
 
 use super::objects::Object;
+use crate::elf::Elf;
 
 /// `mov rax, imm64; jmp rax`. That register holds no argument.
 const FAR_JUMP: usize = 12;
@@ -39,13 +39,12 @@ pub fn functions(
     witness: &str,
     is_wanted: impl Fn(&str) -> bool,
 ) -> Option<FxHashMap<String, Symbol>> {
-    let file = std::fs::File::open(object.file()).ok()?;
-    // SAFETY: the loader has mapped this file too, so it must not change.
-    let bytes = &*unsafe { memmap2::Mmap::map(&file) }.ok()?;
-    let header = FileHeader64::<Endianness>::parse(bytes).ok()?;
-    let endian = header.endian().ok()?;
-    let sections = header.sections(endian, bytes).ok()?;
-    let look = |kind| {
+    let look = |&Elf {
+                    bytes,
+                    endian,
+                    ref sections,
+                }: &Elf<'_>,
+                kind| {
         let table = sections.symbols(endian, bytes, kind).ok()?;
         let names = Some(table.string_section()).filter(|it| *it != SectionIndex(0))?;
         // Nearly every file ends here, long before all of its symbols could be read.
@@ -62,7 +61,7 @@ pub fn functions(
         });
         Some(FxHashMap::from_iter(named)).filter(|all| all.contains_key(witness))
     };
-    look(elf::SHT_DYNSYM).or_else(|| look(elf::SHT_SYMTAB))
+    object.in_file(|file| look(&file, elf::SHT_DYNSYM).or_else(|| look(&file, elf::SHT_SYMTAB)))
 }
 
 /// Has each function jump to the address beside it.

@@ -83,13 +83,7 @@ impl Symbolizer {
         let Some(object) = Object::holding(address) else {
             return Vec::new();
         };
-        let is_program = object.path.as_os_str().is_empty();
-        // This link leads to the file that is running, even after a rebuild has replaced it.
-        let path = if is_program {
-            Path::new("/proc/self/exe")
-        } else {
-            &object.path
-        };
+        let path = object.file();
         let offset = (address - object.bias) as u64;
         let loader = self
             .loaders

@@ -217,7 +217,7 @@ mod cached {
     fn rule_at(address: usize) -> Option<Rule> {
         let object = Object::holding(address)?;
         let bytes_from = |start: usize| {
-            let length = object.segment_end(start)? - start;
+            let length = object.segment_at(start)?.end - start;
             // SAFETY: the range is in a loaded segment of an object whose code is on our stack.
             Some(unsafe { std::slice::from_raw_parts(start as *const u8, length) })
         };

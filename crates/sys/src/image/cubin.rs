@@ -2,11 +2,10 @@
 
 use std::borrow::Cow;
 
-use object::Endianness;
-use object::elf::FileHeader64;
-use object::read::elf::{FileHeader, SectionHeader};
+use object::read::elf::SectionHeader;
 
 use super::{Architecture, Error, FROM_DEBUG_SECTION, Origin, field, join_units};
+use crate::elf::Elf;
 
 pub(super) const MAGIC: &[u8] = b"\x7fELF";
 pub(super) const HEADER_SIZE: usize = 64;
@@ -40,9 +39,9 @@ pub(super) fn ptx(cubin: &[u8]) -> Option<Cow<'_, str>> {
 
 /// One that has line information holds the text of each unit, with NULs between its lines.
 fn debug_text(cubin: &[u8]) -> Option<String> {
-    let header = FileHeader64::<Endianness>::parse(cubin).ok()?;
-    let endian = header.endian().ok()?;
-    let sections = header.sections(endian, cubin).ok()?;
+    let Elf {
+        endian, sections, ..
+    } = Elf::parse(cubin)?;
     let units = sections.iter().filter_map(|section| {
         let name = sections.section_name(endian, section).ok()?;
         name.starts_with(b".nv_debug_ptx_txt").then_some(())?;
