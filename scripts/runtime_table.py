@@ -39,7 +39,13 @@ BY_HAND = {
     "cudaPeekAtLastError",
 }
 # Their parameters are the same in both versions, and their answers are not.
-BY_VERSION = {"cudaGetDriverEntryPoint", "cudaRuntimeGetVersion"}
+BY_VERSION = {
+    "cudaGetDriverEntryPoint",
+    "cudaGetSurfaceObjectResourceDesc",
+    "cudaGetTextureObjectResourceDesc",
+    "cudaPointerGetAttributes",
+    "cudaRuntimeGetVersion",
+}
 
 # From crt/device_functions.h, which only nvcc can read, and from another package's header.
 MORE = """

@@ -111,6 +111,39 @@ void memory() {
 #else
     OK(cudaMemPrefetchAsync(managed, 4, {cudaMemLocationTypeDevice, 0}, 0));
 #endif
+#if CUDART_VERSION >= 13050
+    cudaPointerAttributes placed = {};
+    OK(cudaPointerGetAttributes(&placed, device));
+    EXPECT(placed.localityDomainOrdinal == -1);
+#endif
+
+    cudaStream_t stream;
+    OK(cudaStreamCreate(&stream));
+    cudaMemcpyAttributes in_order = {cudaMemcpySrcAccessOrderStream};
+    void *targets[] = {device, managed}, *sources[] = {pinned, pinned};
+    size_t sizes[] = {4, 4}, first = 0, failed;
+    *pinned = 11;
+#if CUDART_VERSION < 13000
+    OK(cudaMemcpyBatchAsync(targets, sources, sizes, 2, &in_order, &first, 1, &failed, stream));
+#else
+    OK(cudaMemcpyBatchAsync(targets, sources, sizes, 2, &in_order, &first, 1, stream));
+#endif
+    OK(cudaStreamSynchronize(stream));
+    EXPECT(at(device) == 11 && *managed == 11);
+#if CUDART_VERSION >= 13020
+    *pinned = 12;
+    OK(cudaMemcpyWithAttributesAsync(device, pinned, 4, &in_order, stream));
+    OK(cudaStreamSynchronize(stream));
+    EXPECT(at(device) == 12);
+#endif
+    OK(cudaStreamDestroy(stream));
+    OK(cudaCtxResetPersistingL2Cache());
+
+    // A copy between devices may have an end on the host.
+    cudaMemcpy3DPeerParms across = {};
+    across.srcPtr = {&plain, 4, 4, 1}, across.dstPtr = {device, 4, 4, 1}, across.extent = {4, 1, 1};
+    OK(cudaMemcpy3DPeer(&across));
+    EXPECT(at(device) == 9);
     OK(cudaFree(device));
     OK(cudaFree(managed));
     OK(cudaFreeHost(pinned));
@@ -248,6 +281,32 @@ void textures() {
     EXPECT(texels[0] == 40 && texels[1] == 6 && texels[2] == 3);
     OK(cudaMemcpyFromArray(texels, array, 8, 0, 12, cudaMemcpyDeviceToHost));
     EXPECT(texels[0] == 3 && texels[1] == 4 && texels[2] == 40);
+    // The kind puts the array on the host, and is corrected.
+    part.kind = cudaMemcpyHostToHost;
+    OK(cudaMemcpy3D(&part));
+    EXPECT(texels[0] == 40 && texels[1] == 6);
+
+    // Four elements run on from a row of three into rows of two.
+    cudaArray_t narrow;
+    OK(cudaMallocArray(&narrow, &format, 2, 3));
+    OK(cudaMemcpyArrayToArray(narrow, 4, 0, array, 4, 0, 16, cudaMemcpyDeviceToDevice));
+    OK(cudaMemcpyFromArray(texels, narrow, 4, 0, 16, cudaMemcpyDeviceToHost));
+    EXPECT(texels[0] == 2 && texels[1] == 3 && texels[2] == 4 && texels[3] == 40);
+    OK(cudaFreeArray(narrow));
+
+    // Linear memory is never filtered, so its integers may have any filter mode.
+    cudaResourceDesc linear = {cudaResourceTypeLinear};
+    linear.res.linear = {out, cudaCreateChannelDesc<int>(), 4};
+    cudaTextureObject_t of_integers;
+    OK(cudaCreateTextureObject(&of_integers, &linear, &sampling, nullptr));
+    ::memset(&linear, 0xff, sizeof linear);
+    OK(cudaGetTextureObjectResourceDesc(&linear, of_integers));
+    EXPECT(linear.res.linear.devPtr == out && linear.res.linear.sizeInBytes == 4);
+#if CUDART_VERSION >= 13000
+    EXPECT(linear.flags == 0);
+#endif
+    OK(cudaDestroyTextureObject(of_integers));
+
     sampling = {};
     OK(cudaGetChannelDesc(&kept, array));
     OK(cudaGetTextureObjectTextureDesc(&sampling, texture));
@@ -280,6 +339,19 @@ void devices() {
         EXPECT(get_device(&value) == CUDA_SUCCESS && value == device);
         OK(cudaGetSymbolAddress((void **)&x, ::total));
         EXPECT(at(x) == (device ? 5 : 435));
+    }
+
+    // Another device's memory has an address here only once it is a peer.
+    if (count > 1 && (OK(cudaDeviceCanAccessPeer(&value, 1, 0)), value)) {
+        cudaPointerAttributes before, after;
+        x = zeros<int>(1);
+        OK(cudaSetDevice(1));
+        OK(cudaPointerGetAttributes(&before, x));
+        OK(cudaDeviceEnablePeerAccess(0, 0));
+        OK(cudaPointerGetAttributes(&after, x));
+        EXPECT(before.device == 0 && !before.devicePointer && after.devicePointer == x);
+        OK(cudaSetDevice(0));
+        OK(cudaFree(x));
     }
     OK(cudaDeviceReset());
     OK(cudaGetSymbolAddress((void **)&x, ::total));

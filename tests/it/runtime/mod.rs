@@ -2,6 +2,7 @@
 
 mod building;
 mod calls;
+mod contexts;
 mod needs_nvcc;
 mod replacing;
 

@@ -53,17 +53,24 @@ fn each_part_of_the_runtime_works_in_each_version_and_way_of_linking() {
 #[test]
 #[ignore = "needs nvcc"]
 fn mistakes_get_the_runtimes_own_errors_and_a_line_that_says_why() {
-    let ran = build(&toolkit(), "nvcc $SOURCES/misuse.cu").run(&[], "./a.out");
+    let ran = build(&toolkit(), "nvcc $SOURCES/misuse.cu").run(&[], "./a.out all");
     assert_eq!(ran.stdout, "ok\n");
     ran.success().assert_logged(&[
         "8 bytes at offset 4 do not fit in a variable of 8",
         "cudaMemcpyToSymbol at ",
         "misuse.cu:31 returned cudaErrorInvalidValue",
         "wrote through a null pointer",
-        "misuse.cu:6\n",
+        "misuse.cu:7\n",
         "launched at ",
-        "misuse.cu:46",
+        "misuse.cu:54",
     ]);
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn where_the_manual_is_silent_the_answers_are_those_that_we_document() {
+    let ran = build(&toolkit(), "nvcc $SOURCES/assumptions.cu").run(&[], "./a.out");
+    assert_eq!(ran.success().stdout, "ok\n");
 }
 
 #[test]

@@ -37,8 +37,7 @@ pub fn copy_rows(
     stream: Option<usize>,
 ) -> Result<(), Status> {
     let (rt, to, from) = (&runtime(name), Ptr(to), Ptr(from));
-    // `cudaMemcpyDefault`, which goes by the addresses.
-    let kind = 4;
+    let kind = api::BY_ADDRESS;
     let copy = || match stream {
         Some(it) => api::cudaMemcpy2DAsync(
             rt,

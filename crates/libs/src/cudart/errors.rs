@@ -5,6 +5,7 @@ use std::ffi::{CStr, c_char};
 
 use ocannl_debug_sys::abi::Status;
 
+use super::runtime;
 use super::table::ERRORS;
 
 /// A `cudaError_t`. Each code of the driver has one with the same number.
@@ -23,8 +24,10 @@ impl Error {
     pub const INVALID_DIRECTION: Self = Self(21);
     pub const INVALID_FILTER: Self = Self(26);
     pub const INVALID_READ_MODE: Self = Self(27);
+    pub const INCOMPATIBLE_CONTEXT: Self = Self(49);
     pub const MISSING_CONFIGURATION: Self = Self(52);
     pub const INVALID_DEVICE_FUNCTION: Self = Self(98);
+    pub const INVALID_DEVICE: Self = Self(101);
     pub const NOT_SUPPORTED: Self = Self(801);
     pub const UNKNOWN: Self = Self(999);
 
@@ -44,6 +47,7 @@ impl Error {
             Self::INVALID_DIRECTION => c"invalid copy direction for memcpy",
             Self::INVALID_FILTER => c"linear filtering needs a texture that gives floats",
             Self::INVALID_READ_MODE => c"32-bit integers cannot be read as normalized floats",
+            Self::INCOMPATIBLE_CONTEXT => c"incompatible driver context",
             Self::MISSING_CONFIGURATION => c"the launch has no configuration",
             Self::INVALID_DEVICE_FUNCTION => c"invalid device function",
             Self(3) => c"initialization error",
@@ -77,10 +81,10 @@ pub fn forget_fault() {
     }
 }
 
-/// A fault on the device stays, as its context does not get over it.
+/// A fault on the device stays for as long as the thread's context has it.
 pub extern "C" fn take_last() -> Error {
     match LAST.get() {
-        fault if Status(fault.0).is_sticky() => fault,
+        fault if runtime::still_has(fault) => fault,
         _ => LAST.replace(Error::NONE),
     }
 }

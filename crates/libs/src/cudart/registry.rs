@@ -5,7 +5,7 @@
 use std::ffi::CString;
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use ocannl_debug_sys::abi::{CUcontext, CUkernel, CUlibrary, Driver};
+use ocannl_debug_sys::abi::{CUcontext, CUkernel, CUlibrary, Driver, Status};
 use ocannl_debug_sys::image::{self, Architecture};
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
@@ -189,9 +189,11 @@ pub fn kernel(rt: &Runtime, host: Ptr) -> Result<Option<CUkernel>> {
                 symbol.name
             ))
         });
-        _ = symbol
-            .kernel
-            .set(found.map_err(|_| Error::INVALID_DEVICE_FUNCTION)?);
+        let found = found.map_err(|error| match Status(error.0) {
+            Status::NOT_FOUND => Error::INVALID_DEVICE_FUNCTION,
+            _ => error,
+        });
+        _ = symbol.kernel.set(found?);
     }
     Ok(symbol.kernel.get().copied())
 }

@@ -36,6 +36,31 @@ pub fn aside<T>(calls: impl FnOnce() -> T) -> T {
     behalf::of(None, calls)
 }
 
+/// Chooses the device that the thread starts on, if it has no context by then.
+pub fn prefer(device: CUdevice) {
+    SELECTED.set(device);
+}
+
+/// The device of a thread that has no context yet, or whose primary context has been reset.
+fn device_to_start(backend: &Driver) -> Option<CUdevice> {
+    let Some(current) = backend.current_context() else {
+        return Some(SELECTED.get());
+    };
+    let primaries = PRIMARIES.lock();
+    primaries.iter().find(|it| *it.1 == current).map(|it| *it.0)
+}
+
+/// Fails if the thread's context has a fault that the program has been told of. This waits for nothing.
+fn check_context(backend: &Driver) -> Result {
+    ask!(backend, |out: u32| cuCtxGetFlags(out)).map(drop)
+}
+
+/// Whether `error` is a fault that the thread's context still has.
+pub fn still_has(error: Error) -> bool {
+    Status(error.0).is_sticky()
+        && driver::connected().is_some_and(|backend| check_context(backend) == Err(error))
+}
+
 /// One call of the runtime.
 pub struct Runtime {
     pub name: &'static CStr,
@@ -89,19 +114,17 @@ impl Runtime {
         // Any other error is left for the call itself to return, where the layer sees it.
         if let Err(Error(code)) = ask!(backend, |out: CUdevice| cuCtxGetDevice(out))
             && [Status::INVALID_CONTEXT, Status::CONTEXT_IS_DESTROYED].contains(&Status(code))
+            && let Some(device) = device_to_start(backend)
         {
-            // It has none yet, or a primary context that has been reset.
-            let current = ask!(backend, |out: CUcontext| cuCtxGetCurrent(out))?;
-            let reset = PRIMARIES
-                .lock()
-                .iter()
-                .find(|it| *it.1 == current)
-                .map(|it| *it.0);
-            if let Some(device) = reset.or((current.0 == 0).then(|| SELECTED.get())) {
-                aside(|| self.select(device))?;
-            }
+            aside(|| self.select(device))?;
         }
         self.layer()
+    }
+
+    /// For a call that leaves the driver nothing to do. It still starts the device, and returns its fault.
+    pub fn do_nothing(&self) -> Result {
+        self.in_context()?;
+        check_context(self.backend()?)
     }
 
     pub fn context(&self) -> Result<CUcontext> {
@@ -109,9 +132,23 @@ impl Runtime {
         ask!(self.backend()?, |out: CUcontext| cuCtxGetCurrent(out))
     }
 
+    /// Whether the thread works in a context that is no primary one, which the program made with the driver.
+    pub fn is_in_created_context(&self) -> Result<bool> {
+        let backend = self.backend()?;
+        let Some(device) = backend.current_device() else {
+            return Ok(false);
+        };
+        Ok(!backend.primary_context_is_active(device)
+            || backend.current_context() != Some(aside(|| self.primary(device))?))
+    }
+
     /// The thread's device. This makes no context.
     pub fn device(&self) -> Result<CUdevice> {
-        Ok(self.backend()?.current_device().unwrap_or(SELECTED.get()))
+        let backend = self.backend()?;
+        let device = backend
+            .current_device()
+            .or_else(|| device_to_start(backend));
+        Ok(device.unwrap_or(SELECTED.get()))
     }
 
     pub fn primary(&self, device: CUdevice) -> Result<CUcontext> {
@@ -131,7 +168,7 @@ impl Runtime {
 
     pub fn select(&self, device: CUdevice) -> Result {
         call!(self.layer()?, cuCtxSetCurrent(self.primary(device)?))?;
-        SELECTED.set(device);
+        prefer(device);
         Ok(())
     }
 

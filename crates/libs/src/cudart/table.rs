@@ -140,10 +140,12 @@ macro_rules! runtime_functions {
             cudaGetFuncBySymbol = cudaGetFuncBySymbol(function_ptr: Ptr, symbol_ptr: Ptr), cudaGetFuncBySymbol, Legacy, [12, 13];
             cudaGetKernel = cudaGetKernel(kernel_ptr: Ptr, entry_func_addr: Ptr), cudaGetKernel, Legacy, [12, 13];
             cudaGetMipmappedArrayLevel = cudaGetMipmappedArrayLevel(level_array: Ptr, mipmapped_array: Ptr, level: u32), cudaGetMipmappedArrayLevel, Legacy, [12, 13];
-            cudaGetSurfaceObjectResourceDesc = cudaGetSurfaceObjectResourceDesc(p_res_desc: Ptr, surf_object: Ptr), cudaGetSurfaceObjectResourceDesc, Legacy, [12, 13];
+            cudaGetSurfaceObjectResourceDesc = cudaGetSurfaceObjectResourceDesc(p_res_desc: Ptr, surf_object: Ptr), cudaGetSurfaceObjectResourceDesc, Legacy, [13];
+            cudaGetSurfaceObjectResourceDesc = cudaGetSurfaceObjectResourceDesc_12(p_res_desc: Ptr, surf_object: Ptr), cudaGetSurfaceObjectResourceDesc, Legacy, [12];
             cudaGetSymbolAddress = cudaGetSymbolAddress(dev_ptr: Ptr, symbol: Ptr), cudaGetSymbolAddress, Legacy, [12, 13];
             cudaGetSymbolSize = cudaGetSymbolSize(size: Ptr, symbol: Ptr), cudaGetSymbolSize, Legacy, [12, 13];
-            cudaGetTextureObjectResourceDesc = cudaGetTextureObjectResourceDesc(p_res_desc: Ptr, tex_object: Ptr), cudaGetTextureObjectResourceDesc, Legacy, [12, 13];
+            cudaGetTextureObjectResourceDesc = cudaGetTextureObjectResourceDesc(p_res_desc: Ptr, tex_object: Ptr), cudaGetTextureObjectResourceDesc, Legacy, [13];
+            cudaGetTextureObjectResourceDesc = cudaGetTextureObjectResourceDesc_12(p_res_desc: Ptr, tex_object: Ptr), cudaGetTextureObjectResourceDesc, Legacy, [12];
             cudaGetTextureObjectResourceViewDesc = cudaGetTextureObjectResourceViewDesc(p_res_view_desc: Ptr, tex_object: Ptr), cudaGetTextureObjectResourceViewDesc, Legacy, [12, 13];
             cudaGetTextureObjectTextureDesc = cudaGetTextureObjectTextureDesc(p_tex_desc: Ptr, tex_object: Ptr), cudaGetTextureObjectTextureDesc, Legacy, [12, 13];
             cudaGraphAddChildGraphNode = cudaGraphAddChildGraphNode(p_graph_node: Ptr, graph: Ptr, p_dependencies: Ptr, num_dependencies: usize, child_graph: Ptr), cudaGraphAddChildGraphNode, Legacy, [12, 13];
@@ -425,7 +427,8 @@ macro_rules! runtime_functions {
             cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags = cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(num_blocks: Ptr, func: Ptr, block_size: i32, dynamic_smem_size: usize, flags: u32), cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags, Legacy, [12, 13];
             cudaOccupancyMaxActiveClusters = cudaOccupancyMaxActiveClusters(num_clusters: Ptr, func: Ptr, launch_config: Ptr), cudaOccupancyMaxActiveClusters, Legacy, [12, 13];
             cudaOccupancyMaxPotentialClusterSize = cudaOccupancyMaxPotentialClusterSize(cluster_size: Ptr, func: Ptr, launch_config: Ptr), cudaOccupancyMaxPotentialClusterSize, Legacy, [12, 13];
-            cudaPointerGetAttributes = cudaPointerGetAttributes(attributes: Ptr, ptr: Ptr), cudaPointerGetAttributes, Legacy, [12, 13];
+            cudaPointerGetAttributes = cudaPointerGetAttributes(attributes: Ptr, ptr: Ptr), cudaPointerGetAttributes, Legacy, [13];
+            cudaPointerGetAttributes = cudaPointerGetAttributes_12(attributes: Ptr, ptr: Ptr), cudaPointerGetAttributes, Legacy, [12];
             cudaProfilerStart = cudaProfilerStart(), cudaProfilerStart, Legacy, [12, 13];
             cudaProfilerStop = cudaProfilerStop(), cudaProfilerStop, Legacy, [12, 13];
             cudaRuntimeGetVersion = cudaRuntimeGetVersion(runtime_version: Ptr), cudaRuntimeGetVersion, Legacy, [13];

@@ -1,4 +1,5 @@
-//! The runtime's C structs, where they differ from the driver's. Each ends where CUDA 12's does.
+//! The runtime's C structs, where they differ from the driver's. Each ends where CUDA 12's does, and the
+//! functions that answer through one fill in what CUDA 13 has added.
 
 use super::args::Ptr;
 

@@ -17,6 +17,8 @@ const PLAIN: [(u32, u32, i32); 8] = [
 /// then of 16, unsigned and then signed.
 const NORMALIZED_KINDS: std::ops::RangeInclusive<u32> = 5..=16;
 const FIRST_NORMALIZED_FORMAT: u32 = 0xc0;
+/// The one kind for video that comes before the normalized ones.
+const NV12: u32 = 4;
 
 pub extern "C" fn channel_format(x: i32, y: i32, z: i32, w: i32, kind: u32) -> ChannelFormat {
     ChannelFormat {
@@ -46,7 +48,7 @@ impl ChannelFormat {
             .iter()
             .find(|it| (it.1, it.2) == (self.kind, self.bits[0]));
         let format = match plain {
-            _ if self.kind > *NORMALIZED_KINDS.end() => {
+            _ if self.kind == NV12 || self.kind > *NORMALIZED_KINDS.end() => {
                 let why = "the cpu backend has no compressed or video formats";
                 return Err(rt.refuse(Error::NOT_SUPPORTED, why));
             }
@@ -137,20 +139,6 @@ pub fn cudaMallocMipmappedArray(
 
 forward! { in_context:
     cudaGetMipmappedArrayLevel(out, mipmap, level) => cuMipmappedArrayGetLevel;
-}
-
-pub fn cudaFreeArray(rt: &Runtime, array: Ptr) -> Result {
-    match (rt.in_context()?, array) {
-        (_, Ptr::NULL) => Ok(()),
-        (layer, _) => call!(layer, cuArrayDestroy(array)),
-    }
-}
-
-pub fn cudaFreeMipmappedArray(rt: &Runtime, mipmap: Ptr) -> Result {
-    match (rt.in_context()?, mipmap) {
-        (_, Ptr::NULL) => Ok(()),
-        (layer, _) => call!(layer, cuMipmappedArrayDestroy(mipmap)),
-    }
 }
 
 pub fn cudaGetChannelDesc(rt: &Runtime, out: Ptr, array: Ptr) -> Result {

@@ -4,7 +4,7 @@ use memory_type::{DEVICE, HOST};
 
 use super::array::row_bytes;
 use super::prelude::*;
-use super::transfer::{DEVICE_TO_DEVICE, destination_in, memory_types, source_in};
+use super::transfer::{BY_ADDRESS, destination_in, memory_types, source_in};
 use crate::cudart::runtime::aside;
 
 /// The stream of an `Async` call. A plain call has none.
@@ -52,6 +52,8 @@ fn linear(rt: &Runtime, dst: Ptr, src: Ptr, size: usize, kind: u32, stream: Stre
             stream,
             cuMemcpyDtoD_v2 | cuMemcpyDtoDAsync_v2(dst, src, size)
         ),
+        // Only this form of the driver's holds both ends to be on the host.
+        [HOST, HOST] => shaped(rt, Copy3D::linear(dst, src, size, kind), stream),
         _ => submit!(rt, stream, cuMemcpy | cuMemcpyAsync(dst, src, size)),
     }
 }
@@ -134,7 +136,7 @@ twins! {
     cudaMemcpy3DPeer, cudaMemcpy3DPeerAsync: |rt, stream, copy: Ptr| {
         let PeerCopy3D { ends, extent } = copy.read()?;
         let [src, dst] = ends.map(|end| end.operand);
-        let mut copy = Copy3D { src, dst, extent, kind: DEVICE_TO_DEVICE }.in_bytes(rt)?.for_driver(rt)?;
+        let mut copy = Copy3D { src, dst, extent, kind: BY_ADDRESS }.in_bytes(rt)?.for_driver(rt)?;
         [copy.src.context, copy.dst.context] = primaries(rt, ends.map(|end| end.device))?;
         submit!(rt, stream, cuMemcpy3DPeer | cuMemcpy3DPeerAsync(&raw const copy))
     }
@@ -176,6 +178,62 @@ pub fn cudaMemcpy2DArrayToArray(
     shaped(rt, Copy3D::flat(dst, src, width, height, kind), None)
 }
 
+/// The bytes run on from row to row in both arrays, whose widths may differ.
+pub fn cudaMemcpyArrayToArray(
+    rt: &Runtime,
+    dst: Ptr,
+    dst_x: usize,
+    dst_y: usize,
+    src: Ptr,
+    src_x: usize,
+    src_y: usize,
+    size: usize,
+    kind: u32,
+) -> Result {
+    let (mut to, mut from, mut left) = ([dst_x, dst_y], [src_x, src_y], size);
+    let (to_row, from_row) = (row_bytes(rt, dst)?, row_bytes(rt, src)?);
+    valid(dst_x < to_row && src_x < from_row)?;
+    while left > 0 {
+        let width = left.min(to_row - to[0]).min(from_row - from[0]);
+        cudaMemcpy2DArrayToArray(rt, dst, to[0], to[1], src, from[0], from[1], width, 1, kind)?;
+        let after = |[x, y]: [usize; 2], row| [(x + width) % row, y + (x + width) / row];
+        (to, from, left) = (after(to, to_row), after(from, from_row), left - width);
+    }
+    Ok(())
+}
+
 forward! { in_context:
     cudaMemcpyBatchAsync(dsts, srcs, sizes, count, attributes, firsts, groups, stream) => cuMemcpyBatchAsync_v2;
+}
+
+/// CUDA 12 also tells which copy has failed. The driver does not say, so an error is that of no one copy.
+pub fn cudaMemcpyBatchAsync_12(
+    rt: &Runtime,
+    dsts: Ptr,
+    srcs: Ptr,
+    sizes: Ptr,
+    count: usize,
+    attributes: Ptr,
+    firsts: Ptr,
+    groups: usize,
+    failed: Ptr,
+    stream: Ptr,
+) -> Result {
+    cudaMemcpyBatchAsync(
+        rt, dsts, srcs, sizes, count, attributes, firsts, groups, stream,
+    )
+    .inspect_err(|_| failed.write_if_wanted(usize::MAX))
+}
+
+/// The attributes are hints, or allow the source to be read earlier.
+pub fn cudaMemcpyWithAttributesAsync(
+    rt: &Runtime,
+    dst: Ptr,
+    src: Ptr,
+    size: usize,
+    attributes: Ptr,
+    stream: Ptr,
+) -> Result {
+    valid(!attributes.is_null())?;
+    linear(rt, dst, src, size, BY_ADDRESS, Some(stream))
 }

@@ -1,15 +1,11 @@
-//! Devices, their properties and their primary contexts; versions and the driver's entry points.
+//! Devices, their properties and their primary contexts.
 
 use super::prelude::*;
-use crate::cudart::runtime::aside;
+use crate::cudart::runtime::{aside, prefer};
 use crate::cudart::{Version, errors, table};
 
 /// Every context of the runtime has this flag.
 const MAP_HOST: u32 = 8;
-
-forward! { layer:
-    cudaDriverGetVersion(out) => cuDriverGetVersion;
-}
 
 forward! { started:
     cudaGetDeviceCount(out) => cuDeviceGetCount;
@@ -56,25 +52,22 @@ pub fn cudaInitDevice(rt: &Runtime, device: i32, device_flags: u32, flags: u32) 
     const HAS_DEVICE_FLAGS: u32 = 1;
     valid(flags <= HAS_DEVICE_FLAGS)?;
     if flags == HAS_DEVICE_FLAGS {
-        call!(
-            rt.started()?,
-            cuDevicePrimaryCtxSetFlags_v2(device, device_flags)
-        )?;
+        set_flags(rt, device, device_flags)?;
     }
     rt.primary(device).map(drop)
 }
 
-/// Every device works, so a thread that has none yet gets the first.
+/// Every device works, so a thread that has none yet gets the first of the list.
 pub fn cudaSetValidDevices(rt: &Runtime, devices: Ptr, count: i32) -> Result {
     let (backend, mut first) = (rt.backend()?, None);
-    for index in 0..usize::try_from(count).or(Err(Error::INVALID_VALUE))? {
+    valid((0..=backend.devices()?).contains(&count))?;
+    for index in 0..count as usize {
         let ordinal: i32 = devices.field(4 * index).read()?;
-        first = first.or(Some(ask!(backend, |out: CUdevice| cuDeviceGet(
-            out, ordinal
-        ))?));
+        let device = ask!(backend, |out: CUdevice| cuDeviceGet(out, ordinal))?;
+        first.get_or_insert(device);
     }
-    let first = first.filter(|_| backend.current_device().is_none());
-    first.map_or(Ok(()), |device| rt.select(device))
+    prefer(first.unwrap_or(0));
+    Ok(())
 }
 
 /// The devices are all alike.
@@ -83,15 +76,21 @@ pub fn cudaChooseDevice(rt: &Runtime, out: Ptr, wishes: Ptr) -> Result {
     valid(!wishes.is_null()).and_then(|()| out.write(0_i32))
 }
 
+fn set_flags(rt: &Runtime, device: CUdevice, flags: u32) -> Result {
+    let flags = flags & !MAP_HOST;
+    call!(rt.started()?, cuDevicePrimaryCtxSetFlags_v2(device, flags))
+}
+
 pub fn cudaSetDeviceFlags(rt: &Runtime, flags: u32) -> Result {
-    call!(
-        rt.started()?,
-        cuDevicePrimaryCtxSetFlags_v2(rt.device()?, flags & !MAP_HOST)
-    )
+    set_flags(rt, rt.device()?, flags)?;
+    rt.in_context().map(drop)
 }
 
 pub fn cudaGetDeviceFlags(rt: &Runtime, out: Ptr) -> Result {
-    let (layer, device, mut is_active) = (rt.started()?, rt.device()?, 0_i32);
+    if rt.is_in_created_context()? {
+        return call!(rt.layer()?, cuCtxGetFlags(out));
+    }
+    let (layer, device, mut is_active) = (rt.layer()?, rt.device()?, 0_i32);
     let flags = ask!(layer, |out: u32| cuDevicePrimaryCtxGetState(
         device,
         out,
@@ -100,24 +99,40 @@ pub fn cudaGetDeviceFlags(rt: &Runtime, out: Ptr) -> Result {
     out.write(flags | MAP_HOST)
 }
 
+/// In a created context, this ends only what the runtime itself keeps there, and ours keeps nothing.
 pub fn cudaDeviceReset(rt: &Runtime) -> Result {
-    call!(rt.started()?, cuDevicePrimaryCtxReset_v2(rt.device()?))?;
-    errors::forget_fault();
+    if !rt.is_in_created_context()? {
+        call!(rt.layer()?, cuDevicePrimaryCtxReset_v2(rt.device()?))?;
+        errors::forget_fault();
+    }
     Ok(())
 }
 
+/// The processor's caches have no persisting lines.
+pub fn cudaCtxResetPersistingL2Cache(rt: &Runtime) -> Result {
+    rt.do_nothing()
+}
+
+/// The primary context of a device that the thread's own is to reach.
+fn peer_context(rt: &Runtime, peer: CUdevice) -> Result<CUcontext> {
+    if rt.is_in_created_context()? {
+        let why = "the thread's context is no primary one, so only the driver can give it peers";
+        return Err(rt.refuse(Error::INCOMPATIBLE_CONTEXT, why));
+    } else if peer == rt.device()? {
+        let why = format!("device {peer} is the current one, and cannot be its own peer");
+        return Err(rt.refuse(Error::INVALID_DEVICE, why));
+    }
+    aside(|| rt.primary(peer))
+}
+
 pub fn cudaDeviceEnablePeerAccess(rt: &Runtime, peer: i32, flags: u32) -> Result {
-    call!(
-        rt.in_context()?,
-        cuCtxEnablePeerAccess(aside(|| rt.primary(peer))?, flags)
-    )
+    let (layer, peer) = (rt.in_context()?, peer_context(rt, peer)?);
+    call!(layer, cuCtxEnablePeerAccess(peer, flags))
 }
 
 pub fn cudaDeviceDisablePeerAccess(rt: &Runtime, peer: i32) -> Result {
-    call!(
-        rt.in_context()?,
-        cuCtxDisablePeerAccess(aside(|| rt.primary(peer))?)
-    )
+    let (layer, peer) = (rt.in_context()?, peer_context(rt, peer)?);
+    call!(layer, cuCtxDisablePeerAccess(peer))
 }
 
 fn properties(rt: &Runtime, version: Version, out: Ptr, device: CUdevice) -> Result {
@@ -153,58 +168,4 @@ pub fn cudaGetDeviceProperties(rt: &Runtime, out: Ptr, device: i32) -> Result {
 
 pub fn cudaGetDeviceProperties_v2(rt: &Runtime, out: Ptr, device: i32) -> Result {
     properties(rt, Version::Twelve, out, device)
-}
-
-pub fn cudaRuntimeGetVersion(_: &Runtime, out: Ptr) -> Result {
-    out.write(Version::Thirteen.number())
-}
-
-pub fn cudaRuntimeGetVersion_12(_: &Runtime, out: Ptr) -> Result {
-    out.write(Version::Twelve.number())
-}
-
-pub fn cudaGetDriverEntryPointByVersion(
-    rt: &Runtime,
-    name: Ptr,
-    out: Ptr,
-    version: u32,
-    flags: u64,
-    found: Ptr,
-) -> Result {
-    const PER_THREAD: u64 = 2;
-    let flags = match (flags, rt.stream) {
-        (0, DefaultStream::PerThread) => PER_THREAD,
-        _ => flags,
-    };
-    call!(
-        rt.started()?,
-        cuGetProcAddress_v2(name, out, version, flags, found)
-    )
-}
-
-pub fn cudaGetDriverEntryPoint(
-    rt: &Runtime,
-    name: Ptr,
-    out: Ptr,
-    flags: u64,
-    found: Ptr,
-) -> Result {
-    cudaGetDriverEntryPointByVersion(
-        rt,
-        name,
-        out,
-        Version::Thirteen.number() as u32,
-        flags,
-        found,
-    )
-}
-
-pub fn cudaGetDriverEntryPoint_12(
-    rt: &Runtime,
-    name: Ptr,
-    out: Ptr,
-    flags: u64,
-    found: Ptr,
-) -> Result {
-    cudaGetDriverEntryPointByVersion(rt, name, out, Version::Twelve.number() as u32, flags, found)
 }

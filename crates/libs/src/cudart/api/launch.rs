@@ -1,6 +1,6 @@
 //! The ways to launch a kernel, `<<<…>>>` among them.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 
 use super::kernel::launchable;
@@ -9,20 +9,24 @@ use super::prelude::*;
 /// What stands between `<<<` and `>>>`.
 type Configuration = (Dim3, Dim3, usize, Ptr);
 
+// Neither has a destructor, so that the program's own can still launch.
 thread_local! {
-    /// A launch's arguments may make launches of their own. It has
-    /// no destructor, so that the program's own can still launch.
-    static CONFIGURATIONS: RefCell<ManuallyDrop<Vec<Configuration>>> =
+    /// That of the launch whose arguments are being computed.
+    static INNERMOST: Cell<Option<Configuration>> = const { Cell::new(None) };
+    /// Those arguments may make launches of their own. This holds memory only while they do.
+    static OUTER: RefCell<ManuallyDrop<Vec<Configuration>>> =
         const { RefCell::new(ManuallyDrop::new(Vec::new())) };
 }
 
 pub extern "C" fn push_configuration(grid: Dim3, block: Dim3, shared: usize, stream: Ptr) -> Error {
-    CONFIGURATIONS.with_borrow_mut(|all| all.push((grid, block, shared, stream)));
+    let before = INNERMOST.replace(Some((grid, block, shared, stream)));
+    OUTER.with_borrow_mut(|outer| outer.extend(before));
     Error::NONE
 }
 
 pub extern "C" fn pop_configuration(grid: Ptr, block: Ptr, shared: Ptr, stream: Ptr) -> Error {
-    let Some(last) = CONFIGURATIONS.with_borrow_mut(|all| all.pop()) else {
+    let next = OUTER.with_borrow_mut(|outer| outer.pop().inspect(|_| outer.shrink_to_fit()));
+    let Some(last) = INNERMOST.replace(next) else {
         return Error::MISSING_CONFIGURATION.recorded();
     };
     grid.write_if_wanted(last.0);

@@ -38,16 +38,16 @@ pub use {cudaMemAdvise as cudaMemAdvise_v2, cudaMemPrefetchAsync as cudaMemPrefe
 // Unlike the driver, the runtime gives null for no bytes, and takes null back.
 
 pub fn cudaMalloc(rt: &Runtime, out: Ptr, size: usize) -> Result {
-    match (rt.in_context()?, size) {
-        (_, 0) => out.write(Ptr::NULL),
-        (layer, _) => call!(layer, cuMemAlloc_v2(out, size)),
+    match size {
+        0 => rt.do_nothing().and_then(|()| out.write(Ptr::NULL)),
+        _ => call!(rt.in_context()?, cuMemAlloc_v2(out, size)),
     }
 }
 
 pub fn cudaHostAlloc(rt: &Runtime, out: Ptr, size: usize, flags: u32) -> Result {
-    match (rt.in_context()?, size) {
-        (_, 0) => out.write(Ptr::NULL),
-        (layer, _) => call!(layer, cuMemHostAlloc(out, size, flags)),
+    match size {
+        0 => cudaMalloc(rt, out, 0),
+        _ => call!(rt.in_context()?, cuMemHostAlloc(out, size, flags)),
     }
 }
 
@@ -56,9 +56,12 @@ pub fn cudaMallocHost(rt: &Runtime, out: Ptr, size: usize) -> Result {
 }
 
 pub fn cudaMallocPitch(rt: &Runtime, out: Ptr, pitch: Ptr, width: usize, height: usize) -> Result {
-    match (rt.in_context()?, width.min(height)) {
-        (_, 0) => out.write(Ptr::NULL).and(pitch.write(0_usize)),
-        (layer, _) => call!(layer, cuMemAllocPitch_v2(out, pitch, width, height, 16)),
+    match width.min(height) {
+        0 => cudaMalloc(rt, out, 0).and_then(|()| pitch.write(0_usize)),
+        _ => call!(
+            rt.in_context()?,
+            cuMemAllocPitch_v2(out, pitch, width, height, 16)
+        ),
     }
 }
 
@@ -72,25 +75,24 @@ pub fn cudaMalloc3D(rt: &Runtime, out: Ptr, Extent([width, height, depth]): Exte
     cudaMallocPitch(rt, out, pitch, width, height.saturating_mul(depth))
 }
 
-pub fn cudaFree(rt: &Runtime, address: Ptr) -> Result {
-    match (rt.in_context()?, address) {
-        (_, Ptr::NULL) => Ok(()),
-        (layer, _) => call!(layer, cuMemFree_v2(address)),
-    }
+/// Defines functions that free their first argument, unless that is null.
+macro_rules! frees {
+    ($($name:ident($($more:ident)?) => $function:ident;)*) => {$(
+        pub fn $name(rt: &Runtime, object: Ptr $(, $more: Ptr)?) -> Result {
+            match object {
+                Ptr::NULL => rt.do_nothing(),
+                _ => call!(rt.in_context()?, $function(object $(, $more)?)),
+            }
+        }
+    )*};
 }
 
-pub fn cudaFreeAsync(rt: &Runtime, address: Ptr, stream: Ptr) -> Result {
-    match (rt.in_context()?, address) {
-        (_, Ptr::NULL) => Ok(()),
-        (layer, _) => call!(layer, cuMemFreeAsync(address, stream)),
-    }
-}
-
-pub fn cudaFreeHost(rt: &Runtime, address: Ptr) -> Result {
-    match (rt.in_context()?, address) {
-        (_, Ptr::NULL) => Ok(()),
-        (layer, _) => call!(layer, cuMemFreeHost(address)),
-    }
+frees! {
+    cudaFree() => cuMemFree_v2;
+    cudaFreeAsync(stream) => cuMemFreeAsync;
+    cudaFreeHost() => cuMemFreeHost;
+    cudaFreeArray() => cuArrayDestroy;
+    cudaFreeMipmappedArray() => cuMipmappedArrayDestroy;
 }
 
 pub fn cudaMemGetInfo(rt: &Runtime, free: Ptr, total: Ptr) -> Result {
@@ -112,7 +114,19 @@ pub fn cudaGetSymbolSize(rt: &Runtime, out: Ptr, symbol: Ptr) -> Result {
     out.write(registry::variable(rt, symbol)?.size)
 }
 
-pub fn cudaPointerGetAttributes(rt: &Runtime, out: Ptr, address: Ptr) -> Result {
+/// Whether the current device can use memory that is on a device.
+fn is_in_reach(rt: &Runtime, address: Ptr) -> Result<bool> {
+    const ACCESS_FLAGS: u32 = 16;
+    rt.in_context()?;
+    let access = ask!(rt.backend()?, |out: u32| cuPointerGetAttribute(
+        out,
+        ACCESS_FLAGS,
+        address
+    ));
+    Ok(access != Ok(0))
+}
+
+pub fn cudaPointerGetAttributes_12(rt: &Runtime, out: Ptr, address: Ptr) -> Result {
     /// The driver's attributes: the memory type, whether it is managed, the device, and the two pointers.
     const ASKED: [u32; 5] = [2, 8, 9, 3, 4];
     const UNREGISTERED: u32 = 0;
@@ -125,19 +139,24 @@ pub fn cudaPointerGetAttributes(rt: &Runtime, out: Ptr, address: Ptr) -> Result 
         cuPointerGetAttributes(count, ASKED.as_ptr(), places.as_mut_ptr(), address)
     )?;
     let [memory_type, is_managed, device, on_device, on_host] = answers;
-    let memory_type = if is_managed == 0 {
-        memory_type as u32
-    } else {
-        MANAGED
-    };
-    out.write(PointerAttributes {
-        memory_type,
+    let mut found = PointerAttributes {
+        memory_type: memory_type as u32,
         device: device as i32,
         on_device: Ptr(on_device),
-        on_host: if memory_type == UNREGISTERED {
-            address
-        } else {
-            Ptr(on_host)
-        },
-    })
+        on_host: Ptr(on_host),
+    };
+    match found.memory_type {
+        _ if is_managed != 0 => found.memory_type = MANAGED,
+        UNREGISTERED => found.on_host = address,
+        memory_type::DEVICE if !is_in_reach(rt, address)? => found.on_device = Ptr::NULL,
+        _ => {}
+    }
+    out.write(found)
+}
+
+/// CUDA 13's struct goes on with a locality domain, where -1 is none, and reserved words.
+pub fn cudaPointerGetAttributes(rt: &Runtime, out: Ptr, address: Ptr) -> Result {
+    cudaPointerGetAttributes_12(rt, out, address)?;
+    let rest = out.field(size_of::<PointerAttributes>());
+    rest.write([0_u64; 8]).and_then(|()| rest.write(-1_i32))
 }

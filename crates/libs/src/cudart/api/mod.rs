@@ -13,6 +13,7 @@ mod memory;
 mod stream;
 mod texture;
 mod transfer;
+mod version;
 
 pub use self::array::*;
 pub use self::copy::*;
@@ -24,6 +25,8 @@ pub use self::launch::*;
 pub use self::memory::*;
 pub use self::stream::*;
 pub use self::texture::*;
+pub use self::transfer::BY_ADDRESS;
+pub use self::version::*;
 
 /// What nearly every file here needs.
 mod prelude {

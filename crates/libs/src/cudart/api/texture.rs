@@ -1,6 +1,6 @@
 //! Texture objects and surface objects.
 
-use resource_type::{ARRAY, MIPMAP};
+use resource_type::{ARRAY, LINEAR, MIPMAP};
 use texture_flag::*;
 
 use super::array::describe;
@@ -68,12 +68,13 @@ pub fn cudaCreateTextureObject(
     let (layer, (resource, format)) = (rt.in_context()?, resource(rt, given)?);
     let sampling: Sampling = sampling.read()?;
     let (has_integers, reads_fractions) = (format.kind <= 1, sampling.reads_fractions != 0);
+    let is_filtered = sampling.filter_mode != 0 && resource.kind != LINEAR;
     if has_integers && reads_fractions && format.bits[0] == 32 {
         return Err(rt.refuse(
             Error::INVALID_READ_MODE,
             "only integers of 8 and 16 bits can be read as floats",
         ));
-    } else if has_integers && !reads_fractions && sampling.filter_mode != 0 {
+    } else if has_integers && !reads_fractions && is_filtered {
         return Err(rt.refuse(
             Error::INVALID_FILTER,
             "integers are filtered only with `cudaReadModeNormalizedFloat`",
@@ -108,25 +109,23 @@ pub fn cudaCreateSurfaceObject(rt: &Runtime, out: Ptr, given: Ptr) -> Result {
     call!(layer, cuSurfObjectCreate(out, &raw const resource))
 }
 
-pub fn cudaGetTextureObjectResourceDesc(rt: &Runtime, out: Ptr, texture: Ptr) -> Result {
-    let layer = rt.in_context()?;
-    give_resource(
-        out,
-        ask!(layer, |out: CUDA_RESOURCE_DESC| cuTexObjectGetResourceDesc(
-            out, texture
-        ))?,
-    )
+/// Defines the function that gives an object's resource, for CUDA 12 and for 13, whose struct ends in flags.
+macro_rules! resource_getters {
+    ($($old:ident, $new:ident => $function:ident;)*) => {$(
+        pub fn $old(rt: &Runtime, out: Ptr, object: Ptr) -> Result {
+            give_resource(out, ask!(rt.in_context()?, |out: CUDA_RESOURCE_DESC| $function(out, object))?)
+        }
+
+        pub fn $new(rt: &Runtime, out: Ptr, object: Ptr) -> Result {
+            $old(rt, out, object)?;
+            out.field(std::mem::offset_of!(CUDA_RESOURCE_DESC, flags)).write(0_u32)
+        }
+    )*};
 }
 
-pub fn cudaGetSurfaceObjectResourceDesc(rt: &Runtime, out: Ptr, surface: Ptr) -> Result {
-    let layer = rt.in_context()?;
-    give_resource(
-        out,
-        ask!(
-            layer,
-            |out: CUDA_RESOURCE_DESC| cuSurfObjectGetResourceDesc(out, surface)
-        )?,
-    )
+resource_getters! {
+    cudaGetTextureObjectResourceDesc_12, cudaGetTextureObjectResourceDesc => cuTexObjectGetResourceDesc;
+    cudaGetSurfaceObjectResourceDesc_12, cudaGetSurfaceObjectResourceDesc => cuSurfObjectGetResourceDesc;
 }
 
 pub fn cudaGetTextureObjectTextureDesc(rt: &Runtime, out: Ptr, texture: Ptr) -> Result {

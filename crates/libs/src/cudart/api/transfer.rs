@@ -14,7 +14,14 @@ const KINDS: [[u32; 2]; 5] = [
     [DEVICE, DEVICE],
     [UNIFIED, UNIFIED],
 ];
-pub const DEVICE_TO_DEVICE: u32 = 3;
+/// `cudaMemcpyDefault`, which goes by the addresses.
+pub const BY_ADDRESS: u32 = 4;
+
+/// The `cudaMemcpyKind` of a copy between these memory types.
+fn kind_of(types: [u32; 2]) -> u32 {
+    let found = KINDS.iter().position(|it| *it == types);
+    found.map_or(BY_ADDRESS, |index| index as u32)
+}
 
 pub fn memory_types(rt: &Runtime, kind: u32) -> Result<[u32; 2]> {
     let refuse = || {
@@ -116,8 +123,16 @@ impl Copy3D {
         Ok(self)
     }
 
-    /// Takes a `cudaMemcpy3DParms` as the program wrote it.
-    pub fn in_bytes(self, rt: &Runtime) -> Result<Self> {
+    /// Takes a `cudaMemcpy3DParms` as the program wrote it. Unlike in a 2D copy, a kind that puts an array on
+    /// the host is corrected.
+    pub fn in_bytes(mut self, rt: &Runtime) -> Result<Self> {
+        let mut types = memory_types(rt, self.kind)?;
+        for (memory_type, operand) in types.iter_mut().zip([self.src, self.dst]) {
+            if *memory_type == HOST && !operand.array.is_null() {
+                *memory_type = DEVICE;
+            }
+        }
+        self.kind = kind_of(types);
         self.scaled(rt, usize::saturating_mul)
     }
 
@@ -160,10 +175,7 @@ impl Copy3D {
             ARRAY => DEVICE,
             other => other,
         });
-        let kind = KINDS
-            .iter()
-            .position(|it| *it == types)
-            .unwrap_or(KINDS.len() - 1) as u32;
+        let kind = kind_of(types);
         let extent = Extent([copy.width_in_bytes, copy.height, copy.depth]);
         let (src, dst) = (operand(copy.src), operand(copy.dst));
         Self {
