@@ -3,6 +3,7 @@
 mod crowds;
 mod endings;
 mod memory;
+mod needs_nvcc;
 mod outputs;
 
 use std::path::Path;

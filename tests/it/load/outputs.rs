@@ -103,19 +103,26 @@ fn stderr_is_on_a_full_disk() {
     assert_files_are_clean(&ran);
 }
 
-/// Asserts the usual result, and a few warnings that give `reason`: at most one for each of the
-/// trace, routine logs, build files and findings.
+/// Asserts a few warnings that give `reason`: at most one for each of the trace, routine logs, build files
+/// and findings.
+#[track_caller]
+pub(super) fn assert_warns_of(ran: &Ran, reason: &str) {
+    ran.assert_logged(&[reason, "summary"]);
+    let warnings = ran.stderr.matches("ocannl-debug: warning").count();
+    assert!((1..=4).contains(&warnings), "{}", ran.stderr);
+}
+
+/// Asserts the usual result, and those warnings.
 #[track_caller]
 fn assert_copes(ran: Ran, reason: &str) {
     let ran = ran.success();
     assert_eq!(ran.stdout, "right\n");
     assert!(!ran.stderr.contains("panicked"), "{}", ran.stderr);
-    ran.assert_logged(&[reason, "summary: 0 errors and 1 warning"]);
-    let warnings = ran.stderr.matches("ocannl-debug: warning").count();
-    assert!((1..=4).contains(&warnings), "{}", ran.stderr);
+    ran.assert_logged(&["summary: 0 errors and 1 warning"]);
+    assert_warns_of(&ran, reason);
 }
 
-fn small_disk_library(directory: &Path) -> PathBuf {
+pub(super) fn small_disk_library(directory: &Path) -> PathBuf {
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/load/small_disk.c");
     let library = directory.join("small_disk.so");
     let mut cc = Command::new("cc");

@@ -3,6 +3,7 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::thread::ThreadId;
@@ -74,7 +75,9 @@ pub struct NumberedLaunch<'a> {
 }
 
 thread_local! {
-    static CURRENT: RefCell<Option<Arc<Cause>>> = const { RefCell::new(None) };
+    /// It is empty between calls, and has no destructor, as the program's own may still submit work.
+    static CURRENT: ManuallyDrop<RefCell<Option<Arc<Cause>>>> =
+        const { ManuallyDrop::new(RefCell::new(None)) };
     static THREAD: ThreadId = std::thread::current().id();
 }
 
@@ -189,16 +192,16 @@ impl Cause {
 
     /// Makes it this thread's [`Self::current`] for the length of `call`.
     pub(super) fn while_current<T>(self: &Arc<Self>, call: impl FnOnce() -> T) -> T {
-        let set = |cause| CURRENT.try_with(|current| current.replace(cause));
-        let _ = set(Some(self.clone()));
+        let set = |cause| CURRENT.with(|current| current.replace(cause));
+        set(Some(self.clone()));
         let result = call();
-        let _ = set(None);
+        set(None);
         result
     }
 
     /// The call that this thread is in, if it gives the device work.
     pub fn current() -> Option<Arc<Self>> {
-        CURRENT.try_with(|current| current.borrow().clone()).ok()?
+        CURRENT.with(|current| current.borrow().clone())
     }
 
     /// What it does, or what the node that it adds to a graph will do.
