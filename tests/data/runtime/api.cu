@@ -327,6 +327,11 @@ void devices() {
     EXPECT(properties.maxGridSize[1] == 65535 && properties.maxThreadsDim[2] == 64 && properties.totalConstMem == 65536);
     OK(cudaDeviceGetAttribute(&value, cudaDevAttrMaxSharedMemoryPerBlockOptin, 0));
     EXPECT(properties.sharedMemPerBlockOptin == value && properties.memoryPoolsSupported == 1);
+#if CUDART_VERSION >= 13000
+    cudaLogsCallbackHandle listener;
+    OK(cudaLogsRegisterCallback([](void *, cudaLogLevel, char *, size_t) {}, nullptr, &listener));
+    OK(cudaLogsUnregisterCallback(listener));
+#endif
     OK(cudaRuntimeGetVersion(&value));
     EXPECT(value / 1000 == CUDART_VERSION / 1000);
 
