@@ -98,16 +98,50 @@ pub fn is_users_own(frame: &Frame) -> bool {
     file.is_some_and(|file| !ELSEWHERE.iter().any(|place| file.contains(place)))
 }
 
+/// The crate of a Rust function, or of the type whose method it is.
+pub fn crate_of(frame: &Frame) -> Option<&str> {
+    let name = frame.function.trim_start_matches(['<', '&']);
+    let (package, _) = name.split_once("::").filter(|_| !name.contains('('))?;
+    Some(package)
+}
+
+/// The first frame of the crate that has `main`. With no lines to go by, that crate is the user's own.
+pub fn first_beside_main<'a>(frames: &[&'a Frame]) -> Option<&'a Frame> {
+    let is_main = |it: &&&Frame| it.function.strip_suffix("::main") == crate_of(it);
+    let package = frames.iter().filter(is_main).find_map(|it| crate_of(it))?;
+    frames
+        .iter()
+        .copied()
+        .find(|it| crate_of(it) == Some(package))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn frame(name: &str) -> Frame {
+        let function = name.into();
+        Frame {
+            function,
+            line: None,
+        }
+    }
+
+    #[test]
+    fn without_lines_the_crate_that_has_main_is_the_users() {
+        let names = [
+            "candle_core::Device::alloc",
+            "<norm::Norm as candle_core::Op>::run",
+            "main",
+            "norm::main",
+        ];
+        let frames = names.map(frame);
+        assert_eq!(first_beside_main(&frames.each_ref()), Some(&frames[1]));
+        assert_eq!(first_beside_main(&frames.each_ref()[..3]), None);
+    }
+
     #[test]
     fn a_function_is_not_taken_for_the_programs_entry_by_the_start_of_its_name() {
-        let frame = |name: &str| Frame {
-            function: name.into(),
-            line: None,
-        };
         assert!(is_plumbing(&frame("_start")) && !is_plumbing(&frame("_start_training")));
     }
 

@@ -11,7 +11,9 @@ use std::sync::{LazyLock, OnceLock};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::frames::{holds_no_user_code, is_plumbing, is_users_own, stubbed_kernel};
+use super::frames::{
+    crate_of, first_beside_main, holds_no_user_code, is_plumbing, is_users_own, stubbed_kernel,
+};
 use super::objects::Object;
 use super::python::{self, Interpreter, Places};
 use super::symbols::{Frame, SourceLine, Symbolizer};
@@ -206,7 +208,7 @@ impl Stack {
                 .replace('-', "_")
         });
         let name = frame.function.trim_start_matches(['<', '&']);
-        match name.split_once("::") {
+        match crate_of(frame) {
             // A library that was built elsewhere has lines, and no files.
             _ if let Some(line) = &frame.line => {
                 !is_users_own(frame) || !Path::new(&*line.file).exists() && self.is_from_library()
@@ -214,7 +216,7 @@ impl Stack {
             _ if name.starts_with("cuda") || name.starts_with("libcudart") => false,
             // Without lines, a Rust function is known by its crate: the program's is named like its
             // file, or has its `main`.
-            Some((package, _)) if !name.contains('(') => {
+            Some(package) => {
                 let is_main = |it: &Frame| it.function.strip_suffix("::main") == Some(package);
                 !PROGRAM.starts_with(package.trim_start_matches('_')) && !self.frames().any(is_main)
             }
@@ -222,13 +224,14 @@ impl Stack {
         }
     }
 
-    /// The first frame in the user's own workspace or Python files, else the first outside std and cudarc.
+    /// The first frame in the user's own workspace, crate or Python files, else the first outside std and cudarc.
     pub fn site(&self) -> Option<&'static Frame> {
         let find = || {
             if Interpreter::get().is_none() {
                 return self
                     .frames()
                     .find(|it| is_users_own(it))
+                    .or_else(|| first_beside_main(&Vec::from_iter(self.frames())))
                     .or_else(|| self.frames().next());
             }
             // Python's own modules and its packages have lines too, of files that are not here.
