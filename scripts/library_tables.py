@@ -70,6 +70,7 @@ BODIES = {
     "Followed(curand::destroy)": "curandDestroyGenerator",
     "Followed(curand::generate)": "curandGenerate(LongLong|Poisson|(Uniform|Normal|LogNormal)(Double)?)?",
     "Followed(curand::set_stream)": "curandSetStream",
+    "Own(curand::set_dimensions)": "curandSetQuasiRandomGeneratorDimensions",
     "Own(curand::set)": "curandSet(PseudoRandomGeneratorSeed|GeneratorOffset|GeneratorOrdering)|curandGenerateSeeds",
 }
 FORMATS = {

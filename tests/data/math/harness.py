@@ -90,5 +90,13 @@ def pointers(batch: Device) -> Device:
     return Device(batch.address + batch.stored.strides[0] * np.arange(len(batch.stored)))
 
 
+def describe(sort: str, given: tuple[int, ...], attributes: dict[int, Any]) -> int:
+    descriptor = new(lt, f"cublasLt{sort}Create", *given)
+    for number, value in attributes.items():
+        value = np.int64(int(value)) if isinstance(value, Device) else value
+        call(lt, f"cublasLt{sort}SetAttribute", descriptor, number, value, value.nbytes)
+    return descriptor
+
+
 call(cuda, "cuInit", 0)
 call(cuda, "cuCtxSetCurrent", new(cuda, "cuDevicePrimaryCtxRetain", 0))

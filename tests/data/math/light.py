@@ -9,6 +9,7 @@ from harness import (
     Array,
     Device,
     call,
+    describe,
     lt,
     matrix,
     new,
@@ -21,14 +22,6 @@ from harness import (
 handle, f32 = new(lt, "cublasLtCreate"), np.float32
 M, N, K = 16, 8, 12
 INVALID_VALUE = 7
-
-
-def describe(sort: str, given: tuple[int, ...], attributes: dict[int, Any]) -> int:
-    descriptor = new(lt, f"cublasLt{sort}Create", *given)
-    for number, value in attributes.items():
-        value = np.int64(int(value)) if isinstance(value, Device) else value
-        call(lt, f"cublasLt{sort}SetAttribute", descriptor, number, value, value.nbytes)
-    return descriptor
 
 
 class Laid:

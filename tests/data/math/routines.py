@@ -215,6 +215,8 @@ def edges() -> None:
     run("Sgemm", 0, 0, 2, 2, 0, f32(1), 0, 2, 0, 1, f32(0), unwritten, 2)
     assert answer(f32, "Sasum", 4, unwritten, 1) == 0
     call(cuda, "cuMemFree_v2", unwritten)
+    tiny = 2.0**-1040
+    close(answer(np.float64, "Dnrm2", 2, Device(np.array([3, 4]) * tiny), 1) / tiny, 5, "nrm2 of subnormals", 1e-9)
     x = Device(np.array([3, 4], f32))
     call(blas, "cublasSetPointerMode_v2", handle, 1)
     run("Snrm2", 2, x, 1, x)

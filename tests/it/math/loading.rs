@@ -147,6 +147,15 @@ fn needs_python_each_routine_agrees_with_numpy_in_our_library_and_in_a_replaced_
 }
 
 #[test]
+#[ignore = "needs Python with NumPy"]
+fn needs_python_statuses_are_the_manuals_and_the_devices_random_numbers_are_nvidias() {
+    for script in ["statuses", "generators"] {
+        let ran = Project::new().run(&[], &format!("python3 -B {DATA}/{script}.py"));
+        assert_eq!(ran.stdout, "ok\n", "{}", ran.stderr);
+    }
+}
+
+#[test]
 #[ignore = "needs Python, and NVIDIA's cuBLAS"]
 fn needs_python_descriptors_answer_as_nvidias_do() {
     let (project, script) = (Project::new(), format!("python3 -B {DATA}/descriptors.py "));

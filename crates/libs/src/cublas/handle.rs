@@ -8,7 +8,7 @@ use ocannl_debug_sys::abi::{CUstream, Status};
 use parking_lot::Mutex;
 
 use crate::cudart;
-use crate::math::{Args, Error, Result};
+use crate::math::{Args, Error, Family, Result};
 
 static HANDLES: Mutex<BTreeMap<u64, Handle>> = Mutex::new(BTreeMap::new());
 
@@ -88,6 +88,9 @@ pub fn create(args: &Args<'_>) -> Result<u64> {
 }
 
 pub fn destroy(args: &Args<'_>) -> Result<u64> {
+    if args.family() == Family::CublasLt && args.at(0).word == 0 {
+        return Err(Error::invalid("`lightHandle` is null"));
+    }
     args.handle()?;
     HANDLES.lock().remove(&args.at(0).word);
     Ok(0)
@@ -124,16 +127,23 @@ pub fn set(args: &Args<'_>) -> Result<u64> {
 /// Our arithmetic needs none.
 pub fn set_workspace(args: &Args<'_>) -> Result<u64> {
     args.handle()?;
+    check_workspace(args).map(|()| 0)
+}
+
+pub(super) fn check_workspace(args: &Args<'_>) -> Result<()> {
     match args.word("workspace").is_multiple_of(256) {
-        true => Ok(0),
+        true => Ok(()),
         false => Err(Error::invalid("`workspace` is not aligned to 256 bytes")),
     }
 }
 
-pub fn configure_log(_: &Args<'_>) -> Result<u64> {
+pub fn configure_log(args: &Args<'_>) -> Result<u64> {
     static ONCE: Once = Once::new();
     const NOTE: &str = "ocannl-debug: note: cuBLAS writes no log of its own on the cpu backend; \
         `log_level=debug` shows each of its calls";
+    if args.has("level") {
+        args.choice("level", 7)?;
+    }
     cudart::start_log();
     ONCE.call_once(|| logging::report(Level::INFO, NOTE));
     Ok(0)

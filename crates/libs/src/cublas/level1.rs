@@ -8,22 +8,44 @@ use super::algebra::times;
 use super::operands::data_type;
 use crate::math::{Args, Error, Operand, Plan, Result, Scalar, Tiles, arithmetic};
 
-/// The length, in a call whose other arguments that all of these share are valid.
+/// The length, in a call whose types are valid.
 fn length(args: &Args<'_>) -> Result<u64> {
-    if let Some(given) = args.joined("execution", "type") {
-        data_type(given.name, given.word as i64)?;
-    }
+    check_types(args)?;
     Ok(args.int("n")?.max(0) as u64)
+}
+
+/// Holds the types of an `Ex` routine against the manual's tables. It has none for `cublasAsumEx`.
+fn check_types(args: &Args<'_>) -> Result<()> {
+    let Some(given) = args.joined("execution", "type") else {
+        return Ok(());
+    };
+    let (x, execution) = (args.format("x")?, data_type(given.name, given.word as i64)?);
+    let wide = match x.element {
+        _ if args.name() == "cublasAsumEx" => return Ok(()),
+        Element::F16 | Element::BF16 if !x.is_complex => Element::F32,
+        Element::F32 | Element::F64 => x.element,
+        _ => return Err(Error::not_supported(format!("it takes no x of {x}"))),
+    };
+    let optional = |name| args.has(name).then(|| args.format(name)).transpose();
+    for (name, found, element) in [
+        ("the execution type", Some(execution), wide),
+        ("`alpha`", optional("alpha")?, wide),
+        ("`result`", optional("result")?, x.element),
+    ] {
+        let is_wrong = |it: &Format| it.element != element || (it.is_complex && !x.is_complex);
+        if let Some(found) = found.filter(is_wrong) {
+            return Err(Error::not_supported(format!(
+                "with x of {x}, {name} must be of {element}, and it is of {found}"
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// `x`, in a routine that has no other vector and so takes only a positive increment.
 fn only_vector(args: &Args<'_>) -> Result<Operand> {
-    let length = if args.int("incx")? > 0 {
-        length(args)?
-    } else {
-        0
-    };
-    floats(args.vector("x", length)?)
+    let (length, is_forwards) = (length(args)?, args.int("incx")? > 0);
+    floats(args.vector("x", if is_forwards { length } else { 0 })?)
 }
 
 fn floats(vector: Operand) -> Result<Operand> {
@@ -191,11 +213,15 @@ pub fn asum(args: &Args<'_>) -> Result<Plan> {
     reduction(args, |x| x().fold(0.0, |sum, it| sum + it.l1_norm()))
 }
 
-/// No square overflows, as in NVIDIA's.
+/// No square overflows or underflows, as in NVIDIA's.
 pub fn nrm2(args: &Args<'_>) -> Result<Plan> {
     reduction(args, |x| {
         let largest = x().fold(0.0, |most, it| it.re.abs().max(it.im.abs()).max(most));
-        let unit = if largest.is_normal() { largest } else { 1.0 };
+        let unit = if largest > 0.0 && largest.is_finite() {
+            largest
+        } else {
+            1.0
+        };
         let squares = x().fold(0.0, |sum, it| sum + (it / unit).norm_sqr());
         squares.sqrt() * unit
     })

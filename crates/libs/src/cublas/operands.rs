@@ -30,8 +30,8 @@ pub fn data_type(name: &str, code: i64) -> Result<Format> {
         15 => complex(BF16),
         28..=34 => return Err(Error::Missing("floats of 8 bits or fewer in cuBLAS".into())),
         _ => {
-            return Err(Error::not_supported(format!(
-                "`{name}` is {code}, which is no type that it takes"
+            return Err(Error::invalid(format!(
+                "`{name}` is {code}, which is no type that cuBLAS takes"
             )));
         }
     })
@@ -218,20 +218,36 @@ impl Args<'_> {
             .has("batchCount")
             .then(|| self.size("batchCount"))
             .transpose()?;
+        let (operands, count) = (operands.into(), batch.unwrap_or(1));
         let part = Part {
-            operands: operands.into(),
-            count: batch.unwrap_or(1),
+            operands,
+            count,
             arithmetic,
-        };
+        }
+        .unless_empty();
+        // The manual promises this of no other pointer, so any other that is null is a fault on the device.
+        part.refuse_null(|it| it.name == "C" && part.surely_reads(it))?;
         Ok(Plan {
             stream: self.handle()?.stream(),
-            formula: batch_of(part.count, formula),
-            parts: vec![part.unless_empty()],
+            formula: batch_of(count, formula),
+            parts: vec![part],
         })
     }
 }
 
 impl Part {
+    /// Refuses a null pointer for any operand that `is_needed` and has entries.
+    pub(super) fn refuse_null(&self, is_needed: impl Fn(&Operand) -> bool) -> Result<()> {
+        let is_missed = |it: &&Operand| {
+            let is_null = matches!(it.source, Source::Device(0, _) | Source::Listed(0));
+            is_null && self.count > 0 && it.matrix.span() > 0 && is_needed(it)
+        };
+        match self.operands.iter().find(is_missed) {
+            Some(it) => Err(Error::invalid(format!("`{}` is null", it.name))),
+            None => Ok(()),
+        }
+    }
+
     /// A routine touches no memory if it has nothing to write, or would only add nothing to its result.
     pub(super) fn unless_empty(mut self) -> Self {
         let factor = |it: &Operand| it.factor.and_then(|name| self.operand(name));

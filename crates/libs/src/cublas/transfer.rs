@@ -9,22 +9,32 @@ use crate::math::{Args, Error, Result};
 pub fn transfer(args: &Args<'_>) -> Result<u64> {
     let first = usize::from(args.name().contains("Matrix"));
     let size = |position: usize| args.size(args.at(position).name);
-    let rows = if first == 1 { size(0)? } else { 1 };
-    let (columns, entry) = (size(first)?, size(first + 1)?);
-    let [from, from_pitch, to, to_pitch] = [2, 3, 4, 5].map(|it| args.at(first + it));
-    for (given, least) in [
-        (args.at(first + 1), 1),
-        (from_pitch, rows),
-        (to_pitch, rows),
-    ] {
-        let (name, value, least) = (given.name, given.word as i64, least.max(1));
-        if value < least as i64 {
+    let [entry, from, from_pitch, to, to_pitch] = [1, 2, 3, 4, 5].map(|it| args.at(first + it));
+    for given in [entry, from_pitch, to_pitch] {
+        let (name, value) = (given.name, given.word as i64);
+        if value < 1 {
             return Err(Error::invalid(format!(
-                "`{name}` is {value}, and must be at least {least}"
+                "`{name}` is {value}, and must be at least 1"
             )));
         }
     }
-    let bytes = |entries: u64| entries.saturating_mul(entry) as usize;
+    // NVIDIA's leaves these two mistakes for the copy to find.
+    let copy_fails = |why| Error::Refused(Status::CUBLAS_STATUS_MAPPING_ERROR, why);
+    let (rows, columns) = match (first, size(first)) {
+        (0, Err(Error::Refused(_, why))) => return Err(copy_fails(why)),
+        (0, length) => (1, length?),
+        (_, columns) => (size(0)?, columns?),
+    };
+    if rows == 0 || columns == 0 {
+        return Ok(0);
+    }
+    if let Some(short) = [from_pitch, to_pitch].iter().find(|it| it.word < rows) {
+        let (name, value) = (short.name, short.word);
+        return Err(copy_fails(format!(
+            "`{name}` is {value}, and must be at least {rows}"
+        )));
+    }
+    let bytes = |entries: u64| entries.saturating_mul(entry.word) as usize;
     let end = |place: u64, pitch: u64| (place as usize, bytes(pitch));
     let stream = args.joined("stream", "").map(|it| it.word as usize);
     let (to, from) = (end(to.word, to_pitch.word), end(from.word, from_pitch.word));

@@ -122,6 +122,12 @@ pub fn set_stream(args: &Args<'_>) -> Result<u64> {
     if is_forwarded { Ok(0) } else { found }
 }
 
+/// All our generators are pseudo-random.
+pub fn set_dimensions(args: &Args<'_>) -> Result<u64> {
+    let rule = "only a quasi-random generator has dimensions";
+    with_handle(args, |_| Err(refused(Refusal::Type, rule)))
+}
+
 /// Sets the seed, the offset or the ordering, or starts the generator afresh.
 pub fn set(args: &Args<'_>) -> Result<u64> {
     let value = |name| args.joined(name, "").map(|it| it.word);

@@ -145,6 +145,12 @@ impl Part {
         self.operands.iter().find(|it| it.name == name)
     }
 
+    /// Whether it is certain, before the work runs, that an operand's factor lets it be read.
+    pub fn surely_reads(&self, operand: &Operand) -> bool {
+        let factor = operand.factor.and_then(|name| self.operand(name));
+        operand.reads && factor.is_none_or(|it| it.value().is_some() && !it.is_zero())
+    }
+
     /// What is certain of an operand before the work runs, and whether that is all.
     fn describe(&self, operand: &Operand, numbering: &Numbering) -> Option<(op::Operand, bool)> {
         let factor = operand.factor.and_then(|name| self.operand(name));
@@ -156,7 +162,7 @@ impl Part {
             matrix: operand.matrix,
             count: self.count,
             stride: 0,
-            reads: is_used && operand.reads && is_decided && !factor.is_some_and(Operand::is_zero),
+            reads: is_used && self.surely_reads(operand),
             writes: is_used && operand.writes,
         };
         match operand.source {

@@ -425,6 +425,7 @@ macro_rules! math_functions {
             curandSetGeneratorOffset(generator: To(ANY), offset: Long), curandSetGeneratorOffset, Own(curand::set);
             curandSetGeneratorOrdering(generator: To(ANY), order: Int), curandSetGeneratorOrdering, Own(curand::set);
             curandSetPseudoRandomGeneratorSeed(generator: To(ANY), seed: Long), curandSetPseudoRandomGeneratorSeed, Own(curand::set);
+            curandSetQuasiRandomGeneratorDimensions(generator: To(ANY), num_dimensions: Int), curandSetQuasiRandomGeneratorDimensions, Own(curand::set_dimensions);
             curandSetStream(generator: To(ANY), stream: To(ANY)), curandSetStream, Followed(curand::set_stream);
             [
                 cublasAlloc cublasCaxpy cublasCbdmm cublasCcopy cublasCdotc cublasCdotu cublasCgbmv cublasCgbmv_v2
@@ -556,7 +557,6 @@ macro_rules! math_functions {
                 cublasZtrmv cublasZtrsm cublasZtrsv cublasZtrttp curandCreatePoissonDistribution
                 curandDestroyDistribution curandGeneratePoissonMethod curandGetDirectionVectors32
                 curandGetDirectionVectors64 curandGetScrambleConstants32 curandGetScrambleConstants64
-                curandSetQuasiRandomGeneratorDimensions
             ]
         }
     };

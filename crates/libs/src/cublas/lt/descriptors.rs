@@ -10,6 +10,7 @@ use crate::math::{Args, Error, Result, args};
 type Attribute = (i64, usize, i64);
 
 const TAG: usize = 4;
+pub const GROUPED: &str = "grouped matrices in cuBLASLt";
 
 /// A kind of descriptor.
 pub struct Sort {
@@ -18,6 +19,9 @@ pub struct Sort {
     attributes: &'static [Attribute],
     /// The attributes that its creation takes, in order.
     given: &'static [i64],
+    /// The number, the size and the name of each attribute that we have only with its default, 0. Those take
+    /// no room, so that a descriptor fits in what the headers of CUDA 12 give it.
+    lacking: &'static [(i64, usize, &'static str)],
 }
 
 #[rustfmt::skip]
@@ -25,6 +29,7 @@ pub const LAYOUT: Sort = Sort {
     prefix: "cublasLtMatrixLayout",
     attributes: &[(0, 4, 0), (1, 4, 0), (2, 8, 0), (3, 8, 0), (4, 8, 0), (5, 4, 1), (6, 8, 0), (7, 8, 0), (8, 4, 0)],
     given: &[0, 2, 3, 4],
+    lacking: &[(9, 8, GROUPED), (10, 8, GROUPED), (11, 8, GROUPED), (12, 4, GROUPED), (13, 4, GROUPED)],
 };
 #[rustfmt::skip]
 pub const MATMUL: Sort = Sort {
@@ -33,20 +38,29 @@ pub const MATMUL: Sort = Sort {
         (0, 4, 0), (1, 4, 0), (2, 4, 0), (3, 4, 0), (4, 4, 0), (5, 4, 0), (6, 4, 2), (7, 4, 1), (8, 8, 0), (10, 8, 0),
         (11, 8, 0), (12, 8, 0), (13, 8, 0), (14, 8, 0), (15, 4, 0), (17, 8, 0), (18, 8, 0), (19, 8, 0), (20, 8, 0),
         (21, 8, 0), (22, 4, -1), (23, 8, 0), (24, 8, 0), (25, 1, 0), (26, 4, -1), (31, 4, 0), (32, 4, 0), (33, 4, 0),
-        (34, 4, 0),
+        (34, 4, 0), (35, 4, 0), (37, 4, 0), (41, 4, 0x8000),
     ],
     given: &[0, 1],
+    lacking: &[
+        (36, 8, "CUBLASLT_MATMUL_DESC_D_OUT_SCALE_POINTER"), (38, 8, "CUBLASLT_MATMUL_DESC_EMULATION_DESCRIPTOR"),
+        (39, 8, "CUBLASLT_MATMUL_DESC_ALPHA_BATCH_STRIDE"), (40, 8, "CUBLASLT_MATMUL_DESC_BETA_BATCH_STRIDE"),
+    ],
 };
 #[rustfmt::skip]
-const PREFERENCE: Sort = Sort {
+pub const PREFERENCE: Sort = Sort {
     prefix: "cublasLtMatmulPreference",
-    attributes: &[(0, 4, 0), (1, 8, 0), (3, 4, 7), (5, 4, 256), (6, 4, 256), (7, 4, 256), (8, 4, 256), (9, 4, 0), (12, 8, -1)],
+    attributes: &[
+        (0, 4, 0), (1, 8, 0), (3, 4, 7), (5, 4, 256), (6, 4, 256), (7, 4, 256), (8, 4, 256), (9, 4, 0), (12, 8, -1),
+        (16, 4, 0),
+    ],
     given: &[],
+    lacking: &[(13, 8, GROUPED), (14, 8, GROUPED), (15, 8, GROUPED)],
 };
 pub const TRANSFORM: Sort = Sort {
     prefix: "cublasLtMatrixTransformDesc",
     attributes: &[(0, 4, 0), (1, 4, 0), (2, 4, 0), (3, 4, 0)],
     given: &[0],
+    lacking: &[],
 };
 
 impl Sort {
@@ -66,7 +80,7 @@ impl Sort {
     }
 
     /// Refuses an address that is not that of a live one, and otherwise says whether its room is ours.
-    fn check(&self, name: &str, address: u64) -> Result<bool> {
+    pub fn check(&self, name: &str, address: u64) -> Result<bool> {
         let tag: [u8; TAG] = args::read(name, address)?;
         let is_allocated = [false, true].into_iter().find(|&it| tag == self.tag(it));
         let why = || format!("`{name}` is no {}, or is destroyed", self.prefix);
@@ -82,10 +96,10 @@ impl Sort {
             }
             start += size;
         }
-        Err(match number {
-            0..64 => Error::Missing(format!("the attribute {number} of a {}", self.prefix)),
-            _ => Error::invalid(format!("`attr` is {number}, which is no attribute")),
-        })
+        Err(Error::invalid(format!(
+            "`attr` is {number}, which is no attribute of a {}",
+            self.prefix
+        )))
     }
 }
 
@@ -181,39 +195,49 @@ pub fn destroy(args: &Args<'_>) -> Result<u64> {
     Ok(0)
 }
 
-/// The address and the size of the attribute that a call is about.
-fn attribute(args: &Args<'_>) -> Result<(u64, usize)> {
-    let (place, descriptor) = (Sort::of(args).place(args.int("attr")?)?, args.at(0));
-    Sort::of(args).check(descriptor.name, descriptor.word)?;
+/// The size of the attribute that a call is about, and its address, or else its name if we lack it.
+fn attribute(args: &Args<'_>) -> Result<(usize, std::result::Result<u64, &'static str>)> {
+    let (sort, descriptor, number) = (Sort::of(args), args.at(0), args.int("attr")?);
+    sort.check(descriptor.name, descriptor.word)?;
+    let (size, address) = match sort.lacking.iter().find(|it| it.0 == number) {
+        Some(&(_, size, name)) => (size, Err(name)),
+        None => {
+            let place = sort.place(number)?;
+            (place.len(), Ok(descriptor.word + place.start as u64))
+        }
+    };
     let given = args.word("sizeInBytes");
-    if given != place.len() as u64 && !(given == 0 && args.has("sizeWritten")) {
+    if given != size as u64 && !(given == 0 && args.has("sizeWritten")) {
         return Err(Error::invalid(format!(
-            "`sizeInBytes` is {given}, and that attribute has {}",
-            place.len()
+            "`sizeInBytes` is {given}, and that attribute has {size}"
         )));
     }
-    Ok((descriptor.word + place.start as u64, place.len()))
-}
-
-fn copy(from: (&str, u64), to: (&str, u64), size: usize) -> Result<u64> {
-    let bytes = &mut [0; 8][..size];
-    args::read_into(from.0, from.1, bytes)?;
-    args::write(to.0, to.1, bytes).map(|()| 0)
+    Ok((size, address))
 }
 
 pub fn set(args: &Args<'_>) -> Result<u64> {
-    let (address, size) = attribute(args)?;
-    copy(("buf", args.word("buf")), (args.at(0).name, address), size)
+    let (size, address) = attribute(args)?;
+    let bytes = &mut [0; 8][..size];
+    args::read_into("buf", args.word("buf"), bytes)?;
+    match address {
+        Ok(address) => args::write(args.at(0).name, address, bytes).map(|()| 0),
+        Err(_) if bytes.iter().all(|&it| it == 0) => Ok(0),
+        Err(name) => Err(Error::Missing(name.into())),
+    }
 }
 
 /// With a size of 0, it only tells the size.
 pub fn get(args: &Args<'_>) -> Result<u64> {
-    let ((address, size), is_asked) = (attribute(args)?, args.word("sizeInBytes") > 0);
+    let ((size, address), is_asked) = (attribute(args)?, args.word("sizeInBytes") > 0);
     if !is_asked || args.word("sizeWritten") != 0 {
         args.answer("sizeWritten", size)?;
     }
-    match is_asked {
-        true => copy((args.at(0).name, address), ("buf", args.word("buf")), size),
-        false => Ok(0),
+    if is_asked {
+        let bytes = &mut [0; 8][..size];
+        if let Ok(address) = address {
+            args::read_into(args.at(0).name, address, bytes)?;
+        }
+        args::write("buf", args.word("buf"), bytes)?;
     }
+    Ok(0)
 }

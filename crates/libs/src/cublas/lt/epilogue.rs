@@ -19,6 +19,7 @@ const AUX_TYPE: i64 = 22;
 const BIAS_TYPE: i64 = 26;
 
 // The bits of a `cublasLtEpilogue_t`.
+const DEFAULT: i64 = 1;
 const RELU: i64 = 2;
 const BIAS: i64 = 4;
 const DRELU: i64 = 8;
@@ -54,8 +55,22 @@ impl Epilogue {
         self.0 & bits != 0
     }
 
-    pub fn adds_a_bias(self) -> bool {
-        self.has(BIAS)
+    /// Refuses a result that it cannot follow, for factors of the type `input`.
+    pub fn check(self, input: Format, result: &Operand) -> Result<()> {
+        let output = result.matrix.format;
+        let takes_none =
+            input.is_complex || (input.element == Element::I8 && output.element != Element::I8);
+        if takes_none && !self.has(DEFAULT) {
+            return Err(Error::not_supported(format!(
+                "cuBLASLt has no epilogue for a product of {input} that gives {output}"
+            )));
+        }
+        if result.is_transposed && self.has(BIAS | RELU | DRELU | GELU | DGELU) {
+            return Err(Error::not_supported(
+                "cuBLASLt applies no bias and no activation to a D that is stored row by row",
+            ));
+        }
+        Ok(())
     }
 
     /// Whether it needs the factors, whatever `alpha` is.
@@ -137,14 +152,14 @@ impl Epilogue {
                     "the epilogue's auxiliary leading dimension is {pitch}, and must be a multiple of {unit} that is at least {m}"
                 )));
             }
+            let stride = get(AUX_STRIDE)?;
+            if stride % unit != 0 {
+                return Err(Error::invalid(format!(
+                    "the epilogue's auxiliary batch stride is {stride}, and must be a multiple of {unit}"
+                )));
+            }
             let shape = [m.div_ceil(per_entry), n, pitch as u64 / per_entry];
-            let aux = operand(
-                "aux",
-                AUX_POINTER,
-                get(AUX_STRIDE)? / per_entry as i64,
-                format,
-                shape,
-            )?;
+            let aux = operand("aux", AUX_POINTER, stride / per_entry as i64, format, shape)?;
             operands.push(if self.has(RELU | GELU) {
                 aux.written()
             } else {

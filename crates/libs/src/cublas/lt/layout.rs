@@ -1,8 +1,8 @@
 //! The matrix that a pointer and its layout stand for.
 
-use super::descriptors::{Descriptor, LAYOUT};
+use super::descriptors::{Descriptor, GROUPED, LAYOUT};
 use crate::cublas::operands::data_type;
-use crate::math::{Args, Error, Operand, Result, Source};
+use crate::math::{Args, Error, Operand, Result, Source, args};
 
 const TYPE: i64 = 0;
 const ORDER: i64 = 1;
@@ -27,7 +27,7 @@ pub fn matrix(args: &Args<'_>, name: &'static str, layout: &'static str) -> Resu
         .get(number)
     };
     let format = data_type(layout, get(TYPE)?)?;
-    let is_by_rows = match get(ORDER)? {
+    let is_by_rows = match args::choice("the order of a layout", get(ORDER)?, 5)? {
         order @ (0 | 1) => order == 1,
         _ => {
             return Err(Error::Missing(
@@ -49,15 +49,15 @@ pub fn matrix(args: &Args<'_>, name: &'static str, layout: &'static str) -> Resu
         )));
     }
     let address = args.joined(name, "").map_or(0, |it| it.word);
-    let source = match (get(BATCH_MODE)?, get(PLANE)?) {
+    let source = match (
+        args::choice("the batch mode", get(BATCH_MODE)?, 3)?,
+        get(PLANE)?,
+    ) {
         (0, 0) if count == 1 => Source::Device(address, 0),
         (0, 0) => Source::Device(address, get(STRIDE)?.wrapping_mul(format.size() as i64)),
         (1, 0) => Source::Listed(address),
-        _ => {
-            return Err(Error::Missing(
-                "planar and grouped matrices in cuBLASLt".into(),
-            ));
-        }
+        (_, 0) => return Err(Error::Missing(GROUPED.into())),
+        _ => return Err(Error::Missing("planar matrices in cuBLASLt".into())),
     };
     let stored = Operand::new(
         name,

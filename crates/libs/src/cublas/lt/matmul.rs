@@ -1,20 +1,19 @@
-//! `cublasLtMatmul` and `cublasLtMatrixTransform`.
+//! `cublasLtMatmul`: what its descriptors ask for, what it refuses, and its arithmetic.
 
 use ndarray::{Array2, ShapeBuilder};
-use ocannl_debug_sys::abi::CUstream;
 use ocannl_debug_trace::op::{Element, Format};
 
-use super::descriptors::{Descriptor, MATMUL, TRANSFORM};
+use super::descriptors::{Descriptor, MATMUL};
 use super::epilogue::Epilogue;
 use super::layout::{self, expect};
-use crate::cublas::algebra::{Product, sum};
+use super::plan;
+use crate::cublas::algebra::Product;
 use crate::cublas::gemm::is_aligned_for_integers;
-use crate::cublas::operands::{batch_of, data_type, number_at, operate};
+use crate::cublas::handle::check_workspace;
+use crate::cublas::operands::{data_type, number_at, operate};
 use crate::cublas::precision::Precision;
 use crate::math::formats::{I, S};
-use crate::math::{
-    Args, Arithmetic, Error, Operand, Part, Plan, Result, Scalar, Source, Tiles, args, arithmetic,
-};
+use crate::math::{Args, Error, Operand, Plan, Result, Scalar, Source, Tiles, args, arithmetic};
 
 // The attributes of a product's descriptor.
 const COMPUTE_TYPE: i64 = 0;
@@ -26,7 +25,15 @@ const TRANSC: i64 = 5;
 const FILL_MODE: i64 = 6;
 const ALPHA_STRIDE: i64 = 14;
 /// The pointers to the scales and the largest values of matrices of 8-bit floats.
-const FOR_NARROW_FLOATS: [i64; 7] = [17, 18, 19, 20, 21, 23, 24];
+const FOR_NARROW_FLOATS: [(i64, &str); 7] = [
+    (17, "A_SCALE"),
+    (18, "B_SCALE"),
+    (19, "C_SCALE"),
+    (20, "D_SCALE"),
+    (21, "AMAX_D"),
+    (23, "EPILOGUE_AUX_SCALE"),
+    (24, "EPILOGUE_AUX_AMAX"),
+];
 
 /// All that the descriptors say of a product.
 pub(super) struct Problem<'a> {
@@ -54,6 +61,47 @@ pub(super) fn check_types(
         return Err(Error::not_supported(format!(
             "with C of {c} and sums in {precision}, D must be of {c} and the scale type {needed}; they are {d} and {scale}"
         )));
+    }
+    Ok(())
+}
+
+/// Refuses a C that is laid out unlike D. Each comes with the size of its batch.
+fn check_alike((c, own): (Operand, u64), (d, count): (Operand, u64)) -> Result<()> {
+    if own != count {
+        return Err(Error::invalid(format!(
+            "`Cdesc` has a batch of {own}, and `Ddesc` of {count}"
+        )));
+    }
+    // With a leading dimension of 0, its order says whether it repeats a row or a column.
+    if c.is_transposed != d.is_transposed && c.matrix.pitch != 0 {
+        return Err(Error::not_supported(
+            "C and D must both be stored by rows, or both by columns",
+        ));
+    }
+    Ok(())
+}
+
+/// Refuses the options that are only for types which we lack, or that no type takes.
+fn check_options(descriptor: Descriptor<'_>) -> Result<()> {
+    if descriptor.get(TRANSC)? != 0 {
+        return Err(Error::not_supported(
+            "`CUBLASLT_MATMUL_DESC_TRANSC` can only be `CUBLAS_OP_N`",
+        ));
+    }
+    if descriptor.get(FILL_MODE)? != 2 {
+        return Err(Error::Missing("CUBLASLT_MATMUL_DESC_FILL_MODE".into()));
+    }
+    if descriptor.get(POINTER_MODE)? == 3 && descriptor.get(ALPHA_STRIDE)? != 0 {
+        return Err(Error::not_supported(
+            "where `beta` is zero by the pointer mode, the batch stride of `alpha` must be 0",
+        ));
+    }
+    for (attribute, name) in FOR_NARROW_FLOATS {
+        if descriptor.get(attribute)? != 0 {
+            return Err(Error::invalid(format!(
+                "`CUBLASLT_MATMUL_DESC_{name}_POINTER` is set, and is only for floats of 8 bits or fewer"
+            )));
+        }
     }
     Ok(())
 }
@@ -95,21 +143,13 @@ impl<'a> Problem<'a> {
         if asked == Precision::Integer {
             matrices[..2].iter().try_for_each(is_aligned_for_integers)?;
         }
-        let mut rare = vec![(TRANSC, 0), (FILL_MODE, 2)];
-        rare.extend(FOR_NARROW_FLOATS.map(|it| (it, 0)));
-        for (attribute, default) in rare.into_iter().filter(|_| !args.is_on_gpu()) {
-            if descriptor.get(attribute)? != default {
-                return Err(Error::Missing(format!(
-                    "the attribute {attribute} of a cublasLtMatmulDesc"
-                )));
-            }
+        check_alike(c, (d, count))?;
+        // A description of a call of NVIDIA's does not depend on these.
+        if !args.is_on_gpu() {
+            check_options(descriptor)?;
         }
         let epilogue = Epilogue::of(descriptor)?;
-        if epilogue.adds_a_bias() && d.is_transposed {
-            return Err(Error::not_supported(
-                "cuBLASLt adds no bias to a D that is stored row by row",
-            ));
-        }
+        epilogue.check(a.0.matrix.format, &d)?;
         Ok(Self {
             descriptor,
             matrices,
@@ -150,6 +190,9 @@ impl<'a> Problem<'a> {
 
 pub fn matmul(args: &Args<'_>) -> Result<Plan> {
     let problem = Problem::of(args)?;
+    if args.word("workspaceSizeInBytes") > 0 {
+        check_workspace(args)?;
+    }
     let Problem {
         matrices: [a, b, c, d],
         precision,
@@ -186,7 +229,7 @@ pub fn matmul(args: &Args<'_>) -> Result<Plan> {
     let work = arithmetic!(problem.scale, |tiles| multiply::<T>(
         tiles, shape, precision, epilogue
     ));
-    Ok(plan(args, formula, operands, problem.count, work))
+    plan(args, formula, operands, problem.count, work)
 }
 
 fn multiply<T: Scalar>(
@@ -215,62 +258,4 @@ fn multiply<T: Scalar>(
     }
     epilogue.apply(tiles, &mut result);
     tiles.write("D", result.view());
-}
-
-/// `C = alpha × A + beta × B`, each in a type and an order of its own. A term with no layout is left out.
-pub fn transform(args: &Args<'_>) -> Result<Plan> {
-    args.handle()?;
-    let (sort, name) = (&TRANSFORM, "transformDesc");
-    let get = |number| Descriptor { args, sort, name }.get(number);
-    let (scale, (c, count)) = (
-        data_type("the scale type", get(0)?)?,
-        layout::matrix(args, "C", "Cdesc")?,
-    );
-    let is_on_device = args::choice("the pointer mode", get(1)?, 2)? == 1;
-    let (mut operands, mut terms) = (vec![c.written().in_place()], Vec::new());
-    for (factor, name, layout, operation) in [("alpha", "A", "Adesc", 2), ("beta", "B", "Bdesc", 3)]
-    {
-        if args.word(layout) != 0 {
-            let (stored, own) = layout::matrix(args, name, layout)?;
-            let term = (operate(stored, "the operation", get(operation)?)?, own);
-            let term = expect(term, c.shape(), count)?.times(factor).in_place();
-            operands.extend([
-                number_at(factor, args.word(factor), scale, is_on_device)?,
-                term,
-            ]);
-            terms.push(term.to_string());
-        }
-    }
-    let [m, n] = c.shape();
-    let work = arithmetic!(scale, |tiles| sum::<T>(
-        tiles,
-        "C",
-        [("alpha", "A"), ("beta", "B")]
-    ));
-    Ok(plan(
-        args,
-        format!("{m}×{n} {} -> {c}", terms.join(" + ")),
-        operands,
-        count,
-        work,
-    ))
-}
-
-fn plan(
-    args: &Args<'_>,
-    formula: String,
-    operands: Vec<Operand>,
-    count: u64,
-    arithmetic: Arithmetic,
-) -> Plan {
-    let part = Part {
-        operands,
-        count,
-        arithmetic,
-    };
-    Plan {
-        stream: CUstream(args.word("stream") as usize),
-        formula: batch_of(count, formula),
-        parts: vec![part.unless_empty()],
-    }
 }
