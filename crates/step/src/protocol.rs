@@ -114,6 +114,8 @@ pub struct Focus {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Question {
+    /// Its answer shows that all earlier orders have been carried out.
+    Nothing,
     Frames,
     Warps,
     Variables(Group),

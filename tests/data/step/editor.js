@@ -48,7 +48,7 @@ async function start(configuration, prepare) {
     return body.exitCode;
   };
   await client.start();
-  await Promise.all([client.waitForEvent("initialized"), client.initializeRequest()]);
+  await Promise.all([client.waitForEvent("initialized"), client.initializeRequest({ adapterID: "ocannl", pathFormat: "path", supportsVariableType: true })]);
   const launched = client.ask("launch", configuration);
   await prepare(client);
   await client.move("configurationDone");

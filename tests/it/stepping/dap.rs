@@ -20,6 +20,20 @@ fn program(role: &str) -> (TempDir, Value) {
     if let Ok(role) = env::var(ROLE) {
         match &*role {
             "shapes" => shapes(),
+            "stubborn" => {
+                // SAFETY: to ignore a signal has no preconditions.
+                unsafe { libc::signal(libc::SIGTERM, libc::SIG_IGN) };
+                shapes();
+            }
+            "twins" => {
+                for mark in ["first", "second"] {
+                    let ptx = format!(
+                        ".version 8.0\n.target sm_80\n.address_size 64\n.entry bare(.param .u64 out) {{\nret; // {mark}\n}}"
+                    );
+                    launch_all(&ptx, 1, &[("bare", 1, 1, 0)]);
+                }
+            }
+            "large" => launch_all(WITH_NAMES, 20_000, &[("counting", 1, 1, 1)]),
             "race" => launch_all(WITH_NAMES, 128, &[("reverse", 2, 64, 0)]),
             _ => launch_all(WITH_NAMES, 1, &[("endless", 1, 1, 0)]),
         }
@@ -106,6 +120,34 @@ impl Editor {
         self.ask("configurationDone", json!({}));
         self.ask("launch", configuration)
     }
+
+    /// Starts a program, and waits at the first line of its first kernel.
+    fn at_entry(directory: &Path, mut configuration: Value) -> Self {
+        configuration["stopOnEntry"] = true.into();
+        let mut editor = Self::new(directory);
+        editor.launch(configuration);
+        editor.wait_for("stopped");
+        editor
+    }
+
+    /// The body of a response that must be a success.
+    #[track_caller]
+    fn get(&mut self, command: &str, arguments: Value) -> Value {
+        let mut response = self.ask(command, arguments);
+        assert_eq!(response["success"], true, "{response}");
+        response["body"].take()
+    }
+
+    /// The innermost frame of the first warp.
+    #[track_caller]
+    fn frame(&mut self) -> Value {
+        self.get("stackTrace", json!({ "threadId": 1 }))["stackFrames"][0].take()
+    }
+
+    #[track_caller]
+    fn type_in(&mut self, text: &str) -> Value {
+        self.get("evaluate", json!({ "expression": text, "context": "repl" }))
+    }
 }
 
 impl Drop for Editor {
@@ -118,11 +160,8 @@ impl Drop for Editor {
 #[test]
 fn the_program_runs_to_its_end_however_the_client_goes() {
     for way in ["disconnects", "closes", "kills", "garbles"] {
-        let (directory, mut configuration) = program("shapes");
-        configuration["stopOnEntry"] = true.into();
-        let mut editor = Editor::new(directory.path());
-        editor.launch(configuration);
-        editor.wait_for("stopped");
+        let (directory, configuration) = program("shapes");
+        let mut editor = Editor::at_entry(directory.path(), configuration);
         match way {
             "disconnects" => assert_eq!(editor.ask("disconnect", json!({}))["success"], true),
             "kills" => editor.server.kill().unwrap(),
@@ -171,7 +210,7 @@ fn an_endless_kernel_can_be_paused_and_ended() {
     editor.ask("terminate", json!({}));
     assert_eq!(
         editor.wait_for("exited")["body"]["exitCode"],
-        128 + libc::SIGKILL
+        128 + libc::SIGTERM
     );
 }
 
@@ -179,6 +218,12 @@ fn an_endless_kernel_can_be_paused_and_ended() {
 fn a_request_that_makes_no_sense_is_answered_with_its_reason() {
     let (directory, configuration) = program("shapes");
     let mut editor = Editor::new(directory.path());
+    let refusal = editor.ask("initialize", json!({ "pathFormat": "dos" }));
+    assert_eq!(
+        refusal["message"],
+        "`pathFormat` is `dos`, and must be `path` or `uri`"
+    );
+    editor.get("initialize", json!({}));
     editor.write("content-length: 1\n\n{");
     assert!(
         editor
@@ -194,6 +239,8 @@ fn a_request_that_makes_no_sense_is_answered_with_its_reason() {
             json!({ "variablesReference": 7 }),
             "the reference 7 is not one of this stop",
         ),
+        ("next", json!({ "threadId": 99 }), "no such thread"),
+        ("initialize", json!({}), "only once"),
         ("attach", json!({}), "cannot be attached to"),
         ("goto", json!(null), "`goto` is not supported"),
         ("launch", json!({}), "needs either `program` or `capture`"),
@@ -223,6 +270,173 @@ fn a_request_that_makes_no_sense_is_answered_with_its_reason() {
     assert_eq!(editor.wait_for("exited")["body"]["exitCode"], 0);
 }
 
+fn line_of(word: &str) -> u32 {
+    numbered(&format!("<{word}>")).parse().unwrap()
+}
+
+#[test]
+fn a_client_may_count_from_0_and_spell_paths_as_uris() {
+    let (directory, configuration) = program("shapes");
+    let root = directory.path().canonicalize().unwrap();
+    let uri = format!("file://{}/{FILE}", root.display());
+    let mut editor = Editor::new(&root);
+    editor.get(
+        "initialize",
+        json!({ "pathFormat": "uri", "linesStartAt1": false, "columnsStartAt1": false }),
+    );
+    let (source, line) = (
+        json!({ "path": uri.replace("kernels", "%6Bernels") }),
+        line_of("calling") - 1,
+    );
+    let set = editor.get(
+        "setBreakpoints",
+        json!({ "source": source, "lines": [line] }),
+    );
+    assert_eq!(set["breakpoints"][0]["reason"], "pending");
+    editor.get("configurationDone", json!({}));
+    editor.get("launch", configuration);
+    assert_eq!(
+        editor.wait_for("breakpoint")["body"]["breakpoint"]["line"],
+        line
+    );
+    assert_eq!(
+        editor.wait_for("stopped")["body"]["hitBreakpointIds"],
+        json!([set["breakpoints"][0]["id"]])
+    );
+    let frame = editor.frame();
+    assert_eq!(
+        json!([frame["source"]["path"], frame["line"], frame["column"]]),
+        json!([uri, line, 0])
+    );
+    // This client has not said that it takes types.
+    assert_eq!(
+        editor.type_in("n"),
+        json!({ "result": "100", "variablesReference": 0 })
+    );
+    editor.get("disconnect", json!({ "terminateDebuggee": true }));
+}
+
+#[test]
+fn lists_come_in_pages_say_where_they_are_cut_and_end_with_their_stop() {
+    let (directory, configuration) = program("large");
+    let mut editor = Editor::at_entry(directory.path(), configuration);
+    let frame = editor.frame();
+    let scopes = editor.get("scopes", json!({ "frameId": frame["id"] }));
+    let (built_ins, out) = (&scopes["scopes"][3], editor.type_in("out"));
+    let mut names = |holder: &Value, mut page: Value| {
+        page["variablesReference"] = holder["variablesReference"].clone();
+        let all = editor.get("variables", page)["variables"].take();
+        let text = |it: &Value| format!("{} = {}", it["name"], it["value"]).replace('"', "");
+        Vec::from_iter(all.as_array().unwrap().iter().map(text))
+    };
+    assert_eq!(
+        names(built_ins, json!({ "start": 4, "count": 1 })),
+        ["warpSize = 32"]
+    );
+    assert_eq!(
+        names(&out, json!({ "start": 19_999, "count": 5 })),
+        ["[19999] = 0"]
+    );
+    assert!(names(&out, json!({ "start": 20_001 })).is_empty());
+    assert!(names(&out, json!({ "filter": "named" })).is_empty());
+    assert!(names(&out, json!({}))[1000].starts_with("... = 19000 more"));
+    let code = json!({ "memoryReference": frame["instructionPointerReference"], "instructionCount": 10_001 });
+    assert_eq!(editor.ask("disassemble", code)["success"], false);
+    editor.get("continue", json!({ "threadId": 1 }));
+    assert_eq!(
+        editor.ask("scopes", json!({ "frameId": frame["id"] }))["success"],
+        false
+    );
+    editor.wait_for("exited");
+}
+
+#[test]
+fn two_sources_of_one_name_keep_their_own_texts() {
+    let (directory, configuration) = program("twins");
+    let mut editor = Editor::at_entry(directory.path(), configuration);
+    editor.get(
+        "setFunctionBreakpoints",
+        json!({ "breakpoints": [{ "name": "bare" }] }),
+    );
+    let first = editor.frame()["source"].take();
+    editor.get("continue", json!({ "threadId": 1 }));
+    assert_eq!(
+        editor.wait_for("stopped")["body"]["reason"],
+        "function breakpoint"
+    );
+    let second = editor.frame()["source"].take();
+    editor.get("continue", json!({ "threadId": 1 }));
+    editor.wait_for("terminated");
+    assert_eq!(first["name"], second["name"]);
+    for (source, mark) in [(first, "// first"), (second, "// second")] {
+        let text = editor.get("source", source)["content"].to_string();
+        assert!(text.contains(mark), "{text}");
+    }
+}
+
+#[test]
+fn the_console_takes_counts_and_keeps_the_clients_breakpoints_true() {
+    let (directory, configuration) = program("shapes");
+    let mut editor = Editor::at_entry(directory.path(), configuration);
+    editor.type_in("next 2");
+    editor.wait_for("stopped");
+    assert_eq!(editor.frame()["line"], line_of("flags"));
+    let set = editor.get(
+        "setFunctionBreakpoints",
+        json!({ "breakpoints": [{ "name": "length" }] }),
+    );
+    editor.send(
+        "evaluate",
+        json!({ "expression": "delete", "context": "repl" }),
+    );
+    let event = editor.wait_for("breakpoint")["body"].take();
+    assert_eq!(
+        json!([event["reason"], event["breakpoint"]["id"]]),
+        json!(["removed", set["breakpoints"][0]["id"]])
+    );
+    editor.wait_for("evaluate");
+
+    // The second warp is in the kernel's own frame, so this is refused, and the first stays chosen.
+    editor.get("stepOut", json!({ "threadId": 2 }));
+    assert_eq!(editor.wait_for("stopped")["body"]["threadId"], 1);
+    assert_eq!(editor.type_in("$warp")["result"], "0");
+    editor.get("disconnect", json!({ "terminateDebuggee": true }));
+}
+
+#[test]
+fn a_program_may_refuse_to_terminate_and_disconnect_then_kills_it() {
+    let (directory, mut configuration) = program("stubborn");
+    // The program and its descendants hold a pipe open, whose end shows that they have all gone.
+    let pipe = directory.path().join("alive");
+    support::run(isolated("mkfifo", directory.path()).arg(&pipe)).success();
+    let mut words = vec![
+        json!("-c"),
+        json!("exec \"$@\" 9>alive"),
+        json!("sh"),
+        configuration["program"].take(),
+    ];
+    words.append(configuration["args"].as_array_mut().unwrap());
+    (configuration["program"], configuration["args"]) = ("sh".into(), words.into());
+    let reader = std::thread::spawn(|| fs::read(pipe).unwrap());
+    let mut editor = Editor::at_entry(directory.path(), configuration);
+    editor.get("terminate", json!({}));
+    assert_eq!(editor.type_in("n")["result"], "100");
+    editor.get("disconnect", json!({}));
+    reader.join().unwrap();
+    assert!(!directory.path().join("ended").exists());
+}
+
+#[test]
+fn a_launch_that_is_never_configured_is_answered_all_the_same() {
+    let directory = TempDir::new().unwrap();
+    let mut editor = Editor::new(directory.path());
+    editor.get("initialize", json!({}));
+    editor.send("launch", json!({ "program": "true" }));
+    editor.send("terminate", json!({}));
+    assert_eq!(editor.wait_for("launch")["message"], "cancelled");
+    editor.wait_for("terminated");
+}
+
 #[test]
 #[ignore = "needs Node.js with Microsoft's client, and debugpy's copy of the schema"]
 fn needs_node_microsofts_client_debugs_a_kernel_and_each_message_fits_the_schema() {
@@ -239,9 +453,7 @@ fn needs_node_microsofts_client_debugs_a_kernel_and_each_message_fits_the_schema
         "filling",
         "reading",
     ];
-    let lines = serde_json::Map::from_iter(
-        lines.map(|it| (it.into(), numbered(&format!("<{it}>")).parse().unwrap())),
-    );
+    let lines = serde_json::Map::from_iter(lines.map(|it| (it.into(), line_of(it).into())));
     let given = json!({
         "command": command_path(),
         "shapes": shapes,

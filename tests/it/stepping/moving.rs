@@ -49,6 +49,51 @@ fn steps_go_into_over_and_out_of_real_and_inlined_calls() {
 }
 
 #[test]
+fn reverse_finish_goes_back_to_before_a_call_was_made() {
+    let conversation = "
+        > break <squaring> if threadIdx.x == 5 && blockIdx.x == 0 && v == 3
+        > continue
+        in square (inlined)
+        > delete
+        > reverse-finish
+        in length at tests/data/step/kernels.cu:<second call>
+        > print sum
+        sum = 100
+        > reverse-finish
+        in shapes at tests/data/step/kernels.cu:<calling>
+        > reverse-finish
+        error: this is the kernel's own frame
+        > step 2
+        in square (inlined)
+        > up
+        > reverse-finish
+        in shapes at tests/data/step/kernels.cu:<calling>
+        > next
+        > print result
+        result = 109";
+    let ran = converse(&[], conversation, shapes).success();
+    assert!(ran.stdout.contains(&results_of_shapes()), "{}", ran.stdout);
+}
+
+#[test]
+fn a_count_passes_over_so_many_breakpoints_in_both_directions() {
+    let conversation = "
+        > break <counting>
+        > continue 4
+        In launch 2 of counting
+        > print round
+        round = 0
+        > continue 2
+        > reverse-continue 2
+        > print round
+        round = 0";
+    converse(&[], conversation, || {
+        launch_all(WITH_NAMES, 1, &[("counting", 1, 1, 3); 2])
+    })
+    .success();
+}
+
+#[test]
 fn a_loop_runs_backwards_with_its_variables() {
     let conversation = "
         > break kernels.cu:<term> if i == 33 && k == 2

@@ -82,6 +82,34 @@ fn a_capture_of_the_first_format_is_stepped_through_however_the_commands_were_sa
 }
 
 #[test]
+fn a_shadow_run_is_stepped_through_and_the_device_still_gives_the_results() {
+    let driver = support::example_path("libcpu_driver.so");
+    let driver = format!("--cuda-driver-path={}", driver.display());
+    // The first kernel has no shadow, so it cannot stop. The second starts from what that left on the device.
+    let conversation = "
+        In counting<<<1, 8>>>(buf#1, 2) in a shadow run
+        > print out[3]
+        out[3] = 60
+        > end
+        > who out[3]
+        it is 63, and will be 66.
+        At thread (3,0,0) of block (0,0,0)
+        > print round
+        round = 1
+        > continue
+        results [63.0, 64.0, 65.0, 66.0]";
+    let flags = ["--backend=cuda", &driver, "--shadow-kernels=counting"];
+    let ran = converse(&flags, conversation, || {
+        launch_all(
+            WITH_NAMES,
+            64,
+            &[("reverse", 1, 64, 1), ("counting", 1, 8, 2)],
+        )
+    });
+    ran.success().assert_logged(&["summary: shadowed 1 launch"]);
+}
+
+#[test]
 fn a_launch_that_another_waits_for_can_stop() {
     let conversation =
         "> break <counting> if i == 1\n> continue\nIn launch 1 of counting\n> continue\nresults";

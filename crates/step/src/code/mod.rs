@@ -2,18 +2,18 @@
 
 pub mod dwarf;
 mod dwarf_types;
+mod known;
 mod sources;
 
-use std::sync::{Arc, LazyLock, Weak};
+use std::sync::Arc;
 
-use ocannl_debug_layer::execution::Execution;
-use ocannl_debug_ptx::{DebugInfo, Listing, Module, Program, Routine, Usage};
+use ocannl_debug_ptx::{DebugInfo, Kernel, Listing, Module, Routine, Usage};
 use ocannl_debug_sys::host::demangle;
-use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use dwarf::Dwarf;
 pub use dwarf_types::space_of_class;
+pub use known::read_all_debug_info;
 pub use sources::{File, Sources};
 
 /// A line in a function, which may be inlined.
@@ -44,13 +44,17 @@ pub struct Text {
     pub dwarf: Dwarf,
 }
 
+/// By their numbers in the module.
+type Texts = FxHashMap<usize, Arc<Text>>;
+
 pub struct Code {
     pub listing: Listing,
     pub usage: Usage,
     pub ops: Vec<Operation>,
     /// The first operation of each instruction.
     pub instructions: Vec<usize>,
-    pub texts: FxHashMap<usize, Text>,
+    /// Those that the kernel has code from.
+    pub texts: Texts,
     pub files: Vec<File>,
     /// Whether the lines are those of a source, and not those of the PTX.
     pub has_lines: bool,
@@ -73,28 +77,8 @@ impl Operation {
 }
 
 impl Code {
-    /// That of an execution's kernel, unless it cannot run.
-    pub fn of(run: &Execution<'_>) -> Option<Arc<Self>> {
-        type Key = (usize, usize, Vec<u64>);
-        type Known = FxHashMap<Key, (Weak<Module>, Arc<Code>)>;
-        static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
-        let (module, mut known) = (run.program.module(), KNOWN.lock());
-        let (kernel, addresses) = (run.launch.kernel.index(), run.program.addresses());
-        let key = (Arc::as_ptr(module) as usize, kernel, addresses.to_vec());
-        if let Some((_, code)) = known.get(&key) {
-            return Some(code.clone());
-        }
-        // Each entry holds its module, so a module is unloaded when no more than they do.
-        let mut holders = FxHashMap::<usize, usize>::default();
-        (known.keys()).for_each(|it| *holders.entry(it.0).or_default() += 1);
-        known.retain(|key, (module, _)| module.strong_count() > holders[&key.0]);
-        let code = Arc::new(Self::new(run.program, run.kernel())?);
-        known.insert(key, (Arc::downgrade(module), code.clone()));
-        Some(code)
-    }
-
-    fn new(program: &Program, kernel: &ocannl_debug_ptx::Kernel) -> Option<Self> {
-        let (module, listing) = (program.module(), program.listing(kernel.id).ok()?);
+    /// `texts` has what has been read of the module so far.
+    fn new(module: &Module, kernel: &Kernel, listing: Listing, texts: &mut Texts) -> Self {
         let mut code = Self {
             listing: listing.clone(),
             usage: Usage::of(module, kernel),
@@ -105,16 +89,18 @@ impl Code {
             has_lines: false,
         };
         for routine in listing.routines() {
-            code.texts.entry(routine.text).or_insert_with(|| {
+            let text = texts.entry(routine.text).or_insert_with(|| {
                 let info = module.debug_info(routine.text);
                 let dwarf = Dwarf::read(&info);
-                Text { info, dwarf }
+                Arc::new(Text { info, dwarf })
             });
+            code.texts.insert(routine.text, text.clone());
         }
-        let own = listing.routines().last()?;
-        code.has_lines = own.ops.clone().any(|op| {
-            let offset = listing.offset(listing.ops()[op].instruction);
-            code.texts[&own.text].info.locs_at(offset).next().is_some()
+        code.has_lines = listing.routines().last().is_some_and(|own| {
+            own.ops.clone().any(|op| {
+                let offset = listing.offset(listing.ops()[op].instruction);
+                code.texts[&own.text].info.locs_at(offset).next().is_some()
+            })
         });
         let mut is_started = vec![false; listing.instructions()];
         for routine in listing.routines() {
@@ -122,7 +108,7 @@ impl Code {
         }
         let starts = (0..code.ops.len()).filter(|&op| code.ops[op].starts_instruction);
         code.instructions = starts.collect();
-        Some(code)
+        code
     }
 
     fn add_routine(&mut self, module: &Module, routine: &Routine, is_started: &mut [bool]) {
@@ -189,7 +175,7 @@ impl Code {
         (name, own_file): (&Arc<str>, Option<u32>),
         offset: u32,
     ) -> Vec<Spot> {
-        let Text { info, dwarf } = &self.texts[&routine.text];
+        let Text { info, dwarf } = &*self.texts[&routine.text];
         let locs = Vec::from_iter(info.locs_at(offset));
         let Some(innermost) = locs.first() else {
             return Vec::new();
@@ -235,14 +221,4 @@ impl Code {
     pub fn has_names(&self) -> bool {
         self.texts.values().any(|it| it.dwarf.has_variables)
     }
-}
-
-/// Reads all that a debugger would of each kernel of a PTX text, and gives the number of their operations.
-pub fn read_all_debug_info(ptx: &str) -> usize {
-    let Ok(module) = Module::parse(ptx).map(Arc::new) else {
-        return 0;
-    };
-    let program = Program::new(module.clone(), vec![0; module.globals().len()]);
-    let codes = (module.kernels().iter()).filter_map(|it| Code::new(program.for_stepping(), it));
-    codes.map(|it| it.ops.len()).sum()
 }

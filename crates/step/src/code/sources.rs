@@ -3,9 +3,9 @@
 //! A source that was compiled from memory often lies in a file all the same: a `.cu` file that the program read, or a
 //! string in its own Rust or Python. When a breakpoint names such a file, the source is found in it by its lines.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use ocannl_debug_layer::execution::Execution;
 use ocannl_debug_layer::source;
@@ -40,7 +40,6 @@ impl File {
 }
 
 /// A file on the disk that holds a source, after so many lines of its own.
-#[derive(Clone)]
 struct Host {
     path: PathBuf,
     lines: Vec<String>,
@@ -50,8 +49,9 @@ struct Host {
 /// The files of one launch.
 pub struct Sources<'a> {
     run: &'a Execution<'a>,
-    code: &'a Code,
-    hosts: Vec<Option<Host>>,
+    code: &'a OnceLock<Arc<Code>>,
+    /// By the index of the file that each holds.
+    hosts: BTreeMap<usize, Host>,
 }
 
 fn read_lines(path: &Path) -> Option<Vec<String>> {
@@ -60,13 +60,21 @@ fn read_lines(path: &Path) -> Option<Vec<String>> {
 }
 
 impl<'a> Sources<'a> {
-    pub fn new(run: &'a Execution<'a>, code: &'a Code) -> Self {
-        let hosts = vec![None; code.files.len()];
-        Self { run, code, hosts }
+    /// `code` is the room for [`Self::code`]. There are no sources for a kernel that cannot run.
+    pub fn new(run: &'a Execution<'a>, code: &'a OnceLock<Arc<Code>>) -> Option<Self> {
+        run.program.listing(run.launch.kernel).ok()?;
+        let hosts = BTreeMap::new();
+        Some(Self { run, code, hosts })
+    }
+
+    /// It is read at the first call, so a launch that has no breakpoints and does not stop never pays for it.
+    pub fn code(&self) -> &'a Code {
+        let read = || Code::of(self.run).expect("the kernel has a listing");
+        self.code.get_or_init(read)
     }
 
     fn own_lines(&self, file: usize) -> &'a [String] {
-        let File { recorded, lines } = &self.code.files[file];
+        let File { recorded, lines } = &self.code().files[file];
         lines.get_or_init(|| {
             let module = self.run.program.module();
             let is_this = |&text: &usize| File::ptx(module, text).recorded == *recorded;
@@ -84,18 +92,20 @@ impl<'a> Sources<'a> {
 
     /// The lines of a file as it is shown. There are none if it cannot be had.
     pub fn lines(&self, file: usize) -> &[String] {
-        (self.hosts[file].as_ref()).map_or_else(|| self.own_lines(file), |it| &it.lines)
+        self.hosts
+            .get(&file)
+            .map_or_else(|| self.own_lines(file), |it| &it.lines)
     }
 
     /// The number that a line of the line information is shown with.
     pub fn number(&self, file: usize, line: u32) -> u32 {
-        (i64::from(line) + self.hosts[file].as_ref().map_or(0, |it| it.shift)) as u32
+        (i64::from(line) + self.hosts.get(&file).map_or(0, |it| it.shift)) as u32
     }
 
     pub fn name(&self, file: usize) -> String {
-        let path = match &self.hosts[file] {
+        let path = match self.hosts.get(&file) {
             Some(host) => host.path.clone(),
-            None => source::shown_name(&self.code.files[file].recorded).into(),
+            None => source::shown_name(&self.code().files[file].recorded).into(),
         };
         let here = std::env::current_dir().unwrap_or_default();
         (path.strip_prefix(here).unwrap_or(&path).display()).to_string()
@@ -103,9 +113,9 @@ impl<'a> Sources<'a> {
 
     /// Where an editor finds the same text.
     pub fn path(&self, file: usize) -> Option<String> {
-        let path = match &self.hosts[file] {
+        let path = match self.hosts.get(&file) {
             Some(host) => &host.path,
-            None => Some(Path::new(&self.code.files[file].recorded))
+            None => Some(Path::new(&self.code().files[file].recorded))
                 .filter(|it| read_lines(it).is_some_and(|it| it == self.own_lines(file)))?,
         };
         Some(path.canonicalize().ok()?.display().to_string())
@@ -113,11 +123,11 @@ impl<'a> Sources<'a> {
 
     /// The files that a user means by a path, or by the end of one.
     pub fn meant_by(&mut self, given: &str) -> Vec<usize> {
-        let (path, all) = (Path::new(given), 0..self.code.files.len());
+        let (path, all) = (Path::new(given), 0..self.code().files.len());
         let real = path.canonicalize().ok();
         let is_named = |&file: &usize| {
-            let host = self.hosts[file].as_ref().map(|it| it.path.as_path());
-            let shown = source::shown_name(&self.code.files[file].recorded);
+            let host = self.hosts.get(&file).map(|it| it.path.as_path());
+            let shown = source::shown_name(&self.code().files[file].recorded);
             let known = host.unwrap_or(Path::new(&shown));
             known.ends_with(path) || (real.is_some() && known.canonicalize().ok() == real)
         };
@@ -128,7 +138,7 @@ impl<'a> Sources<'a> {
             for file in others {
                 if let Some(shift) = self.place_within(file, &lines) {
                     let (path, lines) = (path.into(), lines.clone());
-                    self.hosts[file] = Some(Host { path, lines, shift });
+                    self.hosts.insert(file, Host { path, lines, shift });
                     named.push(file);
                 }
             }
@@ -138,7 +148,7 @@ impl<'a> Sources<'a> {
 
     /// How much further on all of a file's lines of code stand in `host`, if they do, and in one place only.
     fn place_within(&self, file: usize, host: &[String]) -> Option<i64> {
-        let spots = self.code.ops.iter().flat_map(|it| &it.spots[..]);
+        let spots = self.code().ops.iter().flat_map(|it| &it.spots[..]);
         let numbers = BTreeSet::from_iter(spots.filter(|it| it.file == file).map(|it| it.line));
         let own = |number: u32| {
             let index = number.checked_sub(1)?;

@@ -17,6 +17,7 @@ impl Session<'_, '_> {
         self.check(at)?;
         let context = self.context_at(at);
         Ok(match question {
+            Question::Nothing => Value::Null,
             Question::Frames => json!(self.shown_frames(at)),
             Question::Warps => json!(self.warps()),
             Question::Variables(Group::Lanes) => {
@@ -59,9 +60,12 @@ impl Session<'_, '_> {
             }
             Question::Instructions(numbers) => {
                 let first_op = |number| self.code.instructions.get(usize::try_from(number).ok()?);
-                let each = numbers
-                    .take(MOST_INSTRUCTIONS)
-                    .map(|it| first_op(it).map(|&op| self.instruction(op)));
+                if numbers.clone().nth(MOST_INSTRUCTIONS).is_some() {
+                    return Err(format!(
+                        "one request can be for at most {MOST_INSTRUCTIONS} instructions"
+                    ));
+                }
+                let each = numbers.map(|it| first_op(it).map(|&op| self.instruction(op)));
                 json!(Vec::from_iter(each))
             }
         })

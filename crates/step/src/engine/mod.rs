@@ -13,6 +13,7 @@ mod session;
 
 use std::ops::{ControlFlow, Range};
 use std::os::unix::net::UnixStream;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use ocannl_debug_core::glob::Glob;
@@ -20,7 +21,7 @@ use ocannl_debug_layer::execution::{self, Execution};
 use ocannl_debug_ptx::{Footprint, KernelObserver, Memory, Outcome, Position, Screening};
 use parking_lot::Mutex;
 
-use crate::code::{Code, Sources};
+use crate::code::Sources;
 use crate::protocol::{Choice, Link, Order, Wishes};
 use points::Points;
 use session::Session;
@@ -75,10 +76,10 @@ fn take_over(run: &Execution<'_>) -> Option<Outcome> {
         program: run.program.for_stepping(),
         ..*run
     };
-    let code = Code::of(run)?;
-    let mut sources = Sources::new(run, &code);
+    let code = OnceLock::new();
+    let mut sources = Sources::new(run, &code)?;
     let mut points = Points::new(LAUNCHES.fetch_add(1, Ordering::Relaxed));
-    points.bind(&wishes, run, &code, &mut sources, &link);
+    points.bind(&wishes, run, &mut sources, &link);
     let client = Client {
         link,
         wishes,
@@ -100,7 +101,7 @@ fn take_over(run: &Execution<'_>) -> Option<Outcome> {
         screened.flatten().unwrap_or_else(|| {
             run.program
                 .launch_stepped(run.launch, memory, checks, |stepper| {
-                    Session::new(run, &code, stepper, client.into_inner(), sources, points)
+                    Session::new(run, stepper, client.into_inner(), sources, points)
                         .serve(stops_at_entry)
                 })
         })

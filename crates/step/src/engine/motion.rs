@@ -72,6 +72,7 @@ impl Session<'_, '_> {
             return Halt::Refused(why);
         }
         let (levels, thread) = (self.levels_at(at), self.thread_at(at));
+        let before = (self.focus, self.depth);
         if thread != self.focus {
             (self.focus, self.depth) = (thread, usize::MAX);
         }
@@ -85,7 +86,11 @@ impl Session<'_, '_> {
             Motion::ToWriter(expression) => self.go_to_writer(&expression, at),
             Motion::ToOtherSide => self.go_to_other_side(),
         };
-        moved.unwrap_or_else(|halt| halt)
+        let halt = moved.unwrap_or_else(|halt| halt);
+        if matches!(halt, Halt::Refused(_)) {
+            (self.focus, self.depth) = before;
+        }
+        halt
     }
 
     /// Runs at least one operation, and on until `is_there` says so.

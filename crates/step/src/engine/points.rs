@@ -20,6 +20,7 @@ pub struct Points {
     pub launch: u64,
     all: Vec<(Point, Option<Expression>)>,
     /// For each operation, the points that stand there. Each has how many of the operation's spots are outside it.
+    /// It is empty if no breakpoint has code.
     triggers: Vec<Vec<(usize, usize)>>,
     /// The points that are watchpoints of this launch.
     watches: Vec<usize>,
@@ -91,7 +92,7 @@ impl Points {
     }
 
     pub fn has_breakpoints(&self) -> bool {
-        self.triggers.iter().any(|it| !it.is_empty())
+        !self.triggers.is_empty()
     }
 
     fn watched(&self) -> impl Iterator<Item = (usize, &Watched)> {
@@ -112,7 +113,6 @@ impl Points {
         &mut self,
         wishes: &Wishes,
         run: &Execution<'_>,
-        code: &Code,
         sources: &mut Sources<'_>,
         link: &Link,
     ) {
@@ -120,13 +120,12 @@ impl Points {
             return;
         }
         *self = Self::new(self.launch);
-        self.triggers = vec![Vec::new(); code.ops.len()];
         for (index, point) in wishes.points.iter().enumerate() {
             let condition = point.condition.as_ref().and_then(|it| it.parse().ok());
             self.all.push((point.clone(), condition));
             let bound = match &point.target {
-                Target::Line { file, line } => Self::at_line(run, code, sources, file, *line),
-                Target::Entry(glob) => Self::at_entry(run, code, glob),
+                Target::Line { file, line } => Self::at_line(run, sources, file, *line),
+                Target::Entry(glob) => Self::at_entry(run, sources.code(), glob),
                 Target::Write(it) => {
                     let is_here = it.process == std::process::id()
                         && it.owner.is_none_or(|it| it.0 == self.launch);
@@ -135,6 +134,7 @@ impl Points {
                 }
             };
             for &(op, spot) in bound.iter().flat_map(|it| &it.1) {
+                self.triggers.resize(sources.code().ops.len(), Vec::new());
                 self.triggers[op].push((index, spot));
             }
             // A debugger that has gone is noticed at the next look for orders.
@@ -144,12 +144,11 @@ impl Points {
 
     fn at_line(
         run: &Execution<'_>,
-        code: &Code,
         sources: &mut Sources<'_>,
         file: &str,
         line: u32,
     ) -> Result<Binding> {
-        let (files, kernel) = (sources.meant_by(file), run.name());
+        let (files, code, kernel) = (sources.meant_by(file), sources.code(), run.name());
         if files.is_empty() {
             let names = Vec::from_iter((0..code.files.len().min(4)).map(|it| sources.name(it)));
             return Err(format!(

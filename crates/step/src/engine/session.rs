@@ -61,7 +61,6 @@ impl From<String> for Halt {
 impl<'p, 'a> Session<'p, 'a> {
     pub fn new(
         run: &'a Execution<'a>,
-        code: &'a Code,
         stepper: &'a mut Stepper<'p>,
         client: Client,
         sources: Sources<'a>,
@@ -69,7 +68,7 @@ impl<'p, 'a> Session<'p, 'a> {
     ) -> Self {
         Self {
             run,
-            code,
+            code: sources.code(),
             stepper,
             client,
             sources,
@@ -115,7 +114,7 @@ impl<'p, 'a> Session<'p, 'a> {
 
     pub fn bind(&mut self) {
         let Client { wishes, link, .. } = &self.client;
-        (self.points).bind(wishes, self.run, self.code, &mut self.sources, link);
+        (self.points).bind(wishes, self.run, &mut self.sources, link);
     }
 
     /// A thread in words.

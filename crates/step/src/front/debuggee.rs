@@ -145,7 +145,7 @@ impl Debuggee {
             .values()
             .for_each(|it| _ = protocol::send(it, &order));
         drop(shared);
-        _ = self.ask::<serde::de::IgnoredAny>(Question::Instructions(0..0), At::default());
+        _ = self.ask::<()>(Question::Nothing, At::default());
     }
 
     /// A breakpoint or a watchpoint with a new number, which is yet to be wished for.
@@ -193,7 +193,8 @@ impl Debuggee {
                     self.current = None;
                     return Err("the program has ended".into());
                 }
-                Message::Launch(_, Some(News::Bound(point, binding))) => {
+                // What other launches say of a breakpoint waits, so that it becomes an event.
+                Message::Launch(from, Some(News::Bound(point, binding))) if from == id => {
                     _ = self.note(point, binding)
                 }
                 other => self.backlog.push_back(other),
@@ -253,9 +254,9 @@ impl Debuggee {
         None
     }
 
-    /// Whether a program has been started, and has not ended.
-    pub fn is_running(&self) -> bool {
-        self.child.is_some()
+    /// Whether its launches have been told to run on with no debugger.
+    pub fn is_detached(&self) -> bool {
+        self.shared.lock().is_detached
     }
 
     /// Lets the program run on with no debugger.
@@ -271,6 +272,12 @@ impl Debuggee {
     }
 
     pub fn kill(&mut self) {
+        self.signal(libc::SIGKILL);
+        self.current = None;
+    }
+
+    /// Sends a signal to the program, and to every process that it has started.
+    pub fn signal(&self, signal: i32) {
         // All are found before any dies, and its children become another's.
         for process in self
             .child
@@ -278,9 +285,8 @@ impl Debuggee {
             .flat_map(|it| with_descendants(it.id() as i32))
         {
             // SAFETY: this call has no preconditions.
-            unsafe { libc::kill(process, libc::SIGKILL) };
+            unsafe { libc::kill(process, signal) };
         }
-        self.current = None;
     }
 }
 

@@ -1,4 +1,4 @@
-//! Carries out the commands that do not move, and words what users are told.
+//! Carries out typed commands, and words what users are told.
 
 use std::collections::BTreeSet;
 use std::os::unix::process::ExitStatusExt;
@@ -8,7 +8,8 @@ use super::commands::{Command, HELP, Place};
 use super::debuggee::Debuggee;
 use crate::Result;
 use crate::protocol::{
-    At, Frame, Instruction, Lanes, Point, Question, Reason, Shown, Stop, Style, Target,
+    At, Frame, Instruction, Lanes, Motion, Point, Question, Reason, Shown, Stop, Stride, Style,
+    Target,
 };
 
 /// How many lines or instructions are listed on each side of the one that is meant.
@@ -18,6 +19,8 @@ const AROUND: u32 = 5;
 #[derive(Default)]
 pub struct Console {
     pub at: At,
+    /// The latest motion, and how many more times it is to be made.
+    pub motion: Option<(Motion, u32)>,
     /// The breakpoints that go at their first stop.
     temporary: BTreeSet<u32>,
     has_hinted: bool,
@@ -131,6 +134,23 @@ impl Console {
         launch.chain(hint.chain(&stop.text).cloned()).collect()
     }
 
+    /// Makes the latest motion again if its count asks for that, unless the stop is one that the user must see.
+    pub fn go_on(&mut self, debuggee: &mut Debuggee, stop: &Stop) -> bool {
+        let Some((motion, left @ 1..)) = &mut self.motion else {
+            return false;
+        };
+        let is_expected = match stop.reason {
+            Reason::Step => stop.text.is_empty(),
+            Reason::Breakpoint(_) => matches!(
+                motion,
+                Motion::Forwards(Stride::Continue) | Motion::Backwards(Stride::Continue)
+            ),
+            _ => false,
+        };
+        *left = if is_expected { *left - 1 } else { 0 };
+        is_expected && debuggee.go(motion.clone(), self.at).is_ok()
+    }
+
     fn frames(&self, debuggee: &mut Debuggee) -> Result<Vec<Frame>> {
         let frames: Vec<Frame> = debuggee.ask(
             Question::Frames,
@@ -205,7 +225,11 @@ impl Console {
                 [] => vec!["There are no breakpoints.".into()],
                 points => points.iter().map(|it| debuggee.describe(it.id)).collect(),
             },
-            Command::Go(motion, _) => debuggee.go(motion, at).map(|()| Vec::new())?,
+            Command::Go(motion, count) => {
+                debuggee.go(motion.clone(), at)?;
+                self.motion = Some((motion, count.saturating_sub(1)));
+                Vec::new()
+            }
             Command::Print(expression, style) => {
                 let Shown { name, value, .. } =
                     debuggee.ask(Question::Evaluate(expression, style), at)?;

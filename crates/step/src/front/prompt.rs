@@ -21,11 +21,8 @@ struct Prompt {
     console: Console,
     editor: DefaultEditor,
     is_terminal: bool,
-    /// The latest motion, and how many more times it is to be made.
-    motion: Option<(Motion, u32)>,
     /// Who was chosen and in which function, when a stop was last shown.
     shown: String,
-    is_detached: bool,
 }
 
 /// A closed pipe must not keep the program from its end.
@@ -64,9 +61,7 @@ pub fn run(mut program: process::Command, first: Choice) -> Result<i32> {
         console: Console::default(),
         editor,
         is_terminal,
-        motion: None,
         shown: String::new(),
-        is_detached: false,
     };
     prompt.debuggee.wish(|it| it.first = Some(first));
     prompt.debuggee.start(program)?;
@@ -91,7 +86,7 @@ pub fn run(mut program: process::Command, first: Choice) -> Result<i32> {
 
 impl Prompt {
     fn interrupt(&mut self) {
-        if self.is_detached || self.debuggee.wishes().pause {
+        if self.debuggee.is_detached() || self.debuggee.wishes().pause {
             return self.debuggee.kill();
         }
         self.debuggee.wish(|it| it.pause = true);
@@ -101,20 +96,15 @@ impl Prompt {
     fn stopped(&mut self, stop: &Stop) {
         let said = self.console.stopped(&mut self.debuggee, stop);
         let is_plain = said.is_empty() && stop.reason == Reason::Step;
-        if let Some((motion, left @ 1..)) = &mut self.motion
-            && (is_plain
-                || (*motion == Motion::Forwards(Stride::Continue)
-                    && matches!(stop.reason, Reason::Breakpoint(_))))
-            && self.debuggee.go(motion.clone(), self.console.at).is_ok()
-        {
-            return *left -= 1;
-        }
         say(said);
+        if self.console.go_on(&mut self.debuggee, stop) {
+            return;
+        }
         let Some(frame) = &stop.frame else {
             return say([format!("The {} has exited.", stop.who)]);
         };
         let (motion, whereabouts) = (
-            self.motion.as_ref().map(|it| &it.0),
+            self.console.motion.as_ref().map(|it| &it.0),
             format!("{} {} {}", stop.who, frame.function, frame.file),
         );
         let place = format!("{} in {}", stop.who, frame.place());
@@ -150,7 +140,7 @@ impl Prompt {
         };
         let line = line.trim_start_matches('\u{feff}').trim();
         _ = self.editor.add_history_entry(line);
-        let command = match (line, &self.motion) {
+        let command = match (line, &self.console.motion) {
             ("", Some((motion @ (Motion::Forwards(_) | Motion::Backwards(_)), _)))
                 if self.is_terminal =>
             {
@@ -164,10 +154,6 @@ impl Prompt {
                 )
             })?,
         };
-        if let Command::Go(motion, count) = &command {
-            self.motion = Some((motion.clone(), count.saturating_sub(1)));
-        }
-        self.is_detached = command == Command::Quit;
         self.console.obey(&mut self.debuggee, command).map(say)
     }
 }

@@ -71,7 +71,7 @@ fn filling(ty: Arc<Type>, bytes: u64) -> Arc<Type> {
 impl<'a> Context<'_, 'a> {
     /// The frame's source variables, innermost first.
     fn variables(&self) -> impl Iterator<Item = (&'a Text, &'a Variable)> {
-        let text = (self.calls.last()).map(|it| &self.code.texts[&it.routine.text]);
+        let text = (self.calls.last()).map(|it| &*self.code.texts[&it.routine.text]);
         let address = self
             .calls
             .last()
@@ -93,7 +93,7 @@ impl<'a> Context<'_, 'a> {
 
     fn globals(&self) -> impl Iterator<Item = (&'a Text, &'a Variable)> {
         (self.code.texts.values())
-            .flat_map(|text| text.dwarf.globals.iter().map(move |it| (text, it)))
+            .flat_map(|text| text.dwarf.globals.iter().map(move |it| (&**text, it)))
     }
 
     pub(super) fn look_up(&self, name: &str) -> Result<Value> {

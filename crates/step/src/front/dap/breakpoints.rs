@@ -4,12 +4,21 @@ use serde_json::{Value, json};
 
 use super::Server;
 use crate::Result;
-use crate::protocol::{Question, Target, Watched};
+use crate::protocol::{Point, Question, Target, Watched};
+
+/// The request that has set a breakpoint.
+#[derive(Clone, PartialEq)]
+pub enum Owner {
+    /// With the source's path, or with its name and its reference.
+    Lines(String, Option<u64>),
+    Functions,
+    Data,
+}
 
 impl Server<'_> {
     fn replace(
         &mut self,
-        owner: String,
+        owner: Owner,
         arguments: &Value,
         target: impl Fn(&Value) -> Result<Target>,
     ) -> Result<Value> {
@@ -38,23 +47,36 @@ impl Server<'_> {
             wishes.points.extend(points.iter().flatten().cloned());
         });
         let describe = |point: &Result<_>| match point {
-            Ok(crate::protocol::Point { id, .. }) => self.breakpoint(*id),
-            Err(why) => json!({ "verified": false, "message": why }),
+            Ok(Point { id, .. }) => self.breakpoint(*id),
+            Err(why) => json!({ "verified": false, "reason": "failed", "message": why }),
         };
         Ok(json!({ "breakpoints": Vec::from_iter(points.iter().map(describe)) }))
     }
 
     fn breakpoint(&self, id: u32) -> Value {
-        let is_watch = self.owners.get(&id).is_some_and(|it| it == "data");
+        // Any later launch may have code for it.
+        let pending =
+            |why: &str| json!({ "id": id, "verified": false, "reason": "pending", "message": why });
         match self.debuggee.bindings.get(&id) {
             Some(Ok(line)) => {
-                json!({ "id": id, "verified": true, "line": line.map(|it| i64::from(it) + self.shift[0]) })
+                json!({ "id": id, "verified": true, "line": line.map(|it| self.dialect.write_line(it)) })
             }
-            Some(Err(why)) => json!({ "id": id, "verified": false, "message": why }),
-            None if is_watch => json!({ "id": id, "verified": true }),
-            None => {
-                json!({ "id": id, "verified": false, "message": "no kernel has been launched since it was set" })
+            Some(Err(why)) => pending(why),
+            None if self.owners.get(&id) == Some(&Owner::Data) => {
+                json!({ "id": id, "verified": true })
             }
+            None => pending("no kernel has been launched since it was set"),
+        }
+    }
+
+    /// Tells the client of any of its breakpoints that a typed command has deleted.
+    pub(super) fn announce_deletions(&mut self) {
+        let points = self.debuggee.wishes().points;
+        let is_gone = |id: &u32, _: &mut Owner| points.iter().all(|it| it.id != *id);
+        for (id, _) in self.owners.extract_if(.., is_gone) {
+            let body =
+                json!({ "reason": "removed", "breakpoint": { "id": id, "verified": false } });
+            self.client.event("breakpoint", body);
         }
     }
 
@@ -66,23 +88,31 @@ impl Server<'_> {
     }
 
     pub(super) fn set_lines(&mut self, arguments: &Value) -> Result<Value> {
-        let (source, shift) = (&arguments["source"], self.shift[0]);
-        let in_memory = self.handles.source(source["sourceReference"].as_u64());
-        let file = in_memory
-            .or(source["path"].as_str())
-            .or(source["name"].as_str());
-        let file = file.ok_or("the source has no path")?.to_owned();
-        self.replace(format!("lines of {file}"), arguments, |it| {
-            let line = it["line"]
-                .as_i64()
-                .and_then(|it| it.checked_sub(shift)?.try_into().ok());
-            let (file, line) = (file.clone(), line.ok_or("it has no line")?);
-            Ok(Target::Line { file, line })
+        let (source, dialect) = (&arguments["source"], self.dialect);
+        let reference = source["sourceReference"].as_u64().filter(|&it| it > 0);
+        let file = (self.sources.get(reference).map(|it| it.name.clone()))
+            .or(source["path"].as_str().map(|it| dialect.read_path(it)))
+            .or(source["name"].as_str().map(String::from))
+            .ok_or("the source has no path")?;
+        // Older clients send only the numbers.
+        let numbers = arguments["lines"]
+            .as_array()
+            .filter(|_| arguments["breakpoints"].is_null());
+        let spelled_out = numbers.map(|all| {
+            json!({ "breakpoints": Vec::from_iter(all.iter().map(|it| json!({ "line": it }))) })
+        });
+        let owner = Owner::Lines(file.clone(), reference);
+        self.replace(owner, spelled_out.as_ref().unwrap_or(arguments), |it| {
+            let line = dialect.read_line(&it["line"]).ok_or("it has no line")?;
+            Ok(Target::Line {
+                file: file.clone(),
+                line,
+            })
         })
     }
 
     pub(super) fn set_functions(&mut self, arguments: &Value) -> Result<Value> {
-        self.replace("functions".into(), arguments, |it| {
+        self.replace(Owner::Functions, arguments, |it| {
             Ok(Target::Entry(
                 it["name"].as_str().ok_or("it has no name")?.trim().into(),
             ))
@@ -90,7 +120,7 @@ impl Server<'_> {
     }
 
     pub(super) fn set_watches(&mut self, arguments: &Value) -> Result<Value> {
-        self.replace("data".into(), arguments, |it| {
+        self.replace(Owner::Data, arguments, |it| {
             if it["accessType"].as_str().is_some_and(|it| it != "write") {
                 return Err("only writes can be watched".into());
             }

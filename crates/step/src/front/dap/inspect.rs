@@ -26,17 +26,19 @@ const FIRST_ADDRESS: i64 = 0x10_0000;
 enum Held {
     Frame,
     Scope(Group),
-    Value(String),
+    Value {
+        expression: String,
+        parts: u64,
+        is_indexed: bool,
+    },
 }
 
 /// What the numbers that the client is given stand for.
 #[derive(Default)]
 pub struct Handles {
-    /// These last until the next stop. No number is used twice.
+    /// These last until the launch moves on. No number is used twice.
     values: BTreeMap<u64, (At, Held)>,
     last: u64,
-    /// The names of sources that are not on the disk.
-    sources: Vec<String>,
     /// The expression of each variable that has been listed, by its holder and its name.
     expressions: BTreeMap<(u64, String), String>,
 }
@@ -66,21 +68,6 @@ impl Handles {
         }
     }
 
-    pub fn source(&self, reference: Option<u64>) -> Option<&str> {
-        Some(self.sources.get(reference?.checked_sub(1)? as usize)?)
-    }
-
-    fn describe_source(&mut self, frame: &Frame) -> Value {
-        let name = frame.file.rsplit('/').next();
-        if frame.path.is_some() {
-            return json!({ "name": name, "path": frame.path });
-        }
-        let known = self.sources.iter().position(|it| *it == frame.file);
-        self.sources
-            .extend(known.is_none().then(|| frame.file.clone()));
-        json!({ "name": name, "sourceReference": known.map_or(self.sources.len(), |it| it + 1) })
-    }
-
     /// What a request's `name` stands for: a variable of the holder that it gives, or else an expression.
     pub fn expression_of(&self, arguments: &Value) -> Result<(At, String)> {
         let (name, holder) = (
@@ -92,22 +79,19 @@ impl Handles {
         };
         let listed = self.expressions.get(&(number, name.into())).cloned();
         Ok(match self.get(holder)? {
-            (at, Held::Value(whole)) if name.starts_with('[') => {
-                (at, listed.unwrap_or(format!("({whole}){name}")))
-            }
-            (at, Held::Value(whole)) => (at, listed.unwrap_or(format!("({whole}).{name}"))),
+            (
+                at,
+                Held::Value {
+                    expression: whole, ..
+                },
+            ) if name.starts_with('[') => (at, listed.unwrap_or(format!("({whole}){name}"))),
+            (
+                at,
+                Held::Value {
+                    expression: whole, ..
+                },
+            ) => (at, listed.unwrap_or(format!("({whole}).{name}"))),
             (at, _) => (at, listed.unwrap_or(name.into())),
-        })
-    }
-
-    /// What a variable and the result of an evaluation have in common.
-    fn describe(&mut self, at: At, shown: &Shown) -> Value {
-        let reference =
-            (shown.parts > 0).then(|| self.add(at, Held::Value(shown.expression.clone())));
-        json!({
-            "type": shown.ty,
-            "variablesReference": reference.unwrap_or(0),
-            "indexedVariables": (shown.is_indexed && shown.parts > 0).then_some(shown.parts.min(i32::MAX as u64)),
         })
     }
 }
@@ -117,6 +101,22 @@ fn address(instruction: i64) -> String {
 }
 
 impl Server<'_> {
+    /// What a variable and the result of an evaluation have in common.
+    fn describe_value(&mut self, at: At, shown: &Shown) -> Value {
+        let (expression, parts, is_indexed) =
+            (shown.expression.clone(), shown.parts, shown.is_indexed);
+        let held = Held::Value {
+            expression,
+            parts,
+            is_indexed,
+        };
+        json!({
+            "type": self.dialect.has_types.then_some(&shown.ty),
+            "variablesReference": if parts > 0 { self.handles.add(at, held) } else { 0 },
+            "indexedVariables": (is_indexed && parts > 0).then_some(parts.min(i32::MAX as u64)),
+        })
+    }
+
     pub(super) fn threads(&mut self) -> Result<Value> {
         // A client needs some thread, in order to pause it.
         let Some(stop) = self.stop.as_ref().filter(|_| self.debuggee.is_stopped()) else {
@@ -146,9 +146,9 @@ impl Server<'_> {
             json!({
                 "id": self.handles.add(At { warp, frame: number }, Held::Frame),
                 "name": format!("{}{}", frame.function, if frame.is_inlined { " (inlined)" } else { "" }),
-                "source": self.handles.describe_source(frame),
-                "line": i64::from(frame.line) + self.shift[0],
-                "column": 1 + self.shift[1],
+                "source": self.describe_source(frame),
+                "line": self.dialect.write_line(frame.line),
+                "column": self.dialect.first_column(),
                 "instructionPointerReference": address(frame.instruction.number),
             })
         };
@@ -181,31 +181,39 @@ impl Server<'_> {
     pub(super) fn variables(&mut self, arguments: &Value) -> Result<Value> {
         let holder = &arguments["variablesReference"];
         let first = arguments["start"].as_u64().unwrap_or(0);
-        let count = arguments["count"]
-            .as_u64()
-            .filter(|&it| it > 0)
-            .unwrap_or(USUAL_PARTS);
-        let (at, mut all): (_, Vec<Shown>) = match self.handles.get(holder)? {
-            (at, Held::Scope(group)) => (at, self.debuggee.ask(Question::Variables(group), at)?),
-            (at, Held::Value(whole)) => (
-                at,
-                self.debuggee.ask(
-                    Question::Parts(whole, first..first.saturating_add(count)),
-                    at,
-                )?,
-            ),
-            (_, Held::Frame) => return Err("that reference is a frame's".into()),
-        };
-        let unwanted = |it: &Shown| {
-            if it.name.starts_with('[') {
-                "named"
-            } else {
-                "indexed"
+        let count = arguments["count"].as_u64().filter(|&it| it > 0);
+        let (at, held) = self.handles.get(holder)?;
+        let is_indexed = matches!(
+            held,
+            Held::Value {
+                is_indexed: true,
+                ..
             }
+        );
+        if arguments["filter"] == if is_indexed { "named" } else { "indexed" } {
+            return Ok(json!({ "variables": [] }));
+        }
+        let (all, withheld): (Vec<Shown>, _) = match held {
+            Held::Scope(group) => {
+                let all: Vec<Shown> = self.debuggee.ask(Question::Variables(group), at)?;
+                let page = all.into_iter().skip(first as usize);
+                (page.take(count.unwrap_or(u64::MAX) as usize).collect(), 0)
+            }
+            Held::Value {
+                expression, parts, ..
+            } => {
+                let end = first.saturating_add(count.unwrap_or(USUAL_PARTS));
+                let page: Vec<Shown> = self
+                    .debuggee
+                    .ask(Question::Parts(expression, first..end), at)?;
+                let wanted = parts.saturating_sub(first).min(count.unwrap_or(u64::MAX));
+                let withheld = wanted.saturating_sub(page.len() as u64);
+                (page, withheld)
+            }
+            Held::Frame => return Err("that reference is a frame's".into()),
         };
-        all.retain(|it| arguments["filter"] != unwanted(it));
         let describe = |shown: Shown| {
-            let mut variable = self.handles.describe(at, &shown);
+            let mut variable = self.describe_value(at, &shown);
             let key = (holder.as_u64().unwrap_or(0), shown.name.clone());
             self.handles
                 .expressions
@@ -214,7 +222,13 @@ impl Server<'_> {
             variable["evaluateName"] = shown.expression.into();
             variable
         };
-        Ok(json!({ "variables": Vec::from_iter(all.into_iter().map(describe)) }))
+        let mut variables = Vec::from_iter(all.into_iter().map(describe));
+        // A client takes a short list to be the whole.
+        variables.extend((withheld > 0).then(|| {
+            let value = format!("{withheld} more, which an expression such as `y[5000]@100` shows");
+            json!({ "name": "...", "value": value, "variablesReference": 0 })
+        }));
+        Ok(json!({ "variables": variables }))
     }
 
     /// The console takes commands too. There `n` and `p * 2` are about variables, if those exist, and `p *p` is a command.
@@ -223,10 +237,6 @@ impl Server<'_> {
             self.handles.frame(arguments)?,
             arguments["expression"].as_str().unwrap_or(""),
         );
-        let style = Style {
-            is_hexadecimal: arguments["format"]["hex"] == true,
-            ..Style::default()
-        };
         let (is_console, command) = (arguments["context"] == "repl", Command::parse(text));
         let is_operator = |word: &str| word.chars().all(|it| it.is_ascii_punctuation());
         let has_words = text
@@ -236,10 +246,10 @@ impl Server<'_> {
         if !(is_console && has_words && matches!(command, Ok(Some(_)))) {
             match self
                 .debuggee
-                .ask::<Shown>(Question::Evaluate(text.into(), style), at)
+                .ask::<Shown>(Question::Evaluate(text.into(), Style::default()), at)
             {
                 Ok(shown) => {
-                    let mut result = self.handles.describe(at, &shown);
+                    let mut result = self.describe_value(at, &shown);
                     result["result"] = shown.value.into();
                     return Ok(result);
                 }
@@ -250,7 +260,9 @@ impl Server<'_> {
         let command = command?.unwrap_or(Command::Help);
         self.console.at = at;
         let lines = self.console.obey(&mut self.debuggee, command.clone())?;
+        self.announce_deletions();
         if matches!(command, Command::Go(..) | Command::Quit) {
+            self.handles.forget_values();
             let thread = self.stop.as_ref().map_or(1, |it| it.warp + 1);
             self.client.event(
                 "continued",
@@ -258,20 +270,6 @@ impl Server<'_> {
             );
         }
         Ok(json!({ "result": lines.join("\n"), "variablesReference": 0 }))
-    }
-
-    pub(super) fn source(&mut self, arguments: &Value) -> Result<Value> {
-        let reference = arguments["source"]["sourceReference"]
-            .as_u64()
-            .or(arguments["sourceReference"].as_u64());
-        let name = self
-            .handles
-            .source(reference)
-            .ok_or("there is no such source")?;
-        let lines: Vec<String> = self
-            .debuggee
-            .ask(Question::Source(name.into()), At::default())?;
-        Ok(json!({ "content": lines.join("\n") + "\n" }))
     }
 
     pub(super) fn disassemble(&mut self, arguments: &Value) -> Result<Value> {
@@ -301,7 +299,8 @@ impl Server<'_> {
     }
 
     pub(super) fn exception(&mut self) -> Result<Value> {
-        let stop = self.stop.as_ref().filter(|it| it.reason == Reason::Finding);
+        let stop = (self.stop.as_ref())
+            .filter(|it| self.debuggee.is_stopped() && it.reason == Reason::Finding);
         let text = stop
             .ok_or("the launch has not stopped at a finding")?
             .text

@@ -4,11 +4,14 @@
 //! going to a write, is typed into the editor's console in the prompt's words.
 
 mod breakpoints;
+mod dialect;
 mod inspect;
 mod output;
+mod sources;
 mod wire;
 
 use std::collections::BTreeMap;
+use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{self, Stdio};
@@ -20,8 +23,11 @@ use super::debuggee::{Debuggee, Event, exit_code};
 use super::messages::Console;
 use crate::Result;
 use crate::protocol::{At, Choice, Motion, Reason, Stop, Stride};
+use breakpoints::Owner;
+use dialect::Dialect;
 use inspect::Handles;
 use output::Output;
+use sources::Sources;
 use wire::Client;
 
 #[doc(hidden)]
@@ -57,18 +63,21 @@ struct Server<'a> {
     debuggee: Debuggee,
     client: Client,
     console: Console,
+    dialect: Dialect,
     handles: Handles,
+    sources: Sources,
     outputs: Vec<Output>,
     /// A launch request that waits for the breakpoints.
     pending: Option<Value>,
+    is_initialized: bool,
     is_configured: bool,
     has_started: bool,
-    /// What the client adds to a line's number, and to a column's.
-    shift: [i64; 2],
+    /// Whether the program has been asked to end.
+    is_terminating: bool,
     /// The latest stop.
     stop: Option<Stop>,
-    /// Which request has set each breakpoint.
-    owners: BTreeMap<u32, String>,
+    /// The breakpoints that the client knows of. Those typed into its console are not among them.
+    owners: BTreeMap<u32, Owner>,
 }
 
 /// Serves one client, until it has gone. Its program may run on after that.
@@ -81,12 +90,15 @@ pub fn serve(starter: Starter<'_>) {
         debuggee,
         client: Client::default(),
         console: Console::default(),
+        dialect: Dialect::default(),
         handles: Handles::default(),
+        sources: Sources::default(),
         outputs: Vec::new(),
         pending: None,
+        is_initialized: false,
         is_configured: false,
         has_started: false,
-        shift: [0; 2],
+        is_terminating: false,
         stop: None,
         owners: BTreeMap::new(),
     };
@@ -114,6 +126,10 @@ impl Server<'_> {
     fn handle(&mut self, event: Event) {
         match event {
             Event::Client(None) => self.client.is_gone = true,
+            // No event may come before the response to `initialize`.
+            Event::Client(Some(Err(why))) if !self.is_initialized => {
+                _ = writeln!(io::stderr(), "error: {why}")
+            }
             Event::Client(Some(Err(why))) => self.client.event(
                 "output",
                 json!({ "category": "important", "output": format!("error: {why}\n") }),
@@ -126,8 +142,13 @@ impl Server<'_> {
             Event::Stopped(stop) => {
                 self.client
                     .say(self.console.stopped(&mut self.debuggee, &stop));
-                self.stop = Some(*stop);
-                self.announce_stop();
+                if stop.launch.is_some() {
+                    self.sources.of_launch.clear();
+                }
+                if !self.console.go_on(&mut self.debuggee, &stop) {
+                    self.stop = Some(*stop);
+                    self.announce_stop();
+                }
             }
             // The client takes every step to be under way, until it hears of a stop.
             Event::Refused(why) => {
@@ -146,14 +167,20 @@ impl Server<'_> {
     fn announce_stop(&mut self) {
         let Some(stop) = &self.stop else { return };
         self.handles.forget_values();
+        let is_function = |id: &u32| self.owners.get(id) == Some(&Owner::Functions);
         let (reason, ids) = match &stop.reason {
             Reason::Entry => ("entry", None),
             Reason::Step | Reason::End => ("step", None),
             Reason::Pause => ("pause", None),
             Reason::Finding => ("exception", None),
+            Reason::Breakpoint(ids) if ids.iter().all(is_function) => {
+                ("function breakpoint", Some(ids))
+            }
             Reason::Breakpoint(ids) => ("breakpoint", Some(ids)),
             Reason::Watchpoint(ids) => ("data breakpoint", Some(ids)),
         };
+        let ids =
+            ids.map(|all| Vec::from_iter(all.iter().filter(|it| self.owners.contains_key(it))));
         let body = json!({
             "reason": reason,
             "threadId": stop.warp + 1,
@@ -174,12 +201,15 @@ impl Server<'_> {
             false => usual,
         };
         let result = match command {
-            "initialize" => {
-                self.shift = ["linesStartAt1", "columnsStartAt1"]
-                    .map(|it| -i64::from(arguments[it] == false));
-                self.client.respond(&request, Ok(capabilities()));
-                return self.client.event("initialized", Value::Null);
-            }
+            "initialize" if self.is_initialized => Err("`initialize` may be sent only once".into()),
+            "initialize" => match Dialect::of(arguments) {
+                Ok(dialect) => {
+                    (self.dialect, self.is_initialized) = (dialect, true);
+                    self.client.respond(&request, Ok(capabilities()));
+                    return self.client.event("initialized", Value::Null);
+                }
+                Err(why) => Err(why),
+            },
             "launch" if self.has_started || self.pending.is_some() => {
                 Err("this server has been given a program already".into())
             }
@@ -204,11 +234,7 @@ impl Server<'_> {
             "stepOut" => self.go(Motion::Forwards(Stride::Out), arguments),
             "stepBack" => self.go(Motion::Backwards(by_instruction(Stride::Over)), arguments),
             "reverseContinue" => self.go(Motion::Backwards(Stride::Continue), arguments),
-            "pause" => {
-                let is_running = !self.debuggee.is_stopped();
-                self.debuggee.wish(|it| it.pause = is_running);
-                Ok(Value::Null)
-            }
+            "pause" => self.pause(),
             "threads" => self.threads(),
             "stackTrace" => self.stack_trace(arguments),
             "scopes" => self.scopes(arguments),
@@ -217,16 +243,25 @@ impl Server<'_> {
             "source" => self.source(arguments),
             "disassemble" => self.disassemble(arguments),
             "exceptionInfo" => self.exception(),
+            // The program may clean up, or refuse. The client's next resort is `disconnect`.
             "terminate" => {
-                self.debuggee.kill();
+                self.cancel_launch();
+                self.is_terminating = true;
+                self.debuggee.signal(libc::SIGTERM);
                 self.client.respond(&request, Ok(Value::Null));
-                if !self.debuggee.is_running() {
+                if !self.has_started {
                     self.client.event("terminated", Value::Null);
                 }
                 return;
             }
             "disconnect" => {
-                if arguments["terminateDebuggee"] == true {
+                self.cancel_launch();
+                // Where the client does not say, the protocol leaves the choice to us.
+                let is_unwanted = self.is_terminating || arguments["restart"] == true;
+                if arguments["terminateDebuggee"]
+                    .as_bool()
+                    .unwrap_or(is_unwanted)
+                {
                     self.debuggee.kill();
                 }
                 self.client.respond(&request, Ok(Value::Null));
@@ -245,7 +280,32 @@ impl Server<'_> {
             warp: warp_of(arguments),
             frame: 0,
         };
-        self.debuggee.go(motion, at).map(|()| Value::Null)
+        if at.warp.is_none() && !arguments["threadId"].is_null() {
+            return Err("there is no such thread".into());
+        }
+        self.debuggee.go(motion, at)?;
+        self.console.motion = None;
+        self.handles.forget_values();
+        Ok(Value::Null)
+    }
+
+    fn pause(&mut self) -> Result<Value> {
+        if self.debuggee.is_detached() {
+            return Err("the program is not being debugged".into());
+        }
+        if !self.debuggee.is_stopped() {
+            self.debuggee.wish(|it| it.pause = true);
+            self.client
+                .say(["Pausing as soon as a kernel runs.".into()]);
+        }
+        Ok(Value::Null)
+    }
+
+    /// Every request gets a response, even a `launch` whose session ends before it is configured.
+    fn cancel_launch(&mut self) {
+        if let Some(request) = self.pending.take() {
+            self.client.respond(&request, Err("cancelled".into()));
+        }
     }
 
     fn start_if_ready(&mut self) {
@@ -276,7 +336,8 @@ impl Server<'_> {
             launch: number,
             ..
         } = launch;
-        let is_chosen = launch.stop_on_entry || kernel.is_some() || number.is_some();
+        let is_chosen =
+            !launch.no_debug && (launch.stop_on_entry || kernel.is_some() || number.is_some());
         self.debuggee.wish(|it| {
             it.first = is_chosen.then_some(Choice {
                 kernel,
@@ -307,6 +368,7 @@ fn capabilities() -> Value {
         "supportsStepBack": true,
         "supportsSteppingGranularity": true,
         "supportsDisassembleRequest": true,
+        "supportsDelayedStackTraceLoading": true,
         "supportsEvaluateForHovers": true,
         "supportsExceptionInfoRequest": true,
         "supportsTerminateRequest": true,

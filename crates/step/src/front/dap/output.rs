@@ -28,7 +28,7 @@ impl Output {
             category,
             file: file.try_clone()?,
             read: 0,
-            decoder: encoding_rs::UTF_8.new_decoder(),
+            decoder: encoding_rs::UTF_8.new_decoder_without_bom_handling(),
         };
         Ok((output, file))
     }
