@@ -78,21 +78,15 @@ impl Handles {
             return Ok((self.frame(arguments)?, name.into()));
         };
         let listed = self.expressions.get(&(number, name.into())).cloned();
-        Ok(match self.get(holder)? {
-            (
-                at,
-                Held::Value {
-                    expression: whole, ..
-                },
-            ) if name.starts_with('[') => (at, listed.unwrap_or(format!("({whole}){name}"))),
-            (
-                at,
-                Held::Value {
-                    expression: whole, ..
-                },
-            ) => (at, listed.unwrap_or(format!("({whole}).{name}"))),
-            (at, _) => (at, listed.unwrap_or(name.into())),
-        })
+        let (at, held) = self.get(holder)?;
+        let spelled = match held {
+            Held::Value { expression, .. } if name.starts_with('[') => {
+                format!("({expression}){name}")
+            }
+            Held::Value { expression, .. } => format!("({expression}).{name}"),
+            _ => name.into(),
+        };
+        Ok((at, listed.unwrap_or(spelled)))
     }
 }
 
