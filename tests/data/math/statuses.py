@@ -150,7 +150,8 @@ hold(
     (INVALID, batches | {"Cd": plain}),
     (INVALID, {"Ad": layout(F32, {1: i32(9)})}),
     (OK, {"options": options(relu)}),
-    *((NOT_SUPPORTED, {"options": options({7: i32(it), 8: spare}), "Cd": by_rows, "Dd": by_rows}) for it in [2, 4, 32]),
+    (OK, {"options": options(relu), "Cd": by_rows, "Dd": by_rows}),
+    *((NOT_SUPPORTED, {"options": options({7: i32(it), 8: spare}), "Cd": by_rows, "Dd": by_rows}) for it in [6, 36]),
     (OK, integers | {"options": options({3: i32(1)}, 72, I32), "alpha": i32(1), "beta": zero}),
     (NOT_SUPPORTED, integers | {"options": options({3: i32(1)} | relu, 72, I32), "alpha": i32(1), "beta": zero}),
     (NOT_SUPPORTED, dict.fromkeys(batches, layout(C32)) | {"options": options(relu, 68, C32)}),
@@ -165,7 +166,7 @@ hold(
     "cublasLtMatmulAlgoGetHeuristic",
     arguments("handle options Ad Bd Cd Dd", light, options({}), plain, plain, plain, plain)
     | arguments("preference most results count", describe("MatmulPreference", (), {}), 1, room, np.zeros(1)),
-    *each(INVALID, 0, "preference", "most"),
+    (INVALID, {"most": 0}),
 )
 hold(
     lt,

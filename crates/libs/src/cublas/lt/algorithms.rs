@@ -2,7 +2,6 @@
 
 use zerocopy::IntoBytes;
 
-use super::descriptors::PREFERENCE;
 use super::matmul::{Problem, check_types};
 use crate::cublas::operands::data_type;
 use crate::cublas::precision::Precision;
@@ -24,7 +23,6 @@ pub fn choose(args: &Args<'_>) -> Result<u64> {
         return args::write("result", after_algorithm, result[16..].as_bytes()).map(|()| 0);
     }
     wants_some(args)?;
-    PREFERENCE.check("preference", args.word("preference"))?;
     args.answer("heuristicResultsArray", result)?;
     args.answer("returnAlgoCount", 1_i32)
 }

@@ -47,7 +47,7 @@ pub const MATMUL: Sort = Sort {
     ],
 };
 #[rustfmt::skip]
-pub const PREFERENCE: Sort = Sort {
+const PREFERENCE: Sort = Sort {
     prefix: "cublasLtMatmulPreference",
     attributes: &[
         (0, 4, 0), (1, 8, 0), (3, 4, 7), (5, 4, 256), (6, 4, 256), (7, 4, 256), (8, 4, 256), (9, 4, 0), (12, 8, -1),
@@ -80,7 +80,7 @@ impl Sort {
     }
 
     /// Refuses an address that is not that of a live one, and otherwise says whether its room is ours.
-    pub fn check(&self, name: &str, address: u64) -> Result<bool> {
+    fn check(&self, name: &str, address: u64) -> Result<bool> {
         let tag: [u8; TAG] = args::read(name, address)?;
         let is_allocated = [false, true].into_iter().find(|&it| tag == self.tag(it));
         let why = || format!("`{name}` is no {}, or is destroyed", self.prefix);

@@ -65,9 +65,10 @@ impl Epilogue {
                 "cuBLASLt has no epilogue for a product of {input} that gives {output}"
             )));
         }
-        if result.is_transposed && self.has(BIAS | RELU | DRELU | GELU | DGELU) {
+        // Older manuals rule out an activation alone too, but newer ones only with a bias.
+        if result.is_transposed && self.has(BIAS) {
             return Err(Error::not_supported(
-                "cuBLASLt applies no bias and no activation to a D that is stored row by row",
+                "cuBLASLt adds no bias to a D that is stored row by row",
             ));
         }
         Ok(())
