@@ -7,6 +7,7 @@ pub mod build_output;
 pub mod callgrind;
 pub mod check;
 pub mod debugger;
+mod params;
 #[cfg(feature = "executor")]
 pub mod replay;
 pub mod routine;

@@ -14,6 +14,7 @@ mod model;
 mod narrowed;
 mod outputs;
 mod packed;
+mod padding;
 mod pinned;
 mod programs;
 mod screened;

@@ -113,3 +113,15 @@ fn uninit_trusts_what_a_skipped_launch_could_have_written_and_no_more() {
     });
     ran.success();
 }
+
+#[test]
+fn the_summary_names_work_that_lifetime_cannot_look_into() {
+    let ran = checked("lifetime,hazards").run(|| {
+        let _gpu = Gpu::new();
+        let [outer, inner] = [(); 2].map(|()| get!(|out| cuGraphCreate(out, 0)));
+        get!(|out| cuGraphAddChildGraphNode(out, outer, std::ptr::null(), 0, inner));
+    });
+    let ran = ran.success();
+    ran.assert_logged(&["not checked: `lifetime` in the work of cuGraphAddChildGraphNode"]);
+    assert!(!ran.stderr.contains("not checked: `hazards`"));
+}

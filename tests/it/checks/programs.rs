@@ -116,6 +116,12 @@ type Case = (&'static str, &'static str, bool, fn(&Rig, bool));
 
 #[rustfmt::skip]
 const CASES: &[Case] = &[
+    ("uninit", "other bytes of it were written by kernel `fill`, from tests/it/checks/programs.rs", false, |r, bug| {
+        let fresh = unwritten();
+        let _ = fill!(r, DEFAULT, fresh, 0, if bug { N / 2 } else { N } as i32);
+        found!(cuMemcpyDtoH_v2([0_u32; N].as_mut_ptr().cast(), fresh, BYTES));
+        ok!(cuMemFree_v2(fresh));
+    }),
     ("lifetime", "kernel `fill` was given x, which is freed", true, |r, bug| {
         free_if(bug, r.x);
         found!(fill!(r, r.a, r.x));
@@ -201,7 +207,7 @@ const CASES: &[Case] = &[
         found!(cuMemsetD8Async(r.x, 0, BYTES, r.b));
     }),
     // The event is recorded too early.
-    ("hazards", "the missing wait: record an event on", true, |r, bug| {
+    ("hazards", "help: record an event on", true, |r, bug| {
         if bug { r.order() }
         fill!(r, r.a, r.x);
         if !bug { r.order() }

@@ -4,11 +4,12 @@ use std::sync::{Arc, OnceLock};
 
 use gimli::UnitOffset;
 use ocannl_debug_ptx::Space;
+use ocannl_debug_sys::host::short_name;
 use ocannl_debug_trace::op::Element;
 use rustc_hash::FxHashMap;
 
 use super::dwarf::{DEPTH, Entry, Unit, integer, number};
-use crate::values::{Member, Pointee, Shape, Type, short};
+use crate::values::{Member, Pointee, Shape, Type};
 
 pub struct Types<'a> {
     unit: Unit<'a>,
@@ -132,7 +133,7 @@ impl<'a> Types<'a> {
             gimli::DW_TAG_enumeration_type => {
                 let constant = |it: &Entry<'a>| {
                     let value = integer(it.attr_value(gimli::DW_AT_const_value)?)?;
-                    Some((short(&self.unit.name(it)?), value))
+                    Some((short_name(&self.unit.name(it)?), value))
                 };
                 let constants = Vec::from_iter(self.children(offset)?.iter().filter_map(constant));
                 self.enumerators.extend_from_slice(&constants);

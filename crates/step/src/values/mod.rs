@@ -21,7 +21,7 @@ use crate::Result;
 use crate::code::Code;
 use crate::protocol::Group;
 pub use expression::Expression;
-pub use names::short;
+
 pub use types::{Member, Pointee, Shape, Type};
 
 /// One frame of one thread, at the present time.

@@ -6,7 +6,7 @@ use ocannl_debug_layer::driver::model;
 use ocannl_debug_layer::driver::model::Buffer;
 use ocannl_debug_layer::tensor::element_of;
 use ocannl_debug_ptx::{self as ptx, Base, PointerUse, Register, Space};
-use ocannl_debug_sys::host::demangle;
+use ocannl_debug_sys::host::short_name;
 use ocannl_debug_trace::op::{Element, Subject};
 
 use super::{Context, Member, Shape, Type, Value};
@@ -46,12 +46,6 @@ fn dim3(values: [u32; 3]) -> Value {
             .iter()
             .rfold(0, |bits, &it| bits << 32 | u128::from(it)),
     )
-}
-
-/// A variable's name without the function or the namespace that it is in.
-pub fn short(symbol: &str) -> String {
-    let name = demangle(symbol);
-    name.rsplit("::").next().unwrap_or(&name).into()
 }
 
 /// PTX often declares a type by its size alone.
@@ -319,7 +313,7 @@ impl<'a> Context<'_, 'a> {
                 filling(entry, bytes.end - bytes.start),
                 Space::Shared.generic(bytes.start),
             );
-            all.push((short(&variable.name), value));
+            all.push((short_name(&variable.name), value));
         }
         for (global, &address) in self
             .run
@@ -334,7 +328,7 @@ impl<'a> Context<'_, 'a> {
                 false if global.ty.bytes() > 1 => filling(type_of(global.ty), global.size),
                 false => filling(Type::untyped(global.align.min(4).into()), global.size),
             };
-            all.push((short(&global.name), Value::at(ty, address)));
+            all.push((short_name(&global.name), Value::at(ty, address)));
         }
         for (name, space) in [("$shared", Space::Shared), ("$local", Space::Local)] {
             let bytes = self.bytes_from(space.generic(0)).unwrap_or(0);

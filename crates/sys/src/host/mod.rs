@@ -15,4 +15,4 @@ mod unwind;
 
 pub use memory_file::memory_file;
 pub use stack::Stack;
-pub use symbols::{Frame, demangle};
+pub use symbols::{Frame, demangle, short_name};

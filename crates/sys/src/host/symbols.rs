@@ -162,6 +162,16 @@ pub fn demangle(symbol: &str) -> Cow<'_, str> {
     name.map_or(symbol.into(), |name| as_written(&name).into())
 }
 
+/// The same without the namespaces, the types and the function that it is declared in.
+pub fn short_name(symbol: &str) -> String {
+    // Compilers add a suffix to the variables of a function that they have copied.
+    let name = demangle(symbol.split_once("$$").map_or(symbol, |(name, _)| name));
+    // A template's arguments have scopes of their own.
+    let is_outside = |rest: &&str| rest.matches('<').count() >= rest.matches('>').count();
+    let mut tails = name.rmatch_indices("::").map(|(at, _)| &name[at + 2..]);
+    tails.find(is_outside).unwrap_or(&name).into()
+}
+
 /// Leaves out ABI tags, and the scopes that Numba puts before a function of a script or of another function.
 fn as_written(name: &str) -> String {
     let mut parts = name.split("[abi:");
@@ -176,7 +186,17 @@ fn as_written(name: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::demangle;
+    use super::{demangle, short_name};
+
+    #[test]
+    fn a_short_name_keeps_the_scopes_of_its_template_arguments_alone() {
+        // c++filt gives `scale<float>(float*)::tile`, `ns::table<ns::Tag>` and `(anonymous namespace)::step()`.
+        assert_eq!(short_name("_ZZ5scaleIfEvPT_E4tile"), "tile");
+        assert_eq!(short_name("_ZZ5scaleIfEvPT_E4tile$$2"), "tile");
+        assert_eq!(short_name("_ZN2ns5tableINS_3TagEEE"), "table<ns::Tag>");
+        assert_eq!(short_name("_ZN12_GLOBAL__N_14stepEv"), "step");
+        assert_eq!(short_name("plain"), "plain");
+    }
 
     #[test]
     fn kernel_names_read_as_in_their_source() {

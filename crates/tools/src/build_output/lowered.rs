@@ -10,6 +10,8 @@ use ocannl_debug_ptx::math::{self, Function, Operation};
 use ocannl_debug_ptx::{Input, Kernel, Listing, Module, Program, Reg, Type};
 use ocannl_debug_sys::host::demangle;
 
+use crate::params;
+
 pub(super) fn of(module: &Arc<Module>, source: &Source) -> String {
     let mut text = String::from(
         "// The operations that the CPU backend runs while it is observed, each with its PTX line.\n\
@@ -162,17 +164,10 @@ impl Printer<'_> {
             (_, Some(bits @ ..=0xffff)) => bits.to_string(),
             (_, Some(bits)) => format!("{bits:#x}"),
             (Some(Input::Special(name)), _) => name.to_owned(),
-            (Some(Input::Param { offset, .. }), _) => {
-                let params = &self.kernel.params;
-                let index = params
-                    .iter()
-                    .rposition(|param| param.offset <= offset)
-                    .unwrap_or_default();
-                match params.get(index).map_or(0, |param| offset - param.offset) {
-                    0 => format!("arg{index}"),
-                    inside => format!("arg{index}@{inside}"),
-                }
-            }
+            (Some(Input::Param { offset, .. }), _) => match params::locate(self.kernel, offset) {
+                (index, 0) => format!("arg{index}"),
+                (index, inside) => format!("arg{index}@{inside}"),
+            },
             _ => format!("r{}", reg.index()),
         }
     }

@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 use std::path::Path;
 
 use ocannl_debug_layer::source::{File, Fingerprint, Program};
-use ocannl_debug_sys::host::demangle;
+use ocannl_debug_sys::host::short_name;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 const MAX_LENGTH: usize = 80;
@@ -53,11 +53,9 @@ impl Stems {
             return Some(stem.clone());
         }
         let mut kernels = kernels_in_ptx(ptx.unwrap_or_default());
-        let first = kernels.next().map(|symbol| demangle(symbol).to_string());
+        let first = kernels.next().map(short_name);
         // Of `solver::step<float>(float*)`, `step`.
-        let first = first
-            .as_deref()
-            .and_then(|name| name.split(['<', '(']).next()?.rsplit([':', ' ']).next());
+        let first = first.as_deref().and_then(|name| name.split('<').next());
         let file = source.map(file_stem);
         Some(self.take(if kernels.next().is_some() {
             file.or(first)
@@ -75,14 +73,10 @@ impl Stems {
             }
         };
         let wanted = wanted
+            .map(|wanted| wanted.trim_start_matches('-'))
             .filter(|wanted| !wanted.is_empty())
             .unwrap_or("module");
-        let wanted: String = wanted
-            .trim_start_matches('-')
-            .chars()
-            .map(plain)
-            .take(MAX_LENGTH)
-            .collect();
+        let wanted: String = wanted.chars().map(plain).take(MAX_LENGTH).collect();
         numbered(&wanted)
             .find(|stem| self.taken.insert(stem.clone()))
             .unwrap_or_default()
@@ -131,11 +125,13 @@ mod tests {
         );
         assert_eq!(stem(".entry step(").unwrap(), "step-2");
         assert_eq!(stem(".entry step("), None);
+        assert_eq!(stem(".entry _ZN12_GLOBAL__N_14fillEv(").unwrap(), "fill");
+        assert_eq!(stem(".entry --(").unwrap(), "module");
         assert_eq!(stem(".entry ../../x(").unwrap(), "______x");
         assert_eq!(
             stem(&format!(".entry {}(", "k".repeat(999))).unwrap().len(),
             MAX_LENGTH
         );
-        assert_eq!(stem("not PTX").unwrap(), "module");
+        assert_eq!(stem("not PTX").unwrap(), "module-2");
     }
 }

@@ -34,7 +34,46 @@ pub fn install(setup: &mut Setup) {
     let is_asked = |check: &Check| settings.anywhere(|it| check.is_in(&it.checks));
     let asked: Vec<_> = ON_CPU_ONLY.into_iter().filter(is_asked).collect();
     setup.observe_calls(coverage.clone());
+    let checks = Vec::from_iter(
+        [Check::Lifetime, Check::Hazards]
+            .into_iter()
+            .filter(is_asked),
+    );
+    if !checks.is_empty() {
+        setup.observe_calls(Arc::new(UnseenWork { checks, on_cpu }));
+    }
     setup.at_exit(move || coverage.note_gaps(&asked, on_cpu()));
+}
+
+/// Tells the summary of calls whose work is not decoded, so that `lifetime` and `hazards` cannot look into it.
+struct UnseenWork {
+    checks: Vec<Check>,
+    on_cpu: fn() -> bool,
+}
+
+fn adds_unseen_node(name: &str) -> bool {
+    name.starts_with("cuGraphAddNode") || name == "cuGraphAddChildGraphNode"
+}
+
+impl CallObserver for UnseenWork {
+    fn wants(&self, call: &Call<'_>) -> bool {
+        let name = call.function.name();
+        matches!(
+            call.op,
+            Op::Plain | Op::Stream { .. } | Op::Graph { .. } | Op::AddNode { .. }
+        ) && (adds_unseen_node(name) || name.starts_with("cuMemcpy") && name.contains("Batch"))
+    }
+
+    fn observe(&self, call: &Call<'_>, proceed: Proceed<'_>) {
+        if proceed().status.is_success() && self.wants(call) {
+            // On `cpu`, `hazards` watches a graph's nodes as they run.
+            let is_watched = adds_unseen_node(call.function.name()) && (self.on_cpu)();
+            for check in (self.checks.iter()).filter(|&&it| !(it == Check::Hazards && is_watched)) {
+                let what = format!("`{check}` in the work of {}", call.name);
+                not_checked(what, "we do not read which memory it uses");
+            }
+        }
+    }
 }
 
 struct Coverage {

@@ -22,11 +22,12 @@ mod coverage;
 mod declarations;
 mod ends;
 mod findings;
+mod marks;
 pub mod pools;
 pub mod preview;
 mod samples;
 pub(crate) mod scope;
-mod shadow;
+
 mod tally;
 
 use std::sync::{Arc, OnceLock};

@@ -16,7 +16,7 @@ use ocannl_debug_ptx::{
 };
 
 use super::findings::words::{self, Who};
-use super::shadow::Marks;
+use super::marks::Marks;
 use super::tally::Tally;
 use super::{Draft, Setup, scope};
 

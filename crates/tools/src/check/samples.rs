@@ -9,6 +9,8 @@ use ocannl_debug_ptx::{AccessKind, Sampler};
 use ocannl_debug_trace::op::KernelId;
 use rustc_hash::FxHashMap;
 
+use crate::params;
+
 /// How many kernels and launches are kept ready.
 const CACHED: usize = 256;
 
@@ -68,10 +70,9 @@ impl Samples {
             .buffers
             .holding(buffer.start.wrapping_sub(1))
             .copied();
-        let is_inside =
-            |word: &[u8; 8]| (buffer.start + 1..buffer.end()).contains(&u64::from_le_bytes(*word));
+        let is_inside = |(_, word)| (buffer.start + 1..buffer.end()).contains(&word);
         match before
-            .filter(|_| doer.launch().is_some() && !doer.params.as_chunks().0.iter().any(is_inside))
+            .filter(|_| doer.launch().is_some() && !params::words(&doer.params).any(is_inside))
         {
             Some(before) if self.within(doer, buffer).is_empty() => {
                 match self.within(doer, &before).is_empty() {

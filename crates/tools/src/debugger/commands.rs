@@ -98,12 +98,7 @@ fn launch() -> Reply {
 }
 
 fn write_place(text: &mut String, place: &KernelPlace) -> std::fmt::Result {
-    let ([tx, ty, tz], [bx, by, bz]) = (place.thread, place.block);
-    write!(
-        text,
-        "\nthread ({tx},{ty},{tz}) of block ({bx},{by},{bz}), at {}",
-        place.location
-    )?;
+    write!(text, "\n{}, at {}", place.who, place.location)?;
     place
         .source
         .iter()

@@ -21,6 +21,7 @@ use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashSet;
 
 use super::{link, tracer};
+use crate::check::words::Who;
 
 /// Where inside a kernel a finding was made.
 #[derive(Clone, Debug)]
@@ -29,10 +30,8 @@ pub struct KernelPlace {
     pub location: ptx::Location,
     /// The text of its line.
     pub source: Option<String>,
-    /// The block.
-    pub block: [u32; 3],
-    /// The thread in that block.
-    pub thread: [u32; 3],
+    /// The thread that ran it.
+    pub who: Who,
 }
 
 /// A launch, as the commands show it.

@@ -2,7 +2,7 @@
 
 use ocannl_debug_layer::driver::model::Buffer;
 use ocannl_debug_layer::driver::{self, model};
-use ocannl_debug_layer::tensor::{self, Element, Layout, Tensor};
+use ocannl_debug_layer::tensor::{self, Element, Layout, Tensor, element_of};
 use ocannl_debug_trace::op::{Arg, BufferId, Place, Subject};
 
 use super::commands::{Reply, buffer_of, split_word};
@@ -94,7 +94,7 @@ fn inferred_element(id: BufferId) -> Option<Element> {
         .args?
         .iter()
         .position(|arg| buffer_of(arg) == Some(id))?;
-    ocannl_debug_layer::tensor::element_of(kernel.usage()?.of_param(index).next()?.element?)
+    element_of(kernel.usage()?.of_param(index).next()?.element?)
 }
 
 fn read(address: u64, bytes: u64) -> Reply<Vec<u8>> {

@@ -6,11 +6,13 @@ use std::time::Duration;
 use ocannl_debug_layer::driver::{Call, model};
 use ocannl_debug_layer::execution::Stopwatch;
 use ocannl_debug_layer::settings;
+use ocannl_debug_layer::tensor::element_of;
 use ocannl_debug_ptx::{self as ptx, Certainty, Program, Usage};
 use ocannl_debug_trace::op::{Element, Layout};
 use parking_lot::Mutex;
 
 use super::compare::Typing;
+use crate::params;
 
 /// What the executor may use of this machine.
 #[derive(Clone, Copy)]
@@ -109,19 +111,16 @@ impl<'a> Job<'a> {
 
     /// Every aligned word of the parameters.
     pub fn pointers(&self) -> impl Iterator<Item = Pointer> {
-        let params = &self.kernel().params;
-        let words = (0..).step_by(8).zip(self.launch.params.as_chunks().0);
-        words.filter_map(move |(offset, word)| {
-            let argument = params.iter().rposition(|param| param.offset <= offset)?;
-            let used = self.usage.at(offset);
-            Some(Pointer {
+        let (kernel, usage) = (self.kernel(), self.usage);
+        params::words(self.launch.params).map(move |(at, address)| {
+            let ((argument, offset), used) = (params::locate(kernel, at), usage.at(at));
+            Pointer {
                 argument,
-                offset: offset - params[argument].offset,
-                address: u64::from_le_bytes(*word),
-                element: used
-                    .and_then(|used| ocannl_debug_layer::tensor::element_of(used.element?)),
+                offset,
+                address,
+                element: used.and_then(|used| element_of(used.element?)),
                 may_write: used.is_some_and(|used| used.writes != Certainty::Never),
-            })
+            }
         })
     }
 
@@ -160,7 +159,7 @@ impl<'a> Job<'a> {
         let declared = declared_layout(allocation.start);
         let of_variable = self
             .variable_at(allocation.start)
-            .map(|it| (0, ocannl_debug_layer::tensor::element_of(it.ty)));
+            .map(|it| (0, element_of(it.ty)));
         let of_pointers = (self
             .pointers()
             .filter(|it| allocation.contains(&it.address)))

@@ -20,8 +20,7 @@ use super::job::{self, Job, Limits};
 use super::mirror::{Mirror, Touched};
 use super::original::OriginalMemory;
 use super::selection::Selection;
-use crate::check::scope;
-use crate::check::{Draft, Severity, words};
+use crate::check::{Draft, Severity, scope, words};
 
 const CHECK: &str = "shadow";
 

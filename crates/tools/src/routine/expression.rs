@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use ocannl_debug_layer::tensor::element_of;
 use ocannl_debug_ptx::math::{Comparison, Flags, Function, Operation};
 use ocannl_debug_ptx::{Input, InstructionId, Kernel, Listing, Type};
 use ocannl_debug_trace::op::Element;
@@ -10,6 +11,7 @@ use rustc_hash::FxHashMap;
 use super::history::{Derivation, Node, Value};
 use super::pattern::{Form, Pattern};
 use super::places::Places;
+use crate::params;
 
 /// The parts of an opcode that say little about its result.
 const UNSPOKEN: &[&str] = &[
@@ -27,7 +29,7 @@ pub struct Writer<'a> {
 /// How to read bits of the type `ty` that are used as a `wanted`. PTX often moves numbers as bare
 /// bits, or as unsigned ones, so only a float type speaks for itself.
 pub fn reading(ty: Type, wanted: Option<Element>) -> Element {
-    let own = ocannl_debug_layer::tensor::element_of(ty);
+    let own = element_of(ty);
     let fits = |wanted: &Element| {
         wanted.size() == ty.bytes() as usize
             || (wanted.is_float() && wanted.size() < ty.bytes() as usize)
@@ -146,7 +148,7 @@ impl<'a> Writer<'a> {
     ) {
         let is_select = function.operation == Operation::Select;
         let write_operand = |this: &mut Self, out: &mut Pattern, index: usize, is_operand: bool| {
-            let own = ocannl_debug_layer::tensor::element_of(function.operand_type(index));
+            let own = element_of(function.operand_type(index));
             let is_passed_on =
                 is_select || matches!(function.operation, Operation::Pack | Operation::Extract(_));
             let wanted = if is_passed_on { own.or(at.wanted) } else { own };
@@ -183,10 +185,7 @@ impl<'a> Writer<'a> {
                 )
             }
             Operation::Convert if function.ty != function.from => {
-                out.push(
-                    ocannl_debug_layer::tensor::element_of(function.ty)
-                        .map_or(function.ty.name(), Element::name),
-                );
+                out.push(element_of(function.ty).map_or(function.ty.name(), Element::name));
             }
             _ => out.push(self.mnemonic(instruction)),
         }
@@ -199,16 +198,10 @@ impl<'a> Writer<'a> {
 
     /// `arg2`, or for a struct's field its offset too: `arg2@8`.
     fn write_parameter(&self, out: &mut Pattern, offset: u32) {
-        let params = &self.kernel.params;
-        let index = params
-            .partition_point(|param| param.offset <= offset)
-            .saturating_sub(1);
+        let (index, inside) = params::locate(self.kernel, offset);
         _ = write!(out.text, "arg{index}");
-        if let Some(param) = params
-            .get(index)
-            .filter(|param| param.size > param.ty.bytes())
-        {
-            _ = write!(out.text, "@{}", offset - param.offset);
+        if (self.kernel.params.get(index)).is_some_and(|it| it.size > it.ty.bytes()) {
+            _ = write!(out.text, "@{inside}");
         }
     }
 }

@@ -5,11 +5,12 @@ use std::ops::Range;
 
 use ocannl_debug_layer::driver::model;
 use ocannl_debug_layer::driver::model::Buffer;
-use ocannl_debug_layer::tensor::Tensor;
+use ocannl_debug_layer::tensor::{Tensor, element_of};
 use ocannl_debug_ptx::{Certainty, Usage};
 use ocannl_debug_trace::op::{Element, Layout, Size, Subject};
 
 use super::pattern::is_likely_float;
+use crate::params;
 
 /// Of a larger buffer, only this much is copied and summarized.
 const MAX_SUMMARIZED: u64 = 1 << 30;
@@ -35,21 +36,14 @@ impl Given {
     /// Adds the buffers that the aligned words of `params` point into, each once.
     pub fn add(all: &mut Vec<Self>, params: &[u8], usage: Option<&Usage>) {
         let model = model();
-        let words = Vec::from_iter(
-            params
-                .as_chunks()
-                .0
-                .iter()
-                .map(|&it| u64::from_le_bytes(it)),
-        );
-        for (offset, &word) in (0..).step_by(8).zip(&words) {
+        let words = Vec::from_iter(params::words(params).map(|(_, word)| word));
+        for (offset, word) in params::words(params) {
             let Some(&buffer) = model.buffers.holding(word) else {
                 continue;
             };
             let piece = model.buffers.inferred_part(word, &words);
             let pointer = usage.and_then(|usage| usage.at(offset));
-            let element = pointer
-                .and_then(|pointer| ocannl_debug_layer::tensor::element_of(pointer.element?));
+            let element = pointer.and_then(|pointer| element_of(pointer.element?));
             let width = pointer.and_then(|pointer| pointer.width);
             let may_be_written =
                 usage.is_none() || pointer.is_some_and(|it| it.writes != Certainty::Never);

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use ocannl_debug_core::logging::Escaped;
 use ocannl_debug_layer::driver::model;
 use ocannl_debug_ptx::{LaneValues, Listing, Program, Space};
-use ocannl_debug_sys::host::demangle;
+use ocannl_debug_sys::host::short_name;
 use ocannl_debug_trace::op::{Element, Layout, Subject};
 
 use super::given::Given;
@@ -27,10 +27,8 @@ pub struct Places {
     shared: BTreeMap<u64, Region>,
 }
 
-/// A variable's name without the function or namespace that it is in.
 fn variable(symbol: &str, start: u64, size: u64) -> (u64, Region) {
-    let name = demangle(symbol);
-    let name = Escaped(name.rsplit("::").next().unwrap_or(&name)).to_string();
+    let name = Escaped(&short_name(symbol)).to_string();
     (
         start,
         Region {

@@ -4,6 +4,7 @@
 use ocannl_debug_core::logging::Escaped;
 use ocannl_debug_layer::execution::Execution;
 use ocannl_debug_layer::source::shown_name;
+use ocannl_debug_layer::tensor::element_of;
 use ocannl_debug_ptx::{self as ptx, Input, InstructionId, LaneValues, Site, Space, Type};
 use rustc_hash::FxHashMap;
 
@@ -122,10 +123,7 @@ impl<'a> StoreWriter<'a> {
         out.narrow(source.map_or(1 << lane, |(lanes, _)| lanes));
         let source = source.map(|(_, node)| node);
         let element = known.unwrap_or_else(|| {
-            expression::reading(
-                ty,
-                source.and_then(|node| ocannl_debug_layer::tensor::element_of(node.ty)),
-            )
+            expression::reading(ty, source.and_then(|node| element_of(node.ty)))
         });
         let (old, new) = &store.old_and_new[index];
         for (label, values) in [(" = ", new), (" (was ", old)] {

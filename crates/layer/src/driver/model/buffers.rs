@@ -135,6 +135,17 @@ impl Table {
     }
 }
 
+/// Whose a stretch of addresses is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Owner {
+    /// A live part's.
+    Part,
+    /// That of something with no parts there: an allocation, a module's variable or a kernel's heap.
+    Whole,
+    /// It is in a pool or in a part that has ended, and in no live part.
+    Nobody,
+}
+
 /// The allocations, and the parts within them. Where a part is, that is the buffer.
 #[derive(Default)]
 pub struct Buffers {
@@ -212,14 +223,16 @@ impl Buffers {
         (whole.into_iter().chain(self.pool_at(address))).any(|it| it.start == address)
     }
 
-    /// The longest stretch around `address` that has one owner, and that owner: a live part, or an allocation.
-    /// In a pool and outside its live parts there is none.
-    pub fn stretch_at(&self, address: u64) -> (Range<u64>, Option<Buffer>) {
+    /// The longest stretch around `address` that has one owner, and that owner.
+    pub fn stretch_at(&self, address: u64) -> (Range<u64>, Owner) {
         let Parts {
             declared, pools, ..
         } = &self.parts;
         if let Some(part) = declared.holding(address) {
-            return (part.range(), Some(*part).filter(|it| it.freed_at.is_none()));
+            return (
+                part.range(),
+                part.freed_at.map_or(Owner::Part, |_| Owner::Nobody),
+            );
         }
         let (whole, pool) = (self.allocation(address).copied(), self.pool_at(address));
         let between = declared.below(address).map_or(0, Buffer::end)
@@ -229,10 +242,8 @@ impl Buffers {
             whole.map_or(0..u64::MAX, |it| it.range()),
         ];
         let narrow = |a: Range<u64>, b: Range<u64>| a.start.max(b.start)..a.end.min(b.end);
-        (
-            limits.into_iter().fold(between, narrow),
-            whole.filter(|_| pool.is_none()),
-        )
+        let owner = whole.and(pool).map_or(Owner::Whole, |_| Owner::Nobody);
+        (limits.into_iter().fold(between, narrow), owner)
     }
 
     /// For a launch with these `pointers`, the piece of a large allocation that `address` seems to mean, if the

@@ -20,7 +20,7 @@ use ocannl_debug_trace::op::{
 use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub use buffers::{Buffer, Buffers};
+pub use buffers::{Buffer, Buffers, Owner};
 pub use code::{Kernel, Module, Parameter};
 pub use parts::Ranges;
 

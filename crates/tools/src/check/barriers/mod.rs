@@ -18,10 +18,9 @@ use ocannl_debug_ptx::{
 use rustc_hash::FxHashMap;
 
 use super::findings::words::{self, Who};
-use super::shadow::Marks;
+use super::marks::Marks;
 use super::tally::Tally;
-use super::{Draft, Setup, Severity};
-use crate::check::scope;
+use super::{Draft, Setup, Severity, scope};
 use skips::Skips;
 
 const CHECK: &str = "barriers";
@@ -38,10 +37,7 @@ impl ExecutionObserver for Deadlocks {
         if let Some(fault) = outcome.fault.as_ref().filter(|fault| {
             fault.kind == FaultKind::Deadlock && !scope::covers(Check::Barriers, run)
         }) {
-            let who = Who {
-                block: fault.block,
-                thread: fault.thread,
-            };
+            let who = Who::of_fault(fault);
             let draft = deadlock(run)
                 .note(format!("{who} waits here"))
                 .help("`checks=barriers` shows where the others wait");
@@ -264,8 +260,8 @@ impl KernelObserver for BarriersObserver<'_> {
         let help =
             in_warp.map(|_| "a warp operation waits for every live lane that its mask names");
         let who = Who::first(self.run, blamed.site);
-        help.into_iter()
-            .fold(draft, Draft::help)
+        draft
+            .maybe_help(help)
             .in_kernel(self.run, &blamed.location, who)
             .report();
     }

@@ -8,15 +8,11 @@ use ocannl_debug_ptx::{BadAccess, FaultKind, Location, Outcome, Space};
 
 use super::CHECK;
 use super::extent::{Extent, is_host};
-use crate::check::Draft;
-use crate::check::findings::words::{self, Who, counted};
-use crate::check::scope;
+use crate::check::findings::words::{self, TO_DEVICE, Who, counted};
+use crate::check::{Draft, scope};
 
 /// A lower address is a null pointer, perhaps with an index added.
 pub const NEAR_NULL: u64 = 1 << 24;
-
-pub const TO_DEVICE: &str =
-    "copy the data to a buffer on the device, or use pinned or managed memory";
 
 const OVERFLOW: &str = "that far is typical of a 32-bit index that overflowed or went below zero; \
     `checks=overflow` finds a product that does";
@@ -28,10 +24,7 @@ impl ExecutionObserver for Faults {
     fn ended(&self, run: &Execution<'_>, outcome: &Outcome) {
         let Some(fault) = &outcome.fault else { return };
         if !(scope::covers(Check::Bounds, run) && bad_access(&fault.kind).is_some()) {
-            let who = Who {
-                block: fault.block,
-                thread: fault.thread,
-            };
+            let who = Who::of_fault(fault);
             report(
                 run,
                 &fault.kind,
@@ -195,8 +188,7 @@ pub fn overrun(run: &Execution<'_>, access: &BadAccess, extent: Option<Extent>, 
         verb,
         format!("kernel `{}` {verb} {what}", run.name()),
     );
-    help.into_iter()
-        .fold(describe(draft, access, extent, by), Draft::help)
+    describe(draft, access, extent, by).maybe_help(help)
 }
 
 /// For an access to a pool that has no parts.

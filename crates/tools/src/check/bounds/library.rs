@@ -13,8 +13,8 @@ use ocannl_debug_trace::op::{Matrix, Op, Operand, Place};
 
 use super::CHECK;
 use super::extent::{FARTHEST, is_host};
-use super::faults::{NEAR_NULL, TO_DEVICE};
-use crate::check::findings::words::{self, counted};
+use super::faults::NEAR_NULL;
+use crate::check::findings::words::{self, TO_DEVICE, counted};
 use crate::check::{Draft, not_checked, scope};
 
 /// One matrix, in words and in numbers.
@@ -67,7 +67,7 @@ impl Overrun<'_> {
         };
         let draft = Draft::new(CHECK, verb, format!("{function} {verb} {what}"));
         let draft = draft.note(note).notes(buffer.as_ref().map(words::history));
-        help.into_iter().fold(draft, Draft::help)
+        draft.maybe_help(help)
     }
 }
 

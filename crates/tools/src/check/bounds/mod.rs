@@ -24,10 +24,9 @@ use ocannl_debug_ptx::{
 pub use faults::Faults;
 pub use library::LibraryFaults;
 
-use super::Setup;
 use super::findings::words::Who;
 use super::tally::Tally;
-use crate::check::scope;
+use super::{Setup, scope};
 use extent::{Extent, only};
 use faults::{overrun, report};
 

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use ocannl_debug_core::config::Check;
 use ocannl_debug_layer::driver::model;
-use ocannl_debug_layer::driver::model::Buffer;
+use ocannl_debug_layer::driver::model::{Buffer, Owner};
 use ocannl_debug_layer::execution::{Execution, ExecutionObserver};
 use ocannl_debug_ptx::{
     Access, AccessKind, BadAccess, Footprint, InstructionId, KernelObserver, Listing, Outcome,
@@ -64,24 +64,6 @@ struct Seen {
     strays: [Option<Strays>; 2],
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Owner {
-    Part,
-    /// A buffer, a module's variable or a kernel's heap.
-    Whole,
-    /// It is in a pool, and in no live part.
-    Nobody,
-}
-
-fn stretch_at(address: u64) -> (Range<u64>, Owner) {
-    let buffers = &model().buffers;
-    match buffers.stretch_at(address) {
-        (range, Some(it)) if it.part_of.is_some() => (range, Owner::Part),
-        (range, None) if buffers.allocation(address).is_some() => (range, Owner::Nobody),
-        (range, _) => (range, Owner::Whole),
-    }
-}
-
 struct Strays {
     count: u64,
     who: Who,
@@ -128,7 +110,7 @@ impl KernelObserver for PartsObserver<'_> {
     fn accepts(&self, footprint: &Footprint) -> bool {
         const WIDEST: u64 = 32;
         let is_owned = |mut bytes: Range<u64>| loop {
-            let (stretch, owner) = stretch_at(bytes.start);
+            let (stretch, owner) = model().buffers.stretch_at(bytes.start);
             if owner == Owner::Nobody || stretch.end >= bytes.end || stretch.end % WIDEST != 0 {
                 return owner != Owner::Nobody && stretch.end >= bytes.end;
             }
@@ -166,7 +148,7 @@ impl KernelObserver for PartsObserver<'_> {
                 continue;
             }
             if !seen.last.0.contains(&address) {
-                seen.last = stretch_at(address);
+                seen.last = model().buffers.stretch_at(address);
             }
             let (stretch, owner) = &seen.last;
             let is_certain = match (&seen.own, owner) {

@@ -52,7 +52,7 @@ pub struct Draft {
 }
 
 impl Draft {
-    /// An error. Those of one `check` and `kind` at one place are counted as one.
+    /// An error. Those of one `check`, `kind` and severity at one place are counted as one.
     pub fn new(check: &'static str, kind: impl Into<String>, message: String) -> Self {
         let thread = std::thread::current().id();
         Self {
@@ -109,6 +109,11 @@ impl Draft {
     pub fn help(mut self, advice: impl std::fmt::Display) -> Self {
         self.closing.push(format!("help: {advice}"));
         self
+    }
+
+    /// Adds advice, if there is any.
+    pub fn maybe_help(self, advice: Option<impl std::fmt::Display>) -> Self {
+        advice.into_iter().fold(self, Self::help)
     }
 
     /// Places it at a line of the program.
@@ -218,8 +223,7 @@ impl Draft {
         self.place = Some(KernelPlace {
             location: location.clone(),
             source: self.finding.source.clone(),
-            block: who.block,
-            thread: who.thread,
+            who,
         });
         self = self.launched(run);
         if location.source.is_none() {
@@ -249,8 +253,7 @@ impl Draft {
             .place
             .as_ref()
             .filter(|_| !ledger::is_suppressed(self))?;
-        let (block, thread) = (place.block, place.thread);
-        let sides = [(place.location.ptx_line, Who { block, thread })].into_iter();
+        let sides = [(place.location.ptx_line, place.who)].into_iter();
         let side = |(ptx_line, Who { block, thread })| Side {
             block,
             thread,

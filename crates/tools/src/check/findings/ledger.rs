@@ -40,15 +40,21 @@ pub(super) struct Ledger {
     standing_errors: usize,
     /// How many warnings and how many errors there have been.
     shown: [usize; 2],
-    /// Whose books these are, and where they go.
+    /// The process that these findings are of, and the directory for their files.
     opened: Option<(Process, Option<&'static RunDir>)>,
 }
 
 /// How many warnings the console shows, and how many errors.
 const SHOWN: usize = 100;
 
-/// The check, the kind of finding, the kernel and the line.
-type Place = (&'static str, String, Option<String>, Option<String>);
+/// The check, the kind of finding, its severity, the kernel and the line.
+type Place = (
+    &'static str,
+    String,
+    Severity,
+    Option<String>,
+    Option<String>,
+);
 
 pub(super) struct Occurrences {
     /// The first occurrence, with the count of all.
@@ -76,7 +82,7 @@ fn ledger() -> MutexGuard<'static, Ledger> {
     ledger
 }
 
-/// Starts the books. With checks, `findings.jsonl` goes into `directory`, even if it stays empty.
+/// Starts collecting findings. With checks, `findings.jsonl` goes into `directory`, even if it stays empty.
 pub fn open(settings: &Settings, directory: Option<&'static RunDir>) {
     let mut ledger = ledger();
     let mut asked = settings.checks.clone();
@@ -105,7 +111,13 @@ pub(super) fn enter(draft: Draft) {
     if let Some((_, Some(directory))) = ledger.opened {
         outputs::save_generated(directory, &mut finding);
     }
-    let key = (finding.check, kind, finding.kernel.clone(), finding.place());
+    let key = (
+        finding.check,
+        kind,
+        finding.severity,
+        finding.kernel.clone(),
+        finding.place(),
+    );
     let next = ledger.entries.len();
     let index = *ledger.places.entry(key).or_insert(next);
     if index == next {
@@ -142,7 +154,8 @@ pub(super) fn enter(draft: Draft) {
     drop(ledger);
     logging::record(level(severity), &finding);
     if number <= SHOWN {
-        logging::report_unrecorded(level(severity), &finding.shortened(&finding.to_string()));
+        let text = finding.shortened(&finding.to_string());
+        logging::report_unrecorded(level(severity), &outputs::from_here(&text));
     }
     if number == SHOWN + 1 {
         let text =

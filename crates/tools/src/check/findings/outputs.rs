@@ -1,4 +1,4 @@
-//! The files of findings. `findings.jsonl` gets a line at each new finding, so that a killed run keeps
+//! Where findings are written. `findings.jsonl` gets a line at each new finding, so that a killed run keeps
 //! it, and the counts are brought up to date at exit.
 
 use std::fs::File;
@@ -76,6 +76,19 @@ pub fn save_generated(directory: &RunDir, finding: &mut Finding) {
             .and_then(|here| path.strip_prefix(here).ok());
         *file = relative.unwrap_or(&path).display().to_string();
     }
+}
+
+/// `text` for the console, with the paths that lie in the working directory relative to it, as a call site's are.
+pub fn from_here(text: &str) -> String {
+    let Ok(here) = std::env::current_dir() else {
+        return text.into();
+    };
+    let prefix = format!(" {}/", here.display());
+    let shorten = |line: &str| match line.starts_with("  |") {
+        true => line.to_owned(),
+        false => line.replace(&prefix, " "),
+    };
+    text.split_inclusive('\n').map(shorten).collect()
 }
 
 fn line(finding: &Finding) -> io::Result<Vec<u8>> {

@@ -8,6 +8,7 @@ use ocannl_debug_core::logging::Level;
 
 use super::Severity;
 use super::ledger::{Ledger, level};
+use super::outputs::from_here;
 use super::words::{counted, first_few};
 
 /// How many findings are listed, and how many things that were not checked.
@@ -62,7 +63,8 @@ pub fn of(ledger: &Ledger, launches: u64) -> Option<(Level, String)> {
             true => String::new(),
             false => format!(" (in {})", first_few(3, finding.tests.iter().cloned())),
         };
-        format!("{} × {}{tests}", finding.count, finding.in_brief())
+        let brief = from_here(&finding.in_brief());
+        format!("{} × {brief}{tests}", finding.count)
     });
     list(&mut text, findings);
     let taken = ledger.entries.len() as u64 - errors - warnings;

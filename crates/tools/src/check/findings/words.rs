@@ -9,13 +9,18 @@ use ocannl_debug_layer::execution::{Execution, MatrixUse};
 use ocannl_debug_layer::source::shown_name;
 use ocannl_debug_layer::work::Cause;
 use ocannl_debug_ptx::{
-    Heap, HeapBlock, HeapCall, Listing, Location, Position, SharedVariable, Site, Space, Waiting,
+    Fault, Heap, HeapBlock, HeapCall, Listing, Location, Position, SharedVariable, Site, Space,
+    Waiting,
 };
-use ocannl_debug_sys::host::demangle;
+use ocannl_debug_sys::host::{demangle, short_name};
 use ocannl_debug_trace::op::{BufferId, Op, StreamId, Subject};
 pub use ocannl_debug_trace::words::counted;
 
 use super::draft::text_at;
+
+/// The advice for a pointer to ordinary host memory.
+pub const TO_DEVICE: &str =
+    "copy the data to a buffer on the device, or use pinned or managed memory";
 
 /// A thread of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +39,11 @@ impl Who {
             block: site.block.coordinates,
             thread,
         }
+    }
+
+    /// The thread that a fault names.
+    pub fn of_fault(&Fault { block, thread, .. }: &Fault) -> Self {
+        Self { block, thread }
     }
 
     /// The first lane of a site.
@@ -121,6 +131,18 @@ pub fn heap_history(block: &HeapBlock) -> String {
         ),
         None => format!("the block has {size}, allocated at {allocated}"),
     }
+}
+
+/// Says which of a kernel's arguments something is in, by the name that logs and debuggers give it.
+pub fn in_argument(index: usize) -> String {
+    let number = index + 1;
+    let suffix = match (number % 10, number % 100 / 10) {
+        (1..=3, 1) | (0 | 4.., _) => "th",
+        (1, _) => "st",
+        (2, _) => "nd",
+        (3, _) => "rd",
+    };
+    format!("it is in the {number}{suffix} argument, arg{index}")
 }
 
 /// A library's parameter, such as `A`, or `A[3]` in a batch.
@@ -226,9 +248,7 @@ impl Target {
 
 /// A variable by its name in the source, without the function that declares it.
 pub fn variable(symbol: &str) -> String {
-    // Compilers add a suffix to the variables of a function that they have copied.
-    let name = demangle(symbol.split_once("$$").map_or(symbol, |(name, _)| name));
-    format!("`{}`", name.rsplit("::").next().unwrap_or(&name))
+    format!("`{}`", short_name(symbol))
 }
 
 /// ``shared `tile` ``

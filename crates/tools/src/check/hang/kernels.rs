@@ -14,8 +14,7 @@ use super::loops::{Loops, Trap};
 use super::{CHECK, HELP, Hang};
 use crate::check::findings::is_suppressed;
 use crate::check::findings::words::{self, Who};
-use crate::check::scope;
-use crate::check::{Draft, Severity};
+use crate::check::{Draft, Severity, scope};
 
 /// A kernel is stopped once it has been stuck for half of the timeout, and at least for this long.
 const SHORTEST_GRACE: Duration = Duration::from_secs(1);

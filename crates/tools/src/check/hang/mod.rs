@@ -21,8 +21,7 @@ use ocannl_debug_trace::op::{Awaited, Op, StreamId, Subject};
 use parking_lot::Mutex;
 
 use super::findings::words;
-use super::{Draft, Setup, not_checked};
-use crate::check::scope;
+use super::{Draft, Setup, not_checked, scope};
 
 const CHECK: &str = "hang";
 const TICK: Duration = Duration::from_millis(100);

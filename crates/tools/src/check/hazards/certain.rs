@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use ocannl_debug_layer::driver::model;
 use ocannl_debug_layer::work::Cause;
-use ocannl_debug_ptx::Certainty;
+use ocannl_debug_ptx::{ByteSet, Certainty};
 use ocannl_debug_trace::op::{Arg, BufferId, Op, Operand, Pitched, Place};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::history::{Extent, Kind, NewWork};
 use crate::check::findings::words;
 use crate::check::not_checked;
-use crate::check::shadow::ByteSet;
 
 /// How many rows of a 2D or 3D copy count, and how many columns of a library's operand.
 const ROWS: usize = 4096;

@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use ocannl_debug_layer::driver::{Call, model};
 use ocannl_debug_layer::work::{Cause, StreamOrder, StreamPosition, Ticket, order};
-use ocannl_debug_ptx::AccessKind;
+use ocannl_debug_ptx::{AccessKind, ByteSet};
 use ocannl_debug_trace::op::{BufferId, StreamId};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::check::samples::{Meaning, Samples};
-use crate::check::shadow::ByteSet;
 
 /// A buffer's uses beyond this many are forgotten, oldest first.
 const REMEMBERED: usize = 64;

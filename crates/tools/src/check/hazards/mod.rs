@@ -23,8 +23,7 @@ use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 
 use super::findings::words;
-use super::{Draft, Setup, not_checked};
-use crate::check::scope;
+use super::{Draft, Setup, not_checked, scope};
 use history::{Extent, Hazard, History, Kind, NewWork};
 use report::{describe, report};
 

@@ -14,6 +14,7 @@ use ocannl_debug_layer::call_site::site;
 use ocannl_debug_layer::driver::{Call, CallObserver, Detail, Proceed, model};
 use ocannl_debug_layer::execution::{Afterwards, Execution, ExecutionObserver, LibraryRun};
 use ocannl_debug_layer::work::{Cause, order};
+use ocannl_debug_ptx::ByteSet;
 use ocannl_debug_sys::host::loan::{Loan, Touch};
 use ocannl_debug_trace::op::{BufferId, MemoryKind, Op, Place};
 use parking_lot::{Mutex, ReentrantMutex};
@@ -21,7 +22,6 @@ use rustc_hash::FxHashSet;
 
 use crate::check::ends::ends;
 use crate::check::findings::words;
-use crate::check::shadow::ByteSet;
 use crate::check::{Draft, Setup, not_checked, scope};
 
 /// The latest copies are followed, up to this many and this size.

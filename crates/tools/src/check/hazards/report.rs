@@ -77,13 +77,23 @@ pub fn report(
     } else {
         Severity::Error
     };
-    Draft::new("hazards", format!("{from} {severity}"), message)
+    Draft::new("hazards", &from, message)
         .severity(severity)
         .notes([describe(earlier), describe(later)])
-        .notes(overlap.as_ref().map(|bytes| format!("both touch the bytes at offsets {bytes:?}")))
-        .notes(capture.map(|graph| format!("both are captured in {graph}, whose branches run side by side")))
+        .notes(
+            overlap
+                .as_ref()
+                .map(|bytes| format!("both touch the bytes at offsets {bytes:?}")),
+        )
+        .notes(
+            capture.map(|graph| {
+                format!("both are captured in {graph}, whose branches run side by side")
+            }),
+        )
         .notes(known.as_ref().map(words::history))
-        .help(format!("the missing wait: record an event on {first} after {from}, and make {second} wait for it before {to}"))
+        .help(format!(
+            "record an event on {first} after {from}, and make {second} wait for it before {to}"
+        ))
         .caused_by(later.doer())
         .caused_by(earlier.doer())
         .caused_by(&later.cause)

@@ -6,13 +6,12 @@ use ocannl_debug_core::config::Check;
 use ocannl_debug_layer::driver::model;
 use ocannl_debug_layer::execution::{Afterwards, Execution, ExecutionObserver, LibraryRun};
 use ocannl_debug_layer::work::{Cause, StreamPosition};
-use ocannl_debug_ptx::{self as ptx, AccessKind, Order, Outcome, Scope, Site, Space};
+use ocannl_debug_ptx::{self as ptx, AccessKind, ByteSet, Order, Outcome, Scope, Site, Space};
 use ocannl_debug_trace::op::{BufferId, StreamId};
 
 use super::Hazards;
 use super::history::{Extent, Kind, NewWork, Ranges};
 use crate::check::scope;
-use crate::check::shadow::ByteSet;
 
 impl ExecutionObserver for Hazards {
     fn attach<'a>(&'a self, run: &'a Execution<'a>) -> Option<Box<dyn ptx::KernelObserver + 'a>> {

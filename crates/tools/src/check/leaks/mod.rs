@@ -102,7 +102,7 @@ impl Leaks {
         if let count @ 1.. = pools.iter().map(|it| it.count).sum() {
             let bytes = Size(pools.iter().map(|it| it.bytes).sum());
             findings::remark(format!(
-                "libraries still held {bytes} in {}, as pools and caches do",
+                "libraries still held {bytes} in {}, which is not counted as a leak",
                 counted(count, "buffer")
             ));
         }

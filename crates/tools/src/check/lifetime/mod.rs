@@ -25,8 +25,7 @@ use rustc_hash::FxHashMap;
 use super::ends::ends;
 use super::findings::words::{self, counted};
 use super::samples::{Meaning, Samples};
-use super::{Draft, Setup, Severity, not_checked};
-use crate::check::scope;
+use super::{Draft, Setup, Severity, not_checked, scope};
 
 const CHECK: &str = "lifetime";
 
@@ -239,10 +238,7 @@ impl Lifetime {
             let is_used = pointer.reads.max(pointer.writes) == Certainty::Surely;
             let draft =
                 self.bad_pointer(call, cause, cause.pointer_at(pointer.offset)?, is_used)?;
-            Some(draft.note(format!(
-                "it is in argument {}, counting from 0",
-                pointer.param
-            )))
+            Some(draft.note(words::in_argument(pointer.param)))
         });
         faults.collect()
     }
@@ -290,9 +286,7 @@ impl Lifetime {
                 .note(format!(
                     "{address:#x} is ordinary memory of the process, which the device cannot reach"
                 ));
-                Some(draft.help(
-                    "copy the data to a buffer on the device, or use pinned or managed memory",
-                ))
+                Some(draft.help(words::TO_DEVICE))
             }
             _ => None,
         }

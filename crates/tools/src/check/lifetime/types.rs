@@ -57,10 +57,11 @@ pub fn mismatches(cause: &Cause) -> Vec<Draft> {
             format!("type {}", pointer.offset),
             format!("{doer} uses {name} as {used}, but it was declared as {declared}"),
         );
-        Some(draft.severity(Severity::Warning).note(format!(
-            "it is in argument {}, counting from 0",
-            pointer.param
-        )))
+        Some(
+            draft
+                .severity(Severity::Warning)
+                .note(words::in_argument(pointer.param)),
+        )
     };
     usage.pointers.iter().filter_map(mismatch).collect()
 }

@@ -14,6 +14,7 @@ use super::Oddity;
 use crate::check::Draft;
 use crate::check::findings::words::{self, Target, Who};
 use crate::check::preview::When;
+use crate::params;
 
 /// For how many buffers the last maker of an infinity is kept.
 const REMEMBERED: usize = 1024;
@@ -124,13 +125,7 @@ impl Narrator<'_> {
                 self.listing.opcode(origin.site.instruction)
             ),
             How::Argument(offset) => {
-                let index = self
-                    .run
-                    .kernel()
-                    .params
-                    .iter()
-                    .rposition(|param| param.offset <= *offset);
-                format!("it is in argument {}, counting from 0", index.unwrap_or(0))
+                words::in_argument(params::locate(self.run.kernel(), *offset).0)
             }
             &How::Loaded(address) => {
                 let Target { name, offset, .. } =

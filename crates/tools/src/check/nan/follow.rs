@@ -20,9 +20,9 @@ use super::bits::{
     any_odd, as_float, exponents, input_oddity, may_be_odd, number, oddity, readings,
     signs_of_oddity,
 };
+use crate::check::marks::Marks;
 use crate::check::preview;
 use crate::check::scope;
-use crate::check::shadow::Marks;
 use crate::check::tally::Tally;
 
 pub struct Oddities {

@@ -6,15 +6,15 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ocannl_debug_layer::driver::model::Buffer;
 use ocannl_debug_layer::driver::{Call, CallObserver, Proceed, model};
-use ocannl_debug_layer::tensor::device;
+use ocannl_debug_layer::tensor::{device, element_of};
 use ocannl_debug_layer::work::Cause;
 use ocannl_debug_ptx::Certainty;
 use ocannl_debug_trace::op::{Element, LibraryCall, Op, Operand, Place};
 
 use super::Oddity;
 use crate::check::findings::words::{self, counted};
-use crate::check::scope;
-use crate::check::{Draft, not_checked};
+use crate::check::{Draft, not_checked, scope};
+use crate::params;
 
 const ON_CPU: &str =
     "help: on `backend=cpu` or with `shadow_kernels`, this check gives the line and the operands";
@@ -93,9 +93,7 @@ fn regions(cause: &Cause) -> Option<Vec<Region>> {
                 );
                 region(
                     cause.pointer_at(pointer.offset)?,
-                    pointer
-                        .element
-                        .and_then(ocannl_debug_layer::tensor::element_of),
+                    pointer.element.and_then(element_of),
                     is_read || pointer.atomic,
                     is_written,
                 )
@@ -103,9 +101,8 @@ fn regions(cause: &Cause) -> Option<Vec<Region>> {
             .collect(),
         None => {
             cause.launch()?.args.as_ref()?;
-            let words = cause.params.as_chunks().0.iter();
-            words
-                .filter_map(|&word| region(u64::from_le_bytes(word), None, true, true))
+            params::words(&cause.params)
+                .filter_map(|(_, word)| region(word, None, true, true))
                 .collect()
         }
     };

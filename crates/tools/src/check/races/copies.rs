@@ -4,12 +4,11 @@
 //! them waits, so until then any access of them is a race, even its own and even after a barrier.
 
 use ocannl_debug_ptx::ir::{Copies, Route};
-use ocannl_debug_ptx::{Access, AccessKind, BlockId, Site};
+use ocannl_debug_ptx::{Access, AccessKind, BlockId, ByteSet, Site};
 use rustc_hash::FxHashMap;
 
 use super::judge::{Fault, Race, Races, repeats};
 use super::records::{Kept, Record};
-use crate::check::shadow::ByteSet;
 
 #[derive(Default)]
 pub struct InFlight {

@@ -5,10 +5,10 @@
 
 use std::ops::Range;
 
+use ocannl_debug_ptx::ByteSet;
 use rustc_hash::FxHashMap;
 
 use super::records::Record;
-use crate::check::shadow::ByteSet;
 
 const GRANULE: u64 = 16;
 /// A granule keeps its first entries and its latest, this many of each.

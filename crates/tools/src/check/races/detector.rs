@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use ocannl_debug_ptx::{Access, AccessKind, BlockId, Order, Scope, Space};
+use ocannl_debug_ptx::{Access, AccessKind, BlockId, ByteSet, Order, Scope, Space};
 use rustc_hash::FxHashMap;
 
 use super::cells::{Cells, Word};
@@ -14,7 +14,6 @@ use super::code::{Code, Role};
 use super::crowd::Crowd;
 use super::judge::{Agreeing, Judge, Races, pruned};
 use super::records::{Cell, Distance, Record, Records};
-use crate::check::shadow::ByteSet;
 
 #[derive(Default)]
 pub struct Detector {

@@ -13,7 +13,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::Judges;
 use super::records::Kept;
-use crate::check::shadow::Marks;
+use crate::check::marks::Marks;
 
 /// One element of a warp's load.
 struct Load {

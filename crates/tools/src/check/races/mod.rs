@@ -35,7 +35,7 @@ use code::Code;
 use copies::InFlight;
 use detector::Detector;
 use held::Held;
-use report::report;
+use report::report_all;
 
 pub fn install(setup: &mut Setup) {
     setup.observe_executions(Arc::new(Races));
@@ -201,11 +201,8 @@ impl KernelObserver for RacesObserver<'_> {
         } = &self.judges;
         let mut reported = FxHashSet::default();
         for (detector, check) in detectors.iter().zip([Check::Races, Check::Fences]) {
-            for (race, count) in detector.races.cases() {
-                if reported.insert(race.key()) {
-                    report(check, self.run, &code.listing, race, count);
-                }
-            }
+            let new = (detector.races.cases()).filter(|(race, _)| reported.insert(race.key()));
+            report_all(check, self.run, &code.listing, new);
         }
     }
 

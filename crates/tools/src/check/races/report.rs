@@ -3,6 +3,7 @@
 use ocannl_debug_core::config::Check;
 use ocannl_debug_layer::execution::Execution;
 use ocannl_debug_ptx::{AccessKind, Listing, Order};
+use rustc_hash::FxHashMap;
 
 use super::judge::{Fault, Race};
 use super::records::{Distance, Record};
@@ -10,7 +11,29 @@ use crate::check::findings::words::{self, Target, Who, counted};
 use crate::check::preview::When;
 use crate::check::{Draft, Severity};
 
-pub fn report(check: Check, run: &Execution<'_>, listing: &Listing, race: &Race, count: u64) {
+/// Reports each pair of source lines once, however many instructions they became.
+pub fn report_all<'a>(
+    check: Check,
+    run: &Execution<'_>,
+    listing: &Listing,
+    races: impl Iterator<Item = (&'a Race, u64)>,
+) {
+    let (mut indices, mut merged) = (FxHashMap::default(), Vec::new());
+    for (race, count) in races {
+        let lines = sides(race).map(|(it, _)| words::line(&listing.location(it.instruction)));
+        let index = *indices.entry((race.fault, lines)).or_insert(merged.len());
+        if index == merged.len() {
+            merged.push((race, 0));
+        }
+        merged[index].1 += count;
+    }
+    for (race, count) in merged {
+        report(check, run, listing, race, count);
+    }
+}
+
+/// The side that the finding stands at, and the other.
+fn sides(race: &Race) -> [(Record, usize); 2] {
     let mut sides = race.sides;
     match race.fault {
         Fault::Stale | Fault::InFlight => sides.reverse(),
@@ -23,7 +46,11 @@ pub fn report(check: Check, run: &Execution<'_>, listing: &Listing, race: &Race,
             )
         }),
     }
-    let [(first, first_lane), (second, second_lane)] = sides;
+    sides
+}
+
+fn report(check: Check, run: &Execution<'_>, listing: &Listing, race: &Race, count: u64) {
+    let [(first, first_lane), (second, second_lane)] = sides(race);
     let who = |record: &Record, lane: usize| Who {
         block: run.launch.block_at(record.block.into()),
         thread: run.launch.thread(32 * u32::from(record.warp) + lane as u32),
@@ -62,6 +89,11 @@ pub fn report(check: Check, run: &Execution<'_>, listing: &Listing, race: &Race,
             format!("kernel `{kernel}` used {name} while `cp.async` may still write it"),
         ),
     };
+    let other_line =
+        match (words::line(&here), &here.library) == (words::line(&there), &there.library) {
+            true => "on the same line".into(),
+            false => format!("at {}", words::quoted_line(run, &there)),
+        };
     let repeats = match count {
         1 => String::new(),
         _ => format!(", and {} more like it", count - 1),
@@ -82,10 +114,9 @@ pub fn report(check: Check, run: &Execution<'_>, listing: &Listing, race: &Race,
         who(&first, first_lane)
     ))
     .note(format!(
-        "{} by {} at {}",
+        "{} by {} {other_line}",
         verb(&second),
-        who(&second, second_lane),
-        words::quoted_line(run, &there)
+        who(&second, second_lane)
     ))
     .notes(history)
     .help(advice(check, race.fault, &first, &second))
@@ -124,7 +155,7 @@ fn advice(check: Check, fault: Fault, first: &Record, second: &Record) -> &'stat
         }
         (_, Distance::Block) => "put `__syncthreads()` between the two, or use an atomic",
         (_, Distance::Grid) => {
-            "blocks are ordered only by `__threadfence()` before an atomic; else use atomics, or two launches"
+            "blocks run in any order; give each its own elements, use atomics or two launches, or pass a flag after `__threadfence()`"
         }
     }
 }

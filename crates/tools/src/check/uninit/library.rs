@@ -20,7 +20,9 @@ impl Uninit {
         };
         let reads = run.uses.iter().filter(|it| it.reads && is_on);
         let mut faulty: Vec<_> = reads.filter_map(gaps).collect();
+        let mut filled = Vec::new();
         for used in run.uses.iter().filter(|it| it.writes) {
+            filled.extend(unwritten.intersects(used.span()).then_some(used.address));
             used.ranges().for_each(|range| unwritten.remove(range));
         }
         drop(unwritten);
@@ -28,12 +30,15 @@ impl Uninit {
         faulty.sort_by_key(|it| it.0.name);
         faulty.dedup_by_key(|it| it.0.name);
         for (used, first, bytes) in faulty {
-            report(run, &used, first, bytes);
+            report(run, &used, first, bytes, self.writers.describe(first));
+        }
+        if let Some(cause) = run.described {
+            self.writers.note(cause, filled);
         }
     }
 }
 
-fn report(run: &LibraryRun<'_>, used: &MatrixUse, first: u64, bytes: u64) {
+fn report(run: &LibraryRun<'_>, used: &MatrixUse, first: u64, bytes: u64, writer: Option<String>) {
     let Some(buffer) = model().buffers.holding(first).copied() else {
         return;
     };
@@ -47,13 +52,13 @@ fn report(run: &LibraryRun<'_>, used: &MatrixUse, first: u64, bytes: u64) {
             words::entry(used, first),
             first - buffer.start
         ))
-        .note(words::history(&buffer));
+        .note(words::history(&buffer))
+        .notes(writer);
     let help = used.writes.then(|| {
         format!(
             "the call computes with what {} holds, which only a `beta` of 0 keeps it from",
             used.name
         )
     });
-    let draft = help.into_iter().fold(draft, Draft::help);
-    draft.in_library(run).report();
+    draft.maybe_help(help).in_library(run).report();
 }

@@ -7,7 +7,9 @@
 mod bits;
 mod library;
 mod on_gpu;
+mod padding;
 mod reads;
+mod writers;
 
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
@@ -19,19 +21,18 @@ use ocannl_debug_layer::driver::{self, Call, Proceed, model};
 use ocannl_debug_layer::execution::{Afterwards, Execution, ExecutionObserver, LibraryRun, Mode};
 use ocannl_debug_layer::settings;
 use ocannl_debug_layer::work::Cause;
-use ocannl_debug_ptx::{KernelObserver, Outcome};
+use ocannl_debug_ptx::{ByteSet, KernelObserver, Outcome};
 use ocannl_debug_sys::abi::Function;
 use ocannl_debug_trace::op::{Allocation, BufferId, MemoryKind, Op, Place};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::findings::words::{self, counted};
-use super::shadow::ByteSet;
-use super::{Draft, Setup, Severity, not_checked};
-use crate::check::scope;
+use super::{Draft, Setup, Severity, not_checked, scope};
 use reads::UninitObserver;
+use writers::Writers;
 
 const CHECK: &str = "uninit";
-/// Fewer unwritten bytes in a row than this may be a struct's padding.
+/// Fewer unwritten bytes in a row than this may be a struct's padding, in a copy to the host.
 const PADDING: u64 = 8;
 
 static INSTALLED: OnceLock<Arc<Uninit>> = OnceLock::new();
@@ -42,6 +43,7 @@ pub fn install(setup: &mut Setup) {
         follows_gpu: setup.settings.anywhere(|it| it.shadow_kernels.is_some()),
         is_restored: false.into(),
         unwritten: Mutex::default(),
+        writers: Writers::new(),
     });
     INSTALLED.get_or_init(|| check.clone());
     if check.follows_gpu {
@@ -77,19 +79,23 @@ struct Uninit {
     follows_gpu: bool,
     is_restored: AtomicBool,
     unwritten: Mutex<ByteSet>,
+    writers: Writers,
 }
 
 impl Uninit {
     fn unwritten(&self) -> MutexGuard<'_, ByteSet> {
         self.unwritten.lock()
     }
+
+    /// Takes memory that has just been allocated.
+    fn begin(&self, range: Range<u64>) {
+        self.writers.forget(&range);
+        self.unwritten().insert(range);
+    }
 }
 
 fn extent(id: BufferId) -> Option<Range<u64>> {
-    model()
-        .buffers
-        .get(id)
-        .map(|buffer| buffer.start..buffer.end())
+    model().buffers.get(id).map(|buffer| buffer.range())
 }
 
 impl driver::CallObserver for Uninit {
@@ -106,9 +112,7 @@ impl driver::CallObserver for Uninit {
             Op::Alloc(new)
                 if new.kind == MemoryKind::Device && call.function != Function::cuMemMap =>
             {
-                extent(new.buffer)
-                    .into_iter()
-                    .for_each(|range| self.unwritten().insert(range));
+                extent(new.buffer).into_iter().for_each(|it| self.begin(it));
             }
             Op::Alloc(Allocation {
                 buffer,
@@ -117,15 +121,16 @@ impl driver::CallObserver for Uninit {
             }) => {
                 let part = model().buffers.get(buffer).copied();
                 let part = part.filter(|it| it.new.kind == MemoryKind::Device);
-                part.inspect(|it| self.unwritten().insert(it.range()));
+                part.inspect(|it| self.begin(it.range()));
             }
             Op::Free {
                 place: Place::Buffer { buffer, .. },
                 ..
             } if call.captured_in.is_none() => {
-                extent(buffer)
-                    .into_iter()
-                    .for_each(|range| self.unwritten().remove(range));
+                if let Some(range) = extent(buffer) {
+                    self.writers.forget(&range);
+                    self.unwritten().remove(range);
+                }
             }
             _ => {}
         }
@@ -199,8 +204,10 @@ impl ExecutionObserver for Uninit {
         let gaps = from
             .map(|from| unwritten.within(from..from + bytes))
             .unwrap_or_default();
-        to.into_iter()
-            .for_each(|to| unwritten.remove(to..to + bytes));
+        if let Some(to) = to.filter(|&to| unwritten.intersects(to..to + bytes)) {
+            unwritten.remove(to..to + bytes);
+            self.writers.note(cause, [to]);
+        }
         let Some(from) = from.filter(|_| !gaps.is_empty()) else {
             return;
         };
@@ -222,6 +229,7 @@ impl ExecutionObserver for Uninit {
             report_download(
                 cause,
                 gap,
+                self.writers.describe(gap.start),
                 gaps.iter().map(|gap| gap.end - gap.start).sum(),
                 bytes,
             );
@@ -230,7 +238,13 @@ impl ExecutionObserver for Uninit {
 }
 
 /// A warning, since the host may know which part to look at.
-fn report_download(cause: &Cause, gap: &Range<u64>, unwritten: u64, copied: u64) {
+fn report_download(
+    cause: &Cause,
+    gap: &Range<u64>,
+    writer: Option<String>,
+    unwritten: u64,
+    copied: u64,
+) {
     let Some(buffer) = model().buffers.holding(gap.start).copied() else {
         return;
     };
@@ -247,6 +261,7 @@ fn report_download(cause: &Cause, gap: &Range<u64>, unwritten: u64, copied: u64)
         gap.start - buffer.start
     ))
     .note(words::history(&buffer))
+    .notes(writer)
     .caused_by(cause)
     .report();
 }

@@ -10,12 +10,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ocannl_debug_layer::driver::{self, Call, CallObserver, Proceed, model};
 use ocannl_debug_layer::work::Cause;
+use ocannl_debug_ptx::ByteSet;
 use ocannl_debug_sys::host::objects;
 use ocannl_debug_trace::op::{Fill, Op, Place, Transfer};
 use parking_lot::Mutex;
 
 use super::{Uninit, extent};
-use crate::check::shadow::ByteSet;
 
 /// These may launch kernels by private ways.
 const LIBRARIES: [&str; 7] = [

@@ -11,17 +11,18 @@ use ocannl_debug_layer::execution::Execution;
 use ocannl_debug_ptx::ir::{Action, Collective};
 use ocannl_debug_ptx::math::Operation;
 use ocannl_debug_ptx::{
-    Access, AccessKind, BlockId, Footprint, InstructionId, KernelObserver, LaneValues, Listing,
-    Outcome, Screening, Site, Space, Step, StepKind, Steps,
+    Access, AccessKind, BlockId, ByteSet, Footprint, InstructionId, KernelObserver, LaneValues,
+    Listing, Outcome, Screening, Site, Space, Step, StepKind, Steps,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{CHECK, PADDING, Uninit, bits};
-use crate::check::Draft;
+use super::padding::{Likeness, Padding, Pieces, Spot};
+use super::{CHECK, Uninit, bits};
 use crate::check::findings::words::{self, Target, Who, counted};
+use crate::check::marks::Marks;
 use crate::check::preview::{self, When};
-use crate::check::shadow::{ByteSet, Marks};
 use crate::check::tally::Tally;
+use crate::check::{Draft, Severity};
 
 /// One lane's load of an element that is not wholly written.
 struct Read {
@@ -42,25 +43,36 @@ struct Mark {
     read: Rc<Read>,
     /// The bits that do.
     undefined: u64,
-    /// Whether it is still the value that was loaded, and that may be a piece of a struct with padding.
-    may_be_padding: bool,
+    padding: Padding,
 }
 
 /// The shared and local memory of a block, one after the other.
 #[derive(Default)]
 struct OwnMemory {
     unwritten: ByteSet,
-    /// For each byte that an undefined value was stored in, where that came from, and which bits it has.
-    origins: Origins,
+    /// For each byte that an undefined value was stored in.
+    origins: FxHashMap<u64, Origin>,
+    /// What its threads have loaded, in any space.
+    pieces: Pieces,
 }
 
-type Origins = FxHashMap<u64, (Rc<Read>, u8)>;
+/// Where a byte's undefined bits came from.
+struct Origin {
+    read: Rc<Read>,
+    bits: u8,
+    likeness: Likeness,
+}
+
+const PADDING_OR_NOT: &str =
+    "the kernel only copies them, so if they are the padding of a struct, nothing is wrong";
 
 pub struct UninitObserver<'a> {
     check: &'a Uninit,
     run: &'a Execution<'a>,
     listing: Listing,
     shared_bytes: u64,
+    /// Where each shared variable starts.
+    shared_starts: Vec<u64>,
     /// The shared memory of CUDA's own libraries, which they prepare a bit at a time.
     reserved: Range<u64>,
     blocks: FxHashMap<u64, OwnMemory>,
@@ -73,6 +85,10 @@ pub struct UninitObserver<'a> {
     deciding: FxHashMap<usize, bool>,
     /// Each with the instruction that used it.
     reads: Tally<InstructionId, (Rc<Read>, InstructionId)>,
+    /// Those of them that have read anything which cannot be padding.
+    certain: FxHashSet<InstructionId>,
+    /// The global memory that it was the first to write, and some beside that.
+    filled: ByteSet,
 }
 
 /// The offsets of the bytes that have any of these bits.
@@ -82,14 +98,13 @@ fn bytes_of(bits: u64) -> impl Iterator<Item = u64> {
 
 impl<'a> UninitObserver<'a> {
     pub(super) fn new(check: &'a Uninit, run: &'a Execution<'a>, listing: Listing) -> Self {
-        let reserved = listing
-            .shared_variables()
-            .into_iter()
-            .find(|it| it.name.starts_with("%reserved"));
+        let variables = listing.shared_variables();
+        let reserved = variables.iter().find(|it| it.name.starts_with("%reserved"));
         Self {
             reserved: reserved.map_or(0..0, |it| it.offset..it.offset + it.size),
             check,
             run,
+            shared_starts: variables.iter().map(|it| it.offset).collect(),
             shared_bytes: listing.shared_bytes(run.launch.dynamic_shared),
             listing,
             blocks: FxHashMap::default(),
@@ -98,6 +113,8 @@ impl<'a> UninitObserver<'a> {
             marks: Marks::default(),
             deciding: FxHashMap::default(),
             reads: Tally::default(),
+            certain: FxHashSet::default(),
+            filled: ByteSet::default(),
         }
     }
 
@@ -117,6 +134,11 @@ impl<'a> UninitObserver<'a> {
     }
 
     fn used(&mut self, read: Rc<Read>, by: InstructionId) {
+        self.certain.insert(read.site.instruction);
+        self.count(read, by);
+    }
+
+    fn count(&mut self, read: Rc<Read>, by: InstructionId) {
         if !read.is_counted.replace(true) {
             self.reads.add(read.site.instruction, 1, || (read, by));
         }
@@ -124,28 +146,37 @@ impl<'a> UninitObserver<'a> {
 
     /// Follows the accesses of lanes whose addresses all have this `base`.
     fn follow(&mut self, access: &Access<'_>, base: u64) {
+        let own = self.blocks.entry(access.site.block.index).or_default();
         let mut global;
         let (set, origins) = match access.space {
             Space::Global => {
                 global = self.check.unwritten();
                 (&mut *global, None)
             }
-            _ => {
-                let own = self.blocks.entry(access.site.block.index).or_default();
-                (&mut own.unwritten, Some(&own.origins))
-            }
+            _ => (&mut own.unwritten, Some(&own.origins)),
         };
-        let mut is_hit = false;
+        // A load that ends where unwritten bytes begin may be of the member before some padding.
+        let (mut is_hit, beyond) = (false, u64::from(access.kind != AccessKind::Store));
         if !set.is_empty() {
             access
-                .each_range(|range| is_hit |= set.intersects(base + range.start..base + range.end));
+                .each_range(|it| is_hit |= set.intersects(base + it.start..base + it.end + beyond));
         }
         if is_hit && access.kind != AccessKind::Store {
-            self.loaded
-                .extend(unwritten_elements(access, set, origins, base));
+            let found = unwritten_elements(
+                access,
+                set,
+                origins,
+                base,
+                &self.shared_starts,
+                &mut own.pieces,
+            );
+            self.loaded.extend(found);
         }
         if is_hit && access.kind != AccessKind::Load {
             access.each_range(|range| set.remove(base + range.start..base + range.end));
+            if access.space == Space::Global {
+                access.each_range(|range| self.filled.insert(range));
+            }
         }
     }
 
@@ -160,15 +191,26 @@ impl<'a> UninitObserver<'a> {
                 let is_field = (read.space, read.address) == (space, start)
                     && undefined & !read.undefined == 0
                     && undefined != read.undefined;
+                let likeness = self.own(site.block).pieces.likeness(mark.padding);
                 for (byte, bits) in
                     bytes_of(undefined).map(|it| (start + it, (undefined >> (8 * it)) as u8))
                 {
+                    let read = read.clone();
                     if space != Space::Global {
                         let own = self.own(site.block);
                         own.unwritten.insert(byte..byte + 1);
-                        own.origins.insert(byte, (mark.read.clone(), bits));
-                    } else if !(mark.may_be_padding || is_field) {
-                        self.used(read.clone(), site.instruction);
+                        own.origins.insert(
+                            byte,
+                            Origin {
+                                read,
+                                bits,
+                                likeness,
+                            },
+                        );
+                    } else if likeness == Likeness::None && !is_field {
+                        self.used(read, site.instruction);
+                    } else if likeness == Likeness::Some && !is_field {
+                        self.count(read, site.instruction);
                     } else if bits == u8::MAX {
                         self.check.unwritten().insert(byte..byte + 1);
                     }
@@ -181,8 +223,8 @@ impl<'a> UninitObserver<'a> {
     fn inherited(&self, step: &Step<'_>) -> Vec<(usize, Mark)> {
         let mut marks = self.marks.inherited(step);
         marks.retain_mut(|(lane, mark)| {
-            mark.may_be_padding &= step.kind == StepKind::Copy;
             if let Some(function) = step.op.action.computation() {
+                mark.padding = mark.padding.after(function);
                 let (mut values, mut undefined) = ([0; 4], [0; 4]);
                 for (at, source) in step.sources.iter().enumerate() {
                     let own = self.marks.get(step.site, source.reg, *lane);
@@ -194,11 +236,19 @@ impl<'a> UninitObserver<'a> {
                     _ => bits::undefined(function, values, undefined),
                 };
             } else if !matches!(step.op.action, Action::Collective(Collective::Shuffle(_))) {
-                mark.undefined = u64::MAX;
+                (mark.undefined, mark.padding) = (u64::MAX, Padding::default());
             }
             mark.undefined != 0
         });
         marks
+    }
+
+    fn note_writer(&self, filled: &[Range<u64>]) {
+        if let Some(cause) = self.run.described {
+            self.check
+                .writers
+                .note(cause, filled.iter().map(|it| it.start));
+        }
     }
 
     /// Whether a branch tests a step's result.
@@ -213,30 +263,38 @@ impl<'a> UninitObserver<'a> {
     }
 }
 
-/// Each lane's elements that are not wholly written.
+/// Each lane's elements that are not wholly written. They go into `pieces` too, with their neighbours.
 fn unwritten_elements(
     access: &Access<'_>,
     set: &ByteSet,
-    origins: Option<&Origins>,
+    origins: Option<&FxHashMap<u64, Origin>>,
     base: u64,
+    shared: &[u64],
+    pieces: &mut Pieces,
 ) -> Vec<(usize, usize, Mark)> {
     let (whole, element_size) = (u64::from(access.size), u64::from(access.ty.bytes()));
-    let is_struct = whole >= PADDING && !(access.ty.is_float() && whole == element_size);
+    // Compilers move padding as integers, or in a vector with the members.
+    let may_have_padding = !access.ty.is_float() || whole > element_size;
     let mut found = Vec::new();
     for lane in access.site.each_lane() {
         let first = base + access.addresses[lane];
-        let may_be_padding = is_struct && !set.intersects(first..first + 1);
+        if !set.intersects(first..first + whole + 1) {
+            continue;
+        }
         for (element, start) in (first..first + whole)
             .step_by(element_size as usize)
             .enumerate()
         {
             let size = element_size.min(first + whole - start);
             let gaps = set.within(start..start + size);
-            let Some(gap) = gaps.first() else { continue };
             let origin = |byte| origins?.get(&byte);
             let undefined = gaps.iter().cloned().flatten().fold(0, |bits, byte| {
-                bits | u64::from(origin(byte).map_or(u8::MAX, |it| it.1)) << (8 * (byte - start))
+                bits | u64::from(origin(byte).map_or(u8::MAX, |it| it.bits)) << (8 * (byte - start))
             });
+            let thread = 32 * access.site.warp + lane as u32;
+            let spot = Spot::new(thread, access.space, start - base, shared);
+            pieces.add(spot, size, u64::from(undefined.count_ones()) < 8 * size);
+            let Some(gap) = gaps.first() else { continue };
             let new = || {
                 let site = Site {
                     lanes: 1 << lane,
@@ -252,14 +310,19 @@ fn unwritten_elements(
                     is_counted: Cell::new(false),
                 })
             };
-            let read = origin(gap.start).map_or_else(new, |it| it.0.clone());
+            let origin = origin(gap.start);
+            let read = origin.map_or_else(new, |it| it.read.clone());
+            let padding = match may_have_padding {
+                true => Padding::of_load(spot, start, undefined, set),
+                false => Padding::default(),
+            };
             found.push((
                 lane,
                 element,
                 Mark {
                     read,
                     undefined: access.ty.extend(undefined),
-                    may_be_padding,
+                    padding: padding.or(origin.map_or(Likeness::None, |it| it.likeness)),
                 },
             ));
         }
@@ -279,7 +342,14 @@ impl KernelObserver for UninitObserver<'_> {
     }
 
     fn screened(&mut self, footprint: &Footprint) {
-        self.check.unwritten().subtract(&footprint.changed);
+        let mut unwritten = self.check.unwritten();
+        if !unwritten.is_empty() {
+            let mut filled = footprint.changed.ranges();
+            filled.retain(|it| unwritten.intersects(it.clone()));
+            filled.iter().for_each(|it| unwritten.remove(it.clone()));
+            drop(unwritten);
+            self.note_writer(&filled);
+        }
     }
 
     fn steps(&self) -> Steps {
@@ -337,9 +407,9 @@ impl KernelObserver for UninitObserver<'_> {
             .unwritten
             .within(bytes)
             .first()
-            .and_then(|gap| own.origins.get(&gap.start).cloned())
+            .and_then(|gap| Some(own.origins.get(&gap.start)?.read.clone()))
         {
-            self.used(read.0, site.instruction);
+            self.used(read, site.instruction);
         }
     }
 
@@ -350,7 +420,7 @@ impl KernelObserver for UninitObserver<'_> {
                 (mark.undefined & bits != 0).then(|| Mark {
                     read: mark.read.clone(),
                     undefined: u64::MAX,
-                    may_be_padding: false,
+                    padding: Padding::default(),
                 })
             });
         }
@@ -381,6 +451,7 @@ impl KernelObserver for UninitObserver<'_> {
 
     fn launch_end(&mut self, _: &mut Outcome) {
         self.report_cases();
+        self.note_writer(&self.filled.ranges());
     }
 
     fn report_cases(&self) {
@@ -405,6 +476,12 @@ impl KernelObserver for UninitObserver<'_> {
             });
             let used = Some(self.listing.location(*user))
                 .filter(|it| words::line(it) != words::line(&location));
+            let writer = self
+                .check
+                .writers
+                .describe(read.address)
+                .filter(|_| read.space == Space::Global);
+            let is_certain = self.certain.contains(&read.site.instruction);
             Draft::new(
                 CHECK,
                 "read",
@@ -421,6 +498,13 @@ impl KernelObserver for UninitObserver<'_> {
             .notes(part)
             .notes(used.map(|it| format!("the value was used at {}", words::quoted_line(run, &it))))
             .notes(history)
+            .notes(writer)
+            .notes((!is_certain).then(|| PADDING_OR_NOT.into()))
+            .severity(if is_certain {
+                Severity::Error
+            } else {
+                Severity::Warning
+            })
             .count(count)
             .when(read.when)
             .in_kernel(run, &location, who)

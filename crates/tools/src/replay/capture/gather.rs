@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use ocannl_debug_layer::driver::model;
+use ocannl_debug_layer::driver::model::Owner;
 use ocannl_debug_ptx::{FaultKind, Listing, Space};
 use ocannl_debug_trace::op::{Names, Subject};
 use rustc_hash::FxHashSet;
@@ -105,15 +106,11 @@ impl OriginalMemory for ByParts<'_> {
     fn allocation(&self, address: u64) -> Option<Range<u64>> {
         let whole = self.0.allocation(address)?;
         let buffers = &model().buffers;
-        match buffers
-            .allocation(address)
-            .map(|_| buffers.stretch_at(address))
-        {
-            Some((stretch, owner)) => {
-                owner.map(|_| whole.start.max(stretch.start)..whole.end.min(stretch.end))
-            }
-            None => Some(whole),
+        if buffers.allocation(address).is_none() {
+            return Some(whole);
         }
+        let (stretch, owner) = buffers.stretch_at(address);
+        (owner != Owner::Nobody).then(|| whole.start.max(stretch.start)..whole.end.min(stretch.end))
     }
 
     fn read(&self, range: Range<u64>) -> Result<Vec<u8>, String> {
