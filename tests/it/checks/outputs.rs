@@ -104,6 +104,36 @@ fn a_place_is_reported_once_and_counted_in_every_output() {
     }
 }
 
+/// Two instructions on line 3 of `FILE` store each thread's number in the same two words.
+const TWO_STORES: &str = r#".version 8.0
+    .target sm_70
+    .address_size 64
+    .file 1 "FILE"
+    .entry twice(.param .u64 out) { .reg .u64 p; .reg .u32 t;
+        ld.param.u64 p, [out]; mov.u32 t, %tid.x;
+        .loc 1 3 0
+        st.global.u32 [p], t; st.global.u32 [p+4], t; }"#;
+
+#[test]
+fn a_race_is_counted_by_its_line_and_shown_from_the_working_directory() {
+    let ran = checked("races").run(|| {
+        let file = std::env::current_dir().unwrap().join("src/k.cu");
+        let ptx = TWO_STORES.replace("FILE", file.to_str().unwrap());
+        let (_gpu, out) = (Gpu::new(), zeros());
+        let _ = launch!(function(load(&ptx), "twice"), [1, 3, 0], DEFAULT, out);
+    });
+    // In each word, two threads overwrite what the one before wrote.
+    let ran = ran.success();
+    ran.assert_logged(&[
+        " --> src/k.cu:3\n",
+        "and 3 more like it",
+        "on the same line",
+        "4 × races at src/k.cu:3",
+    ]);
+    let found = objects(&file(&ran, "findings.jsonl"));
+    assert!(found[0]["file"].as_str().unwrap().starts_with('/'));
+}
+
 #[test]
 fn findings_outlive_a_kill_and_need_no_trace() {
     let ran = checked("races").set("debug_backend", "none").run(|| {
@@ -258,34 +288,4 @@ fn silence_is_not_taken_for_health() {
     ran.assert_logged(&["nothing was checked"]);
     let ran = checked("all").run(support::init).success();
     ran.assert_logged(&["not checked: anything, as no call of the CUDA driver was seen"]);
-}
-
-/// Two instructions on line 3 of `FILE` store each thread's number in the same two words.
-const TWO_STORES: &str = r#".version 8.0
-    .target sm_70
-    .address_size 64
-    .file 1 "FILE"
-    .entry twice(.param .u64 out) { .reg .u64 p; .reg .u32 t;
-        ld.param.u64 p, [out]; mov.u32 t, %tid.x;
-        .loc 1 3 0
-        st.global.u32 [p], t; st.global.u32 [p+4], t; }"#;
-
-#[test]
-fn a_race_is_counted_by_its_line_and_shown_from_the_working_directory() {
-    let ran = checked("races").run(|| {
-        let file = std::env::current_dir().unwrap().join("src/k.cu");
-        let ptx = TWO_STORES.replace("FILE", file.to_str().unwrap());
-        let (_gpu, out) = (Gpu::new(), zeros());
-        let _ = launch!(function(load(&ptx), "twice"), [1, 3, 0], DEFAULT, out);
-    });
-    // In each word, two threads overwrite what the one before wrote.
-    let ran = ran.success();
-    ran.assert_logged(&[
-        " --> src/k.cu:3\n",
-        "and 3 more like it",
-        "on the same line",
-        "4 × races at src/k.cu:3",
-    ]);
-    let found = objects(&file(&ran, "findings.jsonl"));
-    assert!(found[0]["file"].as_str().unwrap().starts_with('/'));
 }
