@@ -28,7 +28,12 @@ impl Gate {
             .and_then(|parent| TempDir::with_prefix_in("ocannl-debug-checks-", parent))
             .and_then(|made| {
                 let create = |name| std::fs::create_dir(made.path().join(name));
-                create(ERRORS).and(create(verdict::TESTS)).map(|()| made)
+                create(ERRORS)?;
+                create(verdict::TESTS)?;
+                let stderr = format!("/proc/{}/fd/2", std::process::id());
+                // Without it, each process only takes itself for unheard.
+                _ = std::os::unix::fs::symlink(stderr, made.path().join(verdict::STDERR));
+                Ok(made)
             })
             .map_err(|error| {
                 format!("cannot create a directory for the checks' results: {error}; set TMPDIR")
@@ -53,12 +58,15 @@ impl Gate {
                 "warning: nothing was checked, as no process called the CUDA driver".into(),
                 false,
             ),
+            Ok(errors) if errors.iter().all(|&count| count == 0) => {
+                // Each process has said as much, unless nobody saw that.
+                verdict::may_be_hidden(&directory).then_some(())?;
+                let all = counted(errors.len() as u64, "process");
+                (format!("{all} passed the checks"), false)
+            }
             Ok(errors) => {
                 let faulty = errors.iter().filter(|&&count| count > 0).count();
                 let (total, all) = (errors.iter().sum(), counted(errors.len() as u64, "process"));
-                if total == 0 {
-                    return None;
-                }
                 let total = counted(total, "error");
                 let mut text = format!("error: the checks found {total} in {faulty} of {all}");
                 // A runner hides what the processes of a test that passes have printed.
@@ -70,7 +78,7 @@ impl Gate {
                 }
                 if !lines.is_empty() {
                     text += "\n  = help: each process has the details in its `findings.jsonl`, under `log_dir`; \
-                        `pytest -s` and `cargo nextest run --no-capture` show them as they are found";
+                        `pytest -s`, `ctest -V` and `cargo nextest run --no-capture` show them as they are found";
                 }
                 (text, true)
             }

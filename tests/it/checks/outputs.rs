@@ -259,3 +259,21 @@ fn silence_is_not_taken_for_health() {
     let ran = checked("all").run(support::init).success();
     ran.assert_logged(&["not checked: anything, as no call of the CUDA driver was seen"]);
 }
+
+#[test]
+fn run_gives_the_outcome_of_a_process_whose_output_was_hidden() {
+    let under = |script: &str| under_run(&["--checks=all"], &["sh", "-c", script]);
+    let (hiding, showing) = ("\"$0\" \"$@\" 2>/dev/null", "\"$0\" \"$@\"; true");
+    // Only the test's own thread tells which test it is.
+    let faulty = || std::thread::spawn(race).join().unwrap();
+    let correct = || run(FAULTY, "volatile_warp_sum", [1, 32]);
+    let listed = ": races at tests/data/checks/faults.cu:";
+
+    (under(hiding).run(faulty)).assert_logged(&["the checks found 1 error", listed, "`ctest -V`"]);
+    (under(hiding).run(correct).success()).assert_logged(&["1 process passed the checks"]);
+    let shown = under(showing).run(faulty).stderr;
+    assert!(
+        shown.contains("error[races]") && !shown.contains(listed),
+        "{shown}"
+    );
+}
