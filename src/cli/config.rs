@@ -24,11 +24,11 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Print a key's bare value, for scripts; an empty line if it is unset
+    /// Print only a key's value, for scripts, or an empty line if it is unset
     Get(Question),
-    /// Say what a key does, its value, and each value that it overrode
+    /// Say what a key does, what its value is, and where that came from
     Explain(Question),
-    /// Exit with 2 if the settings give any error or warning
+    /// Check the settings, and exit with 2 if there is any error or warning
     Check,
     /// Write an `ocannl_config` here, with every key commented out
     Init {
@@ -42,7 +42,7 @@ enum Action {
 
 #[derive(clap::Args)]
 struct Question {
-    /// One of our keys, or one of the program's, such as `app.tile`
+    /// A key such as `checks`, or one of the program's own such as `app.tile`
     key: String,
     /// Answer for the launches of this kernel, such as `gemm<float>`
     #[arg(long, value_name = "NAME")]

@@ -17,10 +17,10 @@ pub struct Args {
     /// A run's directory, whose lines are marked with `-`
     #[arg(value_name = "RUN")]
     first: PathBuf,
-    /// Another, whose lines are marked with `+`
+    /// Another run's directory, whose lines are marked with `+`
     #[arg(value_name = "RUN")]
     second: PathBuf,
-    /// How many lines to show before and after
+    /// How many lines to show before and after the difference
     #[arg(long, short = 'C', value_name = "N", default_value_t = 3)]
     context: usize,
 }

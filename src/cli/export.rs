@@ -12,12 +12,12 @@ use super::{Misuse, Outcome, settings};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run's directory, or one that holds a job's ranks [default: the newest run under log_dir;
-    /// for sarif and junit, every program's latest]
+    /// A run's directory, or one that holds a job's runs [default: the newest run, or for sarif and junit
+    /// the latest of each program]
     run: Option<PathBuf>,
     #[command(flatten)]
     ranks: Ranks,
-    /// What to write
+    /// The format to write
     #[arg(long, short, ignore_case = true)]
     format: Format,
     /// Where to write it [default: stdout]

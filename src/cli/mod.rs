@@ -1,7 +1,7 @@
 //! The `ocannl-debug` command, one file to a subcommand.
 //!
-//! A subcommand is a module with a `clap::Args` that has a method `run`, a variant of `Command`
-//! and an arm in `Command::run`. It gets every key as a flag without doing anything.
+//! A subcommand is a module with a `clap::Args` that has a method `run`, a variant of `Command`,
+//! an arm in `Command::run` and a page in `help`. It gets every key as a flag without doing anything.
 
 mod completions;
 mod config;
@@ -9,6 +9,7 @@ mod debug;
 mod diff;
 mod doctor;
 mod export;
+mod help;
 mod profile;
 mod reading;
 mod replay;
@@ -24,24 +25,21 @@ mod tools;
 mod vscode;
 
 use std::error::Error;
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use ocannl_debug_core::config::{Diagnostic, Flags, Settings, Sources};
+use ocannl_debug_core::logging::Escaped;
 
 /// The exit status for misuse and bad settings.
 const MISUSE: u8 = 2;
 
-/// See what a CUDA program does, with or without a GPU.
+/// Find the bugs in a CUDA program and see what it does, with or without a GPU.
 #[derive(Parser)]
-#[command(
-    name = "ocannl-debug",
-    version,
-    disable_help_flag = true,
-    after_help = "Every key is also a flag. `ocannl-debug config` lists them all, and \
-        `config explain KEY` describes one."
-)]
+#[command(name = "ocannl-debug", version, disable_help_flag = true)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -52,39 +50,39 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Show the settings in force, and where they came from
-    Config(config::Args),
-    /// Run a CUDA program, unchanged, under the debug runtime
+    /// Run any CUDA program unchanged, to check or log it; with no GPU, its kernels run on the CPU
     Run(run::Args),
-    /// Run a captured launch on the CPU, and compare its results with the saved ones
-    Replay(replay::Args),
-    /// Step through a kernel on the CPU, forwards and backwards, at a prompt
+    /// Step through a kernel on the CPU, forwards and backwards
     Step(step::Args),
-    /// Do the same for an editor, as a Debug Adapter Protocol server on stdin and stdout
-    Dap(step::DapArgs),
-    /// Print a run, or the ranks of a job, as a tree
+    /// See what is installed and what is missing, and try a small kernel
+    Doctor(doctor::Args),
+    /// Show the settings in force, and where each came from
+    Config(config::Args),
+    /// Print the calls, messages and findings of a recorded run
     Show(show::Args),
-    /// Find terms in a run, with the scopes around them
+    /// Find text in a recorded run
     Search(search::Args),
-    /// Sum up a run's time and memory, or compare the ranks of a job
+    /// Show where the time and the memory of a recorded run went
     Stats(stats::Args),
-    /// Query a run with SQL
+    /// Query a recorded run with SQL
     #[cfg(feature = "db")]
     Sql(sql::Args),
-    /// Find where two runs first differ
+    /// Find where two recorded runs first differ
     Diff(diff::Args),
-    /// Write a run, a job or their findings in another format
+    /// Turn a recorded run into an HTML page, a report for CI, or another format
     Export(export::Args),
+    /// Run a saved launch again on the CPU, and compare its results with the saved ones
+    Replay(replay::Args),
     /// Start a program under gdb or another debugger, which stops at findings and failed calls
     Debug(debug::Args),
-    /// Count a program's instructions with callgrind, in the parts that are marked or named
+    /// Profile a program with callgrind
     Profile(profile::Args),
-    /// Write VS Code's tasks and launch configurations for this project
+    /// Set VS Code up to build, check and debug this project
     Vscode(vscode::Args),
-    /// Print a script that completes this command in a shell
+    /// Let an editor step through kernels
+    Dap(step::DapArgs),
+    /// Print a script that lets a shell complete this command
     Completions(completions::Args),
-    /// Check the driver, devices, NVRTC and tools, and run a kernel on each backend
-    Doctor(doctor::Args),
 }
 
 impl Command {
@@ -132,8 +130,8 @@ pub fn on_load() {
 /// Runs the command on this process's arguments.
 pub fn main() -> ExitCode {
     let mut sources = Sources::from_process();
-    let (matches, flags) =
-        Flags::parse_all(command(), &sources.args).unwrap_or_else(|error| error.exit());
+    let (matches, flags) = Flags::parse_all(command(), &sources.args)
+        .unwrap_or_else(|error| explain(error, &sources.args).exit());
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     sources.flags = Some(flags);
     cli.command
@@ -144,6 +142,26 @@ pub fn main() -> ExitCode {
 /// The whole command line, with a flag for every key.
 fn command() -> clap::Command {
     Flags::add_all_to(Cli::command())
+}
+
+/// Adds to what clap says of a command line that asks for help or is wrong. No other start pays for this.
+fn explain(mut error: clap::Error, args: &[OsString]) -> clap::Error {
+    if let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidSubcommand)
+        && error.kind() == ErrorKind::InvalidSubcommand
+        && (word.contains('/') || which::which(word).is_ok())
+    {
+        let tip = format!(
+            "to start a program, write `ocannl-debug run -- {}`",
+            Escaped(word)
+        );
+        error.insert(
+            ContextKind::Suggested,
+            ContextValue::StyledStrs(vec![tip.into()]),
+        );
+        return error;
+    }
+    let tailored = Flags::parse_all(help::tailor(command(), args), args);
+    tailored.err().unwrap_or(error)
 }
 
 /// Resolves the settings, and prints their warnings.

@@ -34,55 +34,66 @@ impl Reader {
         }
     }
 
-    /// Opens `run`, which may also be a name under `log_dir`. The default is the newest there.
+    /// Opens `run`, which may also be a name under `log_dir`. A directory of runs stands for its newest, and
+    /// the default is `log_dir`.
     pub fn open(&self, run: Option<&Path>) -> Result<Trace, Misuse> {
-        let directory = run.unwrap_or(&self.log_dir);
-        let newest = newest(directory);
-        let path = match (&newest, run) {
-            (Some(path), _) => path.clone(),
-            (None, Some(run)) => {
-                // The program itself, or its package, often stands here under its run's name.
-                let named = self.log_dir.join(run);
-                let is_named = named.exists() && Trace::open(run).is_err();
-                if is_named { named } else { run.into() }
-            }
+        let trace = match (newest(run.unwrap_or(&self.log_dir)), run) {
+            (Some(path), _) => Trace::open(&path).inspect(|it| self.note_if_rank(&path, it)),
+            // The program itself, or its package, often stands here under its run's name.
+            (None, Some(run)) => Trace::open(run).or_else(|error| match self.log_dir.join(run) {
+                named if named.exists() => Trace::open(&named),
+                _ => Err(error),
+            }),
             (None, None) => {
-                let hint = "a program records one with `--log-level=debug`, or when `debug_backend` is set";
                 return Err(Misuse(format!(
-                    "there is no run under {}; {hint}",
-                    directory.display()
+                    "there is no run under {}; `ocannl-debug run --log-level=debug -- PROGRAM` records one",
+                    self.log_dir.display()
                 )));
             }
         };
-        let mut trace = Trace::open(&path).map_err(|error| Misuse(error.to_string()))?;
-        if let (Some(_), Some(ranks @ 2..)) = (newest, trace.placement.ranks) {
-            let path = path.display();
+        let trace = trace.map_err(|error| Misuse(error.to_string()))?;
+        Ok(self.with_progress(trace))
+    }
+
+    fn note_if_rank(&self, path: &Path, trace: &Trace) {
+        if let Some(ranks @ 2..) = trace.placement.ranks {
             let text = format!(
-                "{path} is one rank of {ranks}, and is read alone; `stats --all-ranks` and the like read the whole job"
+                "{} is one rank of {ranks}, and is read alone; `stats --all-ranks` and the like read the whole job",
+                path.display()
             );
             self.note("note", &text);
         }
+    }
+
+    fn with_progress(&self, mut trace: Trace) -> Trace {
         if let Some(progress) = self.progress() {
             trace.report_progress(progress);
         }
-        Ok(trace)
+        trace
     }
 
-    /// The same, but a directory whose newest run is a rank stands for all the ranks of that job. With `--all-ranks`,
-    /// any directory stands for its newest job, and so does `log_dir`.
+    /// Like [`open`](Self::open), but a directory whose newest run is a rank stands for all the ranks of that
+    /// job. With `--all-ranks`, any directory stands for its newest job, and so does `log_dir`.
     pub fn open_job(&self, run: Option<&Path>, ranks: &Ranks) -> Result<Job, Misuse> {
-        let is_rank =
-            |run: PathBuf| Trace::open(&run).map_or(true, |it| it.placement.rank.is_some());
-        if !ranks.all_ranks && !run.and_then(newest).is_some_and(is_rank) {
-            return self.open(run).map(Job::from);
+        if !ranks.all_ranks {
+            match run.and_then(newest).map(|path| Trace::open(&path)) {
+                None => return self.open(run).map(Job::from),
+                Some(Ok(trace)) if trace.placement.rank.is_none() => {
+                    return Ok(self.with_progress(trace).into());
+                }
+                // One that cannot be read may be a rank too.
+                Some(_) => {}
+            }
         }
         allow_many_files();
         let directory = run.unwrap_or(&self.log_dir);
         let (job, directory) = (Job::of_ranks(directory), directory.display());
         let Some(mut job) = job else {
             let trace = self.open(run)?;
-            let text = format!("{directory} holds no job of several ranks, so one run is read");
-            ranks.all_ranks.then(|| self.note("note", &text));
+            if ranks.all_ranks {
+                let text = format!("{directory} holds no job of several ranks, so one run is read");
+                self.note("note", &text);
+            }
             return Ok(trace.into());
         };
         if job.runs.is_empty() {
@@ -216,7 +227,7 @@ pub fn parse_time(text: &str) -> Result<u64, String> {
 /// Asks for a whole job, where one run would be read.
 #[derive(clap::Args)]
 pub struct Ranks {
-    /// Read all the ranks of the newest job in the directory, or else under log_dir, on one clock
+    /// Read the runs of all processes (ranks) of the newest job together, as from mpirun or torchrun
     #[arg(long)]
     pub all_ranks: bool,
 }
@@ -227,7 +238,7 @@ pub struct Stretch {
     /// Start at this time into the run: seconds, or with a unit as in `200ms`
     #[arg(long, visible_alias = "from", value_name = "TIME", value_parser = parse_time)]
     pub since: Option<u64>,
-    /// Stop at this time
+    /// Stop at this time into the run
     #[arg(long, visible_alias = "to", value_name = "TIME", value_parser = parse_time)]
     pub until: Option<u64>,
 }

@@ -15,11 +15,11 @@ use crate::runtime;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A directory that `capture_kernels` saved
+    /// A directory that `run --capture-kernels` saved
     capture: PathBuf,
     /// A .ptx or .cu file to run in place of the saved code
     corrected: Option<PathBuf>,
-    /// An option for NVRTC, which compiles a .cu file, such as `-DTILE=16`
+    /// An option for compiling the .cu file, such as `-DTILE=16`; may be repeated
     #[arg(
         long,
         value_name = "OPTION",
@@ -74,6 +74,12 @@ impl Args {
 /// Opens a capture, or the only one of a run.
 pub(super) fn open(path: &Path) -> Result<Capture, Misuse> {
     let opened = match &diff::captures_of(path)[..] {
+        [] if path.is_file() => {
+            return Err(Misuse(format!(
+                "{} is a file, and a capture is a directory that `run --capture-kernels=NAME` saves",
+                Escaped(&path.to_string_lossy())
+            )));
+        }
         [] => Capture::open(path),
         [only] => Capture::open(only),
         all @ [first, .., last] => {

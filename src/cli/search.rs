@@ -14,24 +14,24 @@ use super::{Misuse, Outcome, settings};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Text to find. Several terms find the smallest subtrees that hold them all
+    /// Text to find. With several terms, each result is the smallest scope that holds them all
     #[arg(required = true, value_name = "TERM", value_parser = NonEmptyStringValueParser::new())]
     terms: Vec<String>,
-    /// A run's directory, or one that holds a job's ranks [default: the newest run under log_dir]
+    /// A run's directory, such as log_files/app, or one that holds a job's runs [default: the newest run]
     #[arg(long)]
     run: Option<PathBuf>,
     #[command(flatten)]
     ranks: Ranks,
-    /// Show all that is inside each result
+    /// Also print the lines inside each result that is a scope
     #[arg(long, short)]
     subtree: bool,
     /// Leave out the scopes around each result
     #[arg(long)]
     no_ancestors: bool,
-    /// Take upper and lower case to be the same
+    /// Ignore the difference between upper and lower case
     #[arg(long, short)]
     ignore_case: bool,
-    /// Search call sites and targets too
+    /// Also search the file, line and module that each line came from
     #[arg(long)]
     sites: bool,
     /// Print only the number of results

@@ -19,23 +19,23 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run's directory, or one that holds a job's ranks [default: the newest run under log_dir]
+    /// A run's directory, such as log_files/app, or one that holds a job's runs [default: the newest run]
     run: Option<PathBuf>,
     #[command(flatten)]
     ranks: Ranks,
-    /// Only lines on these channels, such as `memory+kernel`
+    /// Only lines with these labels, such as `memory+kernel`
     #[arg(long, alias = "channels", value_name = "CHANNELS")]
     channel: Option<Channel>,
-    /// Only lines up to this level. A call that failed counts as an error
+    /// Only lines up to this level, such as `warn`. A call that failed counts as an error
     #[arg(long)]
     level: Option<Level>,
-    /// Only this thread: its number, or a glob for its name
+    /// Only this thread: its number, or its name, in which `*` matches anything
     #[arg(long)]
     thread: Vec<String>,
-    /// Only calls about kernels that match this glob
-    #[arg(long, value_name = "GLOB")]
+    /// Only calls about kernels of this name, in which `*` matches anything
+    #[arg(long, value_name = "NAME")]
     kernel: Vec<String>,
-    /// Only lines inside at most this many scopes
+    /// Only lines inside at most this many scopes, such as NVTX ranges
     #[arg(long, value_name = "N")]
     depth: Option<u16>,
     #[command(flatten)]

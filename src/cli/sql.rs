@@ -23,7 +23,7 @@ pub struct Args {
     /// One SQLite statement, such as `SELECT kernel, count(*) FROM launches GROUP BY 1`
     #[arg(required_unless_present = "schema")]
     query: Option<String>,
-    /// A run's directory, or a database [default: the newest run under log_dir]
+    /// A run's directory, such as log_files/app, or its debug.db [default: the newest run]
     #[arg(long)]
     run: Option<PathBuf>,
     /// Print a JSON object for each row
@@ -32,7 +32,7 @@ pub struct Args {
     /// Leave out the names of the columns
     #[arg(long, conflicts_with = "json")]
     no_header: bool,
-    /// Print the tables and views instead
+    /// Print the tables and views that can be queried
     #[arg(long, conflicts_with = "query")]
     schema: bool,
 }
@@ -99,6 +99,8 @@ impl Args {
             has_header.then(|| names.iter().map(|it| Escaped(it).to_string()).collect()),
         );
         let mut is_text = vec![false; names.len()];
+        // A lone column is left bare, for scripts.
+        let is_numeric = |is_text: &[bool], column: usize| is_text.len() > 1 && !is_text[column];
         let mut rows = statement.query([])?;
         while let Some(row) = rows.next()? {
             let values = (0..names.len()).map(|column| row.get_ref(column).map(to_json));
@@ -117,10 +119,12 @@ impl Args {
                 .for_each(|(is_text, value)| *is_text |= value.is_string());
             table.push(values.iter().map(to_cell).collect());
             if table.len() == BATCH {
-                write_table(out, &std::mem::take(&mut table), |column| !is_text[column])?;
+                write_table(out, &std::mem::take(&mut table), |column| {
+                    is_numeric(&is_text, column)
+                })?;
             }
         }
-        write_table(out, &table, |column| names.len() > 1 && !is_text[column])?;
+        write_table(out, &table, |column| is_numeric(&is_text, column))?;
         out.flush()?;
         Ok(ExitCode::SUCCESS)
     }

@@ -16,14 +16,14 @@ const WITHOUT_CACHES: [(&str, &str); 2] = [("CUPY_CACHE_IN_MEMORY", "1"), ("CACH
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A directory that `capture_kernels` saved
+    /// In place of a program, a directory that `run --capture-kernels` saved
     #[arg(required_unless_present = "command", conflicts_with_all = ["command", "kernel", "launch"])]
     capture: Option<PathBuf>,
 
     /// A .ptx or .cu file to run in place of the capture's code
     corrected: Option<PathBuf>,
 
-    /// Stop first in a kernel of this name, which may have `*` in it
+    /// Stop first in a kernel of this name, in which `*` matches anything
     #[arg(long, value_name = "NAME")]
     kernel: Option<String>,
 
@@ -31,7 +31,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "NUMBER", value_parser = clap::value_parser!(u64).range(1..))]
     launch: Option<u64>,
 
-    /// The program and its arguments
+    /// The program and its arguments, after `--`
     #[arg(last = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
 }
@@ -106,7 +106,7 @@ fn command(
     let mut command = run::command(std::env::current_exe()?);
     command.envs(settings.hand_down());
     if let Some(capture) = capture {
-        if capture.is_file() || which::which(capture).is_ok() {
+        if capture.is_file() || (!capture.is_dir() && which::which(capture).is_ok()) {
             let name = capture.display();
             return Err(Misuse(format!(
                 "{name} is no capture; to start a program, write `step -- {name}`"

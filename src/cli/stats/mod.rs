@@ -19,16 +19,16 @@ use super::{Outcome, settings};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run's directory, or one that holds a job's ranks [default: the newest run under log_dir]
+    /// A run's directory, such as log_files/app, or one that holds a job's runs [default: the newest run]
     run: Option<PathBuf>,
     #[command(flatten)]
     ranks: Ranks,
     #[command(flatten)]
     stretch: Stretch,
-    /// Tell allocations apart by their stacks, and show those
+    /// Group allocations by their whole call stack, and print it
     #[arg(long)]
     stacks: bool,
-    /// The most rows in a table
+    /// How many rows of each table to print
     #[arg(long, value_name = "N", default_value_t = 15)]
     top: usize,
     /// Print one JSON object, with every row

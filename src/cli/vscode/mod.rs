@@ -31,7 +31,7 @@ const EXTENSIONS: [&str; 2] = [
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The debug adapter that the launch configurations are for
+    /// The extension of VS Code that debugs the host's code
     #[arg(long, value_enum, default_value = "cppdbg")]
     adapter: Adapter,
 }

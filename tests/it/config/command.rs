@@ -303,3 +303,18 @@ fn help_fits_a_screen() {
         &["--checks", "`ocannl-debug config`"],
     );
 }
+
+#[test]
+fn help_lists_the_settings_that_matter_to_the_subcommand() {
+    let project = Project::new();
+    assert_mentions(
+        &project.stdout("run --help"),
+        &["--checks", "uninit", "Examples:"],
+    );
+    let show = project.stdout("show --help");
+    assert!(
+        show.contains("--log-dir") && !show.contains("--checks"),
+        "{show}"
+    );
+    assert_mentions(&project.stdout("help run"), &["--hang-timeout"]);
+}

@@ -181,6 +181,18 @@ fn needs_nvrtc_classes_lambdas_and_arrays_of_arrays_read_as_in_their_source() {
 }
 
 #[test]
+fn a_directory_is_not_taken_for_the_program_of_the_same_name() {
+    let directory = tempfile::tempdir().unwrap();
+    std::fs::create_dir(directory.path().join("sh")).unwrap();
+    let mut command = crate::support::isolated(crate::support::command_path(), directory.path());
+    let ran = crate::support::run(command.args(["step", "sh"]));
+    assert!(
+        ran.stderr.contains("capture") && !ran.stderr.contains("to start a program"),
+        "{ran:?}"
+    );
+}
+
+#[test]
 fn what_cannot_be_stepped_through_is_named() {
     for (arguments, said) in [
         (&["nowhere"][..], "nowhere"),

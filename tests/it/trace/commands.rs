@@ -101,6 +101,13 @@ fn sql_reads_the_journal_when_the_database_is_damaged() {
 }
 
 #[test]
+fn sql_prints_a_lone_column_bare_however_long_it_is() {
+    let query = "WITH RECURSIVE n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n WHERE i < 10001) SELECT i FROM n";
+    let ran = trained().command(&["sql", "--no-header", query]).success();
+    assert!(ran.stdout.lines().eq((1..=10_001).map(|it| it.to_string())));
+}
+
+#[test]
 fn show_follows_a_live_run_to_its_end() {
     let project = Project::new();
     let run = project.start();
