@@ -23,7 +23,7 @@ pub(super) struct Args {
     #[arg(short = 'a', long, value_name = "ARGUMENT", allow_hyphen_values = true)]
     debugger_arg: Vec<OsString>,
 
-    /// Wait at the prompt instead of running the program, as when the arguments give commands
+    /// Wait at the debugger's prompt instead of running the program
     #[arg(long)]
     no_run: bool,
 
@@ -145,6 +145,13 @@ impl Family {
 
     /// The command that sets a variable for the program.
     fn set_variable(self, name: &OsStr, value: &OsStr) -> OsString {
+        // gdb announces each empty value, and to us such a variable is as good as unset.
+        if matches!(self, Self::Gdb)
+            && value.is_empty()
+            && name.as_bytes().starts_with(b"OCANNL_TOOL_")
+        {
+            return OsString::from_vec([b"unset environment ", name.as_bytes()].concat());
+        }
         let assignment = [name.as_bytes(), b"=", value.as_bytes()].concat();
         OsString::from_vec(match self {
             // gdb takes the rest of the line as it is.

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use object::Object;
-use ocannl_debug_core::logging;
+use ocannl_debug_core::logging::{self, Escaped};
 
 use super::Misuse;
 
@@ -32,16 +32,8 @@ pub(super) fn missing(tool: &Path) -> String {
 /// The path of the user's program. It warns if a debugger or profiler will know no lines in it.
 pub(super) fn find_program(program: &OsStr) -> Result<PathBuf, Misuse> {
     let path = which::which(program).map_err(|_| {
-        let name = Path::new(program).display();
-        let is_here = Path::new(program).is_file() && !name.to_string().contains('/');
-        Misuse(format!(
-            "`{name}` is no program that can be run{}",
-            if is_here {
-                format!("; try `./{name}`")
-            } else {
-                String::new()
-            }
-        ))
+        let (name, advice) = (Path::new(program).display(), advice_for_starting(program));
+        Misuse(format!("`{name}` is no program that can be run{advice}"))
     })?;
     if path.file_name() == Some("cargo".as_ref()) {
         return Err(Misuse(
@@ -59,6 +51,30 @@ pub(super) fn find_program(program: &OsStr) -> Result<PathBuf, Misuse> {
         ));
     }
     Ok(path)
+}
+
+/// What someone who gave `program` as a program has likely meant, to end a message with. It may be empty.
+pub(super) fn advice_for_starting(program: &OsStr) -> String {
+    let (path, text) = (Path::new(program), program.to_string_lossy());
+    let name = Escaped(&text);
+    let is_executable = which::which(Path::new(".").join(path)).is_ok();
+    let advice = match path.extension().and_then(OsStr::to_str) {
+        _ if is_executable && !text.contains('/') => format!("try `./{name}`"),
+        _ if is_executable => return String::new(),
+        Some("py") if path.is_file() => format!("try `python3 {name}`"),
+        Some("cu") if path.is_file() => {
+            format!("build it first, with `ocannl-debug run -- nvcc {name} -o app`")
+        }
+        _ if path.exists() => return String::new(),
+        _ if text.contains(' ') => {
+            "give the program and each argument as words of their own".into()
+        }
+        _ if text.contains('=') => {
+            "set a variable before `ocannl-debug`, or by way of `env`".into()
+        }
+        _ => return String::new(),
+    };
+    format!("; {advice}")
 }
 
 /// `None` for what is no executable file, such as a script.

@@ -40,10 +40,7 @@ pub fn load_real_driver(settings: &Settings) -> Result<Option<&'static Library>,
     if settings.backend == Backend::Cpu {
         return Ok(None);
     }
-    let loaded = REAL_DRIVER.get_or_init(|| match &settings.cuda_driver_path {
-        Some(path) => Library::open(Some(path)),
-        None => preload::system_driver(),
-    });
+    let loaded = REAL_DRIVER.get_or_init(|| preload::real_driver(settings));
     ocannl_debug_core::vlog!(
         2,
         "the real driver: {:?}",
@@ -52,19 +49,15 @@ pub fn load_real_driver(settings: &Settings) -> Result<Option<&'static Library>,
             .map(Library::path)
             .map_err(ToString::to_string)
     );
-    let key = match loaded {
+    let (key, reason) = match loaded {
         Ok(library) => return Ok(Some(library)),
-        Err(_) if settings.cuda_driver_path.is_some() => Key::cuda_driver_path,
-        Err(_) if settings.backend == Backend::Cuda => Key::backend,
+        Err(reason) if settings.cuda_driver_path.is_some() => (Key::cuda_driver_path, reason),
+        Err(reason) if settings.backend == Backend::Cuda => (Key::backend, reason),
         Err(_) => return Ok(None),
     };
     Err(Error::NoDriver {
         asked_by: describe(settings, key),
-        reason: loaded
-            .as_ref()
-            .err()
-            .map(ToString::to_string)
-            .unwrap_or_default(),
+        reason: reason.to_string(),
     })
 }
 

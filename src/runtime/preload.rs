@@ -5,11 +5,10 @@
 
 use std::ffi::{CString, OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use libloading::os::unix::Library as Loaded;
-use ocannl_debug_core::config::Sources;
+use ocannl_debug_core::config::{Settings, Sources};
 use ocannl_debug_core::logging;
 use ocannl_debug_layer::driver::Chooser;
 use ocannl_debug_layer::{cubins, driver, exports, nvrtc, nvtx};
@@ -31,9 +30,22 @@ pub type Resolve = unsafe extern "C" fn(symbol: *const c_char) -> usize;
 
 static STANDS_ASIDE: AtomicBool = AtomicBool::new(false);
 
-/// The driver that the program would have found by name.
-pub fn system_driver() -> Result<Library, LoadError> {
-    let Some(found_by_run) = std::env::var_os(DRIVER.path_variable) else {
+/// The driver at `cuda_driver_path`, or else the one that the program would have found by name.
+pub fn real_driver(settings: &Settings) -> Result<Library, LoadError> {
+    let library = match &settings.cuda_driver_path {
+        Some(path) => Library::open(Some(path)),
+        None => system_driver(),
+    }?;
+    // Each call would come back to us, without end.
+    if library.exports(HAND_OVER) {
+        let path = library.path().display();
+        return Err(LoadError(format!("{path} is ocannl-debug's own library")));
+    }
+    Ok(library)
+}
+
+fn system_driver() -> Result<Library, LoadError> {
+    let Some(found_by_run) = DRIVER.found_by_run() else {
         return Library::open(None);
     };
     // `run` cannot know the program's RUNPATH, or what a script between the two has set.
@@ -43,10 +55,10 @@ pub fn system_driver() -> Result<Library, LoadError> {
     let own = files.filter_map(|file| Library::open(Some(&file)).ok());
     match own.into_iter().find(|library| !library.exports(HAND_OVER)) {
         Some(library) => Ok(library),
-        None if found_by_run.is_empty() => {
+        None if found_by_run.as_os_str().is_empty() => {
             Err(LoadError("`ocannl-debug run` did not load one".into()))
         }
-        None => Library::open(Some(Path::new(&found_by_run))),
+        None => Library::open(Some(&found_by_run)),
     }
 }
 

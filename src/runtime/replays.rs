@@ -58,16 +58,12 @@ pub(super) fn attend(settings: &Settings) -> Vec<Arc<dyn CallObserver>> {
 
 pub(super) fn finish() {
     if driver::connected().is_some() {
-        SHADOWS
-            .get()
-            .into_iter()
-            .flatten()
-            .for_each(|it| it.summarize());
-        CAPTURES
-            .get()
-            .into_iter()
-            .flatten()
-            .for_each(|it| it.summarize());
+        if let Some(Some(shadows)) = SHADOWS.get() {
+            shadows.summarize();
+        }
+        if let Some(Some(captures)) = CAPTURES.get() {
+            captures.summarize();
+        }
     }
 }
 

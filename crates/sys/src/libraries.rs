@@ -54,6 +54,25 @@ pub const RUNTIME_LINK_NAME: &str = "libcudart.so";
 pub const RUNTIME_SONAMES: [&str; 2] = ["libcudart.so.12", "libcudart.so.13"];
 
 impl Interposed {
+    /// What `run` has set [`path_variable`](Self::path_variable) to, or `None` outside `run`.
+    ///
+    /// A script may drop the variable and keep the loader's, and our library would then be taken for the
+    /// real one. So `run` also leaves the value beside its libraries, in a file named as the variable.
+    pub fn found_by_run(&self) -> Option<std::path::PathBuf> {
+        use std::env::{split_paths, var_os};
+        use std::os::unix::ffi::OsStringExt;
+
+        let saved = || {
+            let [preloaded, searched] =
+                ["LD_PRELOAD", "LD_LIBRARY_PATH"].map(|name| var_os(name).unwrap_or_default());
+            let files = split_paths(&preloaded).map(|it| it.with_file_name(self.path_variable));
+            let files = files.chain(split_paths(&searched).map(|it| it.join(self.path_variable)));
+            let mut files = files.filter(|it| it.is_absolute());
+            files.find_map(|it| std::fs::read(it).ok().map(std::ffi::OsString::from_vec))
+        };
+        var_os(self.path_variable).or_else(saved).map(Into::into)
+    }
+
     /// Whether `symbol` is named as its functions are.
     pub fn owns(&self, symbol: &str) -> bool {
         let rest = symbol.strip_prefix(self.prefix);

@@ -12,9 +12,8 @@ use ocannl_debug_core::config::{Backend, Key, Settings, Sources};
 use ocannl_debug_core::logging::Escaped;
 use ocannl_debug_layer::nvrtc;
 use ocannl_debug_sys::abi::{Driver, Status};
-use ocannl_debug_sys::cuda;
 
-use super::{MISUSE, Outcome};
+use super::{MISUSE, Outcome, run};
 use crate::runtime::{cpu_backend, preload};
 
 #[derive(clap::Args)]
@@ -117,7 +116,7 @@ impl<W: Write> Report<W> {
             Ok(None) => {
                 return self
                     .missing(
-                        "only programs that compile kernels as they run need it",
+                        "NVRTC, which only programs that compile kernels as they run need",
                         INSTALL,
                     )
                     .map(|()| None);
@@ -160,11 +159,7 @@ impl<W: Write> Report<W> {
                 format_args!("{remedy}; until then, programs run on `cpu`"),
             ),
         };
-        let library = match &settings.cuda_driver_path {
-            Some(path) => cuda::Library::open(Some(path)),
-            None => preload::system_driver(),
-        };
-        let library = match library {
+        let library = match preload::real_driver(settings) {
             Ok(library) => library,
             Err(reason) => {
                 let remedy =
@@ -237,6 +232,18 @@ impl<W: Write> Report<W> {
                     "install it, or name another",
                 )?,
             }
+        }
+        let nvrtc = nvrtc::find(settings.nvrtc_path.as_deref()).ok().flatten();
+        match (which::which("nvcc"), nvrtc.and_then(|it| run::nvcc_beside(&it.path))) {
+            (Ok(path), _) => self.ok(format_args!("nvcc at {}", path.display()))?,
+            (_, Some(path)) => self.ok(format_args!(
+                "nvcc at {}, which `ocannl-debug run` gives to builds on `cpu`",
+                path.display()
+            ))?,
+            _ => self.missing(
+                "nvcc, which only building .cu files needs",
+                "`pip install nvidia-cuda-nvcc nvidia-cuda-cccl nvidia-cuda-nvrtc`, or install the CUDA toolkit",
+            )?,
         }
         for (tool, remedy) in [
             ("gdb", "install the package `gdb`"),

@@ -6,18 +6,24 @@
 use std::error::Error;
 use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use ocannl_debug_layer::nvrtc::Headers;
 use ocannl_debug_libs::cudart::Version;
 use ocannl_debug_sys::libraries::NVRTC;
 
-use super::environment::write;
+use super::files::write;
 use super::stand_ins;
 
 /// It answers what builds ask, and no more.
 const NVIDIA_SMI: &str = include_str!("nvidia-smi.sh");
+
+/// The nvcc that pip has installed together with `nvrtc`.
+pub(in crate::cli) fn nvcc_beside(nvrtc: &Path) -> Option<PathBuf> {
+    let nvcc = nvrtc.ancestors().nth(2)?.join("bin/nvcc");
+    (Headers::beside(nvrtc).is_from_pip && nvcc.exists()).then_some(nvcc)
+}
 
 /// Writes the files into `directory`, and gives the variables that lead to them.
 pub(super) fn variables(
@@ -53,9 +59,8 @@ pub(super) fn variables(
     )?;
     fs::set_permissions(script, fs::Permissions::from_mode(0o700))?;
 
-    let of_pip = nvrtc.filter(|it| Headers::beside(it).is_from_pip);
-    let compiler = of_pip.and_then(|it| Some(it.ancestors().nth(2)?.join("bin")));
-    let compiler = compiler.filter(|it| it.join("nvcc").exists());
+    let compiler = nvrtc.and_then(nvcc_beside);
+    let compiler = compiler.and_then(|it| it.parent().map(Path::to_owned));
 
     let mut variables = Vec::new();
     for (name, ours) in [

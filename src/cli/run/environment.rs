@@ -5,10 +5,10 @@
 //! names are taken in the same way, but not preloaded, so only a program that asks for it loads it.
 
 use std::error::Error;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::hash::BuildHasher;
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -16,8 +16,10 @@ use ocannl_debug_core::config::{Check, Settings};
 use ocannl_debug_layer::nvrtc::Headers;
 use ocannl_debug_layer::nvtx;
 use ocannl_debug_sys::host::alias::Alias;
+use ocannl_debug_sys::libraries::Interposed;
 use ocannl_debug_tools::check::pools;
 
+use super::files::{private_directory, write};
 use super::{building, nvcc, ptxas, stand_ins};
 use crate::runtime::layer::real_libraries;
 use crate::runtime::libraries::are_ours;
@@ -39,40 +41,16 @@ pub(super) fn variables(settings: &Settings) -> Result<Vec<(OsString, OsString)>
         "{:016x}",
         rustc_hash::FxBuildHasher.hash_one((&runtime, real_paths, is_on_cpu))
     ));
-    let alias = |soname, real| -> Result<PathBuf, Box<dyn Error>> {
-        let needed: Vec<&OsStr> = [runtime.as_os_str()]
-            .into_iter()
-            .chain::<Option<_>>(real)
-            .collect();
-        let elf = Alias {
-            soname,
-            needed: &needed,
-            // A linker that comes upon a library with no symbol takes it for damaged.
-            symbols: &[("ocannl_debug_alias", 1)],
-            ..Alias::default()
-        }
-        .to_elf()?;
-        let path = directory.join(soname);
-        write(&path, &elf).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
-        Ok(path)
-    };
     let (mut preloaded, mut variables) = (Vec::new(), Vec::new());
-    for (library, real) in libraries.each_ref().map(|(it, real)| (it, real.as_deref())) {
-        if library.is_preloaded || real.is_some() {
-            for name in library
-                .soname_of(real)
-                .into_iter()
-                .chain([library.link_name])
-            {
-                let path = alias(name, real.map(Path::as_os_str))?;
-                preloaded.extend(library.is_preloaded.then_some(path));
-            }
-        }
-        let real = real.map(OsString::from).unwrap_or_default();
+    for (library, real) in &libraries {
+        let aliases = take_names(library, real.as_deref(), &runtime, &directory)?;
+        preloaded.extend(aliases.into_iter().filter(|_| library.is_preloaded));
+        let real = real.as_deref().map(OsString::from).unwrap_or_default();
+        write(&directory.join(library.path_variable), real.as_bytes())?;
         variables.push((library.path_variable.into(), real));
     }
 
-    let nvrtc = real_paths[1].as_deref();
+    let [_, nvrtc] = real_paths.map(Option::as_deref);
     variables.extend(beside_nvrtc(nvrtc, &directory)?.map(|root| (CUDA_PATH.into(), root.into())));
     variables.extend(
         nvrtc
@@ -131,6 +109,35 @@ pub(super) fn variables(settings: &Settings) -> Result<Vec<(OsString, OsString)>
     Ok(variables)
 }
 
+/// Writes a library under each name of `library`, which needs `command` and then the `real` one.
+fn take_names(
+    library: &Interposed,
+    real: Option<&Path>,
+    command: &Path,
+    directory: &Path,
+) -> io::Result<Vec<PathBuf>> {
+    if real.is_none() && !library.is_preloaded {
+        return Ok(Vec::new());
+    }
+    let needed = Vec::from_iter([command].into_iter().chain(real).map(Path::as_os_str));
+    let names = library
+        .soname_of(real)
+        .into_iter()
+        .chain([library.link_name]);
+    let alias = |soname| {
+        let alias = Alias {
+            soname,
+            needed: &needed,
+            // A linker that comes upon a library with no symbol takes it for damaged.
+            symbols: &[("ocannl_debug_alias", 1)],
+            ..Alias::default()
+        };
+        let path = directory.join(soname);
+        write(&path, &alias.to_elf()?).map(|()| path)
+    };
+    names.map(alias).collect()
+}
+
 /// Gives the toolkit that the program should take headers from, unless it knows of one. With no NVRTC,
 /// it prepares the remedy instead.
 fn beside_nvrtc(nvrtc: Option<&Path>, directory: &Path) -> io::Result<Option<PathBuf>> {
@@ -185,55 +192,4 @@ fn tripwire() -> io::Result<Vec<u8>> {
         ..Alias::default()
     }
     .to_elf()
-}
-
-/// Puts `contents` in a file that only this user can change, for a tool to load.
-pub(in crate::cli) fn private_file(name: &str, contents: &[u8]) -> Result<PathBuf, String> {
-    let version = format!("{:016x}", rustc_hash::FxBuildHasher.hash_one(contents));
-    let path = private_directory()?.join(version).join(name);
-    write(&path, contents).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
-    Ok(path)
-}
-
-/// A directory that only this user can write, since what is in it gets loaded. It outlives the
-/// command, as the program's children may.
-fn private_directory() -> Result<PathBuf, String> {
-    // SAFETY: this call has no preconditions.
-    let user = unsafe { libc::geteuid() };
-    // The loader splits its lists at these, and has no way to quote them.
-    let is_usable = |path: &PathBuf| {
-        path.is_absolute() && !path.to_string_lossy().contains([' ', ':', ';', '$'])
-    };
-    let temporary = Some(env::temp_dir())
-        .filter(is_usable)
-        .unwrap_or("/tmp".into());
-    let path = temporary.join(format!("ocannl-debug-{user}"));
-    let made = fs::DirBuilder::new().mode(0o700).create(&path);
-    match (fs::symlink_metadata(&path), made) {
-        (Ok(found), _) if found.is_dir() && found.uid() == user && found.mode() & 0o022 == 0 => {
-            Ok(path)
-        }
-        (Ok(_), _) => Err(format!(
-            "{} is not a directory that only you can write; remove it, or set TMPDIR",
-            path.display()
-        )),
-        (Err(error), made) => Err(format!(
-            "cannot create {}: {}; set TMPDIR to a writable directory",
-            path.display(),
-            made.err().unwrap_or(error)
-        )),
-    }
-}
-
-/// Replaces the file whole, as another run may be loading it.
-pub(super) fn write(path: &Path, contents: &[u8]) -> io::Result<()> {
-    if fs::read(path).is_ok_and(|old| old == contents) {
-        return Ok(());
-    }
-    let directory = path.parent().unwrap_or(path);
-    fs::create_dir_all(directory)?;
-    let mut file = tempfile::NamedTempFile::new_in(directory)?;
-    file.write_all(contents)?;
-    file.persist(path)?;
-    Ok(())
 }

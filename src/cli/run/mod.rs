@@ -2,6 +2,7 @@
 
 mod building;
 mod environment;
+mod files;
 mod gate;
 mod nvcc;
 mod ptxas;
@@ -11,21 +12,24 @@ mod witness;
 
 use std::error::Error;
 use std::ffi::OsString;
-use std::io;
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode};
 
 use ocannl_debug_core::config::{Diagnostic, Settings, Sources};
-use ocannl_debug_tools::debugger;
+use ocannl_debug_core::logging;
+use ocannl_debug_tools::{check, debugger};
 use ocannl_debug_trace::{self as trace, Ending};
 
-pub(super) use environment::private_file;
+pub(super) use building::nvcc_beside;
+pub(super) use files::private_file;
 pub use nvcc::add_options_if_this_is_nvcc;
 pub use ptxas::keep_ptx_if_this_is_ptxas;
 use supervise::Ended;
 pub use supervise::{command, note_inherited_signals};
 
-use super::{Misuse, Outcome};
+use super::{Misuse, Outcome, tools};
 use crate::runtime::recording;
 
 #[derive(clap::Args)]
@@ -94,12 +98,28 @@ pub(super) fn prepare(sources: &Sources, command: &[OsString]) -> Result<Prepare
             .cloned()
             .collect::<Vec<_>>(),
     );
+    warn_of_misplaced_checks(sources, command, &settings);
     let mut variables = outer.hand_down();
     variables.extend(environment::variables(&settings).map_err(|error| Misuse(error.to_string()))?);
     Ok(Prepared {
         settings,
         variables,
     })
+}
+
+/// A run that checks nothing looks like a clean one. After `--`, the flag is plainly meant for the program.
+fn warn_of_misplaced_checks(sources: &Sources, command: &[OsString], settings: &Settings) {
+    let is_checks = |arg: &OsString| arg == "--checks" || arg.as_bytes().starts_with(b"--checks=");
+    let last_of_ours = sources.args.iter().rev().nth(command.len());
+    if last_of_ours.is_some_and(|arg| arg != "--")
+        && command.iter().any(is_checks)
+        && !check::are_wanted(settings)
+    {
+        logging::warn(
+            "`--checks` comes after the program's name, so it goes to the program and turns no \
+             check on. Put it before the name",
+        );
+    }
 }
 
 /// Runs `command` as a child. If a signal ends it, its trace says so.
@@ -113,8 +133,11 @@ pub(super) fn supervise(command: Command, settings: &Settings) -> io::Result<End
 
 /// Exits as a shell does.
 fn cannot_start(program: &OsString, error: &io::Error) -> ExitCode {
-    use io::Write;
-    let _ = writeln!(io::stderr(), "error: cannot run {program:?}: {error}");
+    let advice = tools::advice_for_starting(program);
+    let _ = writeln!(
+        io::stderr(),
+        "error: cannot run {program:?}: {error}{advice}"
+    );
     if error.kind() == io::ErrorKind::NotFound {
         127
     } else {

@@ -11,7 +11,7 @@ use ocannl_debug_sys::abi::Function;
 use ocannl_debug_sys::host::alias::Alias;
 use ocannl_debug_sys::libraries::{DRIVER, RUNTIME_LINK_NAME};
 
-use super::environment::write;
+use super::files::write;
 
 type Symbols<'a> = &'a dyn Fn() -> Vec<&'static str>;
 

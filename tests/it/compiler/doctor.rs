@@ -31,6 +31,7 @@ fn it_reports_sources_runs_a_kernel_and_gives_a_remedy_for_what_is_missing() {
             "Backend cpu ok device 0:",
             "ok device 1:",
             "ok a small kernel runs",
+            "nvcc",
             "ok gdb at",
             "missing valgrind help: install",
         ],

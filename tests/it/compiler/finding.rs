@@ -199,3 +199,65 @@ fn a_program_that_calls_init_under_run_has_one_set_of_files() {
     );
     only_directory(&ran.success().directory.join("log_files"));
 }
+
+#[test]
+fn the_real_one_is_found_where_a_script_has_kept_only_the_loaders_variables() {
+    let machine = Machine::new();
+    let library = machine.install("found", 13);
+    let command = support::command_path();
+    let forgetful = [
+        "-u",
+        "OCANNL_TOOL_NVRTC",
+        "-u",
+        "OCANNL_TOOL_FLAGS",
+        "-u",
+        "OCANNL_TOOL_DRIVER",
+    ];
+    let mut run = machine.command();
+    run.args(["run", "--nvrtc-path=found", "--", "/usr/bin/env"]);
+    let report = support::run(run.args(forgetful).arg(&command).arg("doctor")).stdout;
+    assert_in_order(
+        &report,
+        &[
+            library.to_str().unwrap(),
+            "found through `ocannl-debug run`",
+        ],
+    );
+    assert!(!report.contains(command.to_str().unwrap()), "{report}");
+}
+
+#[test]
+fn a_wheels_extras_are_found_from_an_environment_that_is_not_active() {
+    // On the command's own file system, where it can have a second name.
+    let machine = Machine(TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
+    let toolkit = "venv/lib/python3.12/site-packages/nvidia/cu13";
+    let library = machine.install(&format!("{toolkit}/lib"), 13);
+    let nvcc = machine.path(&format!("{toolkit}/bin/nvcc"));
+    for file in [&nvcc, &machine.path("venv/pyvenv.cfg")] {
+        fs::create_dir_all(file.parent().unwrap()).unwrap();
+        fs::write(file, "").unwrap();
+    }
+    let (installed, link) = (machine.path("venv/bin/ocannl-debug"), machine.path("link"));
+    fs::create_dir(machine.path("venv/bin")).unwrap();
+    fs::hard_link(support::command_path(), &installed).unwrap();
+    std::os::unix::fs::symlink(&installed, &link).unwrap();
+    for command in [installed, link] {
+        let mut doctor = Command::new(command);
+        doctor.env_clear().env("PATH", machine.path("nothing"));
+        let report = support::run(doctor.current_dir(machine.path("")).arg("doctor")).stdout;
+        // An NVRTC that this machine has installed for everyone comes first.
+        if !["the system's libraries", "through the CUDA toolkit"]
+            .iter()
+            .any(|it| report.contains(it))
+        {
+            assert_in_order(
+                &report,
+                &[
+                    library.to_str().unwrap(),
+                    "found through pip",
+                    nvcc.to_str().unwrap(),
+                ],
+            );
+        }
+    }
+}

@@ -267,3 +267,54 @@ fn auto_waits_for_cu_init_to_choose() {
     ran.success()
         .assert_logged(&["has no device, so kernels run on the CPU"]);
 }
+
+#[test]
+fn a_program_that_cannot_be_started_gets_the_likely_remedy() {
+    let workshop = Workshop::new();
+    compile(workshop.path(), "saxpy.c", "client", &["-L.", "-lcuda"]);
+    for source in ["app.py", "app.cu"] {
+        std::fs::write(workshop.path().join(source), "").unwrap();
+    }
+    for (program, remedy) in [
+        ("client", "try `./client`"),
+        ("app.py", "try `python3 app.py`"),
+        ("./app.cu", "run -- nvcc ./app.cu"),
+        ("./client --size=4", "words of their own"),
+        ("SIZE=4", "set a variable before"),
+    ] {
+        run(run_command(workshop.path(), &[]).arg(program)).assert_logged(&["cannot run", remedy]);
+    }
+    let mut bare = support::isolated(support::command_path(), workshop.path());
+    run(bare.arg("./client")).assert_logged(&["`ocannl-debug run -- ./client`"]);
+}
+
+#[test]
+fn checks_after_the_programs_name_are_not_ignored_in_silence() {
+    let directory = TempDir::new().unwrap();
+    for (line, warns) in [
+        ("run true --checks=all", true),
+        ("run true -- --checks all", true),
+        ("run -- true --checks=all", false),
+        ("run --checks=all true --checks=all", false),
+    ] {
+        let mut command = support::isolated(support::command_path(), directory.path());
+        let ran = run(command.args(line.split(' '))).success();
+        assert_eq!(ran.stderr.contains("turns no check on"), warns, "{line}");
+    }
+}
+
+#[test]
+fn we_are_never_taken_for_the_real_driver() {
+    let workshop = Workshop::new();
+    let client = compile(workshop.path(), "saxpy.c", "client", &["-L.", "-lcuda"]);
+    // A script drops the variable that names the real driver, and the path that led to it.
+    let forgetful = ["env", "-u", "OCANNL_TOOL_DRIVER", "-u", "LD_LIBRARY_PATH"];
+    let mut command = run_command(workshop.path(), &["--backend=cuda"]);
+    command.env("LD_LIBRARY_PATH", workshop.path());
+    let ran = run(command.args(forgetful).arg(&client)).success();
+    assert!(super::reached(&ran).contains("cuLaunchKernel"));
+
+    let mut command = run_command(workshop.path(), &[]);
+    command.env("OCANNL_CUDA_DRIVER_PATH", support::command_path());
+    run(command.arg(&client)).assert_logged(&["is ocannl-debug's own library"]);
+}

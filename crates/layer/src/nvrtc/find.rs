@@ -46,7 +46,9 @@ pub fn find(named: Option<&Path>) -> Result<Option<Found>, BadPath> {
     }
     type Search = fn() -> Option<PathBuf>;
     let searches: [(&str, Search); 5] = [
-        ("`ocannl-debug run`", || listed(NVRTC.path_variable).pop()),
+        ("`ocannl-debug run`", || {
+            NVRTC.found_by_run().filter(|it| it.is_absolute())
+        }),
         ("LD_LIBRARY_PATH", || {
             listed("LD_LIBRARY_PATH")
                 .iter()
