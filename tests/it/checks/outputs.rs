@@ -225,6 +225,24 @@ fn run_fails_for_an_error_in_any_process() {
 }
 
 #[test]
+fn run_gives_the_outcome_of_a_process_whose_output_was_hidden() {
+    let under = |script: &str| under_run(&["--checks=all"], &["sh", "-c", script]);
+    let (hiding, showing) = ("\"$0\" \"$@\" 2>/dev/null", "\"$0\" \"$@\"; true");
+    // Only the test's own thread tells which test it is.
+    let faulty = || std::thread::spawn(race).join().unwrap();
+    let correct = || run(FAULTY, "volatile_warp_sum", [1, 32]);
+    let listed = ": races at tests/data/checks/faults.cu:";
+
+    (under(hiding).run(faulty)).assert_logged(&["the checks found 1 error", listed, "`ctest -V`"]);
+    (under(hiding).run(correct).success()).assert_logged(&["1 process passed the checks"]);
+    let shown = under(showing).run(faulty).stderr;
+    assert!(
+        shown.contains("error[races]") && !shown.contains(listed),
+        "{shown}"
+    );
+}
+
+#[test]
 fn run_otherwise_exits_as_the_program_did() {
     let code = |flags: &[&str], piece: fn()| under_run(flags, &[]).run(piece).status().code();
     let fails_itself = || {
@@ -258,22 +276,4 @@ fn silence_is_not_taken_for_health() {
     ran.assert_logged(&["nothing was checked"]);
     let ran = checked("all").run(support::init).success();
     ran.assert_logged(&["not checked: anything, as no call of the CUDA driver was seen"]);
-}
-
-#[test]
-fn run_gives_the_outcome_of_a_process_whose_output_was_hidden() {
-    let under = |script: &str| under_run(&["--checks=all"], &["sh", "-c", script]);
-    let (hiding, showing) = ("\"$0\" \"$@\" 2>/dev/null", "\"$0\" \"$@\"; true");
-    // Only the test's own thread tells which test it is.
-    let faulty = || std::thread::spawn(race).join().unwrap();
-    let correct = || run(FAULTY, "volatile_warp_sum", [1, 32]);
-    let listed = ": races at tests/data/checks/faults.cu:";
-
-    (under(hiding).run(faulty)).assert_logged(&["the checks found 1 error", listed, "`ctest -V`"]);
-    (under(hiding).run(correct).success()).assert_logged(&["1 process passed the checks"]);
-    let shown = under(showing).run(faulty).stderr;
-    assert!(
-        shown.contains("error[races]") && !shown.contains(listed),
-        "{shown}"
-    );
 }
