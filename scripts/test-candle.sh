@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds and runs candle, unchanged, on the CPU backend: candle-core's and candle-nn's own tests, and then
-# the sentence model of tests/candle under every check.
+# the sentence model of tests/candle and the manual's example under every check.
 #
 #   scripts/test-candle.sh [COMMAND]
 #
@@ -33,3 +33,12 @@ cd "$work"
 "${run[@]}" -- cargo build --workspace
 model=$(hf download --quiet sentence-transformers/all-MiniLM-L6-v2 config.json tokenizer.json model.safetensors)
 "${run[@]}" --checks=all --hang-timeout=1h -- target/debug/candle-embeddings "$model"
+
+# `cargo run` would choose features for this package alone, and so build candle again.
+"${run[@]}" -- cargo build --workspace --example deviation
+if "${run[@]}" --checks=all -- target/debug/examples/deviation 2>deviation.log; then exit 1; fi
+while read -r line; do grep -F -- "$line" deviation.log; done <<'END'
+error[nan]: kernel `usqrt_f32` made a NaN, and stored it in
+= `sqrt.rn.f32` of -8.0 gave NaN, in thread (0,0,0) of block (0,0,0)
+= launched at examples/deviation.rs:9 on stream
+END

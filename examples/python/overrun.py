@@ -1,4 +1,4 @@
-"""A Numba kernel that tests `i <= n` where it means `i < n`. docs/libraries.md finds the bug."""
+"""A Numba kernel that tests `i <= n` where it means `i < n`. docs/python.md finds the bug."""
 
 import numpy as np
 from numba import cuda
