@@ -44,16 +44,16 @@ fn what_was_written_for_a_release_is_never_edited() {
     );
 }
 
-/// A user's crate in a directory of its own, with the dependencies that the README gives.
+/// A user's crate in a directory of its own, with the dependencies that the manual gives.
 struct Outside(TempDir);
 
 impl Outside {
-    /// `feature` takes the place of the README's, which would compile SQLite too.
+    /// `feature` takes the place of the manual's, which would compile SQLite too.
     fn new(feature: &str) -> Self {
         let outside = Self(TempDir::new().unwrap());
-        let readme = read("README.md");
-        let start = readme.find("[dependencies]").unwrap();
-        let dependencies = readme[start..].split("\n\n").next().unwrap();
+        let page = read("docs/cudarc.md");
+        let start = page.find("[dependencies]").unwrap();
+        let dependencies = page[start..].split("\n\n").next().unwrap();
         let dependencies = dependencies
             .replace("../ocannl-debug", CHECKOUT)
             .replace(r#""driver", "db""#, &format!(r#""{feature}", "clap""#));
@@ -116,7 +116,7 @@ fn with_the_executor() {
     let hint = slow();
     let (_, lines) = hint.split_once("Add to your Cargo.toml:\n").expect(&hint);
     assert!(
-        lines.contains("opt-level") && read("README.md").contains(lines),
+        lines.contains("opt-level") && read("docs/cudarc.md").contains(lines),
         "{hint}"
     );
     if support::is_full() {
