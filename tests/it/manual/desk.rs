@@ -2,14 +2,14 @@
 
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{env, fs};
 
 use tempfile::TempDir;
 
+use super::CHECKOUT;
 use crate::layer::compile;
 use crate::support::{self, Ran};
-
-const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// The reader's crate. Its test starts a CUDA program, as a test with cudarc would be one.
 const PROJECT: [(&str, &str); 2] = [
@@ -74,6 +74,13 @@ impl Desk {
             cargo.with_file_name("ocannl-debug"),
         )
         .unwrap();
+        // CI's CMake comes with a second nvcc, which must stay off PATH.
+        if let Some(toolkit) = env::var_os("TEST_TOOLKIT_12") {
+            for name in ["cmake", "ctest"] {
+                let program = Path::new(&toolkit).join("bin").join(name);
+                symlink(program, cargo.with_file_name(name)).unwrap();
+            }
+        }
         fs::write(desk.home().join("ocannl_config"), "root=true").unwrap();
         desk
     }
@@ -82,12 +89,16 @@ impl Desk {
         self.0.path()
     }
 
-    fn project(&self) -> PathBuf {
+    pub fn project(&self) -> PathBuf {
         self.home().join("work/app")
     }
 
     /// Types a line. Its stderr is part of `stdout`, as on a terminal.
     pub fn run(&self, line: &str) -> Ran {
+        support::run(&mut self.shell(line))
+    }
+
+    pub fn shell(&self, line: &str) -> Command {
         let toolchain = Path::new(env!("CARGO")).parent().unwrap();
         let inherited = env::var_os("PATH").unwrap();
         let path = [self.home().join("bin"), toolchain.into()];
@@ -100,6 +111,9 @@ impl Desk {
         shell.env("CARGO_TARGET_DIR", self.home().join("target"));
         // The manual's output is the CPU backend's, also on a machine with a GPU.
         shell.env("CUDA_VISIBLE_DEVICES", "");
-        support::run(&mut shell)
+        // The examples are the checkout's own, where Python must leave no caches.
+        shell.env("PYTHONDONTWRITEBYTECODE", "1");
+        shell.env("PYTEST_ADDOPTS", "-p no:cacheprovider");
+        shell
     }
 }

@@ -1,32 +1,23 @@
 //! Every command in the README and the manual works, and prints what the page says.
 
 mod desk;
+mod job;
 mod page;
+mod scripts;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
 use desk::Desk;
+use scripts::script_for;
+
+use crate::support;
 
 const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 
-/// Commands that build, install or test the project itself, and the script of CI that runs each.
-const IN_SCRIPTS: [(&str, &str); 4] = [
-    ("cargo test", ".ci/run"),
-    ("cargo bench", ".ci/full"),
-    ("cargo install", "scripts/test-install.sh"),
-    ("pip install", ".ci/setup"),
-];
-
 fn read(path: &str) -> String {
     fs::read_to_string(Path::new(CHECKOUT).join(path)).unwrap()
-}
-
-fn is_run_by_a_script(command: &str) -> bool {
-    let command = command.trim_start_matches("OCANNL_TOOL_FULL=1 ");
-    IN_SCRIPTS
-        .iter()
-        .any(|(start, script)| command.starts_with(start) && read(script).contains(start))
 }
 
 /// Types the page's commands from top to bottom.
@@ -35,8 +26,17 @@ fn follow(path: &str) {
     let passages = page::passages(&read(path));
     assert!(!passages.is_empty());
     for passage in passages {
+        if let ([command], false) = (&passage.commands[..], passage.output.is_empty())
+            && let Some(script) = script_for(command)
+        {
+            let text = read(script);
+            for piece in passage.output.iter().flat_map(|line| line.split('…')) {
+                assert!(text.contains(piece.trim()), "{script} lacks `{piece}`");
+            }
+            continue;
+        }
         let mut printed = String::new();
-        for command in passage.commands.iter().filter(|c| !is_run_by_a_script(c)) {
+        for command in passage.commands.iter().filter(|c| script_for(c).is_none()) {
             let ran = desk.run(&format!("{exports}{command}"));
             if command.starts_with("export ") {
                 exports += &format!("{command}; ");
@@ -72,6 +72,9 @@ macro_rules! pages {
 
 pages! {
     the_readme: "README.md",
+    installing: "docs/install.md",
+    rust_with_cudarc: "docs/cudarc.md",
+    candle_and_burn: "docs/candle-and-burn.md",
     #[ignore = "needs Graphviz"]
     needs_graphviz_a_wrong_value: "docs/wrong-value.md",
     a_crash: "docs/crash.md",
@@ -88,10 +91,10 @@ pages! {
     the_driver_layer: "docs/driver-layer.md",
     #[ignore = "needs Graphviz"]
     needs_graphviz_graphs: "docs/graphs.md",
-    #[ignore = "needs nvcc"]
+    #[ignore = "needs nvcc and CMake"]
     needs_nvcc_a_program_that_nvcc_builds: "docs/nvcc.md",
-    #[ignore = "needs numba-cuda"]
-    needs_python_libraries: "docs/libraries.md",
+    #[ignore = "needs numba-cuda, Triton, CuPy and pytest"]
+    needs_python_numba_and_triton: "docs/python.md",
     #[ignore = "needs DuckDB"]
     needs_duckdb_many_ranks: "docs/ranks.md",
     logging: "docs/logging.md",
@@ -106,7 +109,9 @@ fn all_pages() -> Vec<String> {
     let docs = fs::read_dir(Path::new(CHECKOUT).join("docs")).unwrap();
     let names = docs.map(|entry| format!("docs/{}", entry.unwrap().file_name().display()));
     let pages = names.filter(|name| name.ends_with(".md"));
-    pages.chain(["README.md".into()]).collect()
+    pages
+        .chain(["README.md".into(), "CHANGELOG.md".into()])
+        .collect()
 }
 
 #[test]
@@ -117,9 +122,49 @@ fn no_other_page_has_a_command() {
     {
         for command in page::passages(&read(path)).iter().flat_map(|p| &p.commands) {
             assert!(
-                is_run_by_a_script(command),
+                script_for(command).is_some(),
                 "nothing runs `{command}` of {path}"
             );
+        }
+    }
+}
+
+#[test]
+fn every_synopsis_has_a_real_subcommand_and_real_flags() {
+    let directory = tempfile::tempdir().unwrap();
+    let ask = |arguments: &[&str]| {
+        support::run(support::isolated(support::command_path(), directory.path()).args(arguments))
+    };
+    let synopses = BTreeSet::from_iter(all_pages().iter().flat_map(|it| page::synopses(&read(it))));
+    assert!(!synopses.is_empty());
+    for (subcommand, flags) in synopses {
+        let help = ask(&[&subcommand, "--help"]).success().stdout;
+        for flag in flags {
+            let is_key = || ask(&["config", "get", &flag]).status().success();
+            assert!(
+                help.contains(&format!("--{flag}")) || is_key(),
+                "`{subcommand}` has no `--{flag}`"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_code_that_a_page_quotes_is_in_a_file_that_it_links_to() {
+    let link = regex_lite::Regex::new(r"\]\(\.\./([^)]*)\)").unwrap();
+    for (name, language) in [
+        ("cudarc", "cuda"),
+        ("candle-and-burn", "rust"),
+        ("nvcc", "cuda"),
+        ("python", "python"),
+        ("hang", "cuda"),
+    ] {
+        let page = read(&format!("docs/{name}.md"));
+        let linked = String::from_iter(link.captures_iter(&page).map(|found| read(&found[1])));
+        let blocks = page::blocks(&page, language);
+        assert!(!blocks.is_empty(), "{name}");
+        for block in blocks {
+            assert!(linked.contains(&block), "{name}: {block}");
         }
     }
 }
