@@ -11,7 +11,7 @@ source scripts/packages.sh
 
 cargo build --locked --release --bin ocannl-debug
 run=("$PWD/target/release/ocannl-debug" run --backend=cpu)
-built=$PWD/target/burn
+built=$(realpath -m target/burn)
 
 for features in "" fusion autotune fusion,autotune; do
     echo "burn with the features: ${features:-none}"

@@ -13,7 +13,7 @@ source scripts/packages.sh
 
 (($#)) || cargo build --locked --release --bin ocannl-debug
 run=("$(realpath "${1:-target/release/ocannl-debug}")" run --backend=cpu)
-work=$PWD/target/candle
+work=$(realpath -m target/candle)
 python3 -m venv "$work/venv"
 PATH=$work/venv/bin:$PATH
 pip install -q 'cuda-toolkit[nvcc,cccl,nvrtc]==13.0.*' huggingface_hub

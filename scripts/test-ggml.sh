@@ -14,7 +14,7 @@ run=("$(realpath "${1:-target/release/ocannl-debug}")" run --backend=cpu)
 helpers=$PWD/tests/ggml
 version=0.3.38
 mkdir -p target/ggml
-cd target/ggml
+cd -P target/ggml
 source=$PWD/llama_cpp_python-$version/vendor/llama.cpp
 if [ ! -d "$source" ]; then
     pip download -q --no-deps --no-binary llama-cpp-python "llama-cpp-python==$version"

@@ -36,7 +36,7 @@ const BURN: &str = "target/burn/release/burn-training 10";
 const ALL: [Work; 5] = [
     Work {
         name: "candle, MiniLM",
-        build: "cd target/candle && PATH=$PWD/venv/bin:$PATH cargo build -q --release",
+        build: "cd -P target/candle && PATH=$PWD/venv/bin:$PATH cargo build -q --release",
         program: CANDLE,
         ours: "Cuda .* took",
         native: Native::Printed(CANDLE, "Cpu took"),
