@@ -23,6 +23,7 @@ pub use format::db;
 #[cfg(feature = "cli")]
 pub use format::distinct_keys;
 pub use format::line::Printer;
+pub use format::links::file_url;
 pub use format::{Format, conclude};
 pub use options::{Location, Options, Output, Style, TimeTag, Unit};
 pub use read::findings::{Findings, Lead, Merged};

@@ -6,7 +6,6 @@ mod stepper;
 mod workspace;
 
 use std::io::{self, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::ExitCode;
 use std::{env, fs};
@@ -14,7 +13,7 @@ use std::{env, fs};
 use ocannl_debug_core::config::{Settings, Sources, documents};
 use ocannl_debug_core::logging;
 use ocannl_debug_tools::debugger::GDB_SCRIPT;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use ocannl_debug_trace::file_url;
 
 use document::Change;
 use entries::{Adapter, Entries, GDB_SCRIPT_FILE};
@@ -169,16 +168,4 @@ fn gdb(settings: &Settings) -> String {
         _ if tools::find("rust-gdb").is_ok() => "rust-gdb".to_owned(),
         _ => "gdb".to_owned(),
     }
-}
-
-fn file_url(path: &Path) -> String {
-    const ENCODED: &AsciiSet = &NON_ALPHANUMERIC
-        .remove(b'/')
-        .remove(b'.')
-        .remove(b'-')
-        .remove(b'_');
-    format!(
-        "file://{}",
-        percent_encode(path.as_os_str().as_bytes(), ENCODED)
-    )
 }

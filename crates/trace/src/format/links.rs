@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_encode, utf8_percent_encode};
 
 use crate::store::catalog::Site;
 use crate::{RunInfo, Style};
@@ -28,7 +28,12 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
 
 /// `path` as a part of a URL.
 pub fn encode(path: &Path) -> String {
-    utf8_percent_encode(&path.to_string_lossy(), RESERVED).to_string()
+    percent_encode(path.as_os_str().as_encoded_bytes(), RESERVED).to_string()
+}
+
+/// The URL of an absolute path.
+pub fn file_url(path: &Path) -> String {
+    format!("file://{}", encode(path))
 }
 
 impl Style {

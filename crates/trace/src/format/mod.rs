@@ -14,7 +14,7 @@ mod jsonl;
 #[cfg(feature = "cli")]
 mod junit;
 pub mod line;
-mod links;
+pub mod links;
 mod markdown;
 #[cfg(feature = "cli")]
 mod otlp;

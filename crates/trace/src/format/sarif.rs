@@ -10,7 +10,7 @@ use serde_json::{Value as Json, json};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::checkout::{Checkout, tidy};
-use super::links::encode;
+use super::links::{encode, file_url};
 use crate::read::findings::wording;
 use crate::{Findings, Format, Job, Merged};
 
@@ -67,7 +67,7 @@ fn message(text: &str) -> Json {
 
 fn location(path: &Path, line: u32) -> Json {
     let artifact = match path.is_absolute() {
-        true => json!({ "uri": format!("file://{}", encode(path)) }),
+        true => json!({ "uri": file_url(path) }),
         false => json!({ "uri": encode(path), "uriBaseId": ROOT }),
     };
     json!({ "physicalLocation": { "artifactLocation": artifact, "region": { "startLine": line.max(1) } } })

@@ -1,6 +1,7 @@
 //! How one client counts lines and spells paths, as its `initialize` request says.
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use ocannl_debug_trace::file_url;
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use crate::Result;
@@ -47,14 +48,8 @@ impl Dialect {
     }
 
     pub fn write_path(&self, path: &str) -> String {
-        const UNSAFE: &AsciiSet = &NON_ALPHANUMERIC
-            .remove(b'-')
-            .remove(b'.')
-            .remove(b'/')
-            .remove(b'_')
-            .remove(b'~');
         match self.has_uris {
-            true => format!("file://{}", utf8_percent_encode(path, UNSAFE)),
+            true => file_url(path.as_ref()),
             false => path.into(),
         }
     }
