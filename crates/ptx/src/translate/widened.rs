@@ -1,30 +1,39 @@
 //! Takes back a compiler's widening of loads.
 //!
 //! To read three floats at a multiple of 16, a compiler loads a vector of four and ignores the last. That is safe on a
-//! GPU even if the array ends after the third, but here it would be an overrun which the source does not have. So the
-//! elements at the end of a vector that nothing reads are not loaded.
+//! GPU even if the array ends after the third, but here it would be an overrun which the source does not have. So such
+//! a fourth element is not loaded.
+//!
+//! A compiler widens only to the shortest vector that holds what it needs. If the third element is not read either,
+//! it is the source that asked for all four, and the load stays whole so that its overrun is found.
 
 use super::Body;
 use crate::ir::{Access, Action, Op, Regs};
 use crate::types::Order;
 
 impl Body {
-    /// Cuts each plain load of a vector down to the last element that is read.
+    /// Cuts each plain load of four elements down to three, if the third is read and nothing uses the fourth.
     pub fn trim_widened_loads(&mut self) {
         if self.is_unoptimized {
             return;
         }
+        // These cover the whole function, so the order in which its operations run does not matter.
         let mut is_read = vec![false; self.values.len()];
-        let sources = self.ops.iter().flat_map(|op| op.src.iter());
-        sources.for_each(|src| is_read[src.index()] = true);
+        let mut writes = vec![0_u32; self.values.len()];
+        for op in &self.ops {
+            op.src.iter().for_each(|src| is_read[src.index()] = true);
+            op.dst.iter().for_each(|dst| writes[dst.index()] += 1);
+        }
         for op in std::mem::take(&mut self.ops) {
-            // A load of which nothing is read has not been widened, and stays as it is.
             if let Action::Load(access) = op.action
                 && access.order == Order::Weak
-                && let Some(last) = op.dst.iter().rposition(|dst| is_read[dst.index()])
-                && last + 1 < op.dst.len()
+                && let [_, _, third, fourth] = op.dst[..]
+                && is_read[third.index()]
+                && !is_read[fourth.index()]
+                // Otherwise a debugger would show the value from the other write.
+                && writes[fourth.index()] == 1
             {
-                self.ops.extend(first_elements(&op, access, last + 1));
+                self.ops.extend(first_three(&op, access));
             } else {
                 self.ops.push(op);
             }
@@ -32,22 +41,24 @@ impl Body {
     }
 }
 
-/// The loads of a vector's first `count` elements. The size of an access is a power of two, so three take two loads.
-fn first_elements(load: &Op, access: Access, count: usize) -> Vec<Op> {
-    let whole = Access {
-        alignment: (access.alignment).max(access.ty.bytes() as u8 * load.dst.len() as u8),
-        ..access
-    };
-    let pieces = (0..).step_by(2).zip(load.dst[..count].chunks(2));
-    let mut loads = Vec::from_iter(pieces.map(|(index, dst)| Op {
-        action: Action::Load(match index {
-            0 => whole,
-            _ => whole.piece(index, load.dst.len()),
-        }),
+/// The size of an access is a power of two, so three elements take two loads.
+fn first_three(load: &Op, access: Access) -> [Op; 2] {
+    let part = |access, dst| Op {
+        action: Action::Load(access),
         dst: Regs::new(dst),
         ..*load
-    }));
+    };
+    let alignment = access.alignment.max(access.piece(0, 4).alignment);
+    let aligned_as_whole = Access {
+        alignment,
+        ..access
+    };
+    let pair = part(aligned_as_whole, &load.dst[..2]);
+    let third = part(access.piece(2, 4), &load.dst[2..3]);
     // One that replaces the address goes last.
-    loads.sort_by_key(|it| it.dst.contains(&load.src[0]));
-    loads
+    if pair.dst.contains(&load.src[0]) {
+        [third, pair]
+    } else {
+        [pair, third]
+    }
 }

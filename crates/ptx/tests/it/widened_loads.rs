@@ -52,6 +52,39 @@ fn the_last_element_is_an_overrun_only_if_it_is_read() {
 }
 
 #[test]
+fn a_load_that_no_compiler_has_widened_stays_whole() {
+    for rest in [
+        "st.global.u32 [%out], %r0;",
+        "st.global.v2.u32 [%out], {%r1, %r0};",
+        "st.global.u32 [%out], %r2; mov.u32 %r3, 0;",
+    ] {
+        let outcome = run(&module(&format!("{OF_BUFFER} {rest}")));
+        assert!(
+            matches!(outcome, Err(FaultKind::OutOfBounds(bad)) if bad.size == 16),
+            "{rest}"
+        );
+    }
+}
+
+#[test]
+fn the_last_element_reaches_code_that_stands_before_the_load() {
+    let body = ".shared .align 16 .u32 a[4]; st.v4.u32 [a], {1, 20, 300, 4000}; bra fetch;
+        consume: add.u32 %r4, %r2, %r3; st.global.u32 [%out], %r4; ret;
+        fetch: ld.v4.u32 {%r0, %r1, %r2, %r3}, [a]; bra consume;";
+    assert_eq!(run(&module(body)), Ok(4300));
+}
+
+#[test]
+fn the_last_element_passes_through_a_call() {
+    let function = ".func (.reg .u32 z, .reg .u32 w) fetch(.reg .u64 p) {
+        .reg .u32 x, y; ld.v4.u32 {x, y, z, w}, [p]; ret; } .func meet";
+    let body =
+        ".shared .align 16 .u32 a[4]; st.v4.u32 [a], {1, 20, 300, 4000}; cvta.shared.u64 %d0, a;
+        call (%r2, %r3), fetch, (%d0); add.u32 %r4, %r2, %r3; st.global.u32 [%out], %r4;";
+    assert_eq!(run(&module(body).replace(".func meet", function)), Ok(4300));
+}
+
+#[test]
 fn any_element_may_replace_the_address() {
     for base in ["%r0", "%r1", "%r2", "%r3"] {
         let load = format!(
