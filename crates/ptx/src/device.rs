@@ -3,7 +3,7 @@
 use std::cell::UnsafeCell;
 use std::sync::Arc;
 
-use zerocopy::{FromBytes, Immutable, IntoBytes};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use crate::error::ParseErrorKind;
 use crate::parse;
@@ -53,9 +53,7 @@ impl Buffers {
         let len = usize::try_from(len)
             .ok()
             .filter(|_| len <= MAX_BUFFER_BYTES)?;
-        let mut words = Vec::new();
-        words.try_reserve_exact(len.div_ceil(16)).ok()?;
-        words.resize(len.div_ceil(16), 0_u128);
+        let mut words = u128::new_vec_zeroed(len.div_ceil(16)).ok()?;
         words.as_mut_bytes()[..first.len()].copy_from_slice(first);
         self.0
             .push((words.into_iter().map(UnsafeCell::new).collect(), len));

@@ -101,7 +101,6 @@ pub fn kernel(program: &Program, id: KernelId, style: Style) -> Result<Code, Uns
         entry: Target::default(),
         slots: Vec::new(),
         origins: Vec::new(),
-
         routines: Vec::new(),
         callees: FxHashMap::default(),
         shared: reach.shared_layout(module),

@@ -123,7 +123,6 @@ impl Strips {
     #[inline(always)]
     fn directions(&self) -> (u64, [(u64, u64); 2]) {
         let (across, down) = ((self.first.step, self.first.lanes), (self.step, self.rows));
-
         let rising = |(step, count): (i64, u32)| match count {
             1 => (0, 1),
             _ => (step.unsigned_abs(), u64::from(count)),
