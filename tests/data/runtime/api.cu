@@ -135,6 +135,16 @@ void memory() {
     OK(cudaMemcpyWithAttributesAsync(device, pinned, 4, &in_order, stream));
     OK(cudaStreamSynchronize(stream));
     EXPECT(at(device) == 12);
+
+    // With this order the source is the program's again once the call returns, on any stream.
+    cudaMemcpyAttributes at_once = {cudaMemcpySrcAccessOrderDuringApiCall};
+    for (cudaStream_t each : {stream, cudaStreamLegacy}) {
+        int sent = ++*pinned;
+        OK(cudaMemcpyWithAttributesAsync(device, pinned, 4, &at_once, each));
+        ++*pinned;
+        OK(cudaStreamSynchronize(each));
+        EXPECT(at(device) == sent);
+    }
 #endif
     OK(cudaStreamDestroy(stream));
     OK(cudaCtxResetPersistingL2Cache());

@@ -52,7 +52,7 @@ fn linear(rt: &Runtime, dst: Ptr, src: Ptr, size: usize, kind: u32, stream: Stre
             stream,
             cuMemcpyDtoD_v2 | cuMemcpyDtoDAsync_v2(dst, src, size)
         ),
-        // Only this form of the driver's holds both ends to be on the host.
+        // Of the driver's copies, only the 2D and 3D ones can check that both ends are on the host.
         [HOST, HOST] => shaped(rt, Copy3D::linear(dst, src, size, kind), stream),
         _ => submit!(rt, stream, cuMemcpy | cuMemcpyAsync(dst, src, size)),
     }
@@ -225,7 +225,7 @@ pub fn cudaMemcpyBatchAsync_12(
     .inspect_err(|_| failed.write_if_wanted(usize::MAX))
 }
 
-/// The attributes are hints, or allow the source to be read earlier.
+/// Only one of the attributes binds us: that the source must have been read when the call returns.
 pub fn cudaMemcpyWithAttributesAsync(
     rt: &Runtime,
     dst: Ptr,
@@ -234,6 +234,18 @@ pub fn cudaMemcpyWithAttributesAsync(
     attributes: Ptr,
     stream: Ptr,
 ) -> Result {
-    valid(!attributes.is_null())?;
-    linear(rt, dst, src, size, BY_ADDRESS, Some(stream))
+    const DURING_CALL: u32 = 2;
+    if attributes.read::<u32>()? != DURING_CALL {
+        return linear(rt, dst, src, size, BY_ADDRESS, Some(stream));
+    } else if rt.stream.resolve(CUstream(stream.0)) == CUstream::LEGACY {
+        // A batch cannot go to this stream, and a plain copy also reads its source before it returns.
+        return linear(rt, dst, src, size, BY_ADDRESS, None);
+    }
+    let (dsts, srcs, sizes, firsts) = (&dst, &src, &size, &0_usize);
+    call!(
+        rt.in_context()?,
+        cuMemcpyBatchAsync_v2(
+            dsts, srcs, sizes, 1_usize, attributes, firsts, 1_usize, stream
+        )
+    )
 }
