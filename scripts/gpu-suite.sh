@@ -81,12 +81,17 @@ alone() { if [ "$gpu" = cuda ]; then timeout 300 "$@"; else on cpu -- "$@"; fi; 
 agree() {
     local name=logs/$1 flag=$2 side result=0
     shift 2
-    alone "$@" >"$name.alone" 2>"$name.alone.log" || echo "exit status $?" >>"$name.alone"
-    on "$gpu" "$flag" -- "$@" >"$name.observed" 2>"$name.observed.log" || echo "exit status $?" >>"$name.observed"
-    on cpu "$flag" -- "$@" >"$name.cpu" 2>"$name.cpu.log" || echo "exit status $?" >>"$name.cpu"
     for side in alone observed cpu; do
+        case $side in
+            alone) alone "$@" ;;
+            observed) on "$gpu" "$flag" -- "$@" ;;
+            cpu) on cpu "$flag" -- "$@" ;;
+        esac >"$name.$side" 2>"$name.$side.log" || {
+            echo "$name.$side: exit status $?"
+            tail -n 15 "$name.$side" "$name.$side.log"
+            result=1
+        }
         diff -u "$name.alone" "$name.$side" || result=1
-        if grep -H '^exit status' "$name.$side"; then result=1 && tail -n 15 "$name.$side.log"; fi
     done
     return $result
 }
