@@ -107,12 +107,12 @@ pub fn crate_of(frame: &Frame) -> Option<&str> {
 
 /// The first frame of the crate that has `main`. With no lines to go by, that crate is the user's own.
 pub fn first_beside_main<'a>(frames: &[&'a Frame]) -> Option<&'a Frame> {
-    let is_main = |it: &&&Frame| it.function.strip_suffix("::main") == crate_of(it);
-    let package = frames.iter().filter(is_main).find_map(|it| crate_of(it))?;
-    frames
+    let mut mains = frames
         .iter()
-        .copied()
-        .find(|it| crate_of(it) == Some(package))
+        .filter_map(|it| it.function.strip_suffix("::main"));
+    let package = mains.find(|path| !path.contains("::"))?;
+    let is_in_it = |it: &&Frame| crate_of(it) == Some(package);
+    frames.iter().copied().find(is_in_it)
 }
 
 #[cfg(test)]
