@@ -66,3 +66,25 @@ KERNEL(neighbours) {
 
 // Nothing tells whether these words are an array's or a struct's.
 KERNEL(words) { ((int *)to)[T] = ((int *)from)[T]; }
+
+// In the rest, one thread reads `count` numbers, of which the host may have written too few.
+#define ARRAY(name, In, Out) extern "C" __global__ void name(In *from, Out *to, int count)
+
+ARRAY(ints, int, int) {
+    for (int i = 0; i < count; i++) to[i] = from[i];
+}
+ARRAY(floats, float, float) {
+    for (int i = 0; i < count; i++) to[i] = from[i];
+}
+ARRAY(widened, int, long long) {
+    for (int i = 0; i < count; i++) to[i] = from[i];
+}
+ARRAY(chosen, int, int) {
+    int before = from[count - 2], last = from[count - 1];
+    to[0] = last > 3 ? last : before;
+}
+ARRAY(tripled, int, int) {
+    __shared__ volatile int tile[32];
+    for (int i = 0; i < count; i++) tile[i] = 3 * from[i];
+    for (int i = 0; i < count; i++) to[i] = tile[i];
+}

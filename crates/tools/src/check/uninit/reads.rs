@@ -7,6 +7,7 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::rc::Rc;
 
+use ocannl_debug_layer::driver::model;
 use ocannl_debug_layer::execution::Execution;
 use ocannl_debug_ptx::ir::{Action, Collective};
 use ocannl_debug_ptx::math::Operation;
@@ -14,6 +15,7 @@ use ocannl_debug_ptx::{
     Access, AccessKind, BlockId, ByteSet, Footprint, InstructionId, KernelObserver, LaneValues,
     Listing, Outcome, Screening, Site, Space, Step, StepKind, Steps,
 };
+use ocannl_debug_trace::op::MemoryKind;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::padding::{Likeness, Padding, Pieces, Spot};
@@ -60,7 +62,8 @@ struct OwnMemory {
 struct Origin {
     read: Rc<Read>,
     bits: u8,
-    likeness: Likeness,
+    /// None for the bits around a bit field, which are judged when they are loaded again.
+    likeness: Option<Likeness>,
 }
 
 const PADDING_OR_NOT: &str =
@@ -94,6 +97,12 @@ pub struct UninitObserver<'a> {
 /// The offsets of the bytes that have any of these bits.
 fn bytes_of(bits: u64) -> impl Iterator<Item = u64> {
     (0..8).filter(move |byte| bits >> (8 * byte) & 0xff != 0)
+}
+
+/// Whether the host may write the byte at `address` unseen, so that it always counts as written.
+fn is_open_to_host(address: u64) -> bool {
+    let kind = model().buffers.holding(address).map(|it| it.new.kind);
+    matches!(kind, Some(MemoryKind::Pinned | MemoryKind::Managed))
 }
 
 impl<'a> UninitObserver<'a> {
@@ -155,11 +164,13 @@ impl<'a> UninitObserver<'a> {
             }
             _ => (&mut own.unwritten, Some(&own.origins)),
         };
-        // A load that ends where unwritten bytes begin may be of the member before some padding.
-        let (mut is_hit, beyond) = (false, u64::from(access.kind != AccessKind::Store));
+        // A load next to unwritten bytes may be of a member next to some padding.
+        let (mut is_hit, margin) = (false, u64::from(access.kind == AccessKind::Load));
         if !set.is_empty() {
-            access
-                .each_range(|it| is_hit |= set.intersects(base + it.start..base + it.end + beyond));
+            access.each_range(|it| {
+                is_hit |=
+                    set.intersects((base + it.start).saturating_sub(margin)..base + it.end + margin)
+            });
         }
         if is_hit && access.kind != AccessKind::Store {
             let found = unwritten_elements(
@@ -192,6 +203,7 @@ impl<'a> UninitObserver<'a> {
                     && undefined & !read.undefined == 0
                     && undefined != read.undefined;
                 let likeness = self.own(site.block).pieces.likeness(mark.padding);
+                let likeness = (!is_field).then_some(likeness);
                 for (byte, bits) in
                     bytes_of(undefined).map(|it| (start + it, (undefined >> (8 * it)) as u8))
                 {
@@ -207,12 +219,16 @@ impl<'a> UninitObserver<'a> {
                                 likeness,
                             },
                         );
-                    } else if likeness == Likeness::None && !is_field {
+                    } else if likeness == Some(Likeness::None) {
                         self.used(read, site.instruction);
-                    } else if likeness == Likeness::Some && !is_field {
-                        self.count(read, site.instruction);
-                    } else if bits == u8::MAX {
-                        self.check.unwritten().insert(byte..byte + 1);
+                    } else {
+                        if likeness == Some(Likeness::Some) {
+                            self.count(read, site.instruction);
+                        }
+                        // If it was data after all, its next use is an error.
+                        if bits == u8::MAX && !is_open_to_host(byte) {
+                            self.check.unwritten().insert(byte..byte + 1);
+                        }
                     }
                 }
             }
@@ -221,7 +237,12 @@ impl<'a> UninitObserver<'a> {
 
     /// The marks of a step's result, with the bits that are still undefined.
     fn inherited(&self, step: &Step<'_>) -> Vec<(usize, Mark)> {
-        let mut marks = self.marks.inherited(step);
+        // What depends on data is data, as when a comparison selects one of its operands.
+        let mut marks = self.marks.merged(step, |first, other| {
+            if other.padding.so_far < first.padding.so_far {
+                *first = other.clone();
+            }
+        });
         marks.retain_mut(|(lane, mark)| {
             if let Some(function) = step.op.action.computation() {
                 mark.padding = mark.padding.after(function);
@@ -273,12 +294,12 @@ fn unwritten_elements(
     pieces: &mut Pieces,
 ) -> Vec<(usize, usize, Mark)> {
     let (whole, element_size) = (u64::from(access.size), u64::from(access.ty.bytes()));
-    // Compilers move padding as integers, or in a vector with the members.
-    let may_have_padding = !access.ty.is_float() || whole > element_size;
+    // Compilers move padding as unsigned integers, or in a vector with the members.
+    let may_have_padding = !(access.ty.is_float() || access.ty.is_signed()) || whole > element_size;
     let mut found = Vec::new();
     for lane in access.site.each_lane() {
         let first = base + access.addresses[lane];
-        if !set.intersects(first..first + whole + 1) {
+        if !set.intersects(first.saturating_sub(1)..first + whole + 1) {
             continue;
         }
         for (element, start) in (first..first + whole)
@@ -293,8 +314,10 @@ fn unwritten_elements(
             });
             let thread = 32 * access.site.warp + lane as u32;
             let spot = Spot::new(thread, access.space, start - base, shared);
-            pieces.add(spot, size, u64::from(undefined.count_ones()) < 8 * size);
-            let Some(gap) = gaps.first() else { continue };
+            let Some(gap) = gaps.first() else {
+                pieces.add(spot, size, 0);
+                continue;
+            };
             let new = || {
                 let site = Site {
                     lanes: 1 << lane,
@@ -310,19 +333,30 @@ fn unwritten_elements(
                     is_counted: Cell::new(false),
                 })
             };
-            let origin = origin(gap.start);
-            let read = origin.map_or_else(new, |it| it.read.clone());
-            let padding = match may_have_padding {
-                true => Padding::of_load(spot, start, undefined, set),
-                false => Padding::default(),
+            let read = origin(gap.start).map_or_else(new, |it| it.read.clone());
+            let padding = if !may_have_padding {
+                Padding::default()
+            } else if gap.start > start || !set.intersects(first..first + 1) {
+                Padding::WITH_MEMBER
+            } else {
+                Padding::of_load(spot, start, size, undefined, set)
             };
+            let earlier = gaps
+                .iter()
+                .cloned()
+                .flatten()
+                .filter_map(|byte| origin(byte)?.likeness);
+            let padding = earlier.min().map_or(padding, |it| padding.stored_with(it));
+            if padding.so_far != Likeness::None {
+                pieces.add(spot, size, undefined);
+            }
             found.push((
                 lane,
                 element,
                 Mark {
                     read,
                     undefined: access.ty.extend(undefined),
-                    padding: padding.or(origin.map_or(Likeness::None, |it| it.likeness)),
+                    padding,
                 },
             ));
         }
