@@ -65,7 +65,9 @@ impl Interposed {
         let saved = || {
             let [preloaded, searched] =
                 ["LD_PRELOAD", "LD_LIBRARY_PATH"].map(|name| var_os(name).unwrap_or_default());
-            let files = split_paths(&preloaded).map(|it| it.with_file_name(self.path_variable));
+            // Another preloaded library may lie where anyone can write, and the file names code to load.
+            let ours = split_paths(&preloaded).filter(|it| it.ends_with(DRIVER.link_name));
+            let files = ours.map(|it| it.with_file_name(self.path_variable));
             let files = files.chain(split_paths(&searched).map(|it| it.join(self.path_variable)));
             let mut files = files.filter(|it| it.is_absolute());
             files.find_map(|it| std::fs::read(it).ok().map(std::ffi::OsString::from_vec))

@@ -227,6 +227,19 @@ fn the_real_one_is_found_where_a_script_has_kept_only_the_loaders_variables() {
 }
 
 #[test]
+fn no_path_is_read_from_beside_a_preloaded_library_that_is_not_ours() {
+    let machine = Machine::new();
+    let (other, planted) = (machine.install("other", 12), machine.install("planted", 13));
+    let planted = planted.to_str().unwrap();
+    fs::write(machine.path("other/OCANNL_TOOL_NVRTC"), planted).unwrap();
+    let report = support::run(machine.command().env("LD_PRELOAD", other).arg("doctor")).stdout;
+    assert!(
+        report.contains("NVRTC") && !report.contains(planted),
+        "{report}"
+    );
+}
+
+#[test]
 fn a_wheels_extras_are_found_from_an_environment_that_is_not_active() {
     // On the command's own file system, where it can have a second name.
     let machine = Machine(TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
