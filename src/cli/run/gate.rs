@@ -1,6 +1,7 @@
 //! Turns what the checks found, in the program or in any process that it started, into an exit code.
 
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use ocannl_debug_core::config::Settings;
@@ -60,27 +61,19 @@ impl Gate {
             ),
             Ok(errors) if errors.iter().all(|&count| count == 0) => {
                 // Each process has said as much, unless nobody saw that.
-                verdict::may_be_hidden(&directory).then_some(())?;
+                if !verdict::may_be_hidden(&directory) {
+                    return None;
+                }
                 let all = counted(errors.len() as u64, "process");
-                (format!("{all} passed the checks"), false)
+                let text = format!("the checks found no error in {all}");
+                (text + &hidden_findings(&directory), false)
             }
             Ok(errors) => {
                 let faulty = errors.iter().filter(|&&count| count > 0).count();
                 let (total, all) = (errors.iter().sum(), counted(errors.len() as u64, "process"));
                 let total = counted(total, "error");
-                let mut text = format!("error: the checks found {total} in {faulty} of {all}");
-                // A runner hides what the processes of a test that passes have printed.
-                let lines = verdict::by_test(&directory);
-                let listed = lines.iter().take(verdict::MOST_BY_TEST);
-                text.extend(listed.map(|it| format!("\n  = {it}")));
-                if lines.len() >= verdict::MOST_BY_TEST {
-                    text += "\n  = the list ends here, and there may be more";
-                }
-                if !lines.is_empty() {
-                    text += "\n  = help: each process has the details in its `findings.jsonl`, under `log_dir`; \
-                        `pytest -s`, `ctest -V` and `cargo nextest run --no-capture` show them as they are found";
-                }
-                (text, true)
+                let text = format!("error: the checks found {total} in {faulty} of {all}");
+                (text + &hidden_findings(&directory), true)
             }
         };
         if !self.is_quiet {
@@ -88,4 +81,19 @@ impl Gate {
         }
         fails.then_some(self.error_exitcode.into())
     }
+}
+
+/// Lines to end the last message with, as a runner hides what a test that passes has printed.
+fn hidden_findings(directory: &Path) -> String {
+    let lines = verdict::by_test(directory);
+    let listed = lines.iter().take(verdict::MOST_BY_TEST);
+    let mut text = String::from_iter(listed.map(|it| format!("\n  = {it}")));
+    if lines.len() >= verdict::MOST_BY_TEST {
+        text += "\n  = the list ends here, and there may be more";
+    }
+    if !lines.is_empty() {
+        text += "\n  = help: each process has the details in its `findings.jsonl`, under `log_dir`; \
+            `pytest -s`, `ctest -V` and `cargo nextest run --no-capture` show them as they are found";
+    }
+    text
 }

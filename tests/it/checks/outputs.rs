@@ -230,11 +230,22 @@ fn run_gives_the_outcome_of_a_process_whose_output_was_hidden() {
     let (hiding, showing) = ("\"$0\" \"$@\" 2>/dev/null", "\"$0\" \"$@\"; true");
     // Only the test's own thread tells which test it is.
     let faulty = || std::thread::spawn(race).join().unwrap();
-    let correct = || run(FAULTY, "volatile_warp_sum", [1, 32]);
+    let doubtful = || run(FAULTY, "volatile_warp_sum", [1, 32]);
+    let correct = || run(FAULTY, "every_block_writes_the_total", [1, 1]);
+    let no_error = "the checks found no error in 1 process";
     let listed = ": races at tests/data/checks/faults.cu:";
 
     (under(hiding).run(faulty)).assert_logged(&["the checks found 1 error", listed, "`ctest -V`"]);
-    (under(hiding).run(correct).success()).assert_logged(&["1 process passed the checks"]);
+    let off_the_tests_thread = || std::thread::spawn(doubtful).join().unwrap();
+    let ran = under(hiding).run(off_the_tests_thread).success();
+    ran.assert_logged(&[no_error, "= warning in ", listed]);
+    let said = under(hiding).run(correct).success().stderr;
+    assert!(said.contains(no_error) && !said.contains(listed), "{said}");
+    let said = under(showing).run(doubtful).success().stderr;
+    assert!(
+        said.contains("warning[races]") && !said.contains(no_error),
+        "{said}"
+    );
     let shown = under(showing).run(faulty).stderr;
     assert!(
         shown.contains("error[races]") && !shown.contains(listed),

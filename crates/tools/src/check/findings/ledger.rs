@@ -129,7 +129,7 @@ pub(super) fn enter(draft: Draft) {
     let own = entry.untaken.entry(thread);
     own.and_modify(|own| own.count += finding.count)
         .or_insert_with(|| finding.clone());
-    if begins_to_stand || has_new_test {
+    if begins_to_stand || has_new_test || index == next {
         ledger.standing_errors += usize::from(begins_to_stand);
         ledger.publish();
     }

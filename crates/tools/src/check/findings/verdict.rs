@@ -3,7 +3,7 @@
 //! The command makes a directory, and names it in a variable. Each checked process keeps one file
 //! there, whose length is its number of errors. That is current at every moment, so it survives a
 //! kill. A file of the same name in a directory beside it lists the findings that a test runner
-//! may have hidden: those made in a named test, and the errors of a process whose stderr is not the command's.
+//! may have hidden: the errors of a named test, and all of a process whose stderr is not the command's.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -31,7 +31,7 @@ pub const MOST_BY_TEST: usize = 100;
 pub(super) struct Verdict {
     errors: KeptFile,
     tests: PathBuf,
-    /// What that second file holds.
+    /// What that second file holds, once it exists.
     written: Option<String>,
     /// The program's name, if what it prints may never be seen.
     unheard: Option<String>,
@@ -68,10 +68,15 @@ impl Verdict {
     pub fn set<'a>(&mut self, errors: usize, findings: impl Iterator<Item = &'a Finding>) {
         let _ = survive_size_limit(|| self.errors.get()?.set_len(errors as u64));
         let lines = findings.flat_map(|finding| {
-            let is_lost = finding.tests.is_empty() && finding.severity == Severity::Error;
-            let program = self.unheard.iter().filter(move |_| is_lost);
-            finding.tests.iter().chain(program).map(move |name| {
-                let line = format!("in {name}: {}", finding.in_brief());
+            let is_error = finding.severity == Severity::Error;
+            let names = match &finding.tests[..] {
+                tests @ [_, ..] if is_error || self.unheard.is_some() => tests,
+                _ => self.unheard.as_slice(),
+            };
+            // The word also sorts the warnings last, so that they crowd no error out.
+            let label = if is_error { "" } else { "warning " };
+            names.iter().map(move |name| {
+                let line = format!("{label}in {name}: {}", finding.in_brief());
                 format!("{}\n", Escaped(&line))
             })
         });
@@ -87,7 +92,7 @@ impl Verdict {
     }
 }
 
-/// A line for each finding of each test or unheard program, in the order of their names.
+/// A line for each finding that a runner may have hidden: the errors first, by the name of the test or program.
 pub fn by_test(directory: &Path) -> BTreeSet<String> {
     let files = directory
         .with_file_name(TESTS)
