@@ -23,7 +23,7 @@ pub(super) struct Args {
     #[arg(short = 'a', long, value_name = "ARGUMENT", allow_hyphen_values = true)]
     debugger_arg: Vec<OsString>,
 
-    /// Wait at the debugger's prompt instead of running the program
+    /// Wait at the debugger's prompt instead of running the program, as it does when `-a` gives commands
     #[arg(long)]
     no_run: bool,
 

@@ -146,7 +146,15 @@ fn command() -> clap::Command {
 
 /// Adds to what clap says of a command line that asks for help or is wrong. No other start pays for this.
 fn explain(mut error: clap::Error, args: &[OsString]) -> clap::Error {
+    // After `config` or `help`, the word is no program, even if one has its name.
+    let is_subcommand =
+        |arg: &OsString| arg == "help" || arg.to_str().is_some_and(Command::has_subcommand);
     if let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidSubcommand)
+        && !args
+            .iter()
+            .skip(1)
+            .take_while(|arg| *arg != word.as_str())
+            .any(is_subcommand)
         && error.kind() == ErrorKind::InvalidSubcommand
         && (word.contains('/') || which::which(word).is_ok())
     {

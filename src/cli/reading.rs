@@ -227,7 +227,7 @@ pub fn parse_time(text: &str) -> Result<u64, String> {
 /// Asks for a whole job, where one run would be read.
 #[derive(clap::Args)]
 pub struct Ranks {
-    /// Read the runs of all processes (ranks) of the newest job together, as from mpirun or torchrun
+    /// Read all processes (ranks) of the newest job, as from mpirun or torchrun, on one clock
     #[arg(long)]
     pub all_ranks: bool,
 }

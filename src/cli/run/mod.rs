@@ -117,7 +117,7 @@ fn warn_of_misplaced_checks(sources: &Sources, command: &[OsString], settings: &
     {
         logging::warn(
             "`--checks` comes after the program's name, so it goes to the program and turns no \
-             check on. Put it before the name",
+             check on. Put it before the name, or put `--` there if the flag is the program's own",
         );
     }
 }

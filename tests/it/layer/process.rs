@@ -286,6 +286,12 @@ fn a_program_that_cannot_be_started_gets_the_likely_remedy() {
     }
     let mut bare = support::isolated(support::command_path(), workshop.path());
     run(bare.arg("./client")).assert_logged(&["`ocannl-debug run -- ./client`"]);
+    let mut bare = support::isolated(support::command_path(), workshop.path());
+    let said = run(bare.args(["config", "sh"])).stderr;
+    assert!(
+        said.contains("'sh'") && !said.contains("to start a program"),
+        "{said}"
+    );
 }
 
 #[test]
