@@ -205,16 +205,6 @@ impl ByteSet {
         }
     }
 
-    /// Takes out all that is in `other`.
-    pub fn subtract(&mut self, other: &ByteSet) {
-        if !self.is_empty() {
-            other
-                .ranges()
-                .into_iter()
-                .for_each(|range| self.remove(range));
-        }
-    }
-
     /// The parts of `range` that are in the set, in order and as few as can be.
     pub fn within(&self, range: Range<u64>) -> Vec<Range<u64>> {
         self.gather(split(range, PAGE))

@@ -32,11 +32,6 @@ fn read(input: &[u8]) -> bool {
     let added = options::additions(&words, 80);
     assert_eq!(options::split(&added.join(" ")), added);
     words.extend(added);
-    assert_eq!(
-        options::additions(&words, 80)
-            .first()
-            .filter(|it| *it == "-lineinfo"),
-        None
-    );
+    assert!(!options::additions(&words, 80).contains(&"-lineinfo".into()));
     is_accepted
 }

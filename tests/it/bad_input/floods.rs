@@ -2,14 +2,17 @@
 //! memory and time, and a bug that comes after the flood is still found.
 
 use std::fs;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use ocannl_debug::{Channel, check, memory};
 use ocannl_debug_trace::op::Op;
 
-use super::{HEADER, UNDER_CAPS};
+use super::{HEADER, UNDER_CAPS, step};
 use crate::checks::checked;
+use crate::debuggers::assert_in_order;
 use crate::driver::harness::*;
-use crate::support::{self, Child, Ran, child, command_path, isolated};
+use crate::support::{self, Child, Ran, command_path, isolated};
 use crate::trace::fixture::{ILLEGAL_ADDRESS, Project};
 use crate::trace::job::{overrun, placement};
 
@@ -102,18 +105,13 @@ fn warps_that_read_one_element_around_a_fence() {
 fn stretches_and_barriers_of_one_block() {
     let ran = capped("uninit,races,barriers").run(|| {
         let _gpu = Gpu::new();
+        let race = "mov.b32 v, %ctaid.x; st.global.u8 [p], v;";
         let sparse = repeated(33_000, "st.global.u8 [p], i; add.u64 p, p, 256;");
-        launch_body(&sparse, [2, 1], alloc(33_000 * 256));
-        let sum = upload(&[0]);
-        let barriers = repeated(260_000, "bar.sync 0;") + "red.global.add.u32 [p], i;";
-        launch_body(&barriers, [1, 2], sum);
-        assert_eq!(download(sum), [520_000]);
-        // Both blocks of the first launch store the same values.
-        assert!(
-            check::take()
-                .iter()
-                .all(|it| it.severity == check::Severity::Warning)
-        );
+        let barriers = repeated(260_000, "bar.sync 0;");
+        for flood in [sparse, barriers] {
+            launch_body(&(flood + race), [2, 1], alloc(33_001 * 256));
+            assert_eq!(found(), ["races"]);
+        }
     });
     ran.success();
 }
@@ -123,16 +121,23 @@ fn copies_of_pinned_memory_in_flight() {
     let ran = capped("hazards").run(|| {
         let (_gpu, stream, device) = (Gpu::new(), non_blocking(), alloc(4096));
         let host = get!(|out| cuMemAllocHost_v2(out, 2000 * 4096)) as CUdeviceptr;
-        for page in 0..2000 {
+        let upload = |page: u64| {
             ok!(cuMemcpyHtoDAsync_v2(
                 device,
                 (host + page * 4096) as _,
                 4096,
                 stream
-            ));
-        }
-        host_word(host + 1999 * 4096).store(1, std::sync::atomic::Ordering::Relaxed);
-        assert_eq!(found(), ["hazards"]);
+            ))
+        };
+        (0..2000).for_each(upload);
+        // A copy counts as done after two seconds, so a round that the machine held up shows nothing.
+        let findings = (1..).find_map(|value| {
+            let start = Instant::now();
+            upload(0);
+            host_word(host).store(value, Relaxed);
+            Some(found()).filter(|_| start.elapsed().as_secs() < 1)
+        });
+        assert_eq!(findings.unwrap(), ["hazards"]);
     });
     ran.success();
 }
@@ -182,24 +187,10 @@ fn needs_python_nvtx_ranges_that_never_end() {
     assert!(!ran.stderr.contains(&(cut + "x")) && !ran.stderr.contains("- step 16384."));
 }
 
-/// Types at the stepper's prompt, with both it and the program under the caps.
-fn step(typed: &str, program: impl FnOnce()) -> Ran {
-    let command = command_path();
-    let wrapper = [
-        "sh",
-        "-c",
-        "\"$@\" <typed >said; cat said; cat said >&2",
-        "sh",
-    ];
-    let step = [command.to_str().unwrap(), "step", "--"];
-    let wrapper = UNDER_CAPS.into_iter().chain(wrapper).chain(step);
-    child().file("typed", typed).under(wrapper).run(program)
-}
-
 #[test]
 fn the_past_of_a_launch_that_rewrites_its_buffer() {
     // Each round changes 4 MiB of pages, so that a checkpoint for each would take more than the cap.
-    let ran = step(
+    let said = step(
         "end\nwho *(int *)buf#1\nprint ((int *)buf#1)[0]@1000000\n",
         || {
             let _gpu = Gpu::new();
@@ -208,13 +199,16 @@ fn the_past_of_a_launch_that_rewrites_its_buffer() {
             ok!(cuCtxSynchronize());
         },
     );
-    ran.assert_logged(&["it is 1021952, and will be 1022976", "exited with status 0"]);
-    assert!(ran.stderr.len() < 10_000);
+    assert_in_order(
+        &said,
+        &["it is 1021952, and will be 1022976", "exited with status 0"],
+    );
+    assert!(said.len() < 10_000);
 }
 
 #[test]
 fn a_stepped_kernel_that_spins_after_a_bad_access() {
-    let ran = step("continue\ncontinue\ncontinue\n", || {
+    let said = step("continue\ncontinue\ncontinue\n", || {
         let _gpu = Gpu::new();
         launch_body(
             "st.global.u32 [p + 4], i; spin: bra spin;",
@@ -223,7 +217,10 @@ fn a_stepped_kernel_that_spins_after_a_bad_access() {
         );
         fails!(CUDA_ERROR_ILLEGAL_ADDRESS, cuCtxSynchronize());
     });
-    ran.assert_logged(&["wrote past the end of buf#1", "exited with status"]);
+    assert_in_order(
+        &said,
+        &["wrote past the end of buf#1", "exited with status 0"],
+    );
 }
 
 /// Runs the command in `project` under the caps, and under `ulimit` with these options too.

@@ -13,7 +13,7 @@ use ocannl_debug::config::{Error, Settings, Sources};
 
 use targets::{Mutator, TARGETS};
 
-use crate::support::{in_child, is_full, limit};
+use crate::support::{child, command_path, in_child, is_full, limit};
 
 /// A test for each fuzz target.
 macro_rules! survives_seeded_changes {
@@ -66,6 +66,27 @@ const UNDER_CAPS: [&str; 4] = [
     "ulimit -d 524288 && ulimit -t 60 && exec \"$@\"",
     "sh",
 ];
+
+/// Types at the stepper's prompt, with both it and the program under those caps. Gives all that they said.
+#[track_caller]
+fn step(typed: impl AsRef<[u8]>, program: impl FnOnce()) -> String {
+    let start = [
+        "sh",
+        "-c",
+        "\"$@\" <typed >said; status=$?; cat said; exit $status",
+        "sh",
+    ];
+    let command = command_path();
+    // Each thread's stack counts against the cap.
+    let step = [command.to_str().unwrap(), "step", "--cpu-threads=2", "--"];
+    let wrapper = UNDER_CAPS.into_iter().chain(start).chain(step);
+    let ran = child()
+        .file("typed", typed)
+        .under(wrapper)
+        .run(program)
+        .success();
+    ran.stdout + &ran.stderr
+}
 
 /// Runs `piece` in a child that is killed past 256 MiB or ten seconds of CPU time.
 #[track_caller]

@@ -1,10 +1,11 @@
 //! The stepper's prompt, with changed commands at a real stop. A fuzz target reaches only their
 //! parser, and this reaches what evaluates them.
 
-use super::UNDER_CAPS;
+use super::step;
 use super::targets::{Mutator, Target};
+use crate::debuggers::assert_in_order;
 use crate::stepping::shapes;
-use crate::support::{child, command_path, is_full};
+use crate::support::is_full;
 
 const COMMANDS: &str = "\
 print (unsigned char)(i + 255) << n % 7
@@ -33,11 +34,8 @@ const PROMPT: Target = Target {
 
 #[test]
 fn changed_commands_get_answers() {
-    let (mutator, mut rng) = (
-        Mutator::new(&PROMPT),
-        fastrand::Rng::with_seed(std::env::var("SEED").map_or(12, |it| it.parse().unwrap())),
-    );
-    let mut typed = b"tbreak kernels.cu:30 if i == 3\ncontinue\n".to_vec();
+    let (mutator, mut rng) = (Mutator::new(&PROMPT), fastrand::Rng::with_seed(12));
+    let mut typed = b"tbreak kernels.cu:30 if i == 3\ncontinue\nprint p.x\n".to_vec();
     for _ in 0..if is_full() { 20_000 } else { 500 } {
         let mut line = rng.choice(mutator.seeds()).unwrap().clone();
         // The first word stays, so that no line ends the program.
@@ -47,24 +45,10 @@ fn changed_commands_get_answers() {
         typed.extend([&line[..], b" ", &rest, b"\n"].concat());
     }
     typed.extend(b"print 6 * 7\nquit\n");
-    let command = command_path();
-    let start = [
-        "sh",
-        "-c",
-        "\"$@\" <typed >said; status=$?; cat said; exit $status",
-        "sh",
-    ];
-    let step = [command.to_str().unwrap(), "step", "--"];
-    let wrapper = UNDER_CAPS.into_iter().chain(start).chain(step);
-    let ran = child()
-        .file("typed", typed)
-        .under(wrapper)
-        .run(shapes)
-        .success();
-    let said = ran.stdout + &ran.stderr;
+    let said = step(typed, shapes);
     assert!(
         !said.contains("panicked") && !said.contains('\x1b'),
         "{said}"
     );
-    assert!(said.contains("6 * 7 = 42"), "{said}");
+    assert_in_order(&said, &["p.x = 6\n", "error: ", "6 * 7 = 42"]);
 }

@@ -62,8 +62,8 @@ impl Style {
                 .map(|it| it.join(path))
                 .find(|it| it.exists());
             return Some(format!(
-                "file://{}#L{}",
-                encode(&found.unwrap_or_else(|| directory.join(path))),
+                "{}#L{}",
+                file_url(&found.unwrap_or_else(|| directory.join(path))),
                 site.line
             ));
         };

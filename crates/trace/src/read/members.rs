@@ -36,8 +36,9 @@ pub type Choice = (Vec<Member>, Vec<Member>);
 
 /// Each run keeps its journal open. They must not take the last descriptors, without which the other
 /// ranks could not even be named, and no finding could be read.
-fn has_files_to_spare() -> io::Result<()> {
-    let spare = std::iter::repeat_with(|| std::fs::File::open("/dev/null")).take(8);
+fn leave_descriptors_free(directory: &Path) -> io::Result<()> {
+    const SPARE: usize = 8;
+    let spare = std::iter::repeat_with(|| std::fs::File::open(directory)).take(SPARE);
     spare.collect::<io::Result<Vec<_>>>().map(drop)
 }
 
@@ -48,7 +49,8 @@ impl Member {
         if listing.is_none() && find_journal(&path).is_err() && findings::files(&path).is_empty() {
             return None;
         }
-        let trace = Trace::open(&path).and_then(|trace| has_files_to_spare().map(|()| trace));
+        let trace =
+            Trace::open(&path).and_then(|trace| leave_descriptors_free(&path).map(|()| trace));
         let known = trace.as_ref().ok();
         let run = known.map(|it| &it.catalog.run).filter(|it| it.pid != 0);
         let program = (listing.as_ref().map(Listing::program)).or(run.map(|it| &*it.program));
