@@ -134,9 +134,7 @@ fn compare_captures(
 
 /// The settings that differ, which are often the reason.
 fn write_settings(out: &mut impl Write, runs: [&Trace; 2]) -> io::Result<()> {
-    let mut heading = "
-Settings:
-";
+    let mut heading = "\nSettings:\n";
     for pair in differing_settings(runs) {
         write!(out, "{}", std::mem::take(&mut heading))?;
         for (sign, setting) in ['-', '+'].into_iter().zip(pair) {
