@@ -96,19 +96,32 @@ impl Glob {
 /// The entries of a comma list of kernels, trimmed, without the empty ones.
 ///
 /// A comma between `<` and its `>` is part of a name, as in `gemm<float, 4>`. A `<` that is never
-/// closed, as in the glob `gemm<*`, protects no comma.
+/// closed, as in the glob `gemm<*`, protects no comma. Nor does a pair whose two ends are each a
+/// useful glob alone: `gemm<*,*int>` is two entries, whereas `gemm<*,*>` is one.
 pub fn split_list(list: &str) -> impl Iterator<Item = &str> {
     let (mut commas, mut open) = (Vec::new(), Vec::new());
+    // Whether there was a `*` since the last comma, and then a letter or a digit.
+    let (mut has_star, mut has_suffix) = (false, false);
     for (offset, byte) in list.bytes().enumerate() {
         match byte {
-            b',' => commas.push(offset),
+            b',' => {
+                commas.push((offset, has_star));
+                (has_star, has_suffix) = (false, false);
+            }
+            b'*' => has_star = true,
             b'<' => open.push(commas.len()),
-            b'>' if let Some(outside) = open.pop() => commas.truncate(outside),
-            _ => {}
+            b'>' if let Some(outside) = open.pop() => {
+                let opens_in_glob = commas.get(outside).is_some_and(|&(_, had_star)| had_star);
+                if !(opens_in_glob && has_suffix) {
+                    commas.truncate(outside);
+                }
+            }
+            _ => has_suffix |= has_star && byte.is_ascii_alphanumeric(),
         }
     }
     let mut start = 0;
-    let entries = commas.into_iter().chain([list.len()]).map(move |end| {
+    let commas = commas.into_iter().map(|(offset, _)| offset);
+    let entries = commas.chain([list.len()]).map(move |end| {
         let entry = &list[start..end];
         start = end + 1;
         entry.trim()
@@ -160,6 +173,8 @@ mod tests {
             ("a<b<1, 2>, 3>,c<*,*>", &["a<b<1, 2>, 3>", "c<*,*>"]),
             ("a<*,b<1,2>,c<*", &["a<*", "b<1,2>", "c<*"]),
             ("*int>,b", &["*int>", "b"]),
+            ("a<*,b,c*int>", &["a<*", "b", "c*int>"]),
+            ("a<int*, int*>,b<*, 4>", &["a<int*, int*>", "b<*, 4>"]),
         ] {
             assert_eq!(Vec::from_iter(split_list(list)), entries);
         }

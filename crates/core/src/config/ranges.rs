@@ -1,5 +1,7 @@
 //! The value of a key that picks launches or threads by number.
 
+use std::ops::Range;
+
 use serde_json::Value as Json;
 
 use super::value::{Invalid, Shape, Value};
@@ -26,10 +28,16 @@ fn range(text: &str) -> Option<(u64, u64)> {
     (first <= last).then_some((first, last))
 }
 
-/// Whether `part`, which follows a comma, starts as the second half of `10,000` does. Read as a list,
-/// that would pick launch 10 without a word.
-fn continues_a_number(part: &str) -> bool {
-    part.starts_with('0') && part.bytes().take_while(u8::is_ascii_digit).count() == 3
+/// Where `text` first has what looks like one number with a thousands separator, such as `10,000`.
+/// Neither `10,100` nor the padded `001,002` does.
+pub(super) fn grouped_number(text: &str) -> Option<Range<usize>> {
+    text.match_indices(",0").find_map(|(comma, _)| {
+        let before = text[..comma].bytes().rev().take_while(u8::is_ascii_digit);
+        let after = text[comma + 1..].bytes().take_while(u8::is_ascii_digit);
+        let start = comma - before.count();
+        let is_head = (1..=3).contains(&(comma - start)) && !text[start..].starts_with('0');
+        (is_head && after.count() == 3).then_some(start..comma + 4)
+    })
 }
 
 impl Value for Ranges {
@@ -40,10 +48,6 @@ impl Value for Ranges {
         for part in text.split(',') {
             let span = start..start + part.len();
             start = span.end + 1;
-            if span.start > 0 && continues_a_number(part) {
-                let reason = "a comma starts a new number, so write no thousands separator";
-                return Err(Invalid::because(reason).at(span));
-            }
             if !part.trim().is_empty() {
                 ranges.push(range(part).ok_or_else(|| Invalid::default().at(span))?);
             }

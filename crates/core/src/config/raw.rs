@@ -10,6 +10,7 @@ use super::keys::Key;
 use super::names::{Name, nearest, split_kernel};
 use super::node;
 use super::origin::Origin;
+use super::ranges::grouped_number;
 use super::value::{Invalid, Value};
 use crate::glob::Glob;
 use crate::logging::LogFilter;
@@ -106,15 +107,24 @@ impl RawSetting {
 
     /// Warnings about a value that is valid, but may not mean what was intended.
     pub fn doubts(&self) -> Vec<Diagnostic> {
-        let is_filter = self.name == Name::Key(Key::log_filter);
-        let filter = is_filter
-            .then(|| LogFilter::parse_os(&self.value).ok())
-            .flatten();
-        let doubts = filter.iter().flat_map(LogFilter::warnings).map(|doubt| {
-            Diagnostic::warning(doubt.to_string())
-                .at(self.excerpt(self.locate(Some(doubt.span())), None))
-        });
-        doubts.collect()
+        let doubt = |message: &str, part| {
+            Diagnostic::warning(message).at(self.excerpt(self.locate(Some(part)), None))
+        };
+        match self.name {
+            Name::Key(Key::log_filter) => {
+                let filter = LogFilter::parse_os(&self.value).ok();
+                let warnings = filter.iter().flat_map(LogFilter::warnings);
+                Vec::from_iter(warnings.map(|it| doubt(&it.to_string(), it.span())))
+            }
+            Name::Key(Key::check_launches | Key::routine_launches | Key::routine_threads) => {
+                let number = grouped_number(self.value.to_string_lossy().trim());
+                Vec::from_iter(number.map(|part| {
+                    doubt("this is read as two numbers", part)
+                        .help("a comma starts a new number, so write no thousands separator")
+                }))
+            }
+            _ => Vec::new(),
+        }
     }
 
     /// Whether this is a `RUST_LOG` with tracing's span filters, which the program may well read.

@@ -70,6 +70,17 @@ fn a_table_takes_only_the_keys_of_a_launch_and_judges_their_values() {
     );
 }
 
+/// Whether `capture_kernels`, `stop_before` and `verbosity` name the third launch of a kernel.
+fn named_by_lists(settings: &Settings, name: &str) -> [bool; 3] {
+    let captured = settings.capture_kernels.as_ref().unwrap();
+    let mut stops = settings.stop_before.as_ref().unwrap().iter();
+    [
+        captured.pick(name.into()),
+        stops.any(|stop| stop.is_due(name, 3)),
+        settings.verbosity.level_of(name).is_some(),
+    ]
+}
+
 #[test]
 fn every_list_of_kernels_takes_a_name_with_several_template_arguments() {
     let flags = [
@@ -79,26 +90,50 @@ fn every_list_of_kernels_takes_a_name_with_several_template_arguments() {
     ];
     let settings = quiet(&sources(&flags, &[]));
     for (name, is_named) in [("gemm<float, 4>", true), ("gemm<float, 8>", false)] {
-        let captured = settings.capture_kernels.as_ref().unwrap();
-        let mut stops = settings.stop_before.as_ref().unwrap().iter();
-        let answers = [
-            captured.pick(name.into()),
-            stops.any(|stop| stop.is_due(name, 3)),
-            settings.verbosity.level_of(name).is_some(),
-        ];
-        assert_eq!(answers, [is_named; 3], "{name}");
+        assert_eq!(named_by_lists(&settings, name), [is_named; 3], "{name}");
     }
 }
 
 #[test]
-fn a_launch_number_with_a_thousands_separator_is_refused() {
+fn globs_for_the_start_and_the_end_of_template_arguments_stay_two() {
+    let flags = [
+        "--ocannl_capture_kernels=gemm<*,*int>",
+        "--ocannl_stop_before=gemm<*:3,*int>:3",
+        "--ocannl_verbosity=gemm<*=5,*int>=0",
+    ];
+    let settings = quiet(&sources(&flags, &[]));
+    for (name, is_named) in [
+        ("gemm<float>", true),
+        ("fill<int>", true),
+        ("fill<float>", false),
+    ] {
+        assert_eq!(named_by_lists(&settings, name), [is_named; 3], "{name}");
+    }
+}
+
+#[test]
+fn a_launch_number_with_a_thousands_separator_gets_a_warning() {
     let with = |value| sources(&[], &[("OCANNL_CHECK_LAUNCHES", value)]);
     for value in ["10,000", "1,000-2,000", "5,1,050"] {
-        assert_mentions(&report(&with(value)), &["error", "no thousands separator"]);
+        assert_mentions(
+            &report(&with(value)),
+            &["warning", "no thousands separator"],
+        );
     }
-    for (value, meant) in [("10000", "10000"), ("10,100", "10,100"), ("007,0", "7,0")] {
+    for (value, meant) in [
+        ("10000", "10000"),
+        ("10,100", "10,100"),
+        ("007,0", "7,0"),
+        ("001,002,010-032", "1,2,10-32"),
+    ] {
         assert_eq!(quiet(&with(value)).get(Key::check_launches), meant);
     }
+    // It may be a padded list that is out of order, so it keeps its meaning.
+    let padded = sources(&[], &[("OCANNL_ROUTINE_THREADS", "128,064")]);
+    assert_eq!(
+        padded.resolve().unwrap().get(Key::routine_threads),
+        "128,64"
+    );
 }
 
 #[test]
