@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use ocannl_debug_ptx::between_screens;
 use ocannl_debug_sys::abi::*;
 
 use super::conditional::{Conditional, Switch};
@@ -161,21 +162,26 @@ pub enum Condition {
 }
 
 impl Condition {
+    fn holds_for(self, word: Word) -> super::Result<bool> {
+        let (now, unused_bits) = (word.read()?, 64 - 8 * word.size);
+        Ok(match self {
+            Self::AtLeast(value) => (now.wrapping_sub(value) << unused_bits) as i64 >= 0,
+            Self::Equal(value) => now == value,
+            Self::AnySet(value) => now & value != 0,
+            Self::AnyClear(value) => !(now | value) << unused_bits != 0,
+        })
+    }
+
     /// A fault ends the wait too, as the work that was to write the value will never run.
     fn wait(self, word: Word, resources: &Resources) -> super::Result {
-        let unused_bits = 64 - 8 * word.size;
-        loop {
-            let now = ocannl_debug_ptx::between_screens(|| word.read())?;
-            let met = match self {
-                Self::AtLeast(value) => (now.wrapping_sub(value) << unused_bits) as i64 >= 0,
-                Self::Equal(value) => now == value,
-                Self::AnySet(value) => now & value != 0,
-                Self::AnyClear(value) => !(now | value) << unused_bits != 0,
-            };
-            if met || resources.has_faulted.load(Relaxed) {
-                return Ok(());
+        while !resources.has_faulted.load(Relaxed) {
+            // A screened launch may yet undo what the first look sees. The second holds up other launches, so it
+            // is taken only once the value seems to be there.
+            if self.holds_for(word)? && between_screens(|| self.holds_for(word))? {
+                break;
             }
             std::thread::sleep(Duration::from_micros(50));
         }
+        Ok(())
     }
 }

@@ -25,6 +25,9 @@ static UNSETTLED: RwLock<()> = RwLock::new(());
 
 /// Calls `read` while no screened launch is under way, so that it sees nothing that is undone later. This is for
 /// whoever acts on a value in the device's memory as soon as it appears.
+///
+/// It waits for the screened launches that are running, each of which ends without anyone's help, and no new one
+/// starts meanwhile. To poll with it would therefore make launches on different threads take turns.
 pub fn between_screens<T>(read: impl FnOnce() -> T) -> T {
     let _settled = UNSETTLED.write();
     read()
