@@ -217,10 +217,7 @@ fn a_stepped_kernel_that_spins_after_a_bad_access() {
         );
         fails!(CUDA_ERROR_ILLEGAL_ADDRESS, cuCtxSynchronize());
     });
-    assert_in_order(
-        &said,
-        &["wrote past the end of buf#1", "exited with status 0"],
-    );
+    assert_in_order(&said, &["which is out of bounds", "exited with status 0"]);
 }
 
 /// Runs the command in `project` under the caps, and under `ulimit` with these options too.

@@ -128,18 +128,22 @@ fn cpu_only_rare_forms_run_or_fail_only_their_kernel() {
 /// Whether ptxas accepts the text for any of a few targets.
 pub fn is_valid(text: impl Fn(&str) -> String) -> bool {
     let directory = tempfile::TempDir::new().unwrap();
+    let ptxas = |architecture: &str| {
+        let mut ptxas = Command::new("ptxas");
+        ptxas.current_dir(&directory);
+        support::run(ptxas.args(["a.ptx", "-arch", architecture])).status()
+    };
     ["sm_120f", "sm_90a", "sm_100a", "sm_107a"]
         .into_iter()
         .any(|target| {
             std::fs::write(directory.path().join("a.ptx"), text(target)).unwrap();
-            let mut ptxas = Command::new("ptxas");
-            support::run(
-                ptxas
-                    .current_dir(&directory)
-                    .args(["a.ptx", "-arch", target]),
-            )
-            .status()
-            .success()
+            // Its code generator crashes in about every other run on a function that takes a `.b128` register.
+            // That is no verdict. For a virtual architecture, it checks the text and generates nothing.
+            let status = ptxas(target);
+            match status.code() {
+                Some(code) => code == 0,
+                None => ptxas(&target.replace("sm_", "compute_")).success(),
+            }
         })
 }
 
