@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use figment::value::Value as Node;
 
+use super::choices::Check;
 use super::diagnostic::{Diagnostic, Excerpt, quote};
 use super::keys::Key;
 use super::names::{Name, nearest, split_kernel};
@@ -12,7 +13,7 @@ use super::node;
 use super::origin::Origin;
 use super::ranges::grouped_number;
 use super::value::{Invalid, Value};
-use crate::glob::Glob;
+use crate::glob::{Glob, split_list};
 use crate::logging::LogFilter;
 
 /// A name and a value as they were written, not yet checked.
@@ -123,6 +124,16 @@ impl RawSetting {
                         .help("a comma starts a new number, so write no thousands separator")
                 }))
             }
+            Name::Key(Key::suppress) => {
+                let text = self.value.to_string_lossy();
+                Vec::from_iter(split_list(&text).filter_map(|rule| {
+                    let (word, meant) = misspelt_check(rule)?;
+                    let start = text.trim().find(rule)?;
+                    let message =
+                        format!("{} is not a check, so this rule hides nothing", quote(word));
+                    Some(doubt(&message, start..start + word.len()).suggest(Some(meant.to_owned())))
+                }))
+            }
             _ => Vec::new(),
         }
     }
@@ -177,6 +188,16 @@ impl RawSetting {
             (_, None) => unknown.help("`ocannl-debug config` lists the keys"),
         }
     }
+}
+
+/// The word before the colon in a rule of `suppress`, and the check that it is a slip away from.
+fn misspelt_check(rule: &str) -> Option<(&str, &'static str)> {
+    let (word, rest) = rule.split_once(':')?;
+    // Otherwise the colon is part of a kernel's name, or comes before a line.
+    (!rest.starts_with(|it: char| it == ':' || it.is_ascii_digit())).then_some(())?;
+    let lowered = word.trim().to_lowercase();
+    let meant = nearest(&lowered, Check::WORDS.iter().copied())?;
+    (meant != lowered).then_some((word, meant))
 }
 
 /// A table has named its kernels already. So there a key that picks kernels also takes a boolean,

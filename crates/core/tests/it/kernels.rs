@@ -160,3 +160,21 @@ fn a_miswritten_table_is_told_its_form() {
         assert_mentions(&Project::with(file, text).report(&[], &[]), &[help]);
     }
 }
+
+#[test]
+fn a_misspelt_check_in_a_rule_of_suppress_gets_a_warning() {
+    let with = |value| sources(&[], &[("OCANNL_SUPPRESS", value)]);
+    assert_mentions(
+        &report(&with("leaks, race:reverse")),
+        &["warning", "`race` is not a check", "`races`"],
+    );
+    for value in [
+        "Races:reverse",
+        "race",
+        "race::reverse",
+        "race:41",
+        "assert:k",
+    ] {
+        quiet(&with(value));
+    }
+}
