@@ -52,7 +52,8 @@ fn the_first_stop_is_in_the_chosen_launch_and_later_ones_are_anywhere() {
         launch_all(WITH_NAMES, 8, &launches)
     })
     .success();
-    let never = "results\nThe program did not come to launch 4 of `counting` on the CPU";
+    let never =
+        "results\nThe program did not come to launch 4 of `counting` on the CPU\n`module::kernel`";
     converse(&["--kernel=counting", "--launch=4"], never, || {
         launch_all(WITH_NAMES, 8, &launches)
     })

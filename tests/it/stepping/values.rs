@@ -137,6 +137,9 @@ fn a_write_to_a_struct_is_told_by_its_member_and_a_stored_pointer_is_itself_the_
         writes head->next: it is 0x
         and will be 0x4000
         > continue
+        > who *(long long *)&head->value
+        writes a part of *(long long *)&head->value: it is
+        > continue
         > who *head
         writes (*head).value: it is
         and will be 30.";

@@ -88,10 +88,14 @@ impl Debuggee {
             let number = first
                 .launch
                 .map_or("a launch".into(), |it| format!("launch {it}"));
+            let is_plain_name = (first.kernel.as_ref()).is_some_and(|it| !it.contains(['*', ':']));
             let kernel = first
                 .kernel
                 .map_or("any kernel".into(), |it| format!("`{it}`"));
             lines.push(format!("The program did not come to {number} of {kernel} on the CPU, so there was nothing to step through."));
+            if is_plain_name {
+                lines.push("A kernel in a namespace or in an imported Python module has that in its name, as in `module::kernel`.".into());
+            }
         }
         for point in wishes
             .points

@@ -39,7 +39,8 @@ impl Context<'_, '_> {
         ))
     }
 
-    /// The expression and the text of each number in these watched bytes.
+    /// The expression and the text of each number in these watched bytes. A struct may be copied in pieces that
+    /// are smaller than its members.
     pub fn entries_in(&self, watched: &Watched, bytes: &Range<u64>) -> Vec<(String, String)> {
         let whole = TYPES
             .lock()
@@ -54,11 +55,17 @@ impl Context<'_, '_> {
                 path += &step;
             }
             next = start.saturating_add(ty.size).max(next + 1);
+            let is_whole = bytes.start <= start && next <= bytes.end;
             let text = self.text(&Value::at(ty, start), Default::default());
             let name = if path.is_empty() {
                 watched.expression.clone()
             } else {
                 enclosed(&watched.expression) + &path
+            };
+            let name = if is_whole {
+                name
+            } else {
+                format!("a part of {name}")
             };
             all.push((name, text.unwrap_or_else(|why| format!("<{why}>"))));
         }
