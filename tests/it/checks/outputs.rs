@@ -3,10 +3,11 @@
 use std::ffi::OsString;
 
 use ocannl_debug::check;
+use ocannl_debug_trace::RunDir;
 use serde_json::Value;
 
 use super::kernels::{FAULTY, marked, run};
-use super::{checked, zeros};
+use super::{N, checked, unwritten, zeros};
 use crate::driver::harness::*;
 use crate::support::{self, Child, Ran};
 
@@ -237,6 +238,48 @@ fn reports_leave_out_a_finding_that_was_taken_and_did_not_come_back() {
             assert_eq!(report.stdout.contains("threads of kernel"), comes_back);
         }
     }
+}
+
+#[test]
+fn one_kernel_that_reads_unwritten_buffers_is_reported_for_each_line_that_launches_it() {
+    let ran = checked("uninit").run(|| {
+        let _gpu = Gpu::new();
+        let kernel = function(load(FAULTY), "accumulator_not_zeroed");
+        let (x, n) = (zeros(), N as i32);
+        for _ in 0..2 {
+            _ = launch!(kernel, [1, 32, 0], DEFAULT, x, x, x, unwritten(), n);
+            _ = launch!(kernel, [1, 32, 0], DEFAULT, x, x, x, unwritten(), n);
+        }
+        ok!(cuCtxSynchronize());
+        let [first, second] = &ocannl_debug::check::take()[..] else {
+            panic!("there should be two findings");
+        };
+        assert!(first.line == second.line && first.call_site != second.call_site);
+    });
+    ran.success();
+}
+
+#[test]
+fn findings_outlive_later_starts_of_their_program_until_the_next_run() {
+    let script = "for bug in 1 '' '' ''; do BUG=$bug \"$0\" \"$@\"; done";
+    let ran = under_run(&["--checks=races"], &["sh", "-c", script]).run(|| {
+        crate::support::init();
+        if std::env::var("BUG").unwrap() == "1" {
+            race();
+        }
+    });
+    let results = || {
+        let log =
+            crate::trace::fixture::json(&ran.directory, &["export", "--format=sarif"]).remove(0);
+        log["runs"][0]["results"].as_array().unwrap().len()
+    };
+    assert_eq!(results(), 1);
+
+    // The same program starts once more, outside that `run`.
+    let program = std::env::current_exe().unwrap();
+    let name = program.file_name().unwrap().to_str().unwrap();
+    RunDir::claim(&ran.directory.join("log_files"), name, None, Some(1)).unwrap();
+    assert_eq!(results(), 0);
 }
 
 #[test]

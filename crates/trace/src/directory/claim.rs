@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 use super::manifest::{Listing, MANIFEST, MANIFEST_VERSION, Owner, begin_manifest};
 use super::*;
+use crate::GATE_VARIABLE;
 
 const IGNORE: &str = ".gitignore";
 
@@ -24,6 +25,7 @@ pub fn rank_from_env() -> Option<u32> {
 impl RunDir {
     /// Takes `root/program`, or `root/program-<rank or pid>` with a rank or when that is in use.
     /// Earlier runs move to `.1`, `.2` and so on; those beyond `keep` go, and with `None` none do.
+    /// A test runner starts one program many times, so within one `ocannl-debug run` those with findings stay.
     pub fn claim(
         root: &Path,
         program: &str,
@@ -37,16 +39,15 @@ impl RunDir {
 
         let pid = std::process::id();
         let usual = rank.map_or(program.into(), |rank| format!("{program}-{rank}"));
-        let spare = (2..1000).map(|n| format!("{program}-{pid}-{n}"));
-        let path = [usual, format!("{program}-{pid}")]
-            .into_iter()
-            .chain(spare)
+        let gate = std::env::var(GATE_VARIABLE).ok();
+        let path = std::iter::once(usual)
+            .chain(names_by_pid(program, pid))
             .map(|name| root.join(name))
             .find(|path| is_available(path, program))
             .ok_or_else(|| io::Error::other("every name for the run's directory is taken"))?;
 
         ocannl_debug_core::vlog!(1, "the run's directory is {path:?}");
-        if let Some(last_write) = make_room(&path, program, keep)? {
+        if let Some(last_write) = make_room(&path, program, keep, gate.as_deref())? {
             // Ranks and parallel runs go with the run that they ran beside.
             for other in Listing::all(&root) {
                 let beside = other.owner.program == program && other.started() <= last_write;
@@ -54,6 +55,7 @@ impl RunDir {
                     && !other.is_generation_of(&path)
                     && other.is_suffixed()
                     && !other.is_in_use()
+                    && !other.has_findings_for(gate.as_deref())
                 {
                     other.remove();
                 }
@@ -67,6 +69,7 @@ impl RunDir {
             program: program.into(),
             pid,
             started,
+            gate,
         };
         let directory = Self::lock(path.clone(), begin_manifest(&path, &owner)?);
         match directory.create(IGNORE) {
@@ -75,6 +78,12 @@ impl RunDir {
         }
         Ok(directory)
     }
+}
+
+/// The names for a run that cannot have its program's usual one.
+fn names_by_pid(program: &str, pid: u32) -> impl Iterator<Item = String> {
+    let spare = (2..1000).map(move |n| format!("{program}-{pid}-{n}"));
+    std::iter::once(format!("{program}-{pid}")).chain(spare)
 }
 
 /// Whether `path` is free, a directory that no run has, or that of an ended run of `program`.
@@ -94,7 +103,12 @@ fn is_available(path: &Path, program: &str) -> bool {
 }
 
 /// Moves each run at `path`, `path.1`… one place on. Returns the last write of those that went.
-fn make_room(path: &Path, program: &str, keep: Option<usize>) -> io::Result<Option<Duration>> {
+fn make_room(
+    path: &Path,
+    program: &str,
+    keep: Option<usize>,
+    gate: Option<&str>,
+) -> io::Result<Option<Duration>> {
     let numbered = (1..).map(|number: u32| path.with_added_extension(number.to_string()));
     let mut places = Vec::new();
     let mut runs = Vec::new();
@@ -109,7 +123,14 @@ fn make_room(path: &Path, program: &str, keep: Option<usize>) -> io::Result<Opti
     }
     let surplus = runs.split_off(keep.unwrap_or(usize::MAX).min(runs.len()));
     let last_write = surplus.iter().map(Listing::last_write).max();
-    surplus.iter().for_each(Listing::remove);
+    for run in &surplus {
+        // Under such a name it is not moved again, and it goes with the runs that it ran beside.
+        let mut aside = names_by_pid(program, run.pid()).map(|name| path.with_file_name(name));
+        match aside.find(|it| it.symlink_metadata().is_err()) {
+            Some(place) if run.has_findings_for(gate) => run.move_to(&place)?,
+            _ => run.remove(),
+        }
+    }
     for (run, place) in runs.iter().zip(&places[1..]).rev() {
         run.move_to(place)?;
     }

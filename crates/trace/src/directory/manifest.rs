@@ -10,6 +10,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::*;
+use crate::store::finding::STEM;
 
 pub(super) const MANIFEST: &str = ".ocannl-files";
 pub(super) const MANIFEST_VERSION: u32 = 1;
@@ -22,6 +23,9 @@ pub(super) struct Owner {
     pub(super) pid: u32,
     /// Since the Unix epoch.
     pub(super) started: Duration,
+    /// Names the `ocannl-debug run` that it was under, as [`Placement::gate`](crate::Placement::gate) does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) gate: Option<String>,
 }
 
 /// A directory that a run has written to.
@@ -92,6 +96,14 @@ impl Listing {
                         .bytes()
                         .all(|byte| byte.is_ascii_digit() || b"-.".contains(&byte))
             })
+    }
+
+    /// Whether it has findings that the report of this `ocannl-debug run` must not lack.
+    pub(super) fn has_findings_for(&self, gate: Option<&str>) -> bool {
+        let is_findings = |(name, path): (&str, PathBuf)| {
+            name.starts_with(STEM) && path.metadata().is_ok_and(|it| it.len() > 0)
+        };
+        gate.is_some() && self.owner.gate.as_deref() == gate && self.files().any(is_findings)
     }
 
     pub(super) fn is_generation_of(&self, path: &Path) -> bool {

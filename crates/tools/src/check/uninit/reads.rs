@@ -7,6 +7,7 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::rc::Rc;
 
+use ocannl_debug_layer::call_site::site;
 use ocannl_debug_layer::driver::model;
 use ocannl_debug_layer::execution::Execution;
 use ocannl_debug_ptx::ir::{Action, Collective};
@@ -516,9 +517,11 @@ impl KernelObserver for UninitObserver<'_> {
                 .describe(read.address)
                 .filter(|_| read.space == Space::Global);
             let is_certain = self.certain.contains(&read.site.instruction);
+            // A gap in a buffer is its caller's fault, and a library's kernel serves all its callers.
+            let caller = run.stack().filter(|_| read.space == Space::Global);
             Draft::new(
                 CHECK,
-                "read",
+                format!("read {}", caller.map(site).unwrap_or_default()),
                 format!(
                     "kernel `{}` read bytes of {name} that nothing wrote",
                     run.name()
