@@ -39,8 +39,9 @@ check_size() {
 
 pack() {
     local tests cuda name
-    cargo build --bins --examples
-    tests=$(cargo test -p ocannl-debug --test it --no-run 2>&1 | sed -n 's/.*Executable.*(\(.*\))/\1/p')
+    # This is the build of a plain `cargo test`, which has the command and the examples too.
+    tests=$(cargo test --no-run --message-format=json-render-diagnostics |
+        sed -n '\|"src_path":"'"$PWD"'/tests/it/main.rs"|s/.*"executable":"\([^"]*\)".*/\1/p')
     rm -rf "$suite" "$archive"
     mkdir -p "$suite"/{deps,examples}
     # The tests find the command and the examples by this layout.

@@ -1,16 +1,18 @@
 #!/usr/bin/env bash
-# Runs burn and CubeCL, unchanged, on the CPU backend. It needs NVRTC and CUDA's headers, which
-# `ocannl-debug doctor` looks for.
+# Runs burn and CubeCL, unchanged, on the CPU backend. First it trains the networks of tests/burn under every check,
+# with fusion and autotune on and off. Then it runs CubeCL's own tests of its CUDA runtime.
 #
-# First it trains the networks of tests/burn under every check, with fusion and autotune on and off.
-# Then it runs CubeCL's own tests of its CUDA runtime.
+#   scripts/test-burn.sh [COMMAND]
+#
+# COMMAND is the ocannl-debug to test, by default a release build. It needs NVRTC and CUDA's headers, which
+# `ocannl-debug doctor` looks for.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=scripts/packages.sh
 source scripts/packages.sh
 
-cargo build --locked --release --bin ocannl-debug
-run=("$PWD/target/release/ocannl-debug" run --backend=cpu)
+(($#)) || cargo build --locked --release --bin ocannl-debug
+run=("$(realpath "${1:-target/release/ocannl-debug}")" run --backend=cpu)
 built=$(realpath -m target/burn)
 
 for features in "" fusion autotune fusion,autotune; do

@@ -5,7 +5,7 @@ use super::read;
 /// How a command starts on a page, the script that runs it, and how that script spells it.
 const COMMANDS: [[&str; 3]; 8] = [
     ["cargo test", ".ci/run", "cargo test"],
-    ["cargo bench", ".ci/full", "cargo bench"],
+    ["cargo bench", ".ci/bench", "cargo bench"],
     ["cargo install", "scripts/test-install.sh", "cargo install"],
     ["pip wheel", "scripts/build-wheel.sh", "pip wheel"],
     [
