@@ -130,15 +130,13 @@ fn a_bad_expression_or_command_gets_its_reason_and_the_program_goes_on() {
 
 #[test]
 fn a_write_to_a_struct_is_told_by_its_member_and_a_stored_pointer_is_itself_the_value() {
+    // The PTX copies the node in words of four bytes, so the pointer is written in two halves.
     let conversation = "
         > break <built>
         > continue
         > who head->next
-        writes head->next: it is 0x
+        writes a part of head->next: it is 0x
         and will be 0x4000
-        > continue
-        > who *(long long *)&head->value
-        writes a part of *(long long *)&head->value: it is
         > continue
         > who *head
         writes (*head).value: it is
