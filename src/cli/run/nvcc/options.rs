@@ -26,7 +26,7 @@ const SINGLE_TARGET: [&str; 16] = [
 pub fn with_known_release(answer: &str, manifest: &str) -> Option<String> {
     let release = answer.split_once("release ")?.1.split_once(',')?.0;
     let (major, minor) = release.split_once('.')?;
-    let is_known = |minor: &u32| manifest.contains(&format!("cuda-{major}{minor:02}0"));
+    let is_known = |minor: &u8| manifest.contains(&format!("cuda-{major}{minor:02}0"));
     let known = (0..=minor.parse().ok()?).rfind(is_known)?;
     Some(answer.replace(
         &format!("release {release}"),
@@ -146,6 +146,7 @@ mod tests {
             ("13.5", Some("13.2")),
             ("13.0", Some("13.0")),
             ("14.1", None),
+            ("13.536870913", None),
         ] {
             let answer =
                 |release| format!("Cuda compilation tools, release {release}, V{installed}.37");
