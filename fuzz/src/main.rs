@@ -1,6 +1,6 @@
 //! libFuzzer on the target that `FUZZ_TARGET` names. `fuzz/run` builds and starts it.
 //!
-//! All time here is CPU time, so that a loaded or suspended machine does not make a hang.
+//! An input is timed in CPU time, so that a loaded or suspended machine does not make a hang.
 
 #![no_main]
 
@@ -15,6 +15,8 @@ use targets::{Mutator, TARGETS, Target};
 
 /// An input that takes longer is a hang.
 const SECONDS_PER_INPUT: libc::time_t = 5;
+/// This is real time, since a deadlock takes no CPU time.
+const SECONDS_TO_REPORT: u32 = 30;
 
 static TARGET: LazyLock<&Target> = LazyLock::new(|| {
     let name = env::var("FUZZ_TARGET").unwrap_or_default();
@@ -51,8 +53,14 @@ fn start() {
 
 fn translate<const TO: i32>(from: i32) {
     extern "C" fn raise<const TO: i32>(_: i32) {
-        // SAFETY: `raise` may be called from a signal handler.
-        unsafe { libc::raise(TO) };
+        // SAFETY: `alarm` and `raise` may be called from a signal handler.
+        unsafe {
+            // libFuzzer's report allocates, and so never ends if the input was stopped inside `malloc`.
+            if TO == libc::SIGABRT {
+                libc::alarm(SECONDS_TO_REPORT);
+            }
+            libc::raise(TO);
+        }
     }
     // SAFETY: the handler has the type that `signal` expects.
     unsafe { libc::signal(from, raise::<TO> as *const () as libc::sighandler_t) };
